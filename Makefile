@@ -1,0 +1,43 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+PACKAGES := kernels ad model experiments
+
+.PHONY: demo test validate lint typecheck format clean
+
+demo: $(VENV)/.installed
+	$(BIN)/undertow sensitivity double-gyre --out results/double-gyre
+
+test: $(VENV)/.installed-dev
+	$(BIN)/pytest -n 2
+
+validate: $(VENV)/.installed-dev
+	$(BIN)/pytest -m validation -s
+
+lint: $(VENV)/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+
+format: $(VENV)/.installed-dev
+	$(BIN)/ruff format .
+	$(BIN)/ruff check --fix .
+
+# mypy finds packages by folder name, so it reads ours through links under `undertow/`.
+typecheck: $(VENV)/.installed-dev
+	mkdir -p build/typecheck/undertow
+	for package in $(PACKAGES); do ln -sfn ../../../$$package build/typecheck/undertow/$$package; done
+	cd build/typecheck && $(abspath $(BIN))/mypy --config-file ../../pyproject.toml -p undertow
+
+clean:
+	rm -rf $(VENV) build dist *.egg-info
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+$(VENV)/.installed-dev: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	touch $@ $(VENV)/.installed

@@ -1,0 +1,26 @@
+"""How work runs: arrays, ranges, launches and the kernel compiler."""
+
+if __name__ != "undertow.kernels":
+    raise ImportError(f"import this package as `undertow.kernels`, not `{__name__}`")
+
+from .architectures import CPU
+from .array import Array
+from .definition import kernel
+from .errors import KernelError
+from .intrinsics import atomic_add, index, linear_index
+from .launching import configure_kernel, launch
+from .ranges import KernelParameters, OffsetStaticSize
+
+__all__ = [
+    "CPU",
+    "Array",
+    "KernelError",
+    "KernelParameters",
+    "OffsetStaticSize",
+    "atomic_add",
+    "configure_kernel",
+    "index",
+    "kernel",
+    "launch",
+    "linear_index",
+]

@@ -1,0 +1,294 @@
+"""`Array`: memory on an architecture, with a halo."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Iterator
+from functools import cache
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+from numpy.typing import NDArray
+
+from .errors import ArgumentError
+from .layout import Layout, layout_of
+from .memory import Buffer, view
+
+if TYPE_CHECKING:
+    from .architectures import CPU
+
+
+@cache
+def _host() -> Any:
+    """Host operations are launches, and launches need this class first."""
+    from . import host
+
+    return host
+
+
+class Array(NDArrayOperatorsMixin):
+    """Made by `arch.array` and `arch.zeros`. In a kernel, indices `-halo .. n+halo-1` are valid.
+
+    On the host it behaves like a NumPy array of its interior. Slices are views; assignment,
+    arithmetic, ufuncs, `copy`, `sum` and `mean` are launches, so they differentiate.
+    """
+
+    # Stands for a Python or NumPy scalar, which `+=` replaces and does not change.
+    _is_scalar = False
+
+    def __init__(self, arch: CPU, buffer: Buffer, offset: int, layout: Layout) -> None:
+        self.arch = arch
+        self.buffer = buffer
+        self.offset = offset  # bytes from the start of the buffer to index 0
+        self.layout = layout
+
+    @staticmethod
+    def allocate(arch: CPU, layout: Layout) -> Array:
+        return Array(arch, Buffer.zeros(layout.stop - layout.start), -layout.start, layout)
+
+    @staticmethod
+    def scalar(arch: CPU, number: Any) -> Array:
+        """A number as a 0-d array. A Python float keeps yielding to the precision of arrays."""
+        layout = layout_of(np.asarray(number).dtype, (), (), weak=type(number) is float)
+        array = Array.allocate(arch, layout).initialised(number)
+        array._is_scalar = True
+        return array
+
+    @staticmethod
+    def borrow(values: NDArray[Any]) -> Array:
+        """The memory of a NumPy array, with no copy."""
+        size, flags = values.itemsize, values.flags
+        if isinstance(values, np.ma.MaskedArray):
+            raise ArgumentError("a kernel would ignore this array's mask; use `.filled(value)`")
+        if not flags.aligned or any(stride % size for stride in values.strides):
+            raise ArgumentError("this NumPy array is not aligned in memory; pass a copy of it")
+        strides = tuple([stride // size for stride in values.strides])
+        layout = layout_of(values.dtype, values.shape, (0,) * values.ndim, strides)
+        start, nbytes = values.ctypes.data + layout.start, layout.stop - layout.start
+        buffer = Buffer.borrow(values, start, nbytes, writable=flags.writeable)
+        return Array(_host().DEFAULT_ARCH, buffer, -layout.start, layout)
+
+    def initialised(self, values: Any, *, halo: bool = False) -> Self:
+        """Give a new array its first contents. This is no launch, and nothing records it."""
+        self.buffer.before_write(*self.span)
+        self.cells(halo=halo)[...] = values
+        return self
+
+    def blank(self) -> Self:
+        """Zeros of the same class, shape and halo."""
+        layout = self.layout
+        fresh = layout_of(layout.dtype, layout.shape, layout.halo, weak=layout.kind.weak)
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), **vars(Array.allocate(self.arch, fresh)))
+        return twin
+
+    def cells(self, *, halo: bool = False) -> NDArray[Any]:
+        """A NumPy view, for the machinery's own use: nothing sees what is done through it."""
+        return view(self.buffer, self.offset, self.layout, halo=halo)
+
+    @property
+    def span(self) -> tuple[int, int]:
+        """The bytes of the buffer that the array and its halo lie in."""
+        return self.offset + self.layout.start, self.offset + self.layout.stop
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The size of the interior."""
+        return self.layout.shape
+
+    @property
+    def halo(self) -> tuple[int, ...]:
+        return self.layout.halo
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.layout.dtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def view_of(self, cells: NDArray[Any]) -> Array:
+        """The `Array` for a NumPy view that was derived from `cells()`."""
+        strides = tuple(stride // cells.itemsize for stride in cells.strides)
+        layout = layout_of(
+            self.dtype, cells.shape, (0,) * cells.ndim, strides, self.layout.kind.weak
+        )
+        offset = cells.ctypes.data - self.buffer.address if cells.size else 0
+        return Array(self.arch, self.buffer, offset, layout)
+
+    def _slice(self, key: Any) -> Array:
+        parts = key if isinstance(key, tuple) else (key,)
+        for part in parts:
+            basic = part is None or part is Ellipsis or isinstance(part, slice | int | np.integer)
+            if not basic or isinstance(part, bool):
+                raise ArgumentError(
+                    "on the host an Array takes only integers and slices as indices; "
+                    "select with `np.where` or a product with a mask, or gather in a kernel"
+                )
+        # With an ellipsis NumPy gives a view even of one cell.
+        return self.view_of(self.cells()[parts if Ellipsis in parts else (*parts, ...)])
+
+    def __getitem__(self, key: Any) -> Array:
+        part = self._slice(key)
+        if part.ndim or key is Ellipsis:
+            return part
+        cell = part.copy()  # as in NumPy, one cell is a value and not a view
+        cell._is_scalar = True
+        return cell
+
+    def __setitem__(self, key: Any, values: Any) -> None:
+        _host().assign(self._slice(key), values)
+
+    @property
+    def T(self) -> Array:
+        return self.view_of(self.cells().T)
+
+    def reshape(self, *shape: Any) -> Array:
+        """A view where the layout allows one, otherwise a copy, as in NumPy."""
+        cells = self.cells()
+        if not np.may_share_memory(reshaped := cells.reshape(*shape), cells) and self.size:
+            return self.arch.array(self).reshape(*shape)
+        return self.view_of(reshaped)
+
+    def copy(self) -> Self:
+        """A copy with the same halo, whose contents are copied too."""
+        twin = self.blank()
+        _host().assign(twin.view_of(twin.cells(halo=True)), self.view_of(self.cells(halo=True)))
+        return twin
+
+    __copy__ = copy
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        return self.copy()
+
+    def astype(self, dtype: Any) -> Array:
+        converted = self.arch.zeros(self.shape, dtype)
+        converted[...] = self
+        return converted
+
+    def sum(self, axis: Any = None, keepdims: bool = False) -> Array:
+        """The sum over the interior, made in the same order for any number of threads."""
+        total: Array = _host().total(self, axis, keepdims)
+        total._is_scalar = not total.ndim
+        return total
+
+    def mean(self, axis: Any = None, keepdims: bool = False) -> Array:
+        total = self.sum(axis, keepdims)
+        mean: Array = total / (self.size // max(total.size, 1))
+        return mean
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        (out,) = options.pop("out", (None,))
+        if method != "__call__" or options or not _host().supports(ufunc):
+            return self._in_numpy(getattr(ufunc, method), inputs, options, out)
+        if out is inputs[0] and getattr(out, "_is_scalar", False):
+            out = None
+        result = _host().elementwise(ufunc, inputs, self.arch, out)
+        if out is None and isinstance(result, Array):
+            result._is_scalar = not result.ndim
+        return result
+
+    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
+        if function is np.where and len(args) == 3:
+            return _host().elementwise(function, args, self.arch, None)
+        if function in (np.sum, np.mean) and options.keys() <= {"axis", "keepdims"}:
+            return getattr(self, function.__name__)(*args[1:], **options)
+        if function in (np.shape, np.ndim, np.size, np.zeros_like, np.ones_like):
+            return function(np.broadcast_to(self.dtype.type(0), self.shape), *args[1:], **options)
+        return self._in_numpy(function, args, options, options.pop("out", None))
+
+    def _in_numpy(self, function: Any, args: Any, options: dict[str, Any], out: Any) -> Any:
+        """What has no launch works on read-only copies, so that it cannot pretend to write."""
+
+        def plain(value: Any) -> Any:
+            if type(value) in (list, tuple):
+                return type(value)(map(plain, value))
+            if isinstance(value, Array):
+                value = value._export(f"`np.{function.__name__}`")
+                value.flags.writeable = False
+            return value
+
+        options |= {} if out is None else {"out": out}
+        return function(*plain(args), **{name: plain(value) for name, value in options.items()})
+
+    def __eq__(self, other: object) -> Any:
+        return np.equal(self, other) if _host().is_operand(other) else NotImplemented  # type: ignore[call-overload]
+
+    def __ne__(self, other: object) -> Any:
+        return np.not_equal(self, other) if _host().is_operand(other) else NotImplemented  # type: ignore[call-overload]
+
+    def __len__(self) -> int:
+        return len(self.cells())
+
+    def __iter__(self) -> Iterator[Array]:
+        return (self[n] for n in range(len(self)))
+
+    def _export(self, how: str, *, halo: bool = False) -> NDArray[Any]:
+        """Every way for values to reach the host comes through here."""
+        if self.buffer.owner is not None and self.dtype.kind == "f":
+            raise self.buffer.owner.refuse_export(how)
+        return self.cells(halo=halo).copy()
+
+    def to_numpy(self, halo: bool = False) -> NDArray[Any]:
+        """A copy of the interior, or of the interior and halo."""
+        return self._export("`to_numpy`", halo=halo)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False:
+            raise ValueError("an Array reaches NumPy only as a copy")
+        return np.asarray(self._export("conversion to a NumPy array"), dtype)
+
+    def __dlpack__(self, **options: Any) -> Any:
+        return self._export("DLPack").__dlpack__(**options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return self.cells().__dlpack_device__()
+
+    def item(self) -> Any:
+        return self._export("`item`").item()
+
+    def __float__(self) -> float:
+        return float(self._export("`float`").item())
+
+    def __int__(self) -> int:
+        return int(self._export("`int`").item())
+
+    def __index__(self) -> int:
+        return operator.index(self.cells())
+
+    def __bool__(self) -> bool:
+        return bool(self.cells())
+
+    def any(self) -> bool:
+        return bool(self.cells().any())
+
+    def all(self) -> bool:
+        return bool(self.cells().all())
+
+    def __format__(self, spec: str) -> str:
+        return format(self._export("formatting").item(), spec) if spec else repr(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        state = {k: v for k, v in vars(self).items() if k not in ("buffer", "offset", "layout")}
+        cells = self._export("pickling", halo=True)
+        return _unpickle, (type(self), cells, self.shape, self.halo, self.layout.kind.weak), state
+
+    def __repr__(self) -> str:
+        name, halo = type(self).__name__, f", halo={self.halo}" if any(self.halo) else ""
+        if self.buffer.owner is not None:
+            return f"{name}(active, shape={self.shape}, dtype={self.dtype}{halo})"
+        return f"{name}({np.array2string(self.cells(), prefix=name + '(')}, {self.dtype}{halo})"
+
+
+def _unpickle(cls: type[Array], cells: NDArray[Any], shape: Any, halo: Any, weak: bool) -> Array:
+    array = object.__new__(cls)
+    layout = layout_of(cells.dtype, shape, halo, weak=weak)
+    vars(array).update(vars(Array.allocate(_host().DEFAULT_ARCH, layout)))
+    return array.initialised(cells, halo=True)

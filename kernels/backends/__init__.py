@@ -1,0 +1,1 @@
+"""IR -> machine code, one back end per architecture."""

@@ -1,0 +1,84 @@
+"""The disk cache: generated modules, stored under a hash of everything that they depend on."""
+
+from __future__ import annotations
+
+import atexit
+import hashlib
+import os
+import shutil
+import sys
+import tempfile
+import warnings
+from collections import Counter
+from functools import cache
+from pathlib import Path
+from types import ModuleType
+
+# How many kernels this process has "compiled", and how many it has "loaded" from disk.
+statistics: Counter[str] = Counter()
+
+
+def directory() -> Path:
+    """`$UNDERTOW_CACHE`, or the user's cache folder."""
+    import platformdirs
+
+    wanted = os.environ.get("UNDERTOW_CACHE") or platformdirs.user_cache_dir("undertow")
+    return _writable(Path(wanted).expanduser().absolute() / "kernels")
+
+
+@cache
+def _writable(folder: Path) -> Path:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        warnings.warn(
+            f"cannot write the kernel cache in {folder} ({error.strerror}), so every run will "
+            "compile afresh; set UNDERTOW_CACHE to a folder that you can write",
+            stacklevel=1,
+        )
+        folder = Path(tempfile.mkdtemp(prefix="undertow-"))
+        atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return folder
+
+
+def load_module(source: str, toolchain: str) -> tuple[ModuleType, bool]:
+    """Run `source` as a module in a folder of its own, where numba keeps its machine code.
+
+    Also says whether that was new to this process.
+    """
+    from filelock import FileLock
+
+    digest = hashlib.sha256(f"{toolchain}\n{source}".encode()).hexdigest()[:32]
+    name = f"undertow_kernel_{digest}"
+    if name in sys.modules:
+        return sys.modules[name], False
+    folder = directory() / digest
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder.with_suffix(".lock")):
+        had_entry = folder.exists()
+        try:
+            return _execute(name, folder / f"{name}.py", source), True
+        except Exception:
+            if not had_entry:
+                raise
+        # A damaged entry costs a compilation, not the run.
+        shutil.rmtree(folder)
+        return _execute(name, folder / f"{name}.py", source), True
+
+
+def _execute(name: str, path: Path, source: str) -> ModuleType:
+    if not path.exists():
+        path.parent.mkdir(exist_ok=True)
+        partial = path.with_suffix(".partial")
+        partial.write_text(source, encoding="utf-8")
+        partial.replace(path)
+    module = ModuleType(name)
+    module.__file__ = str(path)
+    sys.modules[name] = module  # numba looks the module up while it loads cached code
+    try:
+        exec(compile(source, path, "exec"), vars(module))
+    except BaseException:
+        del sys.modules[name]
+        raise
+    return module

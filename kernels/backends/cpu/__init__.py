@@ -1,0 +1,1 @@
+"""The CPU back end: IR -> numba source, run tile by tile."""

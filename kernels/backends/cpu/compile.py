@@ -1,0 +1,41 @@
+"""Generated source -> a function that can be called by address."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import sys
+import threading
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from .. import cache as disk_cache
+
+_lock = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    # A child must not inherit a compilation that another thread was halfway through.
+    os.register_at_fork(
+        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+    )
+
+
+@cache
+def _toolchain() -> str:
+    import llvmlite.binding
+    import numba
+    import numpy
+
+    primitives = hashlib.sha256(Path(__file__).with_name("primitives.py").read_bytes()).hexdigest()
+    target = llvmlite.binding.get_process_triple(), llvmlite.binding.get_host_cpu_name()
+    versions = sys.version, numba.__version__, llvmlite.__version__, numpy.__version__
+    return repr((primitives, target, versions))
+
+
+def compiled(source: str) -> Any:
+    """The `cfunc` named `run` in `source`, from the cache if it is there."""
+    with _lock:
+        module, is_new = disk_cache.load_module(source, _toolchain())
+        if is_new:
+            disk_cache.statistics["loaded" if module.run.cache_hits else "compiled"] += 1
+        return module.run

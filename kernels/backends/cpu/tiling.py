@@ -1,0 +1,92 @@
+"""Cutting a range into tiles that threads can run side by side.
+
+The cut depends on the kernel and its geometry, never on the number of threads, and every sum is
+made in an order that the cut fixes. So results are bit-identical for any number of threads.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ...compiler.indices import Indices
+from ...compiler.ir import Access, ArrayVar
+from ...compiler.races import Sharing
+from ...compiler.values import Value, walk
+from ...ranges import CellMap
+
+_OPERATIONS_PER_TILE = 150_000  # about what it costs to wake a thread
+_MOST_TILES = 64
+_SHORTEST_ROW = 256
+_TYPICAL_TRIPS = 16
+
+
+@dataclass(frozen=True)
+class Tiling:
+    """`count` slabs across `axis`. With two colours, the even ones run before the odd ones."""
+
+    axis: int = 0
+    count: int = 1
+    colours: int = 1
+    private: tuple[ArrayVar, ...] = ()  # each tile adds into its own copy of these
+
+
+def loop_sizes(indices: Indices) -> tuple[int, ...]:
+    """The lengths of the loops over work items: a cell map is one long row."""
+    work = indices.geometry.range
+    return (work.count,) if isinstance(work, CellMap) else work.size
+
+
+def choose_tiling(indices: Indices, sharing: Sharing) -> Tiling:
+    wanted = min(_MOST_TILES, _operations(indices) // _OPERATIONS_PER_TILE)
+    if wanted < 2 or sharing.unproved:
+        return Tiling()
+    options = [_across(axis, wanted, indices, sharing) for axis in range(len(loop_sizes(indices)))]
+    # The outermost axis that cuts well enough keeps rows long.
+    enough = min(8, max(option.count // option.colours for option in options))
+    return next(option for option in options if option.count // option.colours >= enough)
+
+
+def _operations(indices: Indices) -> int:
+    seen: set[Value] = set()
+    per_item = 0
+    for statement, loops in indices.loops_around.items():
+        if isinstance(statement, Access):
+            repeats = 1
+            for known in map(indices.constant_range, loops):
+                repeats *= _TYPICAL_TRIPS if known is None else len(known)
+            per_item += repeats * (1 + sum(1 for v in walk([statement.value], seen) if v.args))
+    return per_item * indices.geometry.range.count
+
+
+def _across(axis: int, wanted: int, indices: Indices, sharing: Sharing) -> Tiling:
+    sizes = loop_sizes(indices)
+    thickness = _SHORTEST_ROW if axis == len(sizes) - 1 else 1
+    colours, private = 1, []
+    for memory in sorted({add.array.memory for add in sharing.contended}):
+        group = [a for a in indices.function.accesses() if a.array.memory == memory]
+        if len({access.array for access in group}) > 1:
+            return Tiling()
+        reach = _reach(axis, [access for access in group if access.kind == "add"], indices)
+        if reach is not None:
+            thickness, colours = max(thickness, reach), 2 if reach else colours
+        elif all(access.kind == "add" for access in group):
+            layout = indices.geometry.layouts[group[0].array.slot]
+            cells = (layout.stop - layout.start) // layout.dtype.itemsize
+            wanted = min(wanted, max(indices.geometry.range.count, _MOST_TILES) // max(cells, 1))
+            private.append(group[0].array)
+        else:
+            return Tiling()
+    most = min(wanted * colours, sizes[axis] // thickness, wanted if private else _MOST_TILES)
+    count = 1 << max(most.bit_length() - 1, 0)
+    return Tiling(axis, count, colours, tuple(private)) if count > colours else Tiling()
+
+
+def _reach(axis: int, adds: list[Access], indices: Indices) -> int | None:
+    """How far apart along `axis` two items can be and still add to one cell, if that is known."""
+    if indices.is_mapped or indices.geometry.layouts[adds[0].array.slot].overlaps_itself:
+        return None
+    along = {indices.function.items[axis]: 1}
+    for forms in zip(*map(indices.cell, adds), strict=True):
+        if all(form.terms == along for form in forms):
+            return max(f.constant for f in forms) - min(f.constant for f in forms)
+    return None

@@ -1,0 +1,1 @@
+"""Python function -> typed IR, the passes over it, and access analysis."""

@@ -1,0 +1,108 @@
+"""Finding the syntax tree of a function, and making sure that it is the code Python would run."""
+
+from __future__ import annotations
+
+import ast
+import dis
+import linecache
+import warnings
+from collections.abc import Iterator
+from functools import lru_cache
+from types import CodeType
+from typing import Any, TypeAlias
+
+from .symbols import Refusal
+
+FunctionNode: TypeAlias = ast.FunctionDef | ast.Lambda
+
+# A notebook compiles each statement alone, which changes how a call loads its function.
+_INCIDENTAL = {"EXTENDED_ARG", "NOP", "PUSH_NULL", "NOT_TAKEN"}
+_JUMPS = {*dis.hasjrel, *dis.hasjabs}
+
+
+def definition_of(code: CodeType, namespace: dict[str, Any]) -> FunctionNode:
+    file = code.co_filename
+    text = "".join(linecache.getlines(file, namespace))
+    node = _find(code, file, text)
+    if node is None and (entry := linecache.cache.get(file)) and entry[1:2] != (None,):
+        del linecache.cache[file]  # The file may have been edited and reloaded since.
+        text = "".join(linecache.getlines(file, namespace))
+        node = _find(code, file, text)
+    if node is not None:
+        return node
+    if not text:
+        raise Refusal(
+            f"Python keeps no source for `{code.co_name}`, which was defined in {file}; "
+            "define kernels and their helpers in a file, in IPython or in a notebook"
+        )
+    raise Refusal(
+        f"the source of `{code.co_name}` in {file} is not the code that was imported; "
+        "reload the module or restart Python"
+    )
+
+
+@lru_cache(maxsize=2048)
+def _find(code: CodeType, file: str, text: str) -> FunctionNode | None:
+    nodes, codes = _parse(text, file)
+    candidates = nodes.get((code.co_name, code.co_firstlineno), [])
+    # Several lambdas can share a line; ours is the smallest whose body holds all our code.
+    spans = [p for p in code.co_positions() if None not in p and p[2:] != (0, 0)]
+    if len(candidates) > 1:
+        candidates = [node for node in candidates if all(_holds(node, span) for span in spans)]
+    if not candidates:
+        return None
+    node = candidates[-1]
+    # Test runners rewrite the code of `assert`, so there it cannot be compared.
+    if any(isinstance(child, ast.Assert) for child in ast.walk(node)):
+        return node
+    twins = codes.get((code.co_name, code.co_firstlineno), [])
+    return node if _fingerprint(code) in map(_fingerprint, twins) else None
+
+
+def _holds(node: FunctionNode, span: Any) -> bool:
+    body: Any = node.body if isinstance(node, ast.Lambda) else node
+    line, end_line, column, end_column = span
+    starts_inside = (body.lineno, body.col_offset) <= (line, column)
+    return bool(starts_inside and (end_line, end_column) <= (body.end_lineno, body.end_col_offset))
+
+
+@lru_cache(maxsize=64)
+def _parse(text: str, file: str) -> tuple[dict[Any, list[FunctionNode]], dict[Any, list[CodeType]]]:
+    """The functions of a file, as syntax and as code, by name and first line."""
+    nodes: dict[Any, list[FunctionNode]] = {}
+    codes: dict[Any, list[CodeType]] = {}
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(text)
+            flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+            module = compile(tree, file, "exec", flags, dont_inherit=True)
+    except SyntaxError:
+        return nodes, codes
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Lambda):
+            nodes.setdefault(("<lambda>", node.lineno), []).append(node)
+        elif isinstance(node, ast.FunctionDef):
+            first_line = min([node.lineno, *(d.lineno for d in node.decorator_list)])
+            nodes.setdefault((node.name, first_line), []).append(node)
+    for code in _code_within(module):
+        codes.setdefault((code.co_name, code.co_firstlineno), []).append(code)
+    return nodes, codes
+
+
+def _code_within(code: CodeType) -> Iterator[CodeType]:
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield constant
+            yield from _code_within(constant)
+
+
+def _fingerprint(code: CodeType) -> list[Any]:
+    steps: list[Any] = [code.co_varnames]
+    for instruction in dis.get_instructions(code):
+        name, operand = instruction.opname.replace("METHOD", "ATTR"), instruction.argval
+        if isinstance(operand, CodeType):
+            steps.append(_fingerprint(operand))
+        elif name not in _INCIDENTAL:
+            exact = operand if isinstance(operand, frozenset) else repr(operand)
+            steps.append((name, None if instruction.opcode in _JUMPS else exact))
+    return steps

@@ -1,0 +1,82 @@
+"""`@kernel`, and kernels configured for an architecture."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any
+
+from .architectures import CPU
+from .dispatch import prepare
+from .errors import ArgumentError
+from .plan import Launch
+from .ranges import WorkRange, as_box, integers
+from .recorder import current_recorder
+
+
+class Kernel:
+    """A function that describes one work item. Configure it to launch it."""
+
+    def __init__(self, function: Callable[..., None]) -> None:
+        if not isinstance(function, FunctionType):
+            raise ArgumentError(f"@kernel goes on a plain Python function, not on {function!r}")
+        self.py_func = function
+        functools.update_wrapper(self, function)
+
+    def __call__(self, arch: CPU, workgroup: Any = None, ndrange: Any = None, *extra: Any) -> Loop:
+        """Configure for `arch`. With an `ndrange`, the range is static: it is compiled in.
+
+        The CPU cuts a range into tiles by itself, so there `workgroup` changes nothing.
+        """
+        if extra or not isinstance(arch, CPU):
+            name = self.py_func.__name__
+            raise ArgumentError(
+                f"a kernel is configured with an architecture first: `{name}(CPU())(*args, "
+                f"ndrange=...)`, or `launch(arch, grid, workspec, {name}, *args)`"
+            )
+        if workgroup is not None and min(integers(workgroup, "a workgroup"), default=0) < 1:
+            raise ArgumentError(f"a workgroup needs sizes of 1 or more, not {workgroup!r}")
+        return Loop(self, arch, None if ndrange is None else as_box(ndrange))
+
+    def __reduce__(self) -> str:
+        return self.py_func.__qualname__
+
+    def __repr__(self) -> str:
+        return f"<kernel {self.py_func.__name__}>"
+
+
+def kernel(function: Callable[..., None]) -> Kernel:
+    """Make a function into a kernel. Inside it, `index()` says which work item this is."""
+    return Kernel(function)
+
+
+class Loop:
+    """A configured kernel. Call it with the kernel's arguments, and `ndrange` if it is dynamic."""
+
+    def __init__(self, kernel: Kernel, arch: CPU, static_range: WorkRange | None) -> None:
+        self.kernel, self.arch, self.static_range = kernel, arch, static_range
+
+    def __call__(self, *args: Any, ndrange: Any = None) -> None:
+        launch = self.prepare(*args, ndrange=ndrange)
+        if launch is None:
+            return
+        recorder = current_recorder()
+        for buffer in launch.buffers:
+            if buffer.owner is not None and buffer.owner is not recorder:
+                raise buffer.owner.refuse_outsider()
+        if recorder is None:
+            launch.run()
+        else:
+            recorder.launch(launch)
+
+    def prepare(self, *args: Any, ndrange: Any = None) -> Launch | None:
+        function, static = self.kernel.py_func, self.static_range
+        work = static if ndrange is None else as_box(ndrange)
+        if work is None:
+            cause = "its range is dynamic, so each call needs `ndrange=...`"
+            raise ArgumentError(cause, kernel=function.__name__)
+        if static is not None and work is not static and work != static:
+            cause = f"its range was fixed when it was configured, so it cannot run over {ndrange}"
+            raise ArgumentError(cause, kernel=function.__name__)
+        return prepare(function, self.arch, work, static is not None, args)

@@ -1,0 +1,101 @@
+"""From a kernel, a range and arguments to a launch, compiling only what has not been seen."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from .architectures import CPU
+from .arguments import Arguments
+from .array import Array
+from .compiler.indices import Geometry
+from .compiler.ir import ArrayVar, Function
+from .compiler.passes import number_loads, remove_dead_code
+from .compiler.trace import Trace, trace
+from .errors import ArgumentError
+from .overlap import Aliasing, aliasing, on_shared_buffers
+from .plan import Launch, Plan
+from .ranges import WorkRange
+
+_Value = TypeVar("_Value")
+_MOST_CACHED = 512
+
+
+def _remember(table: dict[Any, _Value], key: Any, value: _Value) -> _Value:
+    if len(table) >= _MOST_CACHED:
+        for oldest in list(table)[: _MOST_CACHED // 4]:
+            table.pop(oldest, None)
+    table[key] = value
+    return value
+
+
+class _Variants:
+    """The plans of one trace."""
+
+    def __init__(self, traced: Trace) -> None:
+        self.trace = traced
+        self.pack = struct.Struct(
+            "".join("d" if s.type.is_float else "q" for s in traced.function.scalars)
+        ).pack
+        self.functions: dict[Aliasing | None, Function] = {}
+        self.plans: dict[Any, Plan] = {}
+
+    def new_plan(self, aliases: Aliasing | None, geometry: Geometry) -> Plan:
+        if aliases not in self.functions:
+            variables = list(self.trace.arrays.values())
+            pairs = aliases or [(slot, slot) for slot in range(len(variables))]
+            actual = {n: replace(variables[same], group=g) for n, (same, g) in enumerate(pairs)}
+            self._require_one_dtype_per_group(actual)
+            self.functions[aliases] = remove_dead_code(number_loads(self.trace.function, actual))
+        return Plan(self.functions[aliases], geometry)
+
+    def _require_one_dtype_per_group(self, arrays: dict[int, ArrayVar]) -> None:
+        for array in arrays.values():
+            if array.dtype != (leader := arrays[array.group]).dtype:
+                cause = (
+                    f"`{leader.name}` and `{array.name}` view the same memory as different types"
+                )
+                raise ArgumentError(cause, kernel=self.trace.function.name)
+
+
+_traces: dict[Any, _Variants] = {}
+
+
+def prepare(
+    function: Callable[..., Any], arch: CPU, work: WorkRange, static: bool, args: Sequence[Any]
+) -> Launch | None:
+    """None if the range is empty."""
+    arguments = Arguments()
+    key = work.ndim, arguments.describe(function), *map(arguments.describe, args)
+    variants = _traces.get(key)
+    if variants is None or not variants.trace.captures.still_hold(arguments):
+        arguments = Arguments()
+        signature = [arguments.describe(value) for value in (function, *args)]
+        variants = _Variants(trace(function.__name__, signature, arguments, work.ndim))
+        _remember(_traces, key, variants)
+    if not work.count:
+        return None
+
+    given: list[Array] = [arguments.arrays[leaf] for leaf in variants.trace.arrays]
+    aliases = aliasing(given)
+    layouts = tuple([array.layout for array in given])
+    plan_key = work, static, aliases, layouts
+    plan = variants.plans.get(plan_key) or _remember(
+        variants.plans, plan_key, variants.new_plan(aliases, Geometry(work, layouts, static))
+    )
+    for n in plan.writes:
+        if not given[plan.operands[n].slot].buffer.writable:
+            cause = f"`{plan.operands[n].name}` is written, but it is a read-only NumPy array"
+            raise ArgumentError(cause, kernel=function.__name__)
+
+    arrays = on_shared_buffers(given, aliases) if aliases else given
+    operands = [arrays[operand.slot] for operand in plan.operands]
+    try:
+        scalars = variants.pack(*[arguments.scalars[leaf] for leaf in variants.trace.scalars])
+    except struct.error:
+        cause = "an integer argument does not fit in 64 bits; pass it as a float"
+        raise ArgumentError(cause, kernel=function.__name__) from None
+    offsets = tuple([array.offset for array in operands])
+    return Launch(plan, [array.buffer for array in operands], offsets, scalars, arch)

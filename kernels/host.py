@@ -1,0 +1,155 @@
+"""Host operations on `Array`s, as launches over dynamic ranges."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from .architectures import CPU
+from .array import Array
+from .compiler.library import NUMERIC
+from .definition import kernel
+from .intrinsics import atomic_add, index
+from .layout import layout_of
+from .overlap import overlap
+
+DEFAULT_ARCH = CPU()
+
+
+def _here(array: Any) -> Any:
+    return index() if array.ndim else ()
+
+
+def _value(operand: Any) -> Any:
+    return operand[index()] if operand.ndim else operand
+
+
+@kernel
+def apply_elementwise(function: Any, out: Any, *operands: Any) -> None:
+    out[_here(out)] = function(*[_value(operand) for operand in operands])
+
+
+@kernel
+def add_up(total: Any, terms: Any) -> None:
+    atomic_add(total, _here(total), _value(terms))
+
+
+def _identity(x: Any) -> Any:
+    return x
+
+
+def _power(exponent: int) -> Callable[[Any], Any]:
+    return lambda x: x**exponent
+
+
+def supports(ufunc: Any) -> bool:
+    return ufunc in NUMERIC
+
+
+def is_operand(value: Any) -> bool:
+    return isinstance(value, Array | np.ndarray | np.generic | int | float | list | tuple)
+
+
+def _as_array(value: Any, arch: CPU) -> Array:
+    if isinstance(value, Array):
+        return value
+    if isinstance(value, np.ndarray) and value.dtype.isnative:
+        return Array.borrow(value)
+    return arch.array(value)
+
+
+def _broadcast(array: Array, shape: tuple[int, ...]) -> Array:
+    if array.shape == shape or not array.ndim:
+        return array
+    return array.view_of(np.broadcast_to(array.cells(), shape))
+
+
+def _launch(function: Any, out: Array, operands: Sequence[Any]) -> None:
+    """`out[...] = function(*operands)`, as if every operand were read before any write."""
+    ready = []
+    for operand in operands:
+        if isinstance(operand, Array):
+            same = operand.offset == out.offset and operand.layout.same_cells(out.layout)
+            if overlap(operand, out) and not (same and operand.buffer is out.buffer):
+                operand = out.arch.array(operand)
+            operand = _broadcast(operand, out.shape)
+        ready.append(operand)
+    apply_elementwise(out.arch)(function, out, *ready, ndrange=out.shape or 1)
+
+
+def _operands(values: Sequence[Any], arch: CPU) -> list[Any]:
+    numbers = int | float | np.floating | np.integer | np.bool_
+    return [value if isinstance(value, numbers) else _as_array(value, arch) for value in values]
+
+
+def _promotes_as(operand: Any) -> Any:
+    """The dtype of an operand, or `float` or `int` for one that yields as in NumPy 2."""
+    if type(operand) in (int, float):
+        return type(operand)
+    if isinstance(operand, Array):
+        return float if operand.layout.kind.weak else operand.dtype
+    return np.result_type(operand)
+
+
+def assign(target: Array, values: Any) -> None:
+    (source,) = _operands([values], target.arch)
+    while isinstance(source, Array) and source.ndim > target.ndim and source.shape[0] == 1:
+        source = source.view_of(source.cells()[0, ...])
+    if isinstance(source, Array):
+        np.broadcast_to(source.cells(), target.shape)  # raises if the shapes do not fit
+    _launch(
+        _identity if target.dtype.kind == "f" else _CONVERSIONS[target.dtype.kind], target, [source]
+    )
+
+
+_CONVERSIONS = {"b": bool, "i": int, "u": int}
+
+
+def elementwise(function: Any, inputs: Sequence[Any], arch: CPU, out: Any) -> Any:
+    if not all(map(is_operand, inputs)):
+        return NotImplemented
+    operands = _operands(inputs, arch)
+    kinds = list(map(_promotes_as, operands))
+    if function is np.where:
+        dtype = np.result_type(
+            *(kind if isinstance(kind, np.dtype) else kind() for kind in kinds[1:])
+        )
+    else:
+        dtype = function.resolve_dtypes((*kinds, None))[-1]
+    shape = np.broadcast_shapes(*(getattr(x, "shape", ()) for x in (*operands, out)))
+    # A constant exponent compiles to products, which are far cheaper than `pow`.
+    if (
+        function is np.power
+        and type(inputs[1]) in (int, float)
+        and dtype == np.result_type(operands[0].dtype)
+    ):
+        if inputs[1] == 0.5:
+            function, operands = np.sqrt, operands[:1]
+        elif inputs[1] in range(-4, 5) and dtype.kind == "f":
+            function, operands = _power(int(inputs[1])), operands[:1]
+
+    if out is None:
+        weak = dtype.kind == "f" and not any(
+            isinstance(k, np.dtype) and k.kind != "b" for k in kinds
+        )
+        out = Array.allocate(
+            arch, layout_of(dtype, shape, (0,) * len(shape), weak=weak and not shape)
+        )
+    elif shape != out.shape:
+        raise ValueError(f"a result of shape {shape} does not fit in an array of shape {out.shape}")
+    _launch(function, _as_array(out, arch), operands)
+    return out
+
+
+def total(terms: Array, axis: Any, keepdims: bool) -> Array:
+    axes = range(terms.ndim) if axis is None else normalize_axis_tuple(axis, terms.ndim)
+    kept = tuple(1 if a in axes else n for a, n in enumerate(terms.shape))
+    shape = kept if keepdims else tuple(n for a, n in enumerate(kept) if a not in axes)
+    # Float32 sums are made in float64: a long sum would otherwise stop growing.
+    result = terms.arch.zeros(shape, np.float64 if terms.dtype.kind == "f" else np.int64)
+    target = _broadcast(result.reshape(kept), terms.shape) if result.ndim else result
+    add_up(terms.arch)(target, terms, ndrange=terms.shape or 1)
+    return result.astype(terms.dtype) if terms.dtype == np.float32 else result

@@ -1,0 +1,88 @@
+"""How an array lies in memory: everything about it but its address and contents."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from typing import Any
+
+import numpy as np
+
+from .errors import ArgumentError
+
+SUPPORTED_DTYPES = frozenset(
+    map(np.dtype, "float32 float64 bool int8 int16 int32 int64 uint8 uint16 uint32".split())
+)
+
+
+@dataclass(frozen=True, eq=False)
+class ArrayKind:
+    """What a kernel's meaning depends on. A weak array stands for a Python float."""
+
+    dtype: np.dtype[Any]
+    ndim: int
+    weak: bool
+
+
+_kind = cache(ArrayKind)
+
+
+class Layout:
+    """Shape, halo and strides (in elements). Made by `layout_of`, and compared by identity."""
+
+    def __init__(
+        self,
+        dtype: np.dtype[Any],
+        shape: tuple[int, ...],
+        halo: tuple[int, ...],
+        strides: tuple[int, ...],
+        weak: bool,
+    ) -> None:
+        if dtype not in SUPPORTED_DTYPES:
+            raise ArgumentError(
+                f"arrays of {dtype} are not supported; use float64, float32, int64 or bool"
+            )
+        self.dtype, self.shape, self.halo, self.strides = dtype, shape, halo, strides
+        self.kind = _kind(dtype, len(shape), weak)
+        self.padded_shape = tuple(n + 2 * h for n, h in zip(shape, halo, strict=True))
+        self.limits = tuple((-h, n + h - 1) for n, h in zip(shape, halo, strict=True))
+        ends = [(lo * s, hi * s) for (lo, hi), s in zip(self.limits, strides, strict=True)]
+        first, last = sum(map(min, ends)), sum(map(max, ends))
+        # The bytes that the array and its halo span, counted from the cell at index 0.
+        self.start = first * dtype.itemsize if all(self.padded_shape) else 0
+        self.stop = (last + 1) * dtype.itemsize if all(self.padded_shape) else 0
+        self.overlaps_itself = _may_overlap_itself(self.padded_shape, strides)
+        self.repeats_cells = self.overlaps_itself or 0 in strides
+
+    def same_cells(self, other: Layout) -> bool:
+        """Whether, from one address, every index means the same cell in both."""
+        return (self.kind, self.limits, self.strides) == (other.kind, other.limits, other.strides)
+
+
+def _may_overlap_itself(shape: tuple[int, ...], strides: tuple[int, ...]) -> bool:
+    """Whether two indices may share a cell, as in a sliding window; broadcast axes aside."""
+    reach = 0
+    for stride, n in sorted((abs(s), n) for s, n in zip(strides, shape, strict=True) if s):
+        if n > 1 and stride <= reach:
+            return True
+        reach += stride * (n - 1)
+    return False
+
+
+@lru_cache(maxsize=4096)
+def layout_of(
+    dtype: np.dtype[Any],
+    shape: tuple[int, ...],
+    halo: tuple[int, ...],
+    strides: tuple[int, ...] | None = None,
+    weak: bool = False,
+) -> Layout:
+    """The layout with these properties; contiguous if there are no `strides`."""
+    padded = [n + 2 * h for n, h in zip(shape, halo, strict=True)]
+    given = strides or tuple(max(1, math.prod(padded[axis + 1 :])) for axis in range(len(shape)))
+    # The stride of a single cell is arbitrary, and must not look like a broadcast.
+    settled = tuple(s if n > 1 else 1 for s, n in zip(given, padded, strict=True))
+    if settled != strides:
+        return layout_of(dtype, shape, halo, settled, weak)
+    return Layout(dtype, shape, halo, settled, weak)

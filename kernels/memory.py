@@ -1,0 +1,146 @@
+"""The memory behind arrays, and frozen views of it that are copied only when they must be."""
+
+from __future__ import annotations
+
+import ctypes
+import itertools
+import weakref
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .layout import Layout
+
+if TYPE_CHECKING:
+    from .recorder import Owner
+
+_serials = itertools.count()
+
+
+class Tag:
+    """Names a buffer without keeping its memory alive. Later buffers have larger serials."""
+
+    __slots__ = ("__weakref__", "nbytes", "serial")
+
+    def __init__(self, nbytes: int) -> None:
+        self.nbytes = nbytes
+        self.serial = next(_serials)
+
+
+class Buffer:
+    """A run of bytes. Everything that writes to it calls `before_write` first."""
+
+    __slots__ = (
+        "__weakref__",
+        "_frozen",
+        "_storage",
+        "address",
+        "borrowed",
+        "owner",
+        "pristine",
+        "tag",
+        "version",
+        "writable",
+    )
+
+    def __init__(self, storage: object, address: int, nbytes: int) -> None:
+        self._storage = storage
+        self._frozen: dict[tuple[int, int], weakref.ref[Frozen]] = {}
+        self.address = address
+        self.tag = Tag(nbytes)
+        self.version = 0  # counts writes
+        self.pristine = False  # holds the zeros that it was made with
+        self.borrowed = False  # belongs to a NumPy array, so it can change unseen
+        self.writable = True
+        self.owner: Owner | None = None
+
+    @staticmethod
+    def zeros(nbytes: int) -> Buffer:
+        storage = np.zeros(nbytes, np.uint8)
+        buffer = Buffer(storage, storage.ctypes.data, nbytes)
+        buffer.pristine = True
+        return buffer
+
+    @staticmethod
+    def copy_of(address: int, nbytes: int) -> Buffer:
+        storage = np.empty(nbytes, np.uint8)
+        buffer = Buffer(storage, storage.ctypes.data, nbytes)
+        ctypes.memmove(buffer.address, address, nbytes)
+        return buffer
+
+    @staticmethod
+    def borrow(lender: object, address: int, nbytes: int, *, writable: bool) -> Buffer:
+        buffer = Buffer(lender, address, nbytes)
+        buffer.borrowed, buffer.writable = True, writable
+        return buffer
+
+    def freeze(self, start: int, stop: int) -> Frozen:
+        """The present contents of bytes `start:stop`, safe from later writes."""
+        reference = self._frozen.get((start, stop))
+        frozen = reference() if reference else None
+        if frozen is None:
+            frozen = Frozen(self, start, stop)
+            self._frozen[start, stop] = weakref.ref(frozen)
+        return frozen
+
+    def before_write(self, start: int, stop: int) -> None:
+        self.version += 1
+        self.pristine = False
+        if self._frozen:
+            for span in [span for span in self._frozen if span[0] < stop and start < span[1]]:
+                if frozen := self._frozen.pop(span)():
+                    frozen.detach()
+
+
+class Frozen:
+    """Part of a buffer as it once was. `address` stands for the buffer's own, for reading."""
+
+    __slots__ = ("__weakref__", "_buffer", "address", "start", "stop")
+
+    def __init__(self, buffer: Buffer, start: int, stop: int) -> None:
+        self._buffer, self.address = buffer, buffer.address
+        self.start, self.stop = start, stop
+
+    def detach(self) -> None:
+        """Move to a private copy."""
+        copy = Buffer.copy_of(self.address + self.start, self.stop - self.start)
+        self._buffer, self.address = copy, copy.address - self.start
+
+    def freeze(self, start: int, stop: int) -> Frozen:
+        return self
+
+    def scratch_copy(self) -> Frozen:
+        """A copy that nothing else refers to, so that it may be written."""
+        copy = Frozen(self._buffer, self.start, self.stop)
+        copy.address = self.address
+        copy.detach()
+        return copy
+
+
+class _Window:
+    """Presents raw memory to NumPy, and keeps its holder alive meanwhile."""
+
+    def __init__(self, holder: object, interface: dict[str, Any]) -> None:
+        self.holder = holder
+        self.__array_interface__ = {"version": 3, **interface}
+
+
+def bytes_at(address: int, nbytes: int) -> NDArray[np.uint8]:
+    """A view of raw memory, which the caller keeps alive."""
+    interface = {"data": (address, False), "shape": (nbytes,), "typestr": "|u1"}
+    return np.asarray(_Window(None, interface))
+
+
+def view(source: Buffer | Frozen, offset: int, layout: Layout, *, halo: bool) -> NDArray[Any]:
+    """A NumPy view of the array whose index 0 lies `offset` bytes into `source`."""
+    strides = tuple(stride * layout.dtype.itemsize for stride in layout.strides)
+    if halo:
+        offset -= sum(h * stride for h, stride in zip(layout.halo, strides, strict=True))
+    interface = {
+        "data": (source.address + offset, False),
+        "shape": layout.padded_shape if halo else layout.shape,
+        "strides": strides,
+        "typestr": layout.dtype.str,
+    }
+    return np.asarray(_Window(source, interface))

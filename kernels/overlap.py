@@ -1,0 +1,58 @@
+"""Which of a launch's arrays are the same memory."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from typing import TypeAlias
+
+import numpy as np
+
+from .array import Array
+from .memory import Buffer
+
+# For each array: the first that is the very same cells, and the first of its overlapping group.
+Aliasing: TypeAlias = tuple[tuple[int, int], ...]
+
+
+def extent(array: Array) -> tuple[int, int]:
+    """The addresses that an array and its halo lie between."""
+    start, stop = array.span
+    return array.buffer.address + start, array.buffer.address + stop
+
+
+def overlap(a: Array, b: Array) -> bool:
+    """Whether the two have a cell in common. Interleaved views do not."""
+    (a_start, a_stop), (b_start, b_stop) = extent(a), extent(b)
+    if a_stop <= b_start or b_stop <= a_start:
+        return False
+    return a is b or np.shares_memory(a.cells(halo=True), b.cells(halo=True))
+
+
+def aliasing(arrays: Sequence[Array]) -> Aliasing | None:
+    """None if no two overlap."""
+    # Buffers of our own overlap nothing else; NumPy's may overlap each other.
+    if len({None if array.buffer.borrowed else array.buffer for array in arrays}) == len(arrays):
+        return None
+    same, group = list(range(len(arrays))), list(range(len(arrays)))
+    for (m, a), (n, b) in itertools.combinations(enumerate(arrays), 2):
+        if (a.buffer is b.buffer or a.buffer.borrowed) and overlap(a, b):
+            joined = group[m], group[n]
+            group = [min(joined) if g in joined else g for g in group]
+            if extent(a) == extent(b) and a.layout.same_cells(b.layout):
+                same[n] = same[m]
+    return None if len(set(group)) == len(group) else tuple(zip(same, group, strict=True))
+
+
+def on_shared_buffers(arrays: Sequence[Array], aliases: Aliasing) -> list[Array]:
+    """Put NumPy arrays that overlap on one buffer, as views of an `Array` already are."""
+    result = list(arrays)
+    for leader in {group for n, (_, group) in enumerate(aliases) if group != n}:
+        if arrays[leader].buffer.borrowed:
+            members = {n: arrays[n] for n, (_, group) in enumerate(aliases) if group == leader}
+            starts, stops = zip(*map(extent, members.values()), strict=True)
+            buffer = Buffer.borrow(members, min(starts), max(stops) - min(starts), writable=True)
+            for n, array in members.items():
+                offset = array.buffer.address + array.offset - buffer.address
+                result[n] = Array(array.arch, buffer, offset, array.layout)
+    return result

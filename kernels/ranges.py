@@ -1,0 +1,127 @@
+"""The indices that a launch visits: a box with offsets, or a list of cells."""
+
+from __future__ import annotations
+
+import hashlib
+import math
+import operator
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .errors import ArgumentError
+
+
+def integers(values: Any, what: str) -> tuple[int, ...]:
+    """One integer or a sequence of them, as a tuple."""
+    try:
+        return tuple(map(operator.index, values if isinstance(values, Iterable) else [values]))
+    except TypeError:
+        raise ArgumentError(f"{what} must be whole numbers, not {values!r}") from None
+
+
+@dataclass(frozen=True, init=False)
+class _Box:
+    size: tuple[int, ...]
+    offsets: tuple[int, ...]
+
+    def __init__(self, *args: Any, size: Any = None, offsets: Any = None) -> None:
+        if len(args) == 1 and isinstance(args[0], _Box):
+            args = args[0].ranges
+        elif len(args) == 1 and isinstance(args[0], tuple | list) and _has_ranges(args[0]):
+            args = tuple(args[0])
+        if _has_ranges(args) and size is None and offsets is None:
+            if not all(isinstance(arg, range) and arg.step == 1 for arg in args):
+                raise ArgumentError(f"each axis needs a range with a step of 1, not {args}")
+            size, offsets = map(len, args), (arg.start for arg in args)
+        else:
+            given = [*args, *(keyword for keyword in (size, offsets) if keyword is not None)]
+            if len(given) not in (1, 2) or (size is None and not args):
+                raise ArgumentError("give a size and its offsets, or one range for each axis")
+            size, offsets = given[0], given[1] if len(given) == 2 else None
+        size = integers(size, "the size of a range")
+        offsets = (0,) * len(size) if offsets is None else integers(offsets, "offsets")
+        if not size or min(size) < 0:
+            raise ArgumentError(f"a range needs one or more sizes, none negative, not {size}")
+        if len(offsets) != len(size):
+            raise ArgumentError(f"the size {size} and offsets {offsets} differ in length")
+        object.__setattr__(self, "size", size)
+        object.__setattr__(self, "offsets", offsets)
+
+    @cached_property
+    def ndim(self) -> int:
+        return len(self.size)
+
+    @cached_property
+    def count(self) -> int:
+        return math.prod(self.size)
+
+    @property
+    def ranges(self) -> tuple[range, ...]:
+        return tuple(range(o, o + n) for o, n in zip(self.offsets, self.size, strict=True))
+
+    def cell(self, linear: int) -> tuple[int, ...]:
+        """The index of the work item with this linear index."""
+        place = np.unravel_index(linear, self.size)
+        return tuple(int(p) + o for p, o in zip(place, self.offsets, strict=True))
+
+
+def _has_ranges(values: Iterable[Any]) -> bool:
+    return any(isinstance(value, range) for value in values)
+
+
+class KernelParameters(_Box):
+    """Indices `offset .. offset + size - 1` on each axis; negative ones lie in the halo.
+
+    Give `KernelParameters(size, offsets)` or `KernelParameters(range, ...)`.
+    """
+
+
+class OffsetStaticSize(_Box):
+    """The static form of `KernelParameters`: a box whose bounds are compiled into a kernel."""
+
+
+class CellMap:
+    """A private copy of a list of distinct cells, with the box that encloses them."""
+
+    def __init__(self, cells: ArrayLike) -> None:
+        given = np.asarray(cells)
+        if given.ndim != 2 or not given.shape[1] or (given.size and given.dtype.kind not in "iu"):
+            raise ArgumentError(
+                "active_cells_map must be an (n, ndim) array of integers, such as "
+                f"np.argwhere(mask), not {given.dtype} with shape {given.shape}"
+            )
+        self.cells = np.array(given, np.int64, order="C")
+        self.count, self.ndim = self.cells.shape
+        self._digest = (self.ndim, hashlib.blake2b(self.cells.tobytes()).digest())
+
+    @property
+    def ranges(self) -> tuple[range, ...]:
+        return tuple(range(c.min(), c.max() + 1) if c.size else range(0) for c in self.cells.T)
+
+    def cell(self, linear: int) -> tuple[int, ...]:
+        return tuple(self.cells[linear].tolist())
+
+    def require_distinct(self) -> None:
+        cells, counts = np.unique(self.cells, axis=0, return_counts=True)
+        if len(cells) < self.count:
+            repeated = tuple(cells[counts.argmax()].tolist())
+            raise ArgumentError(f"active_cells_map lists the cell {repeated} more than once")
+
+    def __hash__(self) -> int:
+        return hash(self._digest)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, CellMap) and self._digest == other._digest
+
+
+WorkRange: TypeAlias = OffsetStaticSize | CellMap
+
+
+def as_box(ndrange: Any) -> OffsetStaticSize:
+    """A size, a tuple of sizes or ranges, or `KernelParameters`, as a box."""
+    return ndrange if isinstance(ndrange, OffsetStaticSize) else OffsetStaticSize(ndrange)

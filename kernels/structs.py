@@ -1,0 +1,57 @@
+"""Taking dataclasses, named tuples, tuples, lists and dicts apart, and putting them together."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+
+@lru_cache(maxsize=1024)
+def _field_names(cls: type) -> tuple[str, ...] | None:
+    if not dataclasses.is_dataclass(cls):
+        return None
+    return tuple(field.name for field in dataclasses.fields(cls))
+
+
+def parts(struct: Any) -> tuple[tuple[Any, ...], Sequence[Any]] | None:
+    """The names and values of a struct's members, or None if this is not a struct."""
+    cls: type = type(struct)
+    if (names := _field_names(cls)) is not None:
+        # `__post_init__` may add attributes that are not fields, or leave a field unset.
+        attributes = getattr(struct, "__dict__", {})
+        if tuple(attributes) == names:
+            return names, tuple(attributes.values())
+        members = {name: getattr(struct, name) for name in names if hasattr(struct, name)}
+        members.update(attributes)
+        return tuple(members), tuple(members.values())
+    if isinstance(struct, tuple | list):
+        return getattr(struct, "_fields", None) or tuple(range(len(struct))), struct
+    if isinstance(struct, dict):
+        return tuple(struct), tuple(struct.values())
+    return None
+
+
+def rebuilt(struct: Any, names: Sequence[Any], values: Sequence[Any]) -> Any:
+    """A struct of the same class with other members, made without running its constructor."""
+    cls = type(struct)
+    if isinstance(struct, tuple):
+        return tuple.__new__(cls, values)
+    if isinstance(struct, list):
+        return list(values)
+    if isinstance(struct, dict):
+        mapping = copy.copy(struct)
+        mapping.update(zip(names, values, strict=True))
+        return mapping
+    instance = object.__new__(cls)
+    for name, value in zip(names, values, strict=True):
+        object.__setattr__(instance, name, value)
+    return instance
+
+
+def member_path(path: str, cls: type, name: Any) -> str:
+    """How a member is written in Python, for messages."""
+    by_attribute = isinstance(name, str) and not issubclass(cls, dict)
+    return f"{path}.{name}" if by_attribute else f"{path}[{name!r}]"
