@@ -1,0 +1,223 @@
+"""Binomial checkpointing, by replaying recorded launches and never the user's Python.
+
+The steps are cut into segments, and a segment's snapshot is the buffers that it reads before it
+overwrites them. Reversing a segment replays it, cutting it up in the same way with the snapshots
+that are still free, until only its last step is left.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from ..kernels.memory import Buffer, Frozen, Tag
+from .context import GradientError
+from .coverage import Coverage
+from .entries import Entry, Shadows, Source
+
+_STEPS_TO_SIZE_A_SNAPSHOT = 3  # a leapfrog scheme takes three to read each of its buffers
+
+
+class Arrival(NamedTuple):
+    """Contents that no recorded launch made: data from the host, or None for zeros."""
+
+    tag: Tag
+    contents: Frozen | None
+
+
+class Step(NamedTuple):
+    entries: tuple[Entry | Arrival, ...]
+    inputs: frozenset[Tag]
+    replaced: frozenset[Tag]
+
+
+@dataclass
+class Segment:
+    start: int
+    stop: int
+    snapshot: dict[Tag, Frozen] = field(default_factory=dict)
+
+
+@lru_cache(maxsize=4096)
+def _steps_to_next_snapshot(steps: int, snapshots: int) -> int:
+    from checkpoint_schedules.multistage import n_advance
+
+    # Its plain Python form, which saves compiling it in every process.
+    return int(getattr(n_advance, "py_func", n_advance)(steps, snapshots))
+
+
+class Workspace:
+    """Private memory for a replay, filled from a snapshot as buffers are written."""
+
+    def __init__(self, snapshot: dict[Tag, Frozen]) -> None:
+        self._held: dict[Tag, Source] = dict(snapshot)
+
+    def freeze(self, tag: Tag) -> Frozen:
+        return (self._held.get(tag) or self._writable(tag)).freeze(0, tag.nbytes)
+
+    def _writable(self, tag: Tag) -> Buffer:
+        held = self._held.get(tag)
+        if not isinstance(held, Buffer):
+            fresh = Buffer.copy_of(held.address, tag.nbytes) if held else Buffer.zeros(tag.nbytes)
+            held = self._held[tag] = fresh
+        return held
+
+    def forget(self, tags: Sequence[Tag]) -> None:
+        for tag in tags:
+            self._held.pop(tag, None)
+
+    def replay(self, step: Step, kept: list[tuple[Entry, Any]] | None = None) -> None:
+        for entry in step.entries:
+            if isinstance(entry, Arrival):
+                self.forget([entry.tag])
+                if entry.contents is not None:
+                    self._held[entry.tag] = entry.contents
+                continue
+            for n in entry.writes:
+                self._writable(entry.tags[n])
+            sources = [self._held.get(tag) or self._writable(tag) for tag in entry.tags]
+            if kept is not None and (values := entry.keep(sources)) is not None:
+                kept.append((entry, values))
+            entry.run(sources)
+
+
+class CheckpointedLoop:
+    """The record of one `steps` loop of at most `length` steps."""
+
+    def __init__(self, length: int, snapshots: int | None, memory: int | None) -> None:
+        self._length, self._most_snapshots, self._memory = length, snapshots or length, memory
+        self._steps: list[Step] = []
+        self._segments: list[Segment] = []
+        self._dying: dict[int, list[Tag]] = {}  # the buffers that each step is the last to use
+
+        # The rest is needed only while the loop runs.
+        self._entries: list[Entry | Arrival] | None = None
+        self._coverage = Coverage()
+        self._settled: set[Tag] = set()  # in the newest snapshot, or not needed there
+        self._versions: dict[Tag, int] = {}
+        self._last_use: dict[Tag, int] = {}
+        self._written: set[Tag] = set()
+        self._interned: dict[Any, Any] = {}  # steps mostly repeat, and are then stored once
+        self._first_serial = Tag(0).serial
+        self._state_bytes = self._data_bytes = 0
+
+    def begin_step(self) -> None:
+        self._end_step()
+        if self._memory is not None:
+            self._check_memory(self._memory)
+        now = len(self._steps)
+        if not self._segments or self._wants_snapshot(now):
+            self._segments.append(Segment(now, now))
+            self._settled = set()
+        self._entries, self._coverage = [], Coverage()
+
+    def record(self, entry: Entry, buffers: Sequence[Buffer], run: Callable[[], None]) -> None:
+        assert self._entries is not None
+        coverage, now = self._coverage, len(self._steps)
+        operands = list(
+            zip(entry.tags, entry.offsets, entry.layouts, entry.footprints, strict=True)
+        )
+        for buffer, operand in zip(buffers, operands, strict=True):
+            tag = buffer.tag
+            self._last_use[tag] = now
+            if self._versions.get(tag) != buffer.version:
+                self._meet(buffer)
+            # Taking it late is safe: whatever has been written since will be written again.
+            if coverage.read(*operand) and tag not in self._settled:
+                self._settled.add(tag)
+                self._segments[-1].snapshot[tag] = buffer.freeze(0, tag.nbytes)
+        self._entries.append(self._interned.setdefault(entry, entry))
+        run()
+        for n in entry.writes:
+            coverage.write(*operands[n])
+            self._versions[entry.tags[n]] = buffers[n].version
+            self._written.add(entry.tags[n])
+
+    def _meet(self, buffer: Buffer) -> None:
+        """A buffer that is new to the loop, or that something unrecorded has written."""
+        assert self._entries is not None
+        tag = buffer.tag
+        if buffer.pristine or tag in self._versions or tag.serial > self._first_serial:
+            contents = None if buffer.pristine else buffer.freeze(0, tag.nbytes)
+            self._entries.append(Arrival(tag, contents))
+            self._coverage.replaced.add(tag)
+            self._data_bytes += tag.nbytes if contents else 0
+        self._versions[tag] = buffer.version
+
+    def _end_step(self) -> None:
+        if self._entries is None:
+            return
+        parts = (
+            tuple(self._entries),
+            *map(frozenset, (self._coverage.inputs, self._coverage.replaced)),
+        )
+        step = Step(*(self._interned.setdefault(part, part) for part in parts))
+        self._steps.append(self._interned.setdefault(step, step))
+        self._segments[-1].stop += 1
+        self._settled |= step.replaced
+        self._entries = None
+
+    def close(self) -> None:
+        self._end_step()
+        for tag, step in self._last_use.items():
+            self._dying.setdefault(step, []).append(tag)
+        self._most_snapshots = self._snapshots(self._data_bytes)
+        for table in (self._settled, self._versions, self._last_use, self._written, self._interned):
+            table.clear()
+
+    def _check_memory(self, memory: int) -> None:
+        for tags in (self._segments[-1].snapshot, self._steps[-1].inputs) if self._steps else ():
+            changing = sum(tag.nbytes for tag in tags if tag in self._written)
+            self._state_bytes = max(self._state_bytes, changing)
+        if (needed := len(self._segments) * self._state_bytes + self._data_bytes) > memory:
+            raise GradientError(
+                f"`memory={memory}` is too little: after {len(self._steps)} of {self._length} steps "
+                f"the loop needs {needed} bytes, with {self._state_bytes} for each snapshot and "
+                f"{self._data_bytes} for data brought in from the host"
+            )
+
+    def _snapshots(self, data_bytes: int) -> int:
+        if self._memory is None or not self._state_bytes:
+            return self._most_snapshots
+        return min(self._most_snapshots, max(1, (self._memory - data_bytes) // self._state_bytes))
+
+    def _wants_snapshot(self, now: int) -> bool:
+        if self._memory is not None and now < _STEPS_TO_SIZE_A_SNAPSHOT:
+            return False
+        expected_data = self._data_bytes * self._length // now
+        free, start = (
+            self._snapshots(expected_data) - len(self._segments) + 1,
+            self._segments[-1].start,
+        )
+        return free > 1 and now - start >= _steps_to_next_snapshot(self._length - start, free)
+
+    def reverse(self, _: None, shadows: Shadows) -> None:
+        pending = list(self._segments)
+        while pending:
+            segment = pending.pop()
+            workspace, start = Workspace(segment.snapshot), segment.start
+            while (left := segment.stop - start) > 1:
+                free = max(1, self._most_snapshots - len(pending))
+                piece = Segment(start, start + _steps_to_next_snapshot(left, free))
+                self._replay(piece, workspace)
+                pending.append(piece)
+                start = piece.stop
+            kept: list[tuple[Entry, Any]] = []
+            workspace.replay(self._steps[start], kept)
+            del workspace, segment
+            while kept:
+                entry, values = kept.pop()
+                entry.reverse(values, shadows)
+
+    def _replay(self, segment: Segment, workspace: Workspace) -> None:
+        """Run a segment's steps, filling its snapshot on the way."""
+        settled: set[Tag] = set()
+        for n in range(segment.start, segment.stop):
+            step = self._steps[n]
+            for tag in step.inputs - settled:
+                segment.snapshot[tag] = workspace.freeze(tag)
+            settled.update(step.inputs, step.replaced)
+            workspace.replay(step)
+            workspace.forget(self._dying.get(n, ()))

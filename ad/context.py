@@ -1,0 +1,142 @@
+"""What both modes share: who owns an active buffer, and the ways a gradient could leak."""
+
+from __future__ import annotations
+
+import threading
+import weakref
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from ..kernels import Array, KernelError
+from ..kernels.memory import Buffer
+from ..kernels.overlap import overlap
+from ..kernels.plan import Launch
+from ..kernels.recorder import current_recorder, recording
+from .derivative import Derivative
+from .nans import NanWatch
+
+
+class GradientError(KernelError):
+    """Something that would make a derivative wrong."""
+
+
+class Differentiation:
+    """The recorder for one call of a differentiated function. A buffer that it owns is active."""
+
+    def __init__(self) -> None:
+        self.step: int | None = None  # of the `steps` loop that is running
+        self.nans: NanWatch | None = None
+        self._thread = threading.get_ident()
+        self._claimed: weakref.WeakSet[Buffer] = weakref.WeakSet()
+        self._originals: dict[Buffer | None, list[tuple[Array, str]]] = {}
+        self._ignoring_activity = False
+        self._failure: BaseException | None = None
+
+    @staticmethod
+    def current() -> Differentiation | None:
+        recorder = current_recorder()
+        return recorder if isinstance(recorder, Differentiation) else None
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Record what happens inside. However it ends, no array stays active."""
+        if Differentiation.current():
+            raise GradientError(
+                "derivatives cannot be nested; for a Hessian-vector product, take differences of "
+                "the gradient"
+            )
+        outer = current_recorder()
+        self.nans = outer if isinstance(outer, NanWatch) else None
+        try:
+            with recording(self):
+                yield
+            self.require_complete()
+        finally:
+            for buffer in self._claimed:
+                buffer.owner = None
+            self._originals.clear()
+
+    def require_complete(self) -> None:
+        if self._failure is not None:
+            cause = "a launch failed partway and the error was caught, so its derivative is lost"
+            raise GradientError(cause) from self._failure
+
+    @contextmanager
+    def ignoring_activity(self) -> Iterator[None]:
+        outer, self._ignoring_activity = self._ignoring_activity, True
+        try:
+            yield
+        finally:
+            self._ignoring_activity = outer
+
+    def claim(self, buffer: Buffer) -> None:
+        if buffer.owner is not None and buffer.owner is not self:
+            raise buffer.owner.refuse_outsider()
+        buffer.owner = self
+        self._claimed.add(buffer)
+
+    def forbid(self, original: Array, path: str) -> None:
+        """`f` was given a copy of `original`, so whatever uses the original loses its gradient."""
+        key = None if original.buffer.borrowed else original.buffer
+        self._originals.setdefault(key, []).append((original, path))
+
+    def admit(self, arrays: Sequence[Array]) -> None:
+        """Refuse arrays that this differentiation must not see used."""
+        if threading.get_ident() != self._thread:
+            raise self.refuse_outsider()
+        for array in arrays:
+            owner = array.buffer.owner
+            if owner is not None and owner is not self:
+                raise owner.refuse_outsider()
+            key = None if array.buffer.borrowed else array.buffer
+            for original, path in () if self._ignoring_activity else self._originals.get(key, ()):
+                if overlap(array, original):
+                    raise GradientError(
+                        f"this uses the original of {path}, but the function was given a copy, so "
+                        "the gradient would be lost; use the argument that the function "
+                        "receives, or `stop_gradient` if a constant is meant"
+                    )
+
+    def launch(self, launch: Launch) -> None:
+        plan, buffers = launch.plan, launch.buffers
+        suspects = [n for n, b in enumerate(buffers) if b.borrowed or b in self._originals]
+        self.admit([launch.operand(n) for n in suspects])
+        active = tuple([b.owner is self and not self._ignoring_activity for b in buffers])
+        derivative = Derivative.of(plan, active) if any(active) else None
+        activated = [n for n in derivative.outputs if not active[n]] if derivative else []
+        for n in activated:
+            if buffers[n].borrowed:
+                name = plan.operands[n].name
+                raise GradientError(
+                    f"`{name}` is a NumPy array, and an active value written there would leave "
+                    "the tape unseen; make it an `Array` with `arch.zeros`, or declare it `Duplicated`",
+                    kernel=plan.function.name,
+                )
+        for n in activated:
+            self.claim(buffers[n])
+        try:
+            if self.nans is None:
+                self.carry_out(launch, derivative, [buffers[n] for n in activated])
+            else:
+                with self.nans.watching(launch, self.step):
+                    self.carry_out(launch, derivative, [buffers[n] for n in activated])
+        except BaseException as error:
+            self._failure = error
+            raise
+
+    def carry_out(
+        self, launch: Launch, derivative: Derivative | None, activated: list[Buffer]
+    ) -> None:
+        raise NotImplementedError
+
+    def refuse_outsider(self) -> KernelError:
+        return GradientError(
+            "an active array is used where its differentiation cannot see it: in another thread, "
+            "or in a custom rule that was not given it as an argument"
+        )
+
+    def refuse_export(self, how: str) -> KernelError:
+        return GradientError(
+            f"{how} would take an active value off the tape and lose its gradient; keep it as an "
+            "`Array` (NumPy ufuncs work on one), or leave on purpose with `ad.stop_gradient`"
+        )

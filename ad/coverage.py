@@ -1,0 +1,65 @@
+"""Telling, as a step runs, which buffers it reads before it has overwritten what it reads."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from functools import lru_cache
+
+from ..kernels.compiler.bounds import Box, Footprint
+from ..kernels.layout import Layout
+from ..kernels.memory import Tag
+
+_MOST_BOXES = 16  # beyond this a buffer is simply saved
+
+
+class Coverage:
+    """The cells that the current step has overwritten so far."""
+
+    def __init__(self) -> None:
+        self.inputs: set[Tag] = set()  # the step depends on what these held before it
+        self.replaced: set[Tag] = set()  # nothing is left of what these held before it
+        self._boxes: dict[tuple[Tag, int, Layout], tuple[Box, ...]] = {}
+
+    def read(self, tag: Tag, offset: int, layout: Layout, footprint: Footprint) -> bool:
+        """Says whether this makes the buffer an input."""
+        if not footprint.reads or tag in self.inputs or tag in self.replaced:
+            return False
+        boxes = self._boxes.get((tag, offset, layout))
+        if boxes and _covers(boxes, footprint.reads):
+            return False
+        self.inputs.add(tag)
+        return True
+
+    def write(self, tag: Tag, offset: int, layout: Layout, footprint: Footprint) -> None:
+        if tag in self.inputs or tag in self.replaced:
+            return
+        key = tag, offset, layout
+        boxes = self._boxes[key] = (*self._boxes.get(key, ()), *footprint.overwrites)[:_MOST_BOXES]
+        cells = math.prod(layout.padded_shape)
+        is_whole_buffer = cells * layout.dtype.itemsize == tag.nbytes and not layout.repeats_cells
+        if is_whole_buffer and _covers(boxes, (layout.limits,)):
+            self.replaced.add(tag)
+
+
+@lru_cache(maxsize=1024)
+def _covers(boxes: tuple[Box, ...], wanted: tuple[Box, ...]) -> bool:
+    left = [box for box in wanted if all(low <= high for low, high in box)]
+    for box in boxes:
+        left = [piece for part in left for piece in _outside(part, box)]
+    return not left
+
+
+def _outside(part: Box, box: Box) -> Iterator[Box]:
+    """`part` less `box`, in pieces."""
+    for axis, (first, last) in enumerate(box):
+        low, high = part[axis]
+        if last < low or high < first:
+            yield part
+            return
+        before, after = part[:axis], part[axis + 1 :]
+        if low < first:
+            yield (*before, (low, first - 1), *after)
+        if last < high:
+            yield (*before, (last + 1, high), *after)
+        part = (*before, (max(low, first), min(high, last)), *after)

@@ -1,0 +1,112 @@
+"""What the tape records. An entry names its buffers by tag, so that it keeps no memory alive."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import nullcontext
+from typing import Any, NamedTuple, Protocol, TypeAlias
+
+from ..kernels import CPU
+from ..kernels.compiler.bounds import Footprint
+from ..kernels.layout import Layout
+from ..kernels.memory import Buffer, Frozen, Tag, view
+from ..kernels.plan import Plan
+from .derivative import Derivative
+from .nans import Site
+
+Source: TypeAlias = Buffer | Frozen
+
+
+class Shadows(dict[Tag, Buffer]):
+    """A derivative for each buffer, laid out like it. A missing one is zero until it is asked for."""
+
+    def __missing__(self, tag: Tag) -> Buffer:
+        shadow = self[tag] = Buffer.zeros(tag.nbytes)
+        return shadow
+
+
+class Entry(Protocol):
+    """An operation on some operands, each an offset and a layout in a tagged buffer."""
+
+    @property
+    def tags(self) -> tuple[Tag, ...]: ...
+    @property
+    def offsets(self) -> tuple[int, ...]: ...
+    @property
+    def layouts(self) -> Sequence[Layout]: ...
+    @property
+    def footprints(self) -> Sequence[Footprint]: ...
+    @property
+    def writes(self) -> Sequence[int]: ...
+
+    def run(self, sources: Sequence[Source]) -> None:
+        """Do it again, on other memory."""
+
+    def keep(self, sources: Sequence[Source]) -> Any:
+        """Before it runs: what `reverse` will need, or None if there is nothing to reverse."""
+
+    def reverse(self, kept: Any, shadows: Shadows) -> None: ...
+
+
+class LaunchEntry(NamedTuple):
+    plan: Plan
+    tags: tuple[Tag, ...]
+    offsets: tuple[int, ...]
+    scalars: bytes
+    arch: CPU
+    derivative: Derivative | None
+    activated: tuple[Tag, ...]  # before this launch these were inactive, and have no shadow
+    site: Site | None  # only while looking for NaNs
+
+    @property
+    def layouts(self) -> Sequence[Layout]:
+        return self.plan.layouts
+
+    @property
+    def footprints(self) -> Sequence[Footprint]:
+        return self.plan.footprints
+
+    @property
+    def writes(self) -> Sequence[int]:
+        return self.plan.writes
+
+    def run(self, sources: Sequence[Source]) -> None:
+        self.plan.run(sources, self.offsets, self.scalars, self.arch)
+
+    def keep(self, sources: Sequence[Source]) -> list[Frozen] | None:
+        if self.derivative is None:
+            return None
+        kept, offsets, layouts = [], self.offsets, self.plan.layouts
+        for (n, *others), _ in self.derivative.adjoint.needs:
+            start, stop = offsets[n] + layouts[n].start, offsets[n] + layouts[n].stop
+            for m in others:
+                start = min(start, offsets[m] + layouts[m].start)
+                stop = max(stop, offsets[m] + layouts[m].stop)
+            kept.append(sources[n].freeze(start, stop))
+        return kept
+
+    def reverse(self, kept: list[Frozen], shadows: Shadows) -> None:
+        assert self.derivative is not None
+        adjoint, tags = self.derivative.adjoint, self.tags
+        if adjoint.operands and any(tags[n] in shadows for n in self.derivative.outputs):
+            primal = {}
+            for (members, is_written), frozen in zip(adjoint.needs, kept, strict=True):
+                primal |= dict.fromkeys(members, frozen.scratch_copy() if is_written else frozen)
+            addresses = [
+                (shadows[tags[n]] if is_shadow else primal[n]).address + self.offsets[n]
+                for n, is_shadow in adjoint.origins
+            ]
+            with self._watching(shadows) if self.site else nullcontext():
+                adjoint.executable.run(addresses, self.scalars, self.arch.threads)
+        for tag in self.activated:
+            shadows.pop(tag, None)
+
+    def _watching(self, shadows: Shadows) -> Any:
+        assert self.site is not None and self.derivative is not None
+        outputs = {
+            f"the gradient of `{self.plan.operands[n].name}`": view(
+                shadows[self.tags[n]], self.offsets[n], self.layouts[n], halo=True
+            )
+            for n in self.derivative.active
+        }
+        return self.site.watching("backward", outputs)

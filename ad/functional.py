@@ -1,0 +1,188 @@
+"""`grad`, `value_and_grad`, `vjp` and `jvp`: the function is given copies of its arguments."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..kernels import Array, structs
+from ..kernels.errors import ArgumentError
+from ..kernels.overlap import overlap
+from ..kernels.ranges import integers
+from .context import Differentiation, GradientError
+from .entries import Shadows
+from .forward import Tangents
+from .leaves import (
+    add_to_shadow,
+    as_array,
+    float_leaves,
+    is_float,
+    like,
+    map_floats,
+    private_copy,
+    shadow_of,
+)
+from .tape import Tape
+
+
+class _Inputs:
+    """Active copies of the differentiated arguments."""
+
+    def __init__(self, context: Differentiation, originals: Mapping[int, Any]) -> None:
+        self._context = context
+        self._seen: list[tuple[str, Array]] = []
+        for n, argument in originals.items():
+            require_differentiable(argument, f"argument {n}")
+        self.copies = {
+            n: map_floats(self._copy, a, path=f"argument {n}") for n, a in originals.items()
+        }
+        # The function may rebind the members of a struct, so remember them as they began.
+        self._pairs = {
+            n: map_floats(lambda _, *pair: _Pair(*pair), originals[n], copy, path="", rest=_none)
+            for n, copy in self.copies.items()
+        }
+        for (path, a), (other_path, b) in itertools.combinations(self._seen, 2):
+            if overlap(a, b):
+                raise GradientError(
+                    f"{path} and {other_path} share memory, so they have no separate gradients; "
+                    "pass it once, or pass a copy"
+                )
+
+    def _copy(self, path: str, leaf: Any) -> Array:
+        original = as_array(leaf)
+        if original.buffer.owner is not None:
+            raise original.buffer.owner.refuse_outsider()
+        copy = private_copy(original)
+        self._context.claim(copy.buffer)
+        self._context.forbid(original, path)
+        self._seen.append((path, original))
+        return copy
+
+    def gradient(self, n: int, shadows: Shadows) -> Any:
+        return map_floats(
+            lambda _, pair: like(pair.original, shadow_of(pair.copy, shadows)),
+            self._pairs[n],
+            path="",
+            is_leaf=lambda leaf: isinstance(leaf, _Pair),
+        )
+
+
+class _Pair:
+    def __init__(self, original: Any, copy: Array) -> None:
+        self.original, self.copy = original, copy
+
+
+def _none(_: Any) -> None:
+    return None
+
+
+def require_differentiable(argument: Any, path: str) -> None:
+    """Refuse an object that may hide floats where no walk would find them."""
+    plain = isinstance(argument, Array | np.ndarray | np.generic | int | float | str | None)
+    if not plain and structs.parts(argument) is None:
+        raise ArgumentError(
+            f"{path} is a `{type(argument).__name__}`, which cannot be differentiated; use "
+            "floats, arrays, and dataclasses, tuples, lists and dicts of them"
+        )
+
+
+def scalar_result(result: Any) -> Array:
+    if isinstance(result, Array | np.ndarray | np.number | int | float) and np.size(result) == 1:
+        return as_array(result if is_float(result) else float(as_array(result).item()))
+    what = f"an array of shape {result.shape}" if hasattr(result, "shape") else repr(result)
+    raise ArgumentError(f"the function must return a scalar, not {what}; sum it, or use `vjp`")
+
+
+def value_and_grad(f: Callable[..., Any], argnums: int | Sequence[int] = 0) -> Callable[..., Any]:
+    """A function that gives the scalar `f(*args)`, as a float, and its gradient.
+
+    The gradient has the structure and kind of argument `argnums`, with None for leaves that are
+    not floats. With several `argnums`, it is a tuple.
+    """
+    wanted = integers(argnums, "argnums")
+
+    @functools.wraps(f)
+    def evaluate(*args: Any, **keywords: Any) -> tuple[float, Any]:
+        if not all(-len(args) <= n < len(args) for n in wanted):
+            raise ArgumentError(
+                f"argnums={argnums}, but there are {len(args)} positional arguments"
+            )
+        numbers = [n % len(args) for n in wanted]
+        tape, shadows = Tape(), Shadows()
+        with tape.running():
+            inputs = _Inputs(tape, {n: args[n] for n in numbers})
+            given = [inputs.copies.get(n, arg) for n, arg in enumerate(args)]
+            result = scalar_result(f(*given, **keywords))
+            tape.admit([result])
+            shadow_of(result, shadows, halo=False)[...] = 1
+            value = float(result.cells().item())
+            tape.finish(shadows)
+        gradients = tuple(inputs.gradient(n, shadows) for n in numbers)
+        return value, gradients if np.ndim(argnums) else gradients[0]
+
+    return evaluate
+
+
+def grad(f: Callable[..., Any], argnums: int | Sequence[int] = 0) -> Callable[..., Any]:
+    """As `value_and_grad`, for the gradient alone."""
+    evaluate = value_and_grad(f, argnums)
+    return functools.wraps(f)(lambda *args, **keywords: evaluate(*args, **keywords)[1])
+
+
+def _results(context: Differentiation, result: Any) -> Any:
+    """`result` with its own structs, and with `Array`s for the leaves that could be active."""
+    require_differentiable(result, "the result")
+    outputs = map_floats(lambda _, leaf: as_array(leaf), result, path="the result")
+    context.admit([leaf for _, leaf in float_leaves(outputs, "the result")])
+    return outputs
+
+
+def vjp(f: Callable[..., Any], *args: Any) -> tuple[Any, Callable[[Any], tuple[Any, ...]]]:
+    """`f(*args)`, and a function from a cotangent of that to a tuple of cotangents of `args`.
+
+    The pullback owns its data: it can be called many times, and later writes do not change it.
+    """
+    tape = Tape()
+    with tape.running():
+        inputs = _Inputs(tape, dict(enumerate(args)))
+        result = f(*inputs.copies.values())
+        outputs = _results(tape, result)
+
+    def pullback(cotangent: Any) -> tuple[Any, ...]:
+        shadows = Shadows()
+        seed = lambda path, out, d: add_to_shadow(out, shadows, d, path)  # noqa: E731
+        map_floats(seed, outputs, cotangent, path="the result")
+        tape.reverse(shadows)
+        return tuple(inputs.gradient(n, shadows) for n in range(len(args)))
+
+    return result, pullback
+
+
+def jvp(f: Callable[..., Any], args: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:
+    """`f(*args)`, and its derivative in the direction `tangents`, by forward mode."""
+    if not (isinstance(args, tuple | list) and isinstance(tangents, tuple | list)) or len(
+        args
+    ) != len(tangents):
+        raise ArgumentError("`jvp` needs a tuple of arguments, and a tuple of as many tangents")
+    context = Tangents()
+    with context.running():
+        inputs = _Inputs(context, dict(enumerate(args)))
+        seed = lambda path, copy, d: add_to_shadow(copy, context, d, path)  # noqa: E731
+        for n, copy in inputs.copies.items():
+            map_floats(seed, copy, tangents[n], path=f"argument {n}")
+        result = f(*inputs.copies.values())
+        return result, tangent_of(result, context)
+
+
+def tangent_of(result: Any, context: Tangents) -> Any:
+    return map_floats(
+        lambda _, leaf, out: like(leaf, shadow_of(out, context)),
+        result,
+        _results(context, result),
+        path="the result",
+        rest=_none,
+    )

@@ -1,0 +1,154 @@
+"""The tape's entries for rules: one that replays the call, and one that reverses it."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..kernels import Array
+from ..kernels.compiler.bounds import Footprint
+from ..kernels.memory import Buffer, Frozen, view
+from ..kernels.recorder import recording
+from .context import GradientError
+from .entries import Shadows, Source
+from .leaves import ShadowMemory, add_to_shadow, map_floats, shadow_of
+
+
+def is_array(leaf: Any) -> bool:
+    return isinstance(leaf, Array | np.ndarray)
+
+
+def arrays_in(tree: Any) -> list[Array]:
+    found: list[Any] = []
+    map_floats(lambda _, leaf: found.append(leaf), tree, path="", is_leaf=is_array)
+    return [leaf for leaf in found if isinstance(leaf, Array)]
+
+
+class Operands:
+    """A rule's arguments or results, with their `Array`s reduced to names that hold no memory."""
+
+    def __init__(self, tree: Any) -> None:
+        self.arrays: list[Array] = []
+        self._tree = map_floats(self._name, tree, path="", is_leaf=is_array)
+
+    def _name(self, _: str, leaf: Any) -> Any:
+        if not isinstance(leaf, Array):
+            return leaf.copy()
+        nameplate = Buffer(None, 0, 0)
+        nameplate.tag = leaf.buffer.tag
+        hollow = object.__new__(type(leaf))
+        vars(hollow).update(vars(leaf), buffer=nameplate)
+        self.arrays.append(hollow)
+        return hollow
+
+    def _filled(self, contents: Sequence[NDArray[Any]]) -> Any:
+        remaining = iter(contents)
+
+        def fill(_: str, leaf: Any) -> Any:
+            is_operand = isinstance(leaf, Array)
+            return (
+                leaf.blank().initialised(next(remaining), halo=True) if is_operand else leaf.copy()
+            )
+
+        return map_floats(fill, self._tree, path="", is_leaf=is_array)
+
+    def _cells(self, sources: Sequence[Source]) -> list[NDArray[Any]]:
+        pairs = zip(self.arrays, sources, strict=True)
+        return [view(source, array.offset, array.layout, halo=True) for array, source in pairs]
+
+    def load(self, sources: Sequence[Source]) -> Any:
+        """The tree, with private copies of its arrays."""
+        return self._filled(self._cells(sources))
+
+    def load_shadows(self, memory: ShadowMemory, sources: Sequence[Source]) -> Any:
+        """The same, with the shadow in the place of each float array."""
+        pairs = zip(self.arrays, sources, strict=True)
+        return self.load([memory[a.buffer.tag] if a.dtype.kind == "f" else s for a, s in pairs])
+
+    def store(self, buffers: Sequence[Any], tree: Any) -> None:
+        for array, buffer, new in zip(self.arrays, buffers, arrays_in(tree), strict=True):
+            buffer.before_write(*array.span)
+            view(buffer, array.offset, array.layout, halo=True)[...] = new.cells(halo=True)
+
+    def store_shadows(self, memory: ShadowMemory, tree: Any) -> None:
+        for array, new in zip(self.arrays, arrays_in(tree), strict=True):
+            if array.dtype.kind == "f":
+                shadow_of(array, memory)[...] = new.cells(halo=True)
+
+    def add_to_shadows(self, memory: ShadowMemory, derivatives: Any, path: str) -> None:
+        def add(where: str, leaf: Any, derivative: Any) -> None:
+            if isinstance(leaf, Array):
+                add_to_shadow(leaf, memory, derivative, where)
+
+        map_floats(add, self._tree, derivatives, path=path)
+
+
+def checksum(tree: Any) -> list[int]:
+    return [zlib.crc32(array.cells(halo=True).tobytes()) for array in arrays_in(tree)]
+
+
+class _RuleEntry:
+    def __init__(self, read: list[Array], written: list[Array]) -> None:
+        arrays = read + written
+        self.tags = tuple(array.buffer.tag for array in arrays)
+        self.offsets = tuple(array.offset for array in arrays)
+        self.layouts = [array.layout for array in arrays]
+        self.writes = range(len(read), len(arrays))
+        self.footprints = [Footprint(reads=(array.layout.limits,)) for array in read]
+        self.footprints += [Footprint(overwrites=(array.layout.limits,)) for array in written]
+
+    def run(self, sources: Sequence[Source]) -> None:
+        pass
+
+    def keep(self, sources: Sequence[Source]) -> list[Frozen] | None:
+        return None
+
+    def reverse(self, kept: list[Frozen], shadows: Shadows) -> None:
+        pass
+
+
+@dataclass(eq=False)
+class RuleCall(_RuleEntry):
+    """Stores `function(inputs)` in `outputs`."""
+
+    name: str
+    function: Callable[[Any], Any]
+    inputs: Operands
+    outputs: Operands
+    expected: list[int]
+
+    def __post_init__(self) -> None:
+        super().__init__(self.inputs.arrays, self.outputs.arrays)
+
+    def run(self, sources: Sequence[Source]) -> None:
+        with recording(None):
+            result = self.function(self.inputs.load(sources[: self.writes.start]))
+        if checksum(result) != self.expected:
+            raise GradientError(
+                f"the rule `{self.name}` gave another result when it was replayed; pass all its "
+                "state, a warm start too, as arguments"
+            )
+        self.outputs.store(sources[self.writes.start :], result)
+
+
+@dataclass(eq=False)
+class RuleAdjoint(_RuleEntry):
+    """Keeps its operands, and calls `pull_back(their sources, shadows)` going backward."""
+
+    operands: list[Array]
+    pull_back: Callable[[Sequence[Source], Shadows], None]
+
+    def __post_init__(self) -> None:
+        super().__init__(self.operands, [])
+
+    def keep(self, sources: Sequence[Source]) -> list[Frozen]:
+        return [s.freeze(*array.span) for array, s in zip(self.operands, sources, strict=True)]
+
+    def reverse(self, kept: list[Frozen], shadows: Shadows) -> None:
+        with recording(None):
+            self.pull_back(kept, shadows)

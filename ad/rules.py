@@ -1,0 +1,218 @@
+"""Operations whose derivative the user supplies, and the way to leave the tape on purpose.
+
+A rule's functions run unrecorded, on private copies of their arguments. So they cannot disturb
+the tape, and they see the same thing when a checkpointed loop calls them again.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import numpy as np
+
+from ..kernels import Array, KernelError
+from ..kernels.overlap import overlap
+from ..kernels.plan import Launch
+from ..kernels.recorder import recording
+from .context import Differentiation, GradientError
+from .entries import Shadows, Source
+from .forward import Tangents
+from .leaves import as_array, float_leaves, is_float, map_floats
+from .rule_entries import Operands, RuleAdjoint, RuleCall, arrays_in, checksum, is_array
+from .tape import Tape
+
+
+class NoTangentRule(GradientError):
+    """Forward mode met a custom rule that has only a reverse."""
+
+
+def stop_gradient(x: Any) -> Any:
+    """An inactive copy of the arrays in `x`: the way to read values for output or a check."""
+    context = Differentiation.current()
+    with context.ignoring_activity() if context else nullcontext():
+        return map_floats(lambda _, array: array.copy(), x, path="", is_leaf=is_array)
+
+
+class _Call:
+    """One call of a rule under a differentiation."""
+
+    def __init__(self, context: Differentiation, name: str, args: tuple[Any, ...]) -> None:
+        self.context, self.name = context, name
+        self.arrays = arrays_in(args)
+        context.admit([as_array(leaf) for _, leaf in float_leaves(args, "") if is_array(leaf)])
+        self.buffers = [array.buffer for array in self.arrays]
+        self.inputs = Operands(args)
+        self.is_active = any(buffer.owner is context for buffer in self.buffers)
+
+    def launch(self, launch: Launch) -> None:
+        """Inside the rule, launches are only checked for a gradient that they would lose."""
+        self.context.admit([launch.operand(n) for n in range(len(launch.buffers))])
+        launch.run()
+
+    def unrecorded(self) -> AbstractContextManager[None]:
+        return recording(self)
+
+    def deliver(self, function: Callable[[Any], Any], result: Any, destination: Any) -> Operands:
+        """Put `result`, which `function` computed from the inputs, in `destination`."""
+        outputs, arrays = Operands(destination), arrays_in(destination)
+        buffers = [array.buffer for array in arrays]
+        for array in arrays:
+            if self.is_active and is_float(array):
+                self.context.claim(array.buffer)
+        store = functools.partial(outputs.store, buffers, result)
+        if isinstance(self.context, Tape):
+            entry = RuleCall(self.name, function, self.inputs, outputs, checksum(result))
+            self.context.record(entry, self.buffers + buffers, store)
+        else:
+            store()
+        return outputs
+
+
+def custom_rule(
+    forward: Callable[..., Any],
+    reverse: Callable[..., Any],
+    tangent: Callable[..., Any] | None = None,
+) -> Callable[..., Any]:
+    """A function that does `forward(*args)`, and is differentiated by the other two.
+
+    `forward` returns new `Array`s. `reverse(args, out, dout)` returns a cotangent, or None, for
+    each argument. `tangent(args, out, dargs)` returns the tangents of the outputs. They are called
+    again on replay, so all their state, a warm start included, must be in the arguments.
+    """
+    name = getattr(forward, "__name__", "forward")
+
+    def evaluate(args: tuple[Any, ...]) -> Any:
+        before = checksum(args)
+        result = forward(*args)
+        if checksum(args) != before:
+            raise GradientError(f"the rule `{name}` writes to an argument; return a new array")
+        return map_floats(lambda _, leaf: _owned(leaf), result, path="")
+
+    def pull_back(
+        inputs: Operands, outputs: Operands, kept: Sequence[Source], shadows: Shadows
+    ) -> None:
+        of_inputs, of_outputs = kept[: len(inputs.arrays)], kept[len(inputs.arrays) :]
+        if not any(array.buffer.tag in shadows for array in outputs.arrays):
+            return
+        args, out = inputs.load(of_inputs), outputs.load(of_outputs)
+        cotangents = reverse(args, out, outputs.load_shadows(shadows, of_outputs))
+        if len(args) == 1 and is_array(cotangents):
+            cotangents = (cotangents,)
+        if not isinstance(cotangents, tuple | list) or len(cotangents) != len(args):
+            raise GradientError(
+                f"the reverse of `{name}` must return a tuple of {len(args)} cotangents"
+            )
+        inputs.add_to_shadows(shadows, cotangents, f"the arguments of `{name}`")
+        for array in outputs.arrays:
+            shadows.pop(array.buffer.tag, None)
+
+    @functools.wraps(forward)
+    def rule(*args: Any) -> Any:
+        if (context := Differentiation.current()) is None:
+            return forward(*args)
+        call = _Call(context, name, args)
+        with call.unrecorded():
+            result = evaluate(call.inputs.load(call.buffers))
+        out = map_floats(
+            lambda _, a: a.blank(), result, path="", is_leaf=lambda a: isinstance(a, Array)
+        )
+        outputs, buffers = call.deliver(evaluate, result, out), [a.buffer for a in arrays_in(out)]
+        if call.is_active and isinstance(context, Tape):
+            backward = functools.partial(pull_back, call.inputs, outputs)
+            entry = RuleAdjoint(call.inputs.arrays + outputs.arrays, backward)
+            context.record(entry, call.buffers + buffers, lambda: None)
+        elif call.is_active and isinstance(context, Tangents):
+            if tangent is None:
+                raise NoTangentRule(f"the rule `{name}` has no `tangent`, which forward mode needs")
+            dargs = map_floats(
+                _zero_unless_array, call.inputs.load_shadows(context, call.buffers), path=""
+            )
+            with call.unrecorded():
+                dout = tangent(call.inputs.load(call.buffers), outputs.load(buffers), dargs)
+            outputs.add_to_shadows(context, dout, f"the result of `{name}`")
+        return out
+
+    return rule
+
+
+def _owned(leaf: Any) -> Array:
+    array = as_array(leaf)
+    if array.buffer.owner is not None:
+        raise array.buffer.owner.refuse_outsider()
+    return array
+
+
+def _zero_unless_array(_: str, leaf: Any) -> Any:
+    """Floats and NumPy arrays among a rule's arguments are constants."""
+    return leaf if isinstance(leaf, Array) else np.zeros_like(leaf)[()]
+
+
+def linear_rule(apply: Callable[..., None], transpose: Callable[..., None]) -> Callable[..., None]:
+    """A function that does `apply(*args)`, which changes its float `Array`s linearly, in place.
+
+    `transpose` is called with their shadows in their places. Coefficients belong in a closure.
+    """
+    name = getattr(apply, "__name__", "apply")
+
+    def applied(args: tuple[Any, ...]) -> tuple[Any, ...]:
+        apply(*args)
+        return args
+
+    def pull_back(inputs: Operands, kept: Sequence[Source], shadows: Shadows) -> None:
+        integers = iter(kept)
+        sources = [shadows[a.buffer.tag] if is_float(a) else next(integers) for a in inputs.arrays]
+        transpose(*(cotangents := inputs.load(sources)))
+        inputs.store_shadows(shadows, cotangents)
+
+    @functools.wraps(apply)
+    def rule(*args: Any) -> None:
+        if (context := Differentiation.current()) is None:
+            return apply(*args)
+        call = _Call(context, name, args)
+        if any(isinstance(leaf, np.ndarray) for _, leaf in float_leaves(args, "")):
+            raise KernelError(
+                f"the rule `{name}` works in place, so it needs `Array`s, not NumPy's"
+            )
+        if any(overlap(a, b) for a, b in itertools.combinations(call.arrays, 2)):
+            raise KernelError(f"the arguments of the rule `{name}` share memory")
+        with call.unrecorded():
+            result = applied(call.inputs.load(call.buffers))
+            if call.is_active:
+                _require_linear(call, applied, result)
+        call.deliver(applied, result, args)
+        if call.is_active and isinstance(context, Tape):
+            places = [n for n, array in enumerate(call.arrays) if not is_float(array)]
+            backward = functools.partial(pull_back, call.inputs)
+            entry = RuleAdjoint([call.inputs.arrays[n] for n in places], backward)
+            context.record(entry, [call.buffers[n] for n in places], lambda: None)
+        elif call.is_active and isinstance(context, Tangents):
+            with call.unrecorded():
+                tangents = applied(call.inputs.load_shadows(context, call.buffers))
+            call.inputs.store_shadows(context, tangents)
+
+    return rule
+
+
+def _require_linear(call: _Call, applied: Callable[[Any], Any], result: Any) -> None:
+    """An array that is only read may be a coefficient, which the transpose would not be given."""
+    floats = [
+        (old, new) for old, new in zip(call.arrays, arrays_in(result), strict=True) if is_float(old)
+    ]
+    if len(floats) < 2 or all(checksum(old) != checksum(new) for old, new in floats):
+        return
+    doubled = call.inputs.load(call.buffers)
+    for array in filter(is_float, arrays_in(doubled)):
+        array.cells(halo=True)[...] *= 2
+    again = filter(is_float, arrays_in(applied(doubled)))
+    for (_, once), twice in zip(floats, again, strict=True):
+        if not np.allclose(
+            2 * once.cells(halo=True), twice.cells(halo=True), atol=1e-300, equal_nan=True
+        ):
+            raise GradientError(
+                f"the rule `{call.name}` is not linear in its float arrays taken together; hold "
+                "coefficients in a closure, or use `custom_rule`"
+            )

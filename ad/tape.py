@@ -1,0 +1,117 @@
+"""The tape: launches in order, each with only the values that its adjoint reads."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from ..kernels.errors import host_location
+from ..kernels.memory import Buffer, bytes_at
+from ..kernels.plan import Launch
+from .checkpointing import CheckpointedLoop
+from .context import Differentiation
+from .derivative import Derivative
+from .entries import Entry, LaunchEntry, Shadows
+from .nans import Site
+
+
+class Tape(Differentiation):
+    """Its reverse sweep reads frozen memory and writes only shadows, so it can be repeated."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._entries: list[tuple[Entry | CheckpointedLoop, Any]] = []
+        self._loop: CheckpointedLoop | None = None
+        self._mirrors: dict[tuple[int, int], Buffer] = {}
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        with super().running():
+            try:
+                yield
+            finally:
+                self.end_loop(self._loop)
+                self._mirrors.clear()
+
+    def begin_loop(self, loop: CheckpointedLoop) -> None:
+        self._loop = loop
+        self._entries.append((loop, None))
+
+    def end_loop(self, loop: CheckpointedLoop | None) -> None:
+        if loop is not None and loop is self._loop:
+            self._loop = None
+            loop.close()
+
+    def carry_out(
+        self, launch: Launch, derivative: Derivative | None, activated: list[Buffer]
+    ) -> None:
+        plan, buffers = launch.plan, launch.buffers
+        # Whatever goes to NumPy arrays alone is brought back in as data if it is read again.
+        replayed = self._loop is not None and not all(buffers[n].borrowed for n in plan.writes)
+        if derivative is None and not replayed:
+            launch.run()
+            return
+        if any(buffer.borrowed for buffer in buffers):
+            buffers = self._without_borrowed(launch, derivative)
+        entry = LaunchEntry(
+            plan,
+            tuple([buffer.tag for buffer in buffers]),
+            launch.offsets,
+            launch.scalars,
+            launch.arch,
+            derivative,
+            tuple([buffer.tag for buffer in activated]),
+            self.nans and Site(plan.function.name, host_location(), self.step),
+        )
+        self.record(entry, buffers, launch.run)
+
+    def record(self, entry: Entry, buffers: Sequence[Buffer], run: Callable[[], None]) -> None:
+        if self._loop is not None:
+            self._loop.record(entry, buffers, run)
+            return
+        kept = entry.keep(buffers)
+        run()
+        if kept is not None:
+            self._entries.append((entry, kept))
+
+    def _without_borrowed(self, launch: Launch, derivative: Derivative | None) -> list[Buffer]:
+        """NumPy's memory can change unseen, so the tape works from copies of what it needs."""
+        plan, buffers = launch.plan, launch.buffers
+        if self._loop is None and derivative is not None:
+            needed = {buffers[n] for members, _ in derivative.adjoint.needs for n in members}
+        else:
+            needed = {b for b, cells in zip(buffers, plan.footprints, strict=True) if cells.reads}
+        written = {buffers[n] for n in plan.writes}
+        copies = {}
+        for buffer in {buffer for buffer in buffers if buffer.borrowed}:
+            if buffer not in needed:
+                copies[buffer] = Buffer.zeros(buffer.tag.nbytes) if self._loop else buffer
+            elif buffer in written:
+                copies[buffer] = Buffer.copy_of(buffer.address, buffer.tag.nbytes)
+            else:
+                copies[buffer] = self._mirror(buffer)
+        return [copies.get(buffer, buffer) for buffer in buffers]
+
+    def _mirror(self, buffer: Buffer) -> Buffer:
+        """A copy that is shared between launches for as long as the contents stay the same."""
+        place = buffer.address, buffer.tag.nbytes
+        mirror = self._mirrors.get(place)
+        if mirror is None or not np.array_equal(
+            bytes_at(*place), bytes_at(mirror.address, place[1])
+        ):
+            mirror = self._mirrors[place] = Buffer.copy_of(*place)
+        return mirror
+
+    def finish(self, shadows: Shadows) -> None:
+        """Reverse at once, while arrays are still active, so that a rule cannot use one unseen."""
+        self.end_loop(self._loop)
+        self.require_complete()
+        self.reverse(shadows)
+
+    def reverse(self, shadows: Shadows) -> None:
+        """Turn cotangents of the final contents of buffers into those of their first."""
+        for entry, kept in reversed(self._entries):
+            entry.reverse(kept, shadows)
