@@ -1,0 +1,10 @@
+"""Objectives, sensitivities, their plots, and the command line."""
+
+if __name__ != "undertow.experiments":
+    raise ImportError(f"import this package as `undertow.experiments`, not `{__name__}`")
+
+from .experiment import Experiment, dt_for
+from .objectives import SectionTransport
+from .sensitivities import sensitivity
+
+__all__ = ["Experiment", "SectionTransport", "dt_for", "sensitivity"]

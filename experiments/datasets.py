@@ -1,0 +1,88 @@
+"""The public data that the gallery uses: found in `$UNDERTOW_DATA`, or downloaded and checksummed."""
+
+from __future__ import annotations
+
+import logging
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..model import read_depth
+from ..model.files import InputFileError
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+log = logging.getLogger("undertow")
+
+ETOPO_CREDIT = "ETOPO, NOAA National Geophysical Data Center"
+TRENBERTH_CREDIT = "wind stress of Trenberth, Large and Olson (1990), from MITgcm"
+
+_GITHUB = "https://raw.githubusercontent.com"
+_FERRET = f"{_GITHUB}/NOAA-PMEL/FerretDatasets/32a063b95c4d688f373449992e56d46e460ffdd3/data"
+_MITGCM = (
+    f"{_GITHUB}/MITgcm/MITgcm/1827555eb3ab527c3c300e5642540b0ceba44ef3"
+    "/verification/tutorial_global_oce_latlon/input"
+)
+# Each file's folder and SHA-256.
+REGISTRY = {
+    "etopo60.cdf": (_FERRET, "36b4cb72a01cf4c6dc155e52dca6c4ff148aea5958d056d3136fe2789646c4ad"),
+    "trenberth_taux.bin": (
+        _MITGCM,
+        "5d0b2dde4434f27688b6915cb880ed50eb3fef7f035b50a190095a128cc9804b",
+    ),
+    "trenberth_tauy.bin": (
+        _MITGCM,
+        "d163c6ba6bf5ec056388423837c11ded81ed830f94e3d97959ae80cfa967d562",
+    ),
+}
+
+
+def fetch(name: str) -> Path:
+    """The path of a file of the registry. Downloads go to `$UNDERTOW_DATA` too, if it is set."""
+    import pooch
+
+    source, checksum = REGISTRY[name]
+    folder = Path(
+        os.environ.get("UNDERTOW_DATA") or pooch.os_cache("undertow") / "data"
+    ).expanduser()
+    path, url = folder / name, f"{source}/{name}"
+    if path.exists():
+        # pooch would replace it, but it may be the user's own file under the same name.
+        if pooch.file_hash(str(path)) != checksum:
+            raise InputFileError(
+                f"{path} does not match its checksum; move it away to fetch it again"
+            )
+        return path
+    log.info("downloading %s to %s", name, folder)
+    pooch.get_logger().setLevel(logging.WARNING)
+    try:
+        downloader = pooch.HTTPDownloader(timeout=30)
+        return Path(pooch.retrieve(url, f"sha256:{checksum}", name, folder, downloader=downloader))
+    except (OSError, ValueError) as error:
+        network = isinstance(error, OSError)
+        why = type(error).__name__ if network else "what arrived does not match its checksum"
+        raise InputFileError(
+            f"cannot download {url} to {folder} ({why}); put the file in the folder that "
+            "UNDERTOW_DATA names, or give your own with --set"
+        ) from error
+
+
+def etopo_depth() -> xr.DataArray:
+    """The depth of the world ocean at 1°, in metres."""
+    return read_depth(fetch("etopo60.cdf"))
+
+
+def trenberth_wind_stress() -> tuple[xr.DataArray, xr.DataArray]:
+    """The annual-mean eastward and northward stress at 4°, in N m-2."""
+    import xarray as xr
+
+    def annual_mean(name: str, west: float, south: float) -> xr.DataArray:
+        months = np.fromfile(fetch(f"trenberth_{name}.bin"), ">f4").reshape(12, 40, 90)
+        nodes = {"lat": south + 4.0 * np.arange(40), "lon": west + 4.0 * np.arange(90)}
+        return xr.DataArray(months.astype(float).mean(axis=0), nodes, ("lat", "lon"), name)
+
+    # They lie on the western and southern faces of cells that start at 0E and 80S.
+    return annual_mean("taux", 0, -78), annual_mean("tauy", 2, -80)

@@ -1,0 +1,19 @@
+"""Units in the UDUNITS spelling, such as `1e6 m3 s-1`."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+
+
+def quotient(numerator: str, *denominators: str) -> str:
+    """The numerator may start with a scale; the denominators are products of powers, or "1"."""
+    scale, powers = [], Counter[str]()
+    for sign, units in [(1, numerator), *((-1, units) for units in denominators)]:
+        for word in units.split():
+            if match := re.fullmatch(r"([A-Za-z_]+)(-?\d+)?", word):
+                powers[match[1]] += sign * int(match[2] or 1)
+            elif word != "1":
+                scale.append(word)
+    words = [name + (str(power) if power != 1 else "") for name, power in powers.items() if power]
+    return " ".join(scale + words) or "1"

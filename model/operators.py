@@ -1,0 +1,90 @@
+"""Differences and means on the C grid, for use inside kernels.
+
+Each takes `(k, j, i, grid, f, *args)`, where `grid` is a grid's `Metrics` and `f` is a field, a
+number, or another operator with its own `args`. The suffix says where the result lies on that
+axis: `_c` at centres, from faces; `_f` at faces, from centres. A 2-D field ignores `k`.
+"""
+
+from __future__ import annotations
+
+from typing import Any, TypeAlias
+
+from .grids import Metrics
+
+Number: TypeAlias = Any  # inside a kernel: a float, in the precision of the arrays
+
+
+def at(k: int, j: int, i: int, grid: Metrics, f: Any, *args: Any) -> Number:
+    if callable(f):
+        return f(k, j, i, grid, *args)
+    return f[(k, j, i)[3 - f.ndim :]] if f.ndim else f
+
+
+def delta_x_c(k: int, j: int, i: int, grid: Metrics, *f: Any) -> Number:
+    return at(k, j, i + 1, grid, *f) - at(k, j, i, grid, *f)
+
+
+def delta_x_f(k: int, j: int, i: int, grid: Metrics, *f: Any) -> Number:
+    return at(k, j, i, grid, *f) - at(k, j, i - 1, grid, *f)
+
+
+def delta_y_c(k: int, j: int, i: int, grid: Metrics, *f: Any) -> Number:
+    return at(k, j + 1, i, grid, *f) - at(k, j, i, grid, *f)
+
+
+def delta_y_f(k: int, j: int, i: int, grid: Metrics, *f: Any) -> Number:
+    return at(k, j, i, grid, *f) - at(k, j - 1, i, grid, *f)
+
+
+def mean_x_c(k: int, j: int, i: int, grid: Metrics, *f: Any) -> Number:
+    return 0.5 * (at(k, j, i, grid, *f) + at(k, j, i + 1, grid, *f))
+
+
+def mean_x_f(k: int, j: int, i: int, grid: Metrics, *f: Any) -> Number:
+    return 0.5 * (at(k, j, i - 1, grid, *f) + at(k, j, i, grid, *f))
+
+
+def mean_y_c(k: int, j: int, i: int, grid: Metrics, *f: Any) -> Number:
+    return 0.5 * (at(k, j, i, grid, *f) + at(k, j + 1, i, grid, *f))
+
+
+def mean_y_f(k: int, j: int, i: int, grid: Metrics, *f: Any) -> Number:
+    return 0.5 * (at(k, j - 1, i, grid, *f) + at(k, j, i, grid, *f))
+
+
+def mean_xy_f(k: int, j: int, i: int, grid: Metrics, *f: Any) -> Number:
+    return mean_y_f(k, j, i, grid, mean_x_f, *f)
+
+
+def squared(k: int, j: int, i: int, grid: Metrics, *f: Any) -> Number:
+    return at(k, j, i, grid, *f) ** 2
+
+
+def times_dx_c(k: int, j: int, i: int, grid: Metrics, *f: Any) -> Number:
+    return at(k, j, i, grid, *f) * grid.dx_c[j]
+
+
+def over_dx_c(k: int, j: int, i: int, grid: Metrics, *f: Any) -> Number:
+    return at(k, j, i, grid, *f) * (1 / grid.dx_c[j])
+
+
+def over_dx_f(k: int, j: int, i: int, grid: Metrics, *f: Any) -> Number:
+    return at(k, j, i, grid, *f) * (1 / grid.dx_f[j])
+
+
+def vorticity(k: int, j: int, i: int, grid: Metrics, u: Any, v: Any) -> Number:
+    """At corners: the circulation over the area."""
+    circulation = grid.dy * delta_x_f(k, j, i, grid, v) - delta_y_f(k, j, i, grid, times_dx_c, u)
+    return circulation * (1 / grid.area_f[j])
+
+
+def kinetic_energy(k: int, j: int, i: int, grid: Metrics, u: Any, v: Any) -> Number:
+    """At centres, per unit mass."""
+    return 0.5 * (mean_x_c(k, j, i, grid, squared, u) + mean_y_c(k, j, i, grid, squared, v))
+
+
+def is_wet(k: int, j: int, i: int, grid: Metrics, location: tuple[str, str]) -> Number:
+    """Whether every cell that touches the point is sea."""
+    rows = (j - 1, j) if location[0] == "face" else (j,)
+    columns = (i - 1, i) if location[1] == "face" else (i,)
+    return all(grid.wet[row, column] > 0 for row in rows for column in columns)
