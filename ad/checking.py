@@ -73,8 +73,8 @@ class GradientCheck:
         first, second = self.values
         if not self.checks:
             return (
-                f"gradcheck FAILED: f gave {first!r}, then {second!r}; it must give the same finite "
-                "value twice, so reset any state and seed any random numbers inside it"
+                f"gradcheck FAILED: f gave {first!r}, then {second!r}; it must give the same "
+                "finite value twice, so reset any state and seed any random numbers inside it"
             )
         heading = f"gradcheck {'passed' if self.passed else 'FAILED'}: f = {first:.12g}"
         return "\n".join([heading, *map(str, self.checks)])

@@ -173,8 +173,8 @@ class CheckpointedLoop:
             self._state_bytes = max(self._state_bytes, changing)
         if (needed := len(self._segments) * self._state_bytes + self._data_bytes) > memory:
             raise GradientError(
-                f"`memory={memory}` is too little: after {len(self._steps)} of {self._length} steps "
-                f"the loop needs {needed} bytes, with {self._state_bytes} for each snapshot and "
+                f"`memory={memory}` is too little: after {len(self._steps)} of {self._length} "
+                f"steps the loop needs {needed} bytes, with {self._state_bytes} for a snapshot and "
                 f"{self._data_bytes} for data brought in from the host"
             )
 

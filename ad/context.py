@@ -109,7 +109,8 @@ class Differentiation:
                 name = plan.operands[n].name
                 raise GradientError(
                     f"`{name}` is a NumPy array, and an active value written there would leave "
-                    "the tape unseen; make it an `Array` with `arch.zeros`, or declare it `Duplicated`",
+                    "the tape unseen; make it an `Array` with `arch.zeros`, or declare it "
+                    "`Duplicated`",
                     kernel=plan.function.name,
                 )
         for n in activated:

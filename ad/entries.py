@@ -18,7 +18,7 @@ Source: TypeAlias = Buffer | Frozen
 
 
 class Shadows(dict[Tag, Buffer]):
-    """A derivative for each buffer, laid out like it. A missing one is zero until it is asked for."""
+    """A derivative for each buffer, laid out like it. A missing one stands for zeros."""
 
     def __missing__(self, tag: Tag) -> Buffer:
         shadow = self[tag] = Buffer.zeros(tag.nbytes)
@@ -89,7 +89,7 @@ class LaunchEntry(NamedTuple):
         assert self.derivative is not None
         adjoint, tags = self.derivative.adjoint, self.tags
         if adjoint.operands and any(tags[n] in shadows for n in self.derivative.outputs):
-            primal = {}
+            primal: dict[int, Frozen] = {}
             for (members, is_written), frozen in zip(adjoint.needs, kept, strict=True):
                 primal |= dict.fromkeys(members, frozen.scratch_copy() if is_written else frozen)
             addresses = [

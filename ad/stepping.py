@@ -49,7 +49,7 @@ class _Steps:
         if isinstance(recorder, Tape) and (self.snapshots or self.memory is not None):
             recorder.begin_loop(loop := CheckpointedLoop(self.n, self.snapshots, self.memory))
         try:
-            for recorder.step in range(self.n):  # noqa: B020
+            for recorder.step in range(self.n):
                 if loop:
                     loop.begin_step()
                 yield recorder.step

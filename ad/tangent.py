@@ -26,7 +26,9 @@ def with_tangents(function: Function, active: Activity) -> Function:
             if isinstance(step, Value):
                 if step in active:
                     terms = [times(dot[x]) for x, times in linear_maps(step) if x in dot]
-                    dot[step] = cast(functools.reduce(operator.add, terms or [0]), step.type)
+                    dot[step] = cast(
+                        functools.reduce(operator.add, terms) if terms else 0, step.type
+                    )
                 continue
             body.append(loop(step) if isinstance(step, Loop) else step)
             if isinstance(step, Access) and step.array.group in active.groups:

@@ -64,7 +64,7 @@ class Tape(Differentiation):
             launch.arch,
             derivative,
             tuple([buffer.tag for buffer in activated]),
-            self.nans and Site(plan.function.name, host_location(), self.step),
+            Site(plan.function.name, host_location(), self.step) if self.nans else None,
         )
         self.record(entry, buffers, launch.run)
 

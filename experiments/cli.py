@@ -77,10 +77,8 @@ def _run_sensitivity(options: argparse.Namespace) -> None:
         raise ValueError(f"`experiment(...)` in {options.experiment} must return an Experiment")
     simulation = experiment.simulation
     ny, nx = simulation.model.grid.shape
-    print(
-        f"{experiment.title}: {nx} x {ny} cells, {simulation.steps_left} steps of {simulation.dt:.4g} s",
-        flush=True,
-    )
+    steps = f"{simulation.steps_left} steps of {simulation.dt:.4g} s"
+    print(f"{experiment.title}: {nx} x {ny} cells, {steps}", flush=True)
 
     result = sensitivity(experiment, check=not options.no_check, progress=True)
     result.attrs["settings"] = json.dumps(settings, default=str)
@@ -88,10 +86,8 @@ def _run_sensitivity(options: argparse.Namespace) -> None:
     folder = options.out or output.unused_folder(name)
     files = output.write_results(result, folder)
     print(f"\nWrote {', '.join(file.name for file in files)} in {folder}")
-    compiled, loaded = cache.statistics["compiled"], cache.statistics["loaded"]
-    print(
-        f"Time taken: {time.perf_counter() - started:.1f} s ({compiled} kernels compiled, {loaded} from the cache)"
-    )
+    kernels = "{compiled} kernels compiled, {loaded} from the cache".format_map(cache.statistics)
+    print(f"Time taken: {time.perf_counter() - started:.1f} s ({kernels})")
 
 
 def _report(result: xr.Dataset) -> None:
@@ -109,5 +105,6 @@ def _report(result: xr.Dataset) -> None:
     for name, g in checked.items():
         doubt = f"  above {_AGREEMENT:g}" if g.check_relative_error > _AGREEMENT else ""
         print(
-            f"  {name:<12}{g.check_adjoint:>18.10g}{g.check_finite_difference:>18.10g}{g.check_relative_error:>16.1e}{doubt}"
+            f"  {name:<12}{g.check_adjoint:>18.10g}{g.check_finite_difference:>18.10g}"
+            f"{g.check_relative_error:>16.1e}{doubt}"
         )

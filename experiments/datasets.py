@@ -1,4 +1,4 @@
-"""The public data that the gallery uses: found in `$UNDERTOW_DATA`, or downloaded and checksummed."""
+"""The gallery's public data: found in `$UNDERTOW_DATA`, or downloaded and checksummed."""
 
 from __future__ import annotations
 

@@ -42,7 +42,7 @@ class Experiment:
     def evaluate(
         self, controls: Mapping[str, Any], *callbacks: Callable[[ShallowWaterModel], None]
     ) -> Array:
-        """J for these values of the controls, from a run of a copy of the model. It differentiates."""
+        """J for these values of the controls, from a copy of the model. It differentiates."""
         simulation = self.simulation
         model = simulation.model.with_parameters(**controls)
         mean = TimeMean(self.objective, model, simulation.stop_time)

@@ -57,7 +57,7 @@ class SectionTransport:
 
 
 class TimeMean:
-    """A callback that averages an objective over the end of a run, weighting each step by its length."""
+    """A callback that averages an objective over the end of a run, weighting steps by length."""
 
     def __init__(
         self, objective: SectionTransport, model: ShallowWaterModel, stop_time: float

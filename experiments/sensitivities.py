@@ -93,12 +93,13 @@ def _dataset(
     }
     for name, value in controls.items():
         _, units, meaning = table[name]
+        where = " at one point" if isinstance(value, Field) else ""
         variables[name] = labelled(value, units=units, long_name=meaning)
         raw = variables[f"dJ_d{name}"] = labelled(
             gradients[name],
             units=quotient(objective.units, units),
             long_name=f"derivative of J with respect to {meaning}",
-            comment=f"The change in J for a unit rise in {name}{' at one point' * isinstance(value, Field)}.",
+            comment=f"The change in J for a unit rise in {name}{where}.",
         )
         if isinstance(value, Field):
             per_area = variables[f"dJ_d{name}_per_area"] = raw / grid.areas(value.location)

@@ -86,7 +86,7 @@ class Arguments:
 
 def _is_fieldless(value: Any) -> bool:
     """Whether this is an instance of a plain class that holds nothing, like `Upwind()`."""
-    cls = type(value)
+    cls: Any = type(value)
     if cls is object or cls.__new__ is not object.__new__ or getattr(value, "__dict__", None):
         return False
     return not any(getattr(base, "__slots__", None) for base in cls.__mro__)

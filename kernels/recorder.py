@@ -17,7 +17,7 @@ class Recorder(Protocol):
         """Carry out a launch in place of `launch.run()`."""
 
 
-class Owner(Protocol):
+class Owner(Recorder, Protocol):
     """A recorder that has claimed some buffers, which may then be used only under it."""
 
     def refuse_outsider(self) -> KernelError:

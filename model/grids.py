@@ -104,9 +104,15 @@ class Grid:
             self._lengths(y_f + self.spacing[0] / 2),
             self._lengths(y_f),
         )
-        return Metrics(
-            *map(with_halo, (dx_c, dx_f)), dy, *map(with_halo, (area_c, area_f, y_f, wet))
-        )  # type: ignore[call-arg,arg-type]
+        arrays = {
+            "dx_c": dx_c,
+            "dx_f": dx_f,
+            "area_c": area_c,
+            "area_f": area_f,
+            "y_f": y_f,
+            "wet": wet,
+        }
+        return Metrics(dy=dy, **{name: with_halo(values) for name, values in arrays.items()})
 
     @property
     def spacing(self) -> tuple[float, float]:

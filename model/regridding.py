@@ -89,12 +89,11 @@ class _Source:
     def linear_weights(self, axis: int, targets: Floats) -> Floats:
         nodes, (starts, stops) = self.nodes[axis], self.edges(axis)
         slack = 0.01 * (stops - starts)
-        covered = ((starts - slack <= targets[:, None]) & (targets[:, None] <= stops + slack)).any(
-            axis=1
-        )
+        covered = (starts - slack <= targets[:, None]) & (targets[:, None] <= stops + slack)
         place = np.interp(targets, nodes, np.arange(nodes.size))
         place = np.where(np.abs(place - np.round(place)) < 1e-9, np.round(place), place)
-        return np.maximum(0, 1 - np.abs(place[:, None] - np.arange(nodes.size))) * covered[:, None]
+        weights = np.maximum(0, 1 - np.abs(place[:, None] - np.arange(nodes.size)))
+        return np.where(covered.any(axis=1, keepdims=True), weights, 0)
 
     def overlap_weights(self, axis: int) -> Floats:
         centres, half = self.grid.nodes(CENTER)[axis][:, None], self.grid.spacing[axis] / 2

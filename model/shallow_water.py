@@ -223,8 +223,8 @@ class ShallowWaterModel:
         return None
 
     def __repr__(self) -> str:
-        rows = [
-            f"  {name:<14}{'field' if isinstance(value, Array) and value.ndim else value!s:<12}{units:<9}{meaning}"
-            for name, (value, units, meaning) in self.parameters().items()
-        ]
+        rows = []
+        for name, (value, units, meaning) in self.parameters().items():
+            shown = "field" if isinstance(value, Field) else f"{peek(value):g}"
+            rows.append(f"  {name:<14}{shown:<12}{units:<9}{meaning}")
         return "\n".join([f"ShallowWaterModel on {self.grid!r}, at t = {self.time:g} s", *rows])

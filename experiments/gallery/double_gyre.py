@@ -17,7 +17,7 @@ from undertow.model import (
 
 
 def experiment(
-    days: float = 15,
+    days: float = 10,
     resolution: float = 0.5,  # degrees
     depth: float = 1000,  # m
     wind: float = 0.1,  # the strongest stress, N m-2

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import itertools
 import operator
 from collections.abc import Callable
 from types import FunctionType, ModuleType
@@ -16,6 +17,7 @@ from .symbols import ArrayRef, Bound, Helper, Record, Scope, Unusable
 from .values import Type, Value
 
 MISSING: Any = object()
+_ALWAYS_MISSING = itertools.repeat(MISSING)
 Reader = Callable[[Any, str], Any]
 
 
@@ -51,7 +53,8 @@ class Captures:
         self._expect(
             self._globals if reader is read_global else self._attributes, holder, name, value
         )
-        if is_function:  # Autoreload edits a function in place.
+        # Autoreload edits a function in place.
+        if is_function and all(value is not known for known in self._attributes[0]):
             for part in ("__code__", "__defaults__", "__kwdefaults__"):
                 self._expect(self._attributes, value, part, getattr(value, part))
 
@@ -63,10 +66,10 @@ class Captures:
     def still_hold(self, arguments: Arguments) -> bool:
         """Whether the kernel means what it did. Adds the hidden arguments to `arguments`."""
         namespaces, names, values = self._globals
-        if not all(map(operator.is_, map(read_global, namespaces, names), values)):
+        if not all(map(operator.is_, map(dict.get, namespaces, names, _ALWAYS_MISSING), values)):
             return False
         holders, names, values = self._attributes
-        if not all(map(operator.is_, map(read_attribute, holders, names), values)):
+        if not all(map(operator.is_, map(getattr, holders, names, _ALWAYS_MISSING), values)):
             return False
         return all(
             arguments.describe(reader(holder, name), True) == description

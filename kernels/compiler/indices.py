@@ -16,7 +16,7 @@ UNKNOWN: Interval = INT_MIN, INT_MAX
 
 @dataclass(frozen=True)
 class Geometry:
-    """The range of a launch and the layout in each array slot. If `static`, they are compiled in."""
+    """A launch's range, and the layout in each array slot. If `static`, they are compiled in."""
 
     range: WorkRange
     layouts: tuple[Layout, ...]

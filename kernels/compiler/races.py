@@ -98,7 +98,7 @@ def _sure_to_collide(indices: Indices, a: Access, b: Access) -> bool:
     """For accesses with no proof of safety: whether both are plain offsets that always run."""
     if indices.is_mapped or not _comparable(indices, a, b):
         return False
-    items = []
+    items: list[Value] = []
     for x, y in zip(indices.cell(a), indices.cell(b), strict=True):
         if x.terms != y.terms or list(x.terms.values()) not in ([], [1]):
             return False

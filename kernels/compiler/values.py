@@ -97,7 +97,12 @@ FLOAT_FUNCTIONS: dict[str, Callable[..., Any]] = {
     sinh cosh tanh asinh acosh atanh erf erfc hypot copysign fmod floor ceil trunc rint""".split()
 }
 _COMPARISONS = {name: getattr(operator, name) for name in ("lt", "le", "eq", "ne")}
-_LOGIC = {"and": operator.and_, "or": operator.or_, "xor": operator.xor, "invert": operator.invert}
+_LOGIC: dict[str, Callable[..., Any]] = {
+    "and": operator.and_,
+    "or": operator.or_,
+    "xor": operator.xor,
+    "invert": operator.invert,
+}
 _ARITHMETIC = {
     name: getattr(operator, name)
     for name in ("add", "sub", "mul", "floordiv", "mod", "pow", "neg", "abs", "lshift", "rshift")

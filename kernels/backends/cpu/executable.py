@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from ...compiler.bounds import proved_in_bounds
 from ...compiler.indices import Indices
-from ...compiler.ir import Access, ArrayVar
+from ...compiler.ir import Access, ArrayVar, Memory
 from ...compiler.races import analyse_sharing
 from ...errors import BoundsError, KernelError, RaceError
 from ...memory import bytes_at
@@ -101,7 +101,8 @@ class Executable:
     def _run_watched(self, addresses: list[int], scalars: bytes) -> int:
         """Run serially, marking who touches each cell, and undo the launch if there is a fault."""
         watched = self._emitted.watched
-        marks, mark_addresses = {}, []
+        marks: dict[Memory, NDArray[np.int64]] = {}
+        mark_addresses = []
         for array in watched:
             spans = [self._cells(a, addresses) for a in watched if a.memory == array.memory]
             low = min(span.ctypes.data for span in spans)

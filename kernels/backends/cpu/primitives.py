@@ -1,12 +1,13 @@
 """The few things that generated kernels need and numba does not have."""
 
 # numba's extension interface is untyped.
-# mypy: allow-untyped-defs, allow-untyped-decorators, allow-subclassing-any
+# mypy: allow-untyped-decorators, allow-subclassing-any
 
 from __future__ import annotations
 
 import operator
 from functools import cache
+from typing import Any
 
 from llvmlite import ir
 from numba import types
@@ -22,20 +23,20 @@ class Pointer(types.CPointer):
     Telling LLVM so lets it vectorise without testing every pair of arrays at run time.
     """
 
-    def __init__(self, dtype, region):
+    def __init__(self, dtype: Any, region: str) -> None:
         super().__init__(dtype)
         self.region = region
         self.name = f"{dtype}* in {region}"
 
     @property
-    def key(self):
+    def key(self) -> Any:
         return self.dtype, self.region
 
 
 register_model(Pointer)(models.PointerModel)
 
 
-def _mark_region(builder, instruction, region):
+def _mark_region(builder: Any, instruction: Any, region: str) -> Any:
     node = builder.module.add_metadata
     zero = ir.IntType(64)(0)
     kind = node([region, node(["undertow"]), zero])
@@ -44,25 +45,25 @@ def _mark_region(builder, instruction, region):
 
 
 @lower_builtin(operator.getitem, Pointer, types.Integer)
-def _load(context, builder, signature, args):
+def _load(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     cell = builder.gep(args[0], [args[1]], inbounds=True)
     return _mark_region(builder, builder.load(cell), signature.args[0].region)
 
 
 @lower_builtin(operator.setitem, Pointer, types.Integer, types.Any)
-def _store(context, builder, signature, args):
+def _store(context: Any, builder: Any, signature: Any, args: Any) -> None:
     cell = builder.gep(args[0], [args[1]], inbounds=True)
     _mark_region(builder, builder.store(args[2], cell), signature.args[0].region)
 
 
 @cache
-def pointer_to(dtype, region):
+def pointer_to(dtype: Any, region: str) -> Any:
     """A function from an address to a `Pointer`."""
     result = Pointer(getattr(types, dtype), region)
 
     @intrinsic
-    def pointer(typing_context, address):
-        def emit(context, builder, signature, args):
+    def pointer(typing_context: Any, address: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             return builder.inttoptr(args[0], context.get_value_type(result))
 
         return result(types.int64), emit
@@ -71,13 +72,13 @@ def pointer_to(dtype, region):
 
 
 @cache
-def stack_row(dtype, length):
+def stack_row(dtype: Any, length: int) -> Any:
     """A function that gives `length` uninitialised cells on the stack, anew at each call site."""
     result = Pointer(getattr(types, dtype), "rows")
 
     @intrinsic
-    def row(typing_context):
-        def emit(context, builder, signature, args):
+    def row(typing_context: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             cells = cgutils.alloca_once(builder, context.get_data_type(result.dtype), size=length)
             cells.align = 64
             return cells
@@ -88,19 +89,19 @@ def stack_row(dtype, length):
 
 
 @intrinsic
-def select(typing_context, condition, if_true, if_false):
+def select(typing_context: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
     result = types.unliteral(if_true)
     return result(types.boolean, result, result), lambda c, builder, s, args: builder.select(*args)
 
 
-def _picker(better):
+def _picker(better: str) -> Any:
     """Python's `min` or `max`: the second operand wins only if it is strictly better."""
 
     @intrinsic
-    def pick(typing_context, first, second):
+    def pick(typing_context: Any, first: Any, second: Any) -> Any:
         result = types.unliteral(first)
 
-        def emit(context, builder, signature, args):
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             compare = (
                 builder.fcmp_ordered if isinstance(result, types.Float) else builder.icmp_signed
             )
@@ -115,10 +116,10 @@ pick_min, pick_max = _picker("<"), _picker(">")
 
 
 @intrinsic
-def add_in_any_order(typing_context, total, term):
+def add_in_any_order(typing_context: Any, total: Any, term: Any) -> Any:
     """A sum that may be split over vector lanes. The split is fixed when it is compiled."""
 
-    def emit(context, builder, signature, args):
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         if isinstance(total, types.Float):
             return builder.fadd(*args, flags=("reassoc",))
         return builder.add(*args)
@@ -126,38 +127,38 @@ def add_in_any_order(typing_context, total, term):
     return total(total, total), emit
 
 
-def _call(builder, name, result, *args):
+def _call(builder: Any, name: str, result: Any, *args: Any) -> Any:
     signature = ir.FunctionType(result, [arg.type for arg in args])
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), args)
 
 
 @intrinsic
-def truncate(typing_context, number):
+def truncate(typing_context: Any, number: Any) -> Any:
     """Float to integer, defined even for NaN, since both sides of a branch are computed."""
 
-    def emit(context, builder, signature, args):
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return _call(builder, f"llvm.fptosi.sat.i64.f{number.bitwidth}", ir.IntType(64), *args)
 
     return types.int64(number), emit
 
 
 @intrinsic
-def from_bits(typing_context, word):
+def from_bits(typing_context: Any, word: Any) -> Any:
     return types.float64(types.int64), lambda c, builder, s, a: builder.bitcast(
         a[0], ir.DoubleType()
     )
 
 
 @intrinsic
-def to_bits(typing_context, number):
+def to_bits(typing_context: Any, number: Any) -> Any:
     return types.int64(types.float64), lambda c, builder, s, a: builder.bitcast(
         a[0], ir.IntType(64)
     )
 
 
 @intrinsic
-def reallocate(typing_context, address, nbytes):
-    def emit(context, builder, signature, args):
+def reallocate(typing_context: Any, address: Any, nbytes: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         old = builder.inttoptr(args[0], _BYTE_POINTER)
         return builder.ptrtoint(
             _call(builder, "realloc", _BYTE_POINTER, old, args[1]), args[0].type
@@ -167,8 +168,8 @@ def reallocate(typing_context, address, nbytes):
 
 
 @intrinsic
-def release(typing_context, address):
-    def emit(context, builder, signature, args):
+def release(typing_context: Any, address: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         _call(builder, "free", ir.VoidType(), builder.inttoptr(args[0], _BYTE_POINTER))
         return context.get_dummy_value()
 
@@ -176,10 +177,10 @@ def release(typing_context, address):
 
 
 @intrinsic
-def call_tile(typing_context, kernel, words, tile):
+def call_tile(typing_context: Any, kernel: Any, words: Any, tile: Any) -> Any:
     """Call a compiled kernel by its address."""
 
-    def emit(context, builder, signature, args):
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         shape = ir.FunctionType(args[2].type, [args[1].type, args[2].type])
         return builder.call(builder.inttoptr(args[0], shape.as_pointer()), args[1:])
 
@@ -187,12 +188,12 @@ def call_tile(typing_context, kernel, words, tile):
 
 
 @register_jitable
-def collides(marks, cell, item, use):
+def collides(marks: Any, cell: int, item: int, use: int) -> bool:
     """Note that `item` loads (1), adds to (2) or stores to (3) a cell; true if that is a race.
 
     A mark is 0, `4 * (item + 1) + use` for one item, or `-use` for several.
     """
-    mark = marks[cell]
+    mark: int = marks[cell]
     if mark == 0 or mark >> 2 == item + 1:
         marks[cell] = 4 * (item + 1) + (use if mark == 0 or mark & 3 == use else 3)
         return False

@@ -14,7 +14,7 @@ from ...compiler.races import Sharing
 from ...compiler.values import Value, walk
 from ...ranges import CellMap
 
-_OPERATIONS_PER_TILE = 150_000  # about what it costs to wake a thread
+_OPERATIONS_PER_TILE = 400_000  # several times what it costs to wake a thread
 _MOST_TILES = 64
 _SHORTEST_ROW = 256
 _TYPICAL_TRIPS = 16
@@ -88,5 +88,6 @@ def _reach(axis: int, adds: list[Access], indices: Indices) -> int | None:
     along = {indices.function.items[axis]: 1}
     for forms in zip(*map(indices.cell, adds), strict=True):
         if all(form.terms == along for form in forms):
-            return max(f.constant for f in forms) - min(f.constant for f in forms)
+            offsets: list[int] = [form.constant for form in forms]
+            return max(offsets) - min(offsets)
     return None

@@ -1,0 +1,86 @@
+"""Random programs against plain Python and dual numbers. `make fuzz` runs many more of them."""
+
+import hashlib
+import os
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, Phase, given, seed, settings
+from modules import import_file
+from oracle import Cells, Dual, lift, run_in_python
+from programs import ARRAYS, HALO, LEVELS, programs
+
+from undertow import ad
+from undertow.kernels import CPU, KernelParameters, launch
+
+COUNT = int(os.environ.get("FUZZ_PROGRAMS", "30"))
+SEED = int(os.environ.get("FUZZ_SEED", "0"))
+IMPORTS = "import math\nfrom undertow.kernels import atomic_add, index, kernel\n"
+
+
+def oracle(program, starts, s, place, weights):
+    size = starts.size + 1
+    slopes = iter(np.eye(size))
+    duals = np.array([Dual(x, next(slopes)) for x in starts.ravel().tolist()]).reshape(starts.shape)
+    s, sums = Dual(s, next(slopes)), Cells(np.full(3, 0.0, object), 0)
+    for _ in range(program.steps):
+        for slots, n in program.launches:
+            args = [*(Cells(duals[slot], HALO) for slot in slots), sums, place.tolist(), s, n]
+            run_in_python(program.source, "k", program.ranges, args)
+    interior = duals[(slice(None), *[slice(HALO, -HALO)] * (starts.ndim - 1))]
+    total = lift((interior * weights).sum() + (sums.cells * [1, 2, 3]).sum())
+    return total.value, total.slope
+
+
+@pytest.mark.parametrize("half", [0, 1])
+def test_values_and_gradients_match_plain_python(half, tmp_path):
+    @seed(2 * SEED + half)
+    @settings(
+        max_examples=COUNT // 2,
+        deadline=None,
+        database=None,
+        phases=[Phase.generate],
+        suppress_health_check=list(HealthCheck),
+    )
+    @given(programs())
+    def check(program):
+        compare(program, tmp_path)
+
+    check()
+
+
+def compare(program, folder):
+    path = folder / f"program_{hashlib.sha256(program.source.encode()).hexdigest()[:16]}.py"
+    path.write_text(IMPORTS + program.source)
+    k, arch, random = import_file(path).k, CPU(), np.random.default_rng(program.seed)
+    shape = (LEVELS,) * program.columns + program.shape
+    starts = random.uniform(-1, 1, (ARRAYS, *(n + 2 * HALO for n in shape)))
+    weights, place = random.normal(size=(ARRAYS, *shape)), random.integers(0, 3, 12)
+    cells = KernelParameters(*program.ranges)
+
+    def objective(arrays, s):
+        sums = arch.zeros(3)
+        for _ in ad.steps(program.steps, program.snapshots):
+            for slots, n in program.launches:
+                args = [*(arrays[slot] for slot in slots), sums, place, s, n]
+                if program.static:
+                    launch(arch, None, cells, k, *args)
+                else:
+                    k(arch)(*args, ndrange=cells)
+        weighted = sum((array * w).sum() for array, w in zip(arrays, weights, strict=True))
+        return weighted + (sums * [1.0, 2.0, 3.0]).sum()
+
+    def with_halos(values):
+        return [arch.zeros(shape, halo=HALO).initialised(part, halo=True) for part in values]
+
+    value, (darrays, ds) = ad.value_and_grad(objective, (0, 1))(with_halos(starts), 0.6)
+    gradient = np.append([d.to_numpy(halo=True) for d in darrays], ds)
+    expected_value, expected = oracle(program, starts, 0.6, place, weights)
+    scale = 1 + np.abs(expected).max()
+    assert value == pytest.approx(expected_value, rel=1e-12, abs=1e-12)
+    np.testing.assert_allclose(gradient, expected, rtol=0, atol=1e-11 * scale)
+
+    if program.seed % 4 == 0:
+        direction = random.normal(size=starts.shape)
+        _, slope = ad.jvp(objective, (with_halos(starts), 0.6), (with_halos(direction), 0.5))
+        assert float(slope) == pytest.approx(expected @ np.append(direction, 0.5), abs=1e-10 * scale)
