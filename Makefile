@@ -1,9 +1,12 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+COMPILED ?= 400
+INTERPRETED ?= 5000
+SEED ?= 1
 PACKAGES := kernels ad model experiments
 
-.PHONY: demo test validate lint typecheck format clean
+.PHONY: demo test validate fuzz lint typecheck format clean
 
 demo: $(VENV)/.installed
 	$(BIN)/undertow sensitivity double-gyre --out results/double-gyre
@@ -13,6 +16,10 @@ test: $(VENV)/.installed-dev
 
 validate: $(VENV)/.installed-dev
 	$(BIN)/pytest -m validation -s
+
+fuzz: $(VENV)/.installed-dev
+	FUZZ_COMPILED=$(COMPILED) FUZZ_INTERPRETED=$(INTERPRETED) FUZZ_SEED=$(SEED) \
+		$(BIN)/pytest -n 2 tests/ad/test_random_programs.py
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

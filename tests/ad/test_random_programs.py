@@ -6,6 +6,7 @@ import os
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, Phase, given, seed, settings
+from interpreter import interpret_kernels
 from modules import import_file
 from oracle import Cells, Dual, lift, run_in_python
 from programs import ARRAYS, HALO, LEVELS, programs
@@ -13,7 +14,10 @@ from programs import ARRAYS, HALO, LEVELS, programs
 from undertow import ad
 from undertow.kernels import CPU, KernelParameters, launch
 
-COUNT = int(os.environ.get("FUZZ_PROGRAMS", "30"))
+COUNTS = {
+    "compiled": int(os.environ.get("FUZZ_COMPILED", "12")),
+    "interpreted": int(os.environ.get("FUZZ_INTERPRETED", "200")),
+}
 SEED = int(os.environ.get("FUZZ_SEED", "0"))
 IMPORTS = "import math\nfrom undertow.kernels import atomic_add, index, kernel\n"
 
@@ -33,10 +37,14 @@ def oracle(program, starts, s, place, weights):
 
 
 @pytest.mark.parametrize("half", [0, 1])
-def test_values_and_gradients_match_plain_python(half, tmp_path):
-    @seed(2 * SEED + half)
+@pytest.mark.parametrize("how", [how for how, count in COUNTS.items() if count])
+def test_values_and_gradients_match_plain_python(how, half, tmp_path, monkeypatch):
+    if how == "interpreted":
+        interpret_kernels(monkeypatch)
+
+    @seed(f"{SEED} {how} {half}")
     @settings(
-        max_examples=COUNT // 2,
+        max_examples=COUNTS[how] // 2,
         deadline=None,
         database=None,
         phases=[Phase.generate],
