@@ -193,8 +193,13 @@ class CheckpointedLoop:
         )
         return free > 1 and now - start >= _steps_to_next_snapshot(self._length - start, free)
 
-    def reverse(self, _: None, shadows: Shadows) -> None:
-        pending = list(self._segments)
+    def surrender(self) -> list[Segment]:
+        """Hand the snapshots over to a last sweep, which then frees them as it goes."""
+        segments, self._segments = self._segments, []
+        return segments
+
+    def reverse(self, surrendered: list[Segment] | None, shadows: Shadows) -> None:
+        pending = surrendered or list(self._segments)
         while pending:
             segment = pending.pop()
             workspace, start = Workspace(segment.snapshot), segment.start

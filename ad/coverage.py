@@ -19,14 +19,14 @@ class Coverage:
     def __init__(self) -> None:
         self.inputs: set[Tag] = set()  # the step depends on what these held before it
         self.replaced: set[Tag] = set()  # nothing is left of what these held before it
-        self._boxes: dict[tuple[Tag, int, Layout], tuple[Box, ...]] = {}
+        self._boxes: dict[tuple[Tag, tuple[int, ...]], tuple[Box, ...]] = {}
 
     def read(self, tag: Tag, offset: int, layout: Layout, footprint: Footprint) -> bool:
         """Says whether this makes the buffer an input."""
         if not footprint.reads or tag in self.inputs or tag in self.replaced:
             return False
-        boxes = self._boxes.get((tag, offset, layout))
-        if boxes and _covers(boxes, footprint.reads):
+        boxes = self._boxes.get((tag, layout.strides))
+        if boxes and _covers(boxes, _in_buffer(footprint.reads, offset, layout)):
             return False
         self.inputs.add(tag)
         return True
@@ -34,12 +34,28 @@ class Coverage:
     def write(self, tag: Tag, offset: int, layout: Layout, footprint: Footprint) -> None:
         if tag in self.inputs or tag in self.replaced:
             return
-        key = tag, offset, layout
-        boxes = self._boxes[key] = (*self._boxes.get(key, ()), *footprint.overwrites)[:_MOST_BOXES]
+        key, new = (tag, layout.strides), _in_buffer(footprint.overwrites, offset, layout)
+        boxes = self._boxes[key] = (*self._boxes.get(key, ()), *new)[:_MOST_BOXES]
         cells = math.prod(layout.padded_shape)
         is_whole_buffer = cells * layout.dtype.itemsize == tag.nbytes and not layout.repeats_cells
-        if is_whole_buffer and _covers(boxes, (layout.limits,)):
+        if is_whole_buffer and _covers(boxes, _in_buffer((layout.limits,), offset, layout)):
             self.replaced.add(tag)
+
+
+@lru_cache(maxsize=1024)
+def _in_buffer(boxes: tuple[Box, ...], offset: int, layout: Layout) -> tuple[Box, ...]:
+    """Boxes counted from the start of the buffer, so that an array and its slices agree.
+
+    What the strides cannot express of the offset becomes one more axis.
+    """
+    origin, left = [], offset // layout.dtype.itemsize
+    for stride in layout.strides:
+        cells, left = divmod(left, stride) if stride else (0, left)
+        origin.append(cells)
+    return tuple(
+        (*((low + o, high + o) for (low, high), o in zip(box, origin, strict=True)), (left, left))
+        for box in boxes
+    )
 
 
 @lru_cache(maxsize=1024)

@@ -109,7 +109,12 @@ class Tape(Differentiation):
         """Reverse at once, while arrays are still active, so that a rule cannot use one unseen."""
         self.end_loop(self._loop)
         self.require_complete()
-        self.reverse(shadows)
+        # There will be no second sweep, so memory is let go as soon as it has been used.
+        while self._entries:
+            entry, kept = self._entries.pop()
+            entry.reverse(
+                entry.surrender() if isinstance(entry, CheckpointedLoop) else kept, shadows
+            )
 
     def reverse(self, shadows: Shadows) -> None:
         """Turn cotangents of the final contents of buffers into those of their first."""

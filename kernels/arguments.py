@@ -87,9 +87,18 @@ class Arguments:
 def _is_fieldless(value: Any) -> bool:
     """Whether this is an instance of a plain class that holds nothing, like `Upwind()`."""
     cls: Any = type(value)
-    if cls is object or cls.__new__ is not object.__new__ or getattr(value, "__dict__", None):
-        return False
-    return not any(getattr(base, "__slots__", None) for base in cls.__mro__)
+    # Slots, and classes written in C, keep their state in a larger instance.
+    is_plain = cls is not object and cls.__basicsize__ <= _Plain.__basicsize__
+    has_slots = any(getattr(base, "__slots__", None) for base in cls.__mro__)
+    return (
+        is_plain
+        and cls.__new__ is object.__new__
+        and not (has_slots or getattr(value, "__dict__", None))
+    )
+
+
+class _Plain:
+    pass
 
 
 def _is_filled(cell: CellType) -> bool:

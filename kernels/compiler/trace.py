@@ -42,6 +42,9 @@ def trace(name: str, signature: Sequence[Any], arguments: Arguments, ndim: int) 
             raise Refusal("a kernel cannot return a value; write it to an array")
     except Refusal as refusal:
         raise KernelError(str(refusal), builder.location, name) from None
+    except RecursionError:
+        cause = "its helpers or expressions are nested too deeply; use a loop"
+        raise KernelError(cause, builder.location.chain()[0], name) from None
 
     function = Function(name, builder.items, builder.linear, [], builder.block)
     function.scalars = [value for value in function.values() if value.op == "scalar"]

@@ -91,4 +91,6 @@ def compare(program, folder):
     if program.seed % 4 == 0:
         direction = random.normal(size=starts.shape)
         _, slope = ad.jvp(objective, (with_halos(starts), 0.6), (with_halos(direction), 0.5))
-        assert float(slope) == pytest.approx(expected @ np.append(direction, 0.5), abs=1e-10 * scale)
+        assert float(slope) == pytest.approx(
+            expected @ np.append(direction, 0.5), abs=1e-10 * scale
+        )

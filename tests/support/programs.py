@@ -81,10 +81,16 @@ class _Writer:
     def condition(self):
         compared = f"{self.number(0)} {self.pick('<', '>')} {self.random.uniform(-0.7, 0.9):.3f}"
         whole = self.pick("i % 2 == 0", "n > 1", "i < 2", *(f"{k} == 1" for k in self.counters))
-        return self.pick(compared, compared, whole, f"{whole} and {compared}", f"not ({compared} or {whole})")
+        return self.pick(
+            compared, compared, whole, f"{whole} and {compared}", f"not ({compared} or {whole})"
+        )
 
     def block(self, depth):
-        return ["    " + line for _ in range(self.random.randint(1, 3)) for line in self.statement(depth)]
+        return [
+            "    " + line
+            for _ in range(self.random.randint(1, 3))
+            for line in self.statement(depth)
+        ]
 
     def statement(self, depth):
         kinds = ["assign", "assign", "store", "store", "update", "add", "swap", "exit"]
@@ -123,7 +129,9 @@ class _Writer:
     def kernel(self):
         body = [f"    {', '.join(self.items)} = index()", f"    x, y = a[{self.nearby()}], s"]
         body += [*self.block(2), f"    out[{self.cell()}] = x * y + {self.bounded()}"]
-        return "\n".join([_HELPER, "@kernel", "def k(out, own, a, b, sums, place, s, n):", *body, ""])
+        return "\n".join(
+            [_HELPER, "@kernel", "def k(out, own, a, b, sums, place, s, n):", *body, ""]
+        )
 
 
 _HELPER = """\

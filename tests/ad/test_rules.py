@@ -1,0 +1,96 @@
+import numpy as np
+import pytest
+
+from undertow import ad
+from undertow.kernels import CPU, KernelError
+
+arch = CPU()
+SNAPSHOTS = [None, 1, 2, 4]
+
+solve = ad.custom_rule(
+    lambda c, u: arch.array(u.to_numpy() / c.to_numpy()),
+    lambda args, out, dout: (-dout * out / args[0], dout / args[0]),
+    lambda args, out, dargs: (dargs[1] - out * dargs[0]) / args[0],
+)
+
+
+@pytest.mark.parametrize("snapshots", SNAPSHOTS)
+def test_custom_rule_in_a_checkpointed_loop(snapshots):
+    def f(u):
+        for _ in ad.steps(4, snapshots):
+            u = solve(1 + u, u)
+        return u.sum()
+
+    value, du = ad.value_and_grad(f)(np.ones(1))
+    assert (value, du[0]) == pytest.approx((0.2, 0.04))
+    assert float(ad.jvp(f, [np.ones(1)], [np.ones(1)])[1]) == pytest.approx(0.04)
+
+
+def shift(x, by):
+    x[:] = np.roll(x.to_numpy(), by)
+
+
+rotate = ad.linear_rule(shift, lambda x, by: shift(x, -by))
+
+
+@pytest.mark.parametrize("snapshots", SNAPSHOTS)
+def test_linear_rule(snapshots):
+    def f(x):
+        for _ in ad.steps(2, snapshots):
+            x *= x
+            rotate(x, 1)
+        return (x * [1.0, 10.0, 100.0]).sum()
+
+    x = np.array([1.0, 2.0, 3.0])
+    np.testing.assert_array_equal(ad.grad(f)(x), 4 * x**3 * [100, 1, 10])
+    assert float(ad.jvp(f, [x], [np.array([1.0, 0, 0])])[1]) == 400
+
+
+def pass_through(args, out, dout):
+    return (dout,)
+
+
+def test_a_rule_may_not_touch_another_active_array():
+    with pytest.raises(KernelError, match="custom rule"):
+        ad.grad(lambda x, k: ad.custom_rule(lambda x: x * k, pass_through)(x).sum(), (0, 1))(
+            np.ones(1), 2.0
+        )
+
+
+def test_a_rule_may_not_write_its_argument():
+    def forward(x):
+        x *= 2
+        return x
+
+    with pytest.raises(KernelError, match="writes to an argument"):
+        ad.grad(lambda x: ad.custom_rule(forward, pass_through)(x).sum())(np.ones(1))
+
+
+def test_hidden_state_is_found_on_replay():
+    calls = iter(range(99))
+    drifting = ad.custom_rule(lambda x: x + next(calls), pass_through)
+
+    def f(x):
+        for _ in ad.steps(3, snapshots=1):
+            x = drifting(x) ** 2
+        return x.sum()
+
+    with pytest.raises(KernelError, match="another result when it was replayed"):
+        ad.grad(f)(np.ones(1))
+
+
+def test_forward_mode_needs_a_tangent():
+    with pytest.raises(KernelError, match="no `tangent`"):
+        ad.jvp(ad.custom_rule(lambda x: x + 1, pass_through), [np.ones(1)], [np.ones(1)])
+
+
+def test_a_coefficient_is_not_an_argument_of_a_linear_rule():
+    def scale(x, k):
+        x *= k
+
+    def f(x):
+        ad.linear_rule(scale, scale)(x, arch.array([3.0]))
+        return x.sum()
+
+    with pytest.raises(KernelError, match="not linear"):
+        ad.grad(f)(np.ones(1))

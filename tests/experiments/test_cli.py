@@ -1,0 +1,108 @@
+import json
+
+import numpy as np
+import pytest
+import xarray as xr
+
+from undertow.experiments.cli import main
+
+SMALL_GYRE = ["double-gyre", "--set", "resolution=2", "--set", "days=1.5"]
+
+
+@pytest.fixture(autouse=True)
+def in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("UNDERTOW_TRACEBACK", raising=False)
+
+
+def test_the_command_writes_labelled_gradients_and_maps(tmp_path, capsys):
+    assert main(["sensitivity", *SMALL_GYRE, "--out", "a/b"]) == 0
+    printed = capsys.readouterr()
+    assert all(
+        text in printed.out for text in ("J = ", "dJ/ddrag = ", "Finite-difference", "Time taken")
+    )
+    assert "reverse sweep" in printed.err
+    maps = {"dJ_dtaux.png", "dJ_dtauy.png", "dJ_ddepth.png", "eta_final.png"}
+    assert {path.name for path in (tmp_path / "a/b").iterdir()} == maps | {"gradients.nc"}
+
+    result = xr.load_dataset("a/b/gradients.nc")
+    assert result.undertow_format_version == 1 and json.loads(result.settings)["days"] == 1.5
+    expected = {
+        "taux": (("lat", "lon_u"), "1e6 m5 s-1 N-1"),
+        "tauy": (("lat_v", "lon"), "1e6 m5 s-1 N-1"),
+        "depth": (("lat", "lon"), "1e6 m2 s-1"),
+        "drag": ((), "1e6 m2"),
+    }
+    for name, labels in expected.items():
+        gradient = result[f"dJ_d{name}"]
+        assert (gradient.dims, gradient.units) == labels and gradient.check_relative_error < 1e-6
+    assert result.dJ_dtaux[:, 0].isnull().all()
+    # The flow is nearly linear in the wind, so J is nearly the wind times its gradient.
+    assert float((result.taux * result.dJ_dtaux).sum()) == pytest.approx(float(result.J), rel=0.01)
+
+
+def test_results_go_to_a_new_folder_unless_one_is_named(tmp_path):
+    for _ in range(2):
+        assert main(["sensitivity", *SMALL_GYRE, "--no-check"]) == 0
+    assert sorted(p.name for p in (tmp_path / "results").iterdir()) == [
+        "double-gyre",
+        "double-gyre-2",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["drake-passage", "--set", "bathymetry=nowhere.nc"], "nowhere.nc: No such file"),
+        (["drake-passage", "--set", f"bathymetry={__file__}"], "it is not NetCDF"),
+        (["drake-passage", "--set", "wind=."], "Is a directory"),
+        (["double-gyre", "--set", "dayz=3"], "unknown --set key `dayz`; did you mean `days`"),
+        (["double-gyre", "--set", "days=ten"], "days must be a finite number"),
+        (["double-gyre", "--set", "days"], "key=value"),
+        (["double-gyre", "--set", "days=0"], "no steps"),
+        (["double-gyre", "--set", "resolution=0"], "resolution must be"),
+        (["double-gire"], "did you mean `double-gyre`"),
+        (["missing.py"], "no such script"),
+        ([*SMALL_GYRE, "--set", "dt=5000"], "dt = 5000 s is unstable"),
+        ([*SMALL_GYRE, "--set", "wind=1e6"], "blew up"),
+        ([*SMALL_GYRE, "--out", f"{__file__}/inside"], "cannot write results"),
+    ],
+)
+def test_failures_are_short_and_leave_nothing(tmp_path, capsys, arguments, message):
+    assert main(["sensitivity", *arguments]) == 1
+    lines = capsys.readouterr().err.splitlines()
+    assert message in lines[-1] and len(lines) <= 2
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_full_disk_keeps_the_earlier_results(tmp_path, monkeypatch, capsys):
+    def fail(*args, **kwargs):
+        raise RuntimeError("NetCDF: HDF error")
+
+    (tmp_path / "gradients.nc").write_text("earlier")
+    monkeypatch.setattr(xr.Dataset, "to_netcdf", fail)
+    assert main(["sensitivity", *SMALL_GYRE, "--no-check", "--out", "."]) == 1
+    assert "cannot write results" in capsys.readouterr().err
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
+
+
+def test_a_users_script_on_a_plane(tmp_path):
+    (tmp_path / "channel.py").write_text(
+        """
+from undertow.experiments import Experiment, SectionTransport
+from undertow.kernels import CPU
+from undertow.model import *
+
+def experiment(days=1, stress=0.1):
+    grid = RectilinearGrid(CPU(), (4, 5), x=(0, 1e6), y=(0, 1e6), topology=("bounded", "periodic"))
+    model = ShallowWaterModel(grid, depth=100, wind_stress=WindStress(stress), density=1000.0)
+    simulation = Simulation(model, dt=864, stop_time=days * DAY)
+    section = SectionTransport(0, 5e5, window=DAY / 4)
+    return Experiment(title="Channel", simulation=simulation, objective=section, controls=["taux"])
+"""
+    )
+    assert main(["sensitivity", "channel.py", "--set", "stress=0.2", "--set", "days=0.5"]) == 0
+    result = xr.load_dataset("results/channel/gradients.nc")
+    # Uniform acceleration: the mean over steps 26 to 50 is the transport after 38 of them.
+    assert float(result.J) == pytest.approx(0.2 / 1000 * 38 * 864)
+    np.testing.assert_allclose(result.dJ_dtaux, float(result.J) / 0.2 / 20)

@@ -1,0 +1,57 @@
+"""The world ocean, on the real data: coarse here, and at 1° for `make validate`."""
+
+import numpy as np
+import pytest
+
+from undertow import ad
+from undertow.experiments import sensitivity
+from undertow.experiments.differences import direction
+from undertow.experiments.gallery.drake_passage import experiment
+
+SIZES = [(4, 3), pytest.param(1, 10, marks=pytest.mark.validation)]
+
+
+@pytest.fixture(autouse=True)
+def local_data(data, monkeypatch):
+    monkeypatch.setenv("UNDERTOW_DATA", str(data / "upstream"))
+
+
+@pytest.mark.parametrize("resolution", [0.5, 1, 1.7, 2, 3, 4, 5])
+def test_geography(resolution):
+    from scipy.ndimage import label
+
+    drake = experiment(resolution=resolution)
+    grid, depth = drake.simulation.model.grid, drake.simulation.model.to_xarray().depth
+    assert depth.min() >= 10 and depth.sel(lat=42, lon=51, method="nearest").isnull()
+    lon, south, north = drake.objective.outline(grid)
+    assert abs(lon - 292) <= resolution / 2 and south <= -66 and -57 <= north <= -49
+    america = depth.sel(lat=slice(-5, 30), lon=slice(255, 300))
+    bodies = america.copy(data=label(america.notnull())[0])
+    pacific, caribbean = (
+        int(bodies.sel(lat=y, lon=x, method="nearest")) for y, x in [(3, 270), (15, 285)]
+    )
+    assert 0 not in (pacific, caribbean) and pacific != caribbean
+
+
+@pytest.mark.parametrize(("resolution", "days"), SIZES)
+def test_gradients(resolution, days):
+    drake = experiment(resolution=resolution, days=days)
+    result = sensitivity(drake, check=True)
+    print(f"\nDrake Passage at {resolution} degrees: J = {float(result.J):.4f} Sv")
+    assert 5 < result.J < 30
+    assert result.dJ_dtaux.sel(lat=slice(-70, -55)).mean() > 0  # westerlies drive it
+    np.testing.assert_array_equal(result.dJ_ddepth.isnull(), result.depth.isnull())
+
+    controls = drake.control_values()
+    J, gradients = ad.value_and_grad(experiment(days, resolution, snapshots=23).evaluate)(controls)
+    for name, value in controls.items():
+        reported, gradient = result[f"dJ_d{name}"], np.asarray(gradients[name])
+        np.testing.assert_array_equal(reported.fillna(0), gradient)
+        towards = direction(value, gradients[name])
+        steps = np.array([4e-4, 2e-4, 1e-4]) * (1 if name == "depth" else 30)
+        moved = [float(drake.evaluate({name: np.asarray(value) + h * towards})) for h in steps]
+        remainders = np.abs(np.array(moved) - J - steps * np.sum(gradient * towards))
+        orders = np.log2(remainders[:-1] / remainders[1:])
+        print(f"{name}: differences {reported.check_relative_error:.1e}, Taylor orders {orders}")
+        assert reported.check_relative_error < 1e-6
+        np.testing.assert_allclose(orders, 2, atol=0.1)

@@ -1,0 +1,184 @@
+"""The kernel language has Python's meaning, so Python running the same function is the answer."""
+
+import functools
+import math
+from collections import namedtuple
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+
+from undertow.kernels import KernelError, index, kernel
+
+Flux = namedtuple("Flux", "left right")
+WEIGHTS = (0.25, 0.5, 0.25)
+
+
+@kernel
+def evaluate(out, f, x, *args):
+    i = index()
+    out[i] = f(x[i], i - 3, *args)
+
+
+def rounding(x, n):
+    return n // 2 + n % 3 + (-n) // -4 + x // 0.7 + x % -0.7 + int(x) + n**2 + (n & 5) + abs(n)
+
+
+def logic(x, n):
+    return (
+        (n and x)
+        + (n or 7)
+        + (-1 < n <= 2)
+        + (not x > 0)
+        + (n in (1, -2))
+        + (n != 0 and 6 // n > 2)
+    )
+
+
+def early_exits(x, n):
+    total = 0
+    for k in range(n, 12, 2):
+        if k == 3:
+            continue
+        m = 0
+        while True:
+            m += 1
+            if m > k:
+                break
+            if total > 20:
+                return -total
+            total += x * x
+    return total + k
+
+
+def unrolled(x, n):
+    for k, w in enumerate(WEIGHTS):
+        if k == n:
+            break
+        x += w
+    else:
+        x = -x
+    return x + sum(w * x**k for k, w in zip(range(3), WEIGHTS, strict=True)) + WEIGHTS[n % 3 - 1]
+
+
+def scaled(factor):
+    def scale(x, *, offset=1.0):
+        return factor * x + offset
+
+    return scale
+
+
+def higher_order(x, n):
+    f = scaled(x) if n > 0 else functools.partial(scaled(2), offset=n)
+    flux = Flux(right=f(1.5), left=(lambda y: y - n)(x))
+    for _ in range(n):
+        flux = Flux(flux.right, flux.left + flux.right)
+    first, *rest = (*flux, 3)
+    return first - rest[0] * len(rest)
+
+
+def factorial(m):
+    return 1 if m == 0 else m * factorial(m - 1)
+
+
+def assigned_on_one_path(x, n):
+    if n > 0:
+        y = x * factorial(4)
+    return y if n > 1 else math.pi
+
+
+class Upwind:
+    def flux(self, u):
+        return max(u, 0)
+
+
+@dataclass
+class Physics:
+    scheme: object
+    table: dict
+    mode: str = "on"
+    extra: object = None
+
+    @property
+    def gain(self):
+        return self.table["gains"][1] * self.table["field"][0]
+
+
+def structs(x, n, p):
+    return p.gain * p.scheme.flux(x) if p.mode == "on" and p.extra is None else 0
+
+
+@pytest.mark.parametrize(
+    ("f", "args"),
+    [(f, ()) for f in (rounding, logic, early_exits, unrolled, higher_order, assigned_on_one_path)]
+    + [(structs, (Physics(Upwind(), {"gains": [1, 2.5], "field": np.array([3], np.int32)}),))],
+)
+def test_same_as_python(arch, f, args):
+    x, out = np.linspace(-2.1, 2.6, 8), np.zeros(8)
+    evaluate(arch)(out, f, x, *args, ndrange=8)
+    np.testing.assert_allclose(out, [f(x[i], i - 3, *args) for i in range(8)], rtol=1e-15)
+
+
+def one(arch, f, x, *args):
+    evaluate(arch)(out := np.zeros(1), f, np.array([x]), *args, ndrange=1)
+    return out[0]
+
+
+def test_float32_stays_float32(arch):
+    big = np.float32(2**24)
+    assert one(arch, lambda x, n: (x + 1.0) - x, big) == 0
+    assert one(arch, lambda x, n, k: (x + k) - x + ((x + n / -3) - x), big, 1.0) == 0
+    assert one(arch, lambda x, n, k: (x + k) - x, big, np.float64(1)) == 1
+
+
+def test_float64_literals_stay_whole(arch):
+    assert one(arch, lambda x, n: ((1.0 + 1e-10) - 1.0) * x, 1.0) == pytest.approx(1e-10, rel=1e-6)
+
+
+def test_floats_follow_ieee(arch):
+    assert one(arch, lambda x, n: -1 / x, 0.0) == -math.inf
+    assert math.isnan(one(arch, lambda x, n: math.sqrt(x) + math.log(x), -1.0))
+
+
+def prints(x, n):
+    print(x)
+
+
+def unassigned(x, n):
+    if n > 0:
+        y = x
+    return y
+
+
+def endless(x, n):
+    return endless(x, n)
+
+
+def catches(x, n):
+    try:
+        return x
+    finally:
+        pass
+
+
+@pytest.mark.parametrize(
+    ("f", "message", "line"),
+    [
+        (prints, "`print` cannot be called", "print(x)"),
+        (catches, "not part of the kernel language", "try:"),
+        (endless, "recurses", "return endless"),
+        (unassigned, "`y` is read before it is assigned", "return y"),
+        (lambda x, n: 1 // (n + 3), "division by zero", "1 // "),
+        (lambda x, n: WEIGHTS[n - 1], "outside a tuple", "WEIGHTS[n - 1]"),
+        (lambda x, n: np.random.rand(), "cannot be called", "np.random"),
+        (lambda x, n: missing, "`missing` is not defined", "missing"),  # noqa: F821
+        (lambda x: x, "too many positional arguments", "out[i] = f("),
+    ],
+)
+def test_refusals_name_the_line_and_repeat(arch, f, message, line):
+    texts = []
+    for _ in range(2):
+        with pytest.raises(KernelError, match=message) as caught:
+            one(arch, f, 1.0)
+        texts.append(str(caught.value))
+    assert texts[0] == texts[1] and line in texts[0].splitlines()[-1]

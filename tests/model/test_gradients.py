@@ -1,0 +1,136 @@
+"""Derivatives of the model: against differences, and forward mode against reverse."""
+
+import numpy as np
+import pytest
+from oceans import rough_world
+
+from undertow import ad
+from undertow.kernels import CPU, KernelParameters, launch
+from undertow.model import (
+    BetaPlane,
+    Field,
+    LinearDrag,
+    RectilinearGrid,
+    ShallowWaterModel,
+    Simulation,
+    Viscosity,
+    WindStress,
+    fields,
+    halos,
+    shallow_water_kernels,
+)
+
+
+def final_state(model, snapshots=4):
+    Simulation(model, dt=900, stop_time=27000, snapshots=snapshots).run()
+    return model.u, model.v, model.eta
+
+
+def objective(model, snapshots=4):
+    u, v, eta = final_state(model, snapshots)
+    return (u * u + v * eta).sum()
+
+
+def test_every_parameter_against_differences():
+    model = rough_world()
+    names, values = zip(*((name, p.value) for name, p in model.parameters().items()), strict=True)
+    copies = [value.copy() if isinstance(value, Field) else value for value in values]
+    report = ad.gradcheck(
+        lambda *x: objective(model.with_parameters(**dict(zip(names, x, strict=True)))), *copies
+    )
+    assert report.passed and len(report.checks) == 11, report
+    assert all(check.derivative != 0 for check in report.checks)
+
+
+def test_the_gradient_is_shaped_like_the_model_and_the_same_for_any_snapshots():
+    model = rough_world()
+    stored = ad.grad(objective)(model, None)
+    assert (
+        model.iteration == 0 and stored.grid is None and isinstance(stored.drag.coefficient, float)
+    )
+    np.testing.assert_array_equal(stored.depth.to_xarray().notnull(), model.grid.is_wet())
+    assert np.abs(stored.u.to_numpy(halo=True)).sum() == pytest.approx(
+        np.abs(stored.u.to_numpy()).sum()
+    )
+    for snapshots in (1, 3, 11):
+        for name, parameter in ad.grad(objective)(model, snapshots).parameters().items():
+            np.testing.assert_array_equal(parameter.value, stored.parameters()[name].value)
+
+
+def dot_product_error(f, *args):
+    random = np.random.default_rng(1)
+
+    def cells(x):
+        return x.to_numpy(halo=True) if hasattr(x, "halo") else x
+
+    def noise_like(x):
+        noise = random.normal(size=np.shape(cells(x))) * (np.abs(cells(x)).max() or 1)
+        return x.blank().initialised(noise, halo=True) if hasattr(x, "halo") else float(noise)
+
+    def dot(xs, ys):
+        return sum(np.sum(cells(x) * cells(y)) for x, y in zip(xs, ys, strict=True))
+
+    u = [noise_like(x) for x in args]
+    _, Ju = ad.jvp(f, args, u)
+    v = [noise_like(y) for y in Ju]
+    forward, backward = dot(v, Ju), dot(ad.vjp(f, *args)[1](v), u)
+    assert forward != 0
+    return abs(forward - backward) / abs(forward)
+
+
+def plane(**changes):
+    grid = RectilinearGrid(CPU(), (6, 7), x=(0, 4e6), y=(0, 3e6), topology=("periodic", "periodic"))
+    u, v, eta, depth = np.random.default_rng(0).uniform(0.1, 1, (4, 6, 7))
+    parts = {"coriolis": BetaPlane(), "drag": LinearDrag(), "viscosity": Viscosity(1e5)}
+    return ShallowWaterModel(
+        grid,
+        depth=1e3 * depth,
+        u=u,
+        v=v,
+        eta=eta,
+        wind_stress=WindStress(0.1),
+        linear=True,
+        **parts,
+    )
+
+
+@pytest.mark.parametrize("make", [rough_world, plane])
+def test_dot_product_identity_for_a_checkpointed_run(make):
+    model = make()
+    names = list(model.parameters())
+
+    def run(*values):
+        return final_state(model.with_parameters(**dict(zip(names, values, strict=True))))
+
+    assert dot_product_error(run, *(p.value for p in make().parameters().values())) < 1e-12
+
+
+def test_dot_product_identity_for_every_kernel():
+    model = rough_world()
+    grid, sea, K = model.grid, model._sea(), shallow_water_kernels
+    names = [name for name, value in sea._asdict().items() if isinstance(value, Field | float)]
+    ny, nx = grid.shape
+    launches = {
+        K.step_eta: lambda s, out: ("xy", out, grid.metrics, s, 900.0),
+        K.step_u: lambda s, out: ("xy", out, grid.metrics, s, 900.0),
+        K.step_v: lambda s, out: ("xy", out, grid.metrics, s, 900.0),
+        K.commit: lambda s, out: ("xy", out, s.u),
+        K.prepare_corners: lambda s, out: ("xy", grid.metrics, s, model.coriolis, "no-slip"),
+        K.sum_transport_x: lambda s, out: ("xy", out[:1, :1].reshape(()), grid.metrics, s),
+        fields.keep_the_sea: lambda s, out: ("xy", out, s.u, grid.metrics, s.v.location),
+        halos.wrap_x: lambda s, out: ((ny, 2), s.u),
+        halos.wrap_y: lambda s, out: (KernelParameters(range(2), range(-2, nx + 2)), s.u),
+    }
+    modules = (K, fields, halos)
+    assert set(launches) == {k for m in modules for k in vars(m).values() if hasattr(k, "py_func")}
+    for k, arguments in launches.items():
+
+        def f(*values, k=k, arguments=arguments):
+            s, out = sea._replace(**dict(zip(names, values, strict=True))), Field(grid)
+            work, *args = arguments(s, out)
+            launch(grid.arch, grid, work, k, *args)
+            return (
+                s.viscous_depth if k is K.prepare_corners else s.u if "wrap" in repr(k) else out,
+            )
+
+        assert dot_product_error(f, *(getattr(sea, name) for name in names)) < 1e-12, k
