@@ -13,21 +13,22 @@ from numpy.typing import NDArray
 
 from ..kernels.errors import ArgumentError
 from .functional import jvp, scalar_result, value_and_grad
-from .leaves import as_array, float_leaves, like, map_floats, private_copy
+from .leaves import as_array, float_leaves, inactive_copy, like, map_floats, private_copy
 from .rules import NoTangentRule
 
-_STEPS = tuple(10.0**-n for n in range(2, 9))  # relative to the size of each array
+_STEPS = tuple(10.0**-n for n in range(2, 9))  # relative to the size of each cell
 _LOWEST_ORDER = 1.8
 
 
 @dataclass(frozen=True)
 class DirectionalCheck:
-    """The checks along one random direction in one argument."""
+    """The checks along one random direction in one array or number."""
 
-    argument: int
+    path: str
     derivative: float
     steps: tuple[float, ...]
     difference_errors: tuple[float, ...]  # of central differences, relative
+    round_off: float  # of the longest difference, which is all that a tiny derivative can meet
     remainders: tuple[float, ...]  # |f(x + h v) - f(x) - h <gradient, v>|
     taylor_order: float | None  # None if every remainder is round-off, as for a linear function
     dot_product_error: float | None  # None if forward mode is not available
@@ -35,8 +36,11 @@ class DirectionalCheck:
 
     @property
     def passed(self) -> bool:
-        return (
-            any(error <= self.tolerance for error in self.difference_errors)
+        return bool(
+            (
+                np.fmin.reduce(self.difference_errors) <= self.tolerance
+                or self.difference_errors[0] <= self.round_off
+            )
             and (self.taylor_order is None or self.taylor_order >= _LOWEST_ORDER)
             and (self.dot_product_error or 0) <= self.tolerance
         )
@@ -45,7 +49,7 @@ class DirectionalCheck:
         order, dot = self.taylor_order, self.dot_product_error
         rows = zip(self.steps, self.difference_errors, self.remainders, strict=True)
         lines = [
-            f"argument {self.argument}: {'passed' if self.passed else 'FAILED'}, directional "
+            f"{self.path}: {'passed' if self.passed else 'FAILED'}, directional "
             f"derivative {self.derivative:.12g}",
             "  step     central-difference error   Taylor remainder",
             *(f"  {step:<8.0e} {error:<26.1e} {remainder:.1e}" for step, error, remainder in rows),
@@ -81,7 +85,7 @@ class GradientCheck:
 
 
 def gradcheck(f: Callable[..., Any], *args: Any) -> GradientCheck:
-    """Check the gradient of the scalar `f(*args)`, in each argument that holds floats.
+    """Check the gradient of the scalar `f(*args)`, in each array and float of its arguments.
 
     Tests a sweep of central differences, the order of the Taylor remainder, and the identity
     between reverse and forward mode, along a seeded random direction.
@@ -95,91 +99,83 @@ def gradcheck(f: Callable[..., Any], *args: Any) -> GradientCheck:
         gradients = value_and_grad(f, argnums)(*args)[1]
         random = np.random.default_rng(0)
         for n, gradient in zip(argnums, gradients, strict=True):
-            report.checks.append(_check(f, args, n, values[0], gradient, random))
+            for path, part in float_leaves(gradient, f"argument {n}"):
+                report.checks.append(_Probe(f, args, n, path, random).check(values[0], part))
     return report
 
 
 def _value(f: Callable[..., Any], args: Any) -> float:
     """`f` of copies, which are `Array`s just as they are under `grad`."""
-    copies = map_floats(lambda _, leaf: private_copy(as_array(leaf)), args, path="")
+    copies = map_floats(
+        lambda _, leaf: private_copy(as_array(leaf)), args, path="", rest=inactive_copy
+    )
     return float(scalar_result(f(*copies)))
 
 
 def _cells(leaf: Any) -> NDArray[Any]:
-    return as_array(leaf).cells(halo=True)
+    return as_array(leaf).untracked_view(halo=True)
 
 
-def _check(
-    f: Callable[..., Any],
-    args: Any,
-    n: int,
-    value: float,
-    gradient: Any,
-    random: np.random.Generator,
-) -> DirectionalCheck:
-    def random_like(_: str, leaf: Any) -> Any:
-        cells = _cells(leaf)
-        sizes = np.abs(cells[np.isfinite(cells) & (cells != 0)])
-        signs = random.choice([-1, 1], cells.shape)
-        return like(
-            leaf,
-            (
-                signs * random.uniform(0.5, 1, cells.shape) * (sizes.mean() if sizes.size else 1)
-            ).astype(cells.dtype),
+class _Probe:
+    """`f` along a random direction in one leaf of one argument."""
+
+    def __init__(
+        self, f: Callable[..., Any], args: Any, n: int, path: str, random: np.random.Generator
+    ) -> None:
+        self._f, self._args, self._n, self._path = f, args, n, path
+        self._cells = _cells(dict(float_leaves(args[n], f"argument {n}"))[path])
+        # Each cell moves in proportion to its size, and so stays inside the domain of f.
+        sizes = np.abs(self._cells)
+        usable = np.isfinite(sizes) & (sizes > 0)
+        sizes = np.where(usable, sizes, sizes[usable].mean() if usable.any() else 1)
+        noise = random.choice([-1, 1], sizes.shape) * random.uniform(0.5, 1, sizes.shape)
+        self._direction = (noise * sizes).astype(sizes.dtype)
+
+    def _argument_with(self, cells: Any, otherwise: Callable[[Any], Any], **options: Any) -> Any:
+        def swap(path: str, leaf: Any) -> Any:
+            return like(leaf, cells) if path == self._path else otherwise(leaf)
+
+        return map_floats(swap, self._args[self._n], path=f"argument {self._n}", **options)
+
+    def _moved(self, step: float) -> float:
+        moved = self._argument_with(self._cells + step * self._direction, lambda leaf: leaf)
+        return _value(self._f, [*self._args[: self._n], moved, *self._args[self._n + 1 :]])
+
+    def _tangent(self) -> float | None:
+        # Arguments without floats may be of any class, so they stay outside `jvp`.
+        places = [n for n, argument in enumerate(self._args) if float_leaves(argument, "")]
+        direction = self._argument_with(self._direction, lambda _: None, rest=lambda _: None)
+
+        def of_floats(*floats: Any) -> Any:
+            given = dict(enumerate(self._args)) | dict(zip(places, floats, strict=True))
+            return scalar_result(self._f(*given.values()))
+
+        tangents = [direction if n == self._n else None for n in places]
+        try:
+            return float(jvp(of_floats, [self._args[n] for n in places], tangents)[1])
+        except NoTangentRule:
+            return None
+
+    def check(self, value: float, gradient: Any) -> DirectionalCheck:
+        terms = self._direction.astype(float) * _cells(gradient)
+        derivative, steps = float(terms.sum()), np.array(_STEPS)
+        ups, downs = (np.array([self._moved(sign * h) for h in steps]) for sign in (1, -1))
+        epsilon = max(np.finfo(_cells(x).dtype).eps for _, x in float_leaves(self._args, ""))
+        # The size that the derivative would have if its terms did not happen to cancel.
+        scale = max(abs(derivative), float(np.linalg.norm(terms)))
+        scale = scale or abs(ups[0] - value) / steps[0] or 1.0
+        remainders = np.abs(ups - value - steps * derivative)
+        noise = 1e3 * float(epsilon) * max(abs(value), scale)
+        orders = [math.log10(a / b) for a, b in itertools.pairwise(remainders) if a > noise < b]
+        tangent = self._tangent()
+        return DirectionalCheck(
+            path=self._path,
+            derivative=derivative,
+            steps=_STEPS,
+            difference_errors=tuple(np.abs((ups - downs) / (2 * steps) - derivative) / scale),
+            round_off=float(4 * epsilon * abs(value) / steps[0] / scale),
+            remainders=tuple(remainders),
+            taylor_order=max(orders, default=None),
+            dot_product_error=None if tangent is None else abs(tangent - derivative) / scale,
+            tolerance=1e-6 if epsilon < 1e-10 else 1e-2,
         )
-
-    def with_argument(argument: Any) -> list[Any]:
-        return [*args[:n], argument, *args[n + 1 :]]
-
-    def moved(step: float) -> float:
-        def move(_: str, leaf: Any, towards: Any) -> Any:
-            return like(leaf, _cells(leaf) + step * _cells(towards))
-
-        return _value(f, with_argument(map_floats(move, args[n], direction, path="")))
-
-    direction = map_floats(random_like, args[n], path="")
-    terms: list[NDArray[Any]] = []
-    map_floats(
-        lambda _, v, g: terms.append(_cells(v).astype(float) * _cells(g)),
-        direction,
-        gradient,
-        path="",
-    )
-    derivative = float(sum(term.sum() for term in terms))
-    epsilon = max(float(np.finfo(_cells(leaf).dtype).eps) for _, leaf in float_leaves(args, ""))
-
-    ups, downs = ([moved(sign * step) for step in _STEPS] for sign in (1, -1))
-    # The size that the derivative would have if its terms did not happen to cancel.
-    scale = max(abs(derivative), math.sqrt(sum((term**2).sum() for term in terms)))
-    scale = scale or abs(ups[0] - value) / _STEPS[0] or 1.0
-    errors = [
-        abs((u - d) / (2 * h) - derivative) / scale
-        for h, u, d in zip(_STEPS, ups, downs, strict=True)
-    ]
-    remainders = [abs(up - value - h * derivative) for h, up in zip(_STEPS, ups, strict=True)]
-    noise = 1e3 * epsilon * max(abs(value), scale)
-    orders = [
-        math.log10(a / b) for a, b in itertools.pairwise(remainders) if a > noise and b > noise
-    ]
-
-    try:
-        tangents = [direction if m == n else None for m in range(len(args))]
-        dot_error = abs(float(_tangent(f, args, tangents)) - derivative) / scale
-    except NoTangentRule:
-        dot_error = None
-    order = max(orders, default=None)
-    tolerance = 1e-6 if epsilon < 1e-10 else 1e-2
-    return DirectionalCheck(
-        n, derivative, _STEPS, tuple(errors), tuple(remainders), order, dot_error, tolerance
-    )
-
-
-def _tangent(f: Callable[..., Any], args: Any, tangents: list[Any]) -> Any:
-    """Arguments without floats may be of any class, so they stay outside `jvp`."""
-    places = [n for n, argument in enumerate(args) if float_leaves(argument, "")]
-
-    def of_floats(*floats: Any) -> Any:
-        given = dict(zip(places, floats, strict=True))
-        return scalar_result(f(*(given.get(n, argument) for n, argument in enumerate(args))))
-
-    return jvp(of_floats, [args[n] for n in places], [tangents[n] for n in places])[1]

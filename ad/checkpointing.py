@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from ..kernels.memory import Buffer, Frozen, Tag
+from ..kernels.memory import Buffer, Frozen, Tag, now
 from .context import GradientError
 from .coverage import Coverage
 from .entries import Entry, Shadows, Source
@@ -100,28 +100,28 @@ class CheckpointedLoop:
         self._last_use: dict[Tag, int] = {}
         self._written: set[Tag] = set()
         self._interned: dict[Any, Any] = {}  # steps mostly repeat, and are then stored once
-        self._first_serial = Tag(0).serial
+        self._first_serial = now()
         self._state_bytes = self._data_bytes = 0
 
     def begin_step(self) -> None:
         self._end_step()
         if self._memory is not None:
             self._check_memory(self._memory)
-        now = len(self._steps)
-        if not self._segments or self._wants_snapshot(now):
-            self._segments.append(Segment(now, now))
+        here = len(self._steps)
+        if not self._segments or self._wants_snapshot(here):
+            self._segments.append(Segment(here, here))
             self._settled = set()
         self._entries, self._coverage = [], Coverage()
 
     def record(self, entry: Entry, buffers: Sequence[Buffer], run: Callable[[], None]) -> None:
         assert self._entries is not None
-        coverage, now = self._coverage, len(self._steps)
+        coverage, here = self._coverage, len(self._steps)
         operands = list(
             zip(entry.tags, entry.offsets, entry.layouts, entry.footprints, strict=True)
         )
         for buffer, operand in zip(buffers, operands, strict=True):
             tag = buffer.tag
-            self._last_use[tag] = now
+            self._last_use[tag] = here
             if self._versions.get(tag) != buffer.version:
                 self._meet(buffer)
             # Taking it late is safe: whatever has been written since will be written again.
@@ -183,15 +183,15 @@ class CheckpointedLoop:
             return self._most_snapshots
         return min(self._most_snapshots, max(1, (self._memory - data_bytes) // self._state_bytes))
 
-    def _wants_snapshot(self, now: int) -> bool:
-        if self._memory is not None and now < _STEPS_TO_SIZE_A_SNAPSHOT:
+    def _wants_snapshot(self, here: int) -> bool:
+        if self._memory is not None and here < _STEPS_TO_SIZE_A_SNAPSHOT:
             return False
-        expected_data = self._data_bytes * self._length // now
+        expected_data = self._data_bytes * self._length // here
         free, start = (
             self._snapshots(expected_data) - len(self._segments) + 1,
             self._segments[-1].start,
         )
-        return free > 1 and now - start >= _steps_to_next_snapshot(self._length - start, free)
+        return free > 1 and here - start >= _steps_to_next_snapshot(self._length - start, free)
 
     def surrender(self) -> list[Segment]:
         """Hand the snapshots over to a last sweep, which then frees them as it goes."""

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from ..kernels import Array, KernelError
-from ..kernels.memory import Buffer
+from ..kernels.memory import Buffer, Tag
 from ..kernels.overlap import overlap
 from ..kernels.plan import Launch
 from ..kernels.recorder import current_recorder, recording
@@ -26,6 +26,8 @@ class Differentiation:
     def __init__(self) -> None:
         self.step: int | None = None  # of the `steps` loop that is running
         self.nans: NanWatch | None = None
+        self.ever_active: weakref.WeakSet[Tag] = weakref.WeakSet()
+        self.rule_scratch: weakref.WeakSet[Buffer] = weakref.WeakSet()  # written behind our back
         self._thread = threading.get_ident()
         self._claimed: weakref.WeakSet[Buffer] = weakref.WeakSet()
         self._originals: dict[Buffer | None, list[tuple[Array, str]]] = {}
@@ -74,6 +76,7 @@ class Differentiation:
             raise buffer.owner.refuse_outsider()
         buffer.owner = self
         self._claimed.add(buffer)
+        self.ever_active.add(buffer.tag)
 
     def forbid(self, original: Array, path: str) -> None:
         """`f` was given a copy of `original`, so whatever uses the original loses its gradient."""
@@ -101,6 +104,11 @@ class Differentiation:
         plan, buffers = launch.plan, launch.buffers
         suspects = [n for n, b in enumerate(buffers) if b.borrowed or b in self._originals]
         self.admit([launch.operand(n) for n in suspects])
+        if self.rule_scratch and not self.rule_scratch.isdisjoint(buffers):
+            raise GradientError(
+                "this uses an array that a rule wrote to on the side, so its gradient would be "
+                "lost; use what the rule returns"
+            )
         active = tuple([b.owner is self and not self._ignoring_activity for b in buffers])
         derivative = Derivative.of(plan, active) if any(active) else None
         activated = [n for n in derivative.outputs if not active[n]] if derivative else []

@@ -20,6 +20,7 @@ from .leaves import (
     add_to_shadow,
     as_array,
     float_leaves,
+    inactive_copy,
     is_float,
     like,
     map_floats,
@@ -38,7 +39,8 @@ class _Inputs:
         for n, argument in originals.items():
             require_differentiable(argument, f"argument {n}")
         self.copies = {
-            n: map_floats(self._copy, a, path=f"argument {n}") for n, a in originals.items()
+            n: map_floats(self._copy, a, path=f"argument {n}", rest=inactive_copy)
+            for n, a in originals.items()
         }
         # The function may rebind the members of a struct, so remember them as they began.
         self._pairs = {
@@ -119,7 +121,7 @@ def value_and_grad(f: Callable[..., Any], argnums: int | Sequence[int] = 0) -> C
             result = scalar_result(f(*given, **keywords))
             tape.admit([result])
             shadow_of(result, shadows, halo=False)[...] = 1
-            value = float(result.cells().item())
+            value = float(result.untracked_view().item())
             tape.finish(shadows)
         gradients = tuple(inputs.gradient(n, shadows) for n in numbers)
         return value, gradients if np.ndim(argnums) else gradients[0]
@@ -164,9 +166,7 @@ def vjp(f: Callable[..., Any], *args: Any) -> tuple[Any, Callable[[Any], tuple[A
 
 def jvp(f: Callable[..., Any], args: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:
     """`f(*args)`, and its derivative in the direction `tangents`, by forward mode."""
-    if not (isinstance(args, tuple | list) and isinstance(tangents, tuple | list)) or len(
-        args
-    ) != len(tangents):
+    if not all(isinstance(x, tuple | list) for x in (args, tangents)) or len(args) != len(tangents):
         raise ArgumentError("`jvp` needs a tuple of arguments, and a tuple of as many tangents")
     context = Tangents()
     with context.running():

@@ -70,9 +70,11 @@ class _Leaf:
                 f"{path} and its shadow must have one native dtype, shape and halo, not "
                 f"{described[0]} and {described[1]}"
             )
-        if not self.shadow.buffer.writable or self.shadow.layout.repeats_cells:
+        if not self.shadow.buffer.writable:
+            raise ArgumentError(f"the shadow of {path} is read-only")
+        if self.original.layout.repeats_cells or self.shadow.layout.repeats_cells:
             raise ArgumentError(
-                f"the shadow of {path} must be writable, with a cell for each index"
+                f"{path} and its shadow need a cell for each index; copy a broadcast"
             )
 
 
@@ -101,7 +103,7 @@ def autodiff(mode: Mode, f: Callable[..., Any], *annotated: Const | Active | Dup
             context.claim(leaf.seen.buffer)
             if leaf.is_array:
                 context.forbid(leaf.shadow, f"the shadow of {leaf.path}")
-                shadow_of(leaf.seen, memory)[...] = leaf.shadow.to_numpy(halo=True)
+                shadow_of(leaf.seen, memory)[...] = leaf.shadow.untracked_view(halo=True)
             elif mode is Forward and leaf.shadow is not None:
                 shadow_of(leaf.seen, memory)[...] = float(leaf.shadow)
         args = [
@@ -111,6 +113,7 @@ def autodiff(mode: Mode, f: Callable[..., Any], *annotated: Const | Active | Dup
             for argument, tree in zip(annotated, trees, strict=True)
         ]
         result = f(*args)
+        _require_same_arrays(trees, args, arrays, mode, result)
         if isinstance(context, Tangents):
             answer = tangent_of(result, context)
             answer = answer.item() if isinstance(answer, Array) and not answer.ndim else answer
@@ -122,13 +125,10 @@ def autodiff(mode: Mode, f: Callable[..., Any], *annotated: Const | Active | Dup
             answer = tuple(_scalar_gradients(tree, memory) for tree in trees)
 
     for leaf in arrays:
-        if (
-            leaf.seen is not leaf.original
-            and leaf.seen.buffer.version
-            and leaf.original.buffer.writable
-        ):
-            leaf.original.initialised(leaf.seen.cells())
-        leaf.shadow.initialised(shadow_of(leaf.seen, memory), halo=True)
+        was_written = leaf.seen.buffer.version and leaf.original.buffer.writable
+        if leaf.seen is not leaf.original and was_written:
+            leaf.original.untracked_fill(leaf.seen.untracked_view())
+        leaf.shadow.untracked_fill(shadow_of(leaf.seen, memory), halo=True)
     return answer
 
 
@@ -163,6 +163,21 @@ def _scalar_gradients(tree: Any, shadows: Shadows) -> Any:
 
     gradients = _map_leaves(gradient, tree, rest=lambda _: None)
     return gradients if scalars else None
+
+
+def _require_same_arrays(
+    trees: list[Any], args: list[Any], arrays: list[_Leaf], mode: Mode, result: Any
+) -> None:
+    """`f` was given rebuilt structs, so an array that it put in one is not in the user's."""
+    given = [arg if tree is not None else None for tree, arg in zip(trees, args, strict=True)]
+    now = dict(pair for n, arg in enumerate(given) for pair in float_leaves(arg, f"argument {n}"))
+    for leaf in arrays:
+        final_contents_matter = leaf.shadow.any() if mode is Reverse else result is None
+        if now.get(leaf.path) is not leaf.seen and final_contents_matter:
+            raise GradientError(
+                f"the function replaced {leaf.path} with another array, which its shadow does not "
+                "follow; write to it in place, as in `x[...] = new`"
+            )
 
 
 def _check_overlaps(leaves: list[_Leaf]) -> None:

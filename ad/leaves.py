@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Sequence
+from types import MethodType, ModuleType
 from typing import Any, Protocol
 
 import numpy as np
@@ -40,25 +42,50 @@ def map_floats(
     if is_leaf(tree):
         return action(path, tree, *others)
     if (members := structs.parts(tree)) is None:
-        return rest(tree)
-    names, values = members
-    counterparts = [_members_like(names, other, path) for other in others]
+        return rest(_skipped(tree, others, path))
+    cls = type(tree)
+    # A cached property is worked out again, from the new members.
+    stale = {
+        n for n in members[0] if isinstance(getattr(cls, str(n), None), functools.cached_property)
+    }
+    kept = {name: value for name, value in zip(*members, strict=True) if name not in stale}
+    counterparts = [_members_like(tuple(kept), other, path) for other in others]
     fields = dataclasses.fields(tree) if dataclasses.is_dataclass(tree) else ()
     constant = {field.name for field in fields if field.metadata.get("constant")}
-    mapped = [
-        rest(value)
-        if name in constant
-        else map_floats(
-            action,
-            value,
-            *(counterpart[name] for counterpart in counterparts),
-            path=structs.member_path(path, type(tree), name),
-            rest=rest,
-            is_leaf=is_leaf,
+    mapped = {}
+    for name, value in kept.items():
+        where, matching = structs.member_path(path, cls, name), [c[name] for c in counterparts]
+        if name in constant or getattr(value, "__self__", None) is tree:
+            mapped[name] = rest(_skipped(value, (), where))
+        else:
+            mapped[name] = map_floats(
+                action, value, *matching, path=where, rest=rest, is_leaf=is_leaf
+            )
+    result = structs.rebuilt(tree, list(mapped), list(mapped.values()))
+    for name, value in mapped.items():
+        if isinstance(value, MethodType) and value.__self__ is tree:
+            object.__setattr__(result, name, MethodType(value.__func__, result))
+    return result
+
+
+def _skipped(leaf: Any, counterparts: Sequence[Any], path: str) -> Any:
+    """A leaf that a walk passes over must not carry a derivative."""
+    if any(array.buffer.owner and is_float(array) for array in hidden_arrays(leaf)):
+        raise ArgumentError(
+            f"{path or 'an object here'} holds an active array where its derivative cannot be "
+            "followed; hold it in a dataclass, tuple, list or dict, and in no constant field"
         )
-        for name, value in zip(names, values, strict=True)
-    ]
-    return structs.rebuilt(tree, names, mapped)
+    if any(isinstance(other, float) and other for other in counterparts):
+        raise ArgumentError(f"{path} is not a float, so it cannot have a derivative")
+    return leaf
+
+
+def hidden_arrays(value: Any, depth: int = 3) -> list[Array]:
+    """The `Array`s near the top of any object."""
+    if isinstance(value, Array) or not depth or callable(value) or isinstance(value, ModuleType):
+        return [value] if isinstance(value, Array) else []
+    _, members = structs.parts(value) or ((), getattr(value, "__dict__", {}).values())
+    return [array for member in members for array in hidden_arrays(member, depth - 1)]
 
 
 def _members_like(names: tuple[Any, ...], other: Any, path: str) -> dict[Any, Any]:
@@ -71,7 +98,9 @@ def _members_like(names: tuple[Any, ...], other: Any, path: str) -> dict[Any, An
         and not hasattr(other, "_fields")
     ):
         its_names = names
-    if set(its_names) != set(names):
+    if not set(its_names) >= set(names) or (
+        len(its_names) > len(names) and isinstance(other, dict | tuple | list)
+    ):
         raise ArgumentError(f"{path} has the members {names}, so its derivative needs them too")
     return dict(zip(its_names, values, strict=True))
 
@@ -93,13 +122,19 @@ def as_array(leaf: Any) -> Array:
 
 def private_copy(array: Array) -> Array:
     """A copy, halo included, that no recorder sees being made."""
-    return array.blank().initialised(array.cells(halo=True), halo=True)
+    return array.blank().untracked_fill(array.untracked_view(halo=True), halo=True)
+
+
+def inactive_copy(leaf: Any) -> Any:
+    if isinstance(leaf, Array):
+        return private_copy(leaf)
+    return leaf.copy() if isinstance(leaf, np.ndarray) else leaf
 
 
 def like(leaf: Any, cells: NDArray[Any]) -> Any:
     """A new value of the same kind as `leaf`. For an `Array`, `cells` include the halo."""
     if isinstance(leaf, Array):
-        return leaf.blank().initialised(cells, halo=True)
+        return leaf.blank().untracked_fill(cells, halo=True)
     return np.array(cells) if isinstance(leaf, np.ndarray) else type(leaf)(cells)
 
 
@@ -112,8 +147,10 @@ def add_to_shadow(array: Array, memory: ShadowMemory, derivative: Any, path: str
     if derivative is None:
         return
     if isinstance(derivative, Array):
+        if derivative.buffer.owner is not None:
+            raise derivative.buffer.owner.refuse_outsider()
         halo = derivative.halo == array.halo
-        values = derivative.to_numpy(halo)
+        values = derivative.untracked_view(halo=halo)
     else:
         halo, values = False, np.asarray(derivative)
     shadow = shadow_of(array, memory, halo=halo)

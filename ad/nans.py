@@ -47,10 +47,14 @@ class NanWatch:
         with self.watching(launch, self.step):
             launch.run()
 
+    def admit(self, arrays: object) -> None:
+        """Every array may be read."""
+
     def watching(self, launch: Launch, step: int | None) -> Any:
         plan = launch.plan
         outputs = {
-            f"`{plan.operands[n].name}`": launch.operand(n).cells(halo=True) for n in plan.writes
+            f"`{plan.operands[n].name}`": launch.operand(n).untracked_view(halo=True)
+            for n in plan.writes
         }
         return Site(plan.function.name, host_location(), step).watching("forward", outputs)
 

@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from ..kernels import Array
 from ..kernels.compiler.bounds import Footprint
 from ..kernels.memory import Buffer, Frozen, view
-from ..kernels.recorder import recording
 from .context import GradientError
 from .entries import Shadows, Source
 from .leaves import ShadowMemory, add_to_shadow, map_floats, shadow_of
@@ -52,7 +51,9 @@ class Operands:
         def fill(_: str, leaf: Any) -> Any:
             is_operand = isinstance(leaf, Array)
             return (
-                leaf.blank().initialised(next(remaining), halo=True) if is_operand else leaf.copy()
+                leaf.blank().untracked_fill(next(remaining), halo=True)
+                if is_operand
+                else leaf.copy()
             )
 
         return map_floats(fill, self._tree, path="", is_leaf=is_array)
@@ -73,12 +74,12 @@ class Operands:
     def store(self, buffers: Sequence[Any], tree: Any) -> None:
         for array, buffer, new in zip(self.arrays, buffers, arrays_in(tree), strict=True):
             buffer.before_write(*array.span)
-            view(buffer, array.offset, array.layout, halo=True)[...] = new.cells(halo=True)
+            view(buffer, array.offset, array.layout, halo=True)[...] = new.untracked_view(halo=True)
 
     def store_shadows(self, memory: ShadowMemory, tree: Any) -> None:
         for array, new in zip(self.arrays, arrays_in(tree), strict=True):
             if array.dtype.kind == "f":
-                shadow_of(array, memory)[...] = new.cells(halo=True)
+                shadow_of(array, memory)[...] = new.untracked_view(halo=True)
 
     def add_to_shadows(self, memory: ShadowMemory, derivatives: Any, path: str) -> None:
         def add(where: str, leaf: Any, derivative: Any) -> None:
@@ -89,7 +90,7 @@ class Operands:
 
 
 def checksum(tree: Any) -> list[int]:
-    return [zlib.crc32(array.cells(halo=True).tobytes()) for array in arrays_in(tree)]
+    return [zlib.crc32(array.untracked_view(halo=True).tobytes()) for array in arrays_in(tree)]
 
 
 class _RuleEntry:
@@ -126,8 +127,7 @@ class RuleCall(_RuleEntry):
         super().__init__(self.inputs.arrays, self.outputs.arrays)
 
     def run(self, sources: Sequence[Source]) -> None:
-        with recording(None):
-            result = self.function(self.inputs.load(sources[: self.writes.start]))
+        result = self.function(self.inputs.load(sources[: self.writes.start]))
         if checksum(result) != self.expected:
             raise GradientError(
                 f"the rule `{self.name}` gave another result when it was replayed; pass all its "
@@ -150,5 +150,4 @@ class RuleAdjoint(_RuleEntry):
         return [s.freeze(*array.span) for array, s in zip(self.operands, sources, strict=True)]
 
     def reverse(self, kept: list[Frozen], shadows: Shadows) -> None:
-        with recording(None):
-            self.pull_back(kept, shadows)
+        self.pull_back(kept, shadows)

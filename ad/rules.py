@@ -15,13 +15,14 @@ from typing import Any
 import numpy as np
 
 from ..kernels import Array, KernelError
+from ..kernels.memory import now
 from ..kernels.overlap import overlap
 from ..kernels.plan import Launch
 from ..kernels.recorder import recording
 from .context import Differentiation, GradientError
 from .entries import Shadows, Source
 from .forward import Tangents
-from .leaves import as_array, float_leaves, is_float, map_floats
+from .leaves import as_array, float_leaves, hidden_arrays, is_float, map_floats
 from .rule_entries import Operands, RuleAdjoint, RuleCall, arrays_in, checksum, is_array
 from .tape import Tape
 
@@ -37,24 +38,35 @@ def stop_gradient(x: Any) -> Any:
         return map_floats(lambda _, array: array.copy(), x, path="", is_leaf=is_array)
 
 
+def _unwatched(function: Callable[[Any], Any], args: Any) -> Any:
+    with recording(None):
+        return function(args)
+
+
 class _Call:
     """One call of a rule under a differentiation."""
 
     def __init__(self, context: Differentiation, name: str, args: tuple[Any, ...]) -> None:
-        self.context, self.name = context, name
+        self.context, self.name, self.ended = context, name, 0
         self.arrays = arrays_in(args)
         context.admit([as_array(leaf) for _, leaf in float_leaves(args, "") if is_array(leaf)])
         self.buffers = [array.buffer for array in self.arrays]
         self.inputs = Operands(args)
         self.is_active = any(buffer.owner is context for buffer in self.buffers)
 
-    def launch(self, launch: Launch) -> None:
-        """Inside the rule, launches are only checked for a gradient that they would lose."""
-        self.context.admit([launch.operand(n) for n in range(len(launch.buffers))])
-        launch.run()
+    def unrecorded(self, *, backward: bool = False) -> AbstractContextManager[None]:
+        return recording(_InsideRule(self, backward))
 
-    def unrecorded(self) -> AbstractContextManager[None]:
-        return recording(self)
+    def backward(self, pull_back: Callable[..., None], *args: Any) -> Callable[..., None]:
+        self.ended = now()
+        # The tape keeps this call, and must not keep its arguments' memory with it.
+        self.arrays, self.buffers = [], []
+
+        def watched(*more: Any) -> None:
+            with self.unrecorded(backward=True):
+                pull_back(*args, *more)
+
+        return watched
 
     def deliver(self, function: Callable[[Any], Any], result: Any, destination: Any) -> Operands:
         """Put `result`, which `function` computed from the inputs, in `destination`."""
@@ -65,11 +77,45 @@ class _Call:
                 self.context.claim(array.buffer)
         store = functools.partial(outputs.store, buffers, result)
         if isinstance(self.context, Tape):
-            entry = RuleCall(self.name, function, self.inputs, outputs, checksum(result))
+            entry = RuleCall(
+                self.name,
+                functools.partial(_unwatched, function),
+                self.inputs,
+                outputs,
+                checksum(result),
+            )
             self.context.record(entry, self.buffers + buffers, store)
         else:
             store()
         return outputs
+
+
+class _InsideRule:
+    """The recorder while a rule's functions run. It only looks for what they reach from outside."""
+
+    def __init__(self, call: _Call, backward: bool) -> None:
+        self._call, self._backward, self._began = call, backward, now()
+
+    def admit(self, arrays: Sequence[Array]) -> None:
+        call, context = self._call, self._call.context
+        if not self._backward:
+            context.admit(arrays)
+        for buffer in (array.buffer for array in arrays if self._backward):
+            if buffer.tag in context.ever_active:
+                raise context.refuse_outsider()
+            changed = call.ended < buffer.version < self._began
+            if changed and buffer not in context.rule_scratch:
+                raise GradientError(
+                    f"the reverse of `{call.name}` reads an array that has changed since the rule "
+                    "was called; with `custom_rule`, pass it as an argument"
+                )
+
+    def launch(self, launch: Launch) -> None:
+        for buffer in (launch.buffers[n] for n in launch.plan.writes):
+            if buffer.tag.serial < self._began and self._call.is_active:
+                self._call.context.rule_scratch.add(buffer)
+        self.admit([launch.operand(n) for n in range(len(launch.buffers))])
+        launch.run()
 
 
 def custom_rule(
@@ -90,6 +136,11 @@ def custom_rule(
         result = forward(*args)
         if checksum(args) != before:
             raise GradientError(f"the rule `{name}` writes to an argument; return a new array")
+        if len(hidden_arrays(result)) > len(arrays_in(result)):
+            raise GradientError(
+                f"the rule `{name}` must return `Array`s, or dataclasses, tuples, lists or dicts "
+                "of them"
+            )
         return map_floats(lambda _, leaf: _owned(leaf), result, path="")
 
     def pull_back(
@@ -122,9 +173,9 @@ def custom_rule(
         )
         outputs, buffers = call.deliver(evaluate, result, out), [a.buffer for a in arrays_in(out)]
         if call.is_active and isinstance(context, Tape):
-            backward = functools.partial(pull_back, call.inputs, outputs)
-            entry = RuleAdjoint(call.inputs.arrays + outputs.arrays, backward)
-            context.record(entry, call.buffers + buffers, lambda: None)
+            operands, buffers = call.inputs.arrays + outputs.arrays, call.buffers + buffers
+            entry = RuleAdjoint(operands, call.backward(pull_back, call.inputs, outputs))
+            context.record(entry, buffers, lambda: None)
         elif call.is_active and isinstance(context, Tangents):
             if tangent is None:
                 raise NoTangentRule(f"the rule `{name}` has no `tangent`, which forward mode needs")
@@ -133,6 +184,8 @@ def custom_rule(
             )
             with call.unrecorded():
                 dout = tangent(call.inputs.load(call.buffers), outputs.load(buffers), dargs)
+            if isinstance(out, Array) and isinstance(dout, tuple) and len(dout) == 1:
+                (dout,) = dout
             outputs.add_to_shadows(context, dout, f"the result of `{name}`")
         return out
 
@@ -186,9 +239,12 @@ def linear_rule(apply: Callable[..., None], transpose: Callable[..., None]) -> C
         call.deliver(applied, result, args)
         if call.is_active and isinstance(context, Tape):
             places = [n for n, array in enumerate(call.arrays) if not is_float(array)]
-            backward = functools.partial(pull_back, call.inputs)
-            entry = RuleAdjoint([call.inputs.arrays[n] for n in places], backward)
-            context.record(entry, [call.buffers[n] for n in places], lambda: None)
+            operands, buffers = (
+                [call.inputs.arrays[n] for n in places],
+                [call.buffers[n] for n in places],
+            )
+            entry = RuleAdjoint(operands, call.backward(pull_back, call.inputs))
+            context.record(entry, buffers, lambda: None)
         elif call.is_active and isinstance(context, Tangents):
             with call.unrecorded():
                 tangents = applied(call.inputs.load_shadows(context, call.buffers))
@@ -204,14 +260,15 @@ def _require_linear(call: _Call, applied: Callable[[Any], Any], result: Any) -> 
     ]
     if len(floats) < 2 or all(checksum(old) != checksum(new) for old, new in floats):
         return
-    doubled = call.inputs.load(call.buffers)
-    for array in filter(is_float, arrays_in(doubled)):
-        array.cells(halo=True)[...] *= 2
-    again = filter(is_float, arrays_in(applied(doubled)))
-    for (_, once), twice in zip(floats, again, strict=True):
-        if not np.allclose(
-            2 * once.cells(halo=True), twice.cells(halo=True), atol=1e-300, equal_nan=True
-        ):
+
+    def on_noise(scale: float) -> list[Any]:
+        noisy, random = call.inputs.load(call.buffers), np.random.default_rng(0)
+        for array in filter(is_float, arrays_in(noisy)):
+            array.untracked_fill(scale * random.random(array.layout.padded_shape), halo=True)
+        return [a.untracked_view(halo=True) for a in arrays_in(applied(noisy)) if is_float(a)]
+
+    for once, twice in zip(on_noise(1), on_noise(2), strict=True):
+        if not np.allclose(2 * once, twice, atol=0):
             raise GradientError(
                 f"the rule `{call.name}` is not linear in its float arrays taken together; hold "
                 "coefficients in a closure, or use `custom_rule`"

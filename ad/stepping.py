@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from numbers import Integral, Real
+from typing import Any
 
 from ..kernels.errors import ArgumentError
 from ..kernels.recorder import current_recorder
@@ -39,6 +40,12 @@ class _Steps:
 
     def __len__(self) -> int:
         return self.n
+
+    def __getitem__(self, key: Any) -> Any:
+        return range(self.n)[key]
+
+    def __reversed__(self) -> Iterator[int]:
+        return (self.n - 1 - step for step in self)
 
     def __iter__(self) -> Iterator[int]:
         recorder = current_recorder()

@@ -13,6 +13,7 @@ from ..model import Field
 _RELATIVE_STEP = {"depth": 1e-6, "gravity": 1e-6}
 _USUAL_RELATIVE_STEP = 1e-4
 _SIZE_OF_ZERO = 1e-2
+_GOOD_ENOUGH = 5e-7
 
 
 class Comparison(NamedTuple):
@@ -47,8 +48,14 @@ def compare(name: str, value: Any, gradient: Any, objective: Callable[[Any], flo
     def at(n: int) -> float:
         return objective(start + n * step * towards)
 
-    if isinstance(value, Field) or value:
-        slope = (at(1) - at(-1)) / (2 * step)
-    else:  # A coefficient of zero may not go negative, so this difference is one-sided.
-        slope = (4 * at(1) - at(2) - 3 * at(0)) / (2 * step)
-    return Comparison(float(np.sum(np.asarray(gradient) * towards)), slope)
+    def central(n: int) -> float:
+        return (at(n) - at(-n)) / (2 * n * step)
+
+    adjoint = float(np.sum(np.asarray(gradient) * towards))
+    if not isinstance(value, Field) and not value:
+        # A coefficient of zero may not go negative, so this difference is one-sided.
+        return Comparison(adjoint, (4 * at(1) - at(2) - 3 * at(0)) / (2 * step))
+    if (first := Comparison(adjoint, central(1))).relative_error < _GOOD_ENOUGH:
+        return first
+    # A derivative near zero needs longer steps to rise above round-off, and so a higher order.
+    return Comparison(adjoint, (4 * central(5) - central(10)) / 3)

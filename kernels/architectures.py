@@ -49,7 +49,7 @@ class CPU:
         if np.ma.is_masked(values):
             raise ArgumentError("an Array has no mask; say what goes there with `.filled(value)`")
         values = np.asarray(values)
-        return self.zeros(values.shape, values.dtype, halo).initialised(values)
+        return self.zeros(values.shape, values.dtype, halo).untracked_fill(values)
 
     def synchronize(self) -> None:
         """Wait for earlier launches. On the CPU, a launch has finished when it returns."""

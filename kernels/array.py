@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from .errors import ArgumentError
 from .layout import Layout, layout_of
 from .memory import Buffer, view
+from .recorder import current_recorder
 
 if TYPE_CHECKING:
     from .architectures import CPU
@@ -52,7 +53,7 @@ class Array(NDArrayOperatorsMixin):
     def scalar(arch: CPU, number: Any) -> Array:
         """A number as a 0-d array. A Python float keeps yielding to the precision of arrays."""
         layout = layout_of(np.asarray(number).dtype, (), (), weak=type(number) is float)
-        array = Array.allocate(arch, layout).initialised(number)
+        array = Array.allocate(arch, layout).untracked_fill(number)
         array._is_scalar = True
         return array
 
@@ -70,10 +71,10 @@ class Array(NDArrayOperatorsMixin):
         buffer = Buffer.borrow(values, start, nbytes, writable=flags.writeable)
         return Array(_host().DEFAULT_ARCH, buffer, -layout.start, layout)
 
-    def initialised(self, values: Any, *, halo: bool = False) -> Self:
-        """Give a new array its first contents. This is no launch, and nothing records it."""
+    def untracked_fill(self, values: Any, *, halo: bool = False) -> Self:
+        """Set the contents directly, for the machinery's own use: nothing records it."""
         self.buffer.before_write(*self.span)
-        self.cells(halo=halo)[...] = values
+        self.untracked_view(halo=halo)[...] = values
         return self
 
     def blank(self) -> Self:
@@ -84,7 +85,7 @@ class Array(NDArrayOperatorsMixin):
         vars(twin).update(vars(self), **vars(Array.allocate(self.arch, fresh)))
         return twin
 
-    def cells(self, *, halo: bool = False) -> NDArray[Any]:
+    def untracked_view(self, *, halo: bool = False) -> NDArray[Any]:
         """A NumPy view, for the machinery's own use: nothing sees what is done through it."""
         return view(self.buffer, self.offset, self.layout, halo=halo)
 
@@ -115,7 +116,7 @@ class Array(NDArrayOperatorsMixin):
         return math.prod(self.shape)
 
     def view_of(self, cells: NDArray[Any]) -> Array:
-        """The `Array` for a NumPy view that was derived from `cells()`."""
+        """The `Array` for a NumPy view that was derived from `untracked_view()`."""
         strides = tuple(stride // cells.itemsize for stride in cells.strides)
         layout = layout_of(
             self.dtype, cells.shape, (0,) * cells.ndim, strides, self.layout.kind.weak
@@ -133,7 +134,7 @@ class Array(NDArrayOperatorsMixin):
                     "select with `np.where` or a product with a mask, or gather in a kernel"
                 )
         # With an ellipsis NumPy gives a view even of one cell.
-        return self.view_of(self.cells()[parts if Ellipsis in parts else (*parts, ...)])
+        return self.view_of(self.untracked_view()[parts if Ellipsis in parts else (*parts, ...)])
 
     def __getitem__(self, key: Any) -> Array:
         part = self._slice(key)
@@ -148,11 +149,17 @@ class Array(NDArrayOperatorsMixin):
 
     @property
     def T(self) -> Array:
-        return self.view_of(self.cells().T)
+        return self.transpose()
+
+    def transpose(self, *axes: Any) -> Array:
+        return self.view_of(self.untracked_view().transpose(*axes))
+
+    def ravel(self) -> Array:
+        return self.reshape(-1)
 
     def reshape(self, *shape: Any) -> Array:
-        """A view where the layout allows one, otherwise a copy, as in NumPy."""
-        cells = self.cells()
+        """A view where the layout allows one; a copy where strides or a halo are in the way."""
+        cells = self.untracked_view()
         if not np.may_share_memory(reshaped := cells.reshape(*shape), cells) and self.size:
             return self.arch.array(self).reshape(*shape)
         return self.view_of(reshaped)
@@ -160,7 +167,10 @@ class Array(NDArrayOperatorsMixin):
     def copy(self) -> Self:
         """A copy with the same halo, whose contents are copied too."""
         twin = self.blank()
-        _host().assign(twin.view_of(twin.cells(halo=True)), self.view_of(self.cells(halo=True)))
+        _host().assign(
+            twin.view_of(twin.untracked_view(halo=True)),
+            self.view_of(self.untracked_view(halo=True)),
+        )
         return twin
 
     __copy__ = copy
@@ -181,7 +191,7 @@ class Array(NDArrayOperatorsMixin):
 
     def mean(self, axis: Any = None, keepdims: bool = False) -> Array:
         total = self.sum(axis, keepdims)
-        mean: Array = total / (self.size // max(total.size, 1))
+        mean: Array = total / (self.size // (total.size or 1))
         return mean
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
@@ -196,8 +206,10 @@ class Array(NDArrayOperatorsMixin):
         return result
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
-        if function is np.where and len(args) == 3:
-            return _host().elementwise(function, args, self.arch, None)
+        if function in (np.where, np.clip) and sum(a is not None for a in args) == len(args) == 3:
+            return _host().elementwise(function, args, self.arch, options.get("out"))
+        if function in (np.copy, np.ravel, np.reshape, np.transpose) and not options:
+            return getattr(self, function.__name__)(*args[1:])
         if function in (np.sum, np.mean) and options.keys() <= {"axis", "keepdims"}:
             return getattr(self, function.__name__)(*args[1:], **options)
         if function in (np.shape, np.ndim, np.size, np.zeros_like, np.ones_like):
@@ -218,14 +230,14 @@ class Array(NDArrayOperatorsMixin):
         options |= {} if out is None else {"out": out}
         return function(*plain(args), **{name: plain(value) for name, value in options.items()})
 
-    def __eq__(self, other: object) -> Any:
-        return np.equal(self, other) if _host().is_operand(other) else NotImplemented  # type: ignore[call-overload]
+    def __eq__(self, other: Any) -> Any:
+        return np.equal(self, other) if _host().is_operand(other) else NotImplemented
 
-    def __ne__(self, other: object) -> Any:
-        return np.not_equal(self, other) if _host().is_operand(other) else NotImplemented  # type: ignore[call-overload]
+    def __ne__(self, other: Any) -> Any:
+        return np.not_equal(self, other) if _host().is_operand(other) else NotImplemented
 
     def __len__(self) -> int:
-        return len(self.cells())
+        return len(self.untracked_view())
 
     def __iter__(self) -> Iterator[Array]:
         return (self[n] for n in range(len(self)))
@@ -234,7 +246,9 @@ class Array(NDArrayOperatorsMixin):
         """Every way for values to reach the host comes through here."""
         if self.buffer.owner is not None and self.dtype.kind == "f":
             raise self.buffer.owner.refuse_export(how)
-        return self.cells(halo=halo).copy()
+        if (recorder := current_recorder()) is not None:
+            recorder.admit([self])
+        return self.untracked_view(halo=halo).copy()
 
     def to_numpy(self, halo: bool = False) -> NDArray[Any]:
         """A copy of the interior, or of the interior and halo."""
@@ -249,7 +263,7 @@ class Array(NDArrayOperatorsMixin):
         return self._export("DLPack").__dlpack__(**options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return self.cells().__dlpack_device__()
+        return self.untracked_view().__dlpack_device__()
 
     def item(self) -> Any:
         return self._export("`item`").item()
@@ -261,16 +275,22 @@ class Array(NDArrayOperatorsMixin):
         return int(self._export("`int`").item())
 
     def __index__(self) -> int:
-        return operator.index(self.cells())
+        return operator.index(self.untracked_view())
 
     def __bool__(self) -> bool:
-        return bool(self.cells())
+        return bool(self.untracked_view())
+
+    def max(self, axis: Any = None) -> Any:
+        return self._export("`max`").max(axis)
+
+    def min(self, axis: Any = None) -> Any:
+        return self._export("`min`").min(axis)
 
     def any(self) -> bool:
-        return bool(self.cells().any())
+        return bool(self.untracked_view().any())
 
     def all(self) -> bool:
-        return bool(self.cells().all())
+        return bool(self.untracked_view().all())
 
     def __format__(self, spec: str) -> str:
         return format(self._export("formatting").item(), spec) if spec else repr(self)
@@ -284,11 +304,12 @@ class Array(NDArrayOperatorsMixin):
         name, halo = type(self).__name__, f", halo={self.halo}" if any(self.halo) else ""
         if self.buffer.owner is not None:
             return f"{name}(active, shape={self.shape}, dtype={self.dtype}{halo})"
-        return f"{name}({np.array2string(self.cells(), prefix=name + '(')}, {self.dtype}{halo})"
+        cells = np.array2string(self.untracked_view(), prefix=f"{name}(")
+        return f"{name}({cells}, {self.dtype}{halo})"
 
 
 def _unpickle(cls: type[Array], cells: NDArray[Any], shape: Any, halo: Any, weak: bool) -> Array:
     array = object.__new__(cls)
     layout = layout_of(cells.dtype, shape, halo, weak=weak)
     vars(array).update(vars(Array.allocate(_host().DEFAULT_ARCH, layout)))
-    return array.initialised(cells, halo=True)
+    return array.untracked_fill(cells, halo=True)

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import linecache
 import os
 import sys
 from dataclasses import dataclass
 
+import numpy
+
 _PACKAGE_ROOT = os.path.dirname(os.path.dirname(__file__))
 _MACHINERY = tuple(os.path.join(_PACKAGE_ROOT, name, "") for name in ("kernels", "ad"))
+_BETWEEN_US_AND_THE_USER = (*_MACHINERY, os.path.join(numpy.__path__[0], ""), contextlib.__file__)
 
 
 @dataclass(frozen=True)
@@ -37,7 +41,7 @@ class Location:
 def host_location() -> Location:
     """The line that called into the launch or derivative machinery."""
     frame = sys._getframe(1)
-    while frame.f_back and frame.f_code.co_filename.startswith(_MACHINERY):
+    while frame.f_back and frame.f_code.co_filename.startswith(_BETWEEN_US_AND_THE_USER):
         frame = frame.f_back
     return Location(frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name)
 

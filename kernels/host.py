@@ -64,7 +64,7 @@ def _as_array(value: Any, arch: CPU) -> Array:
 def _broadcast(array: Array, shape: tuple[int, ...]) -> Array:
     if array.shape == shape or not array.ndim:
         return array
-    return array.view_of(np.broadcast_to(array.cells(), shape))
+    return array.view_of(np.broadcast_to(array.untracked_view(), shape))
 
 
 def _launch(function: Any, out: Array, operands: Sequence[Any]) -> None:
@@ -97,9 +97,9 @@ def _promotes_as(operand: Any) -> Any:
 def assign(target: Array, values: Any) -> None:
     (source,) = _operands([values], target.arch)
     while isinstance(source, Array) and source.ndim > target.ndim and source.shape[0] == 1:
-        source = source.view_of(source.cells()[0, ...])
+        source = source.view_of(source.untracked_view()[0, ...])
     if isinstance(source, Array):
-        np.broadcast_to(source.cells(), target.shape)  # raises if the shapes do not fit
+        np.broadcast_to(source.untracked_view(), target.shape)  # raises if the shapes do not fit
     _launch(
         _identity if target.dtype.kind == "f" else _CONVERSIONS[target.dtype.kind], target, [source]
     )
@@ -113,35 +113,43 @@ def elementwise(function: Any, inputs: Sequence[Any], arch: CPU, out: Any) -> An
         return NotImplemented
     operands = _operands(inputs, arch)
     kinds = list(map(_promotes_as, operands))
-    if function is np.where:
-        dtype = np.result_type(
-            *(kind if isinstance(kind, np.dtype) else kind() for kind in kinds[1:])
-        )
+    if isinstance(function, np.ufunc):
+        *computed_as, dtype = function.resolve_dtypes((*kinds, None))
     else:
-        dtype = function.resolve_dtypes((*kinds, None))[-1]
+        chosen = kinds[1:] if function is np.where else kinds
+        dtype = np.result_type(*(k if isinstance(k, np.dtype) else k() for k in chosen))
+        computed_as = [dtype] * len(operands)
+    # In a kernel integers yield to float32, whereas NumPy widens it to meet an integer array.
+    if any(isinstance(kind, np.dtype) and kind.kind in "iu" for kind in kinds):
+        operands = [
+            x.astype(wide) if getattr(x, "dtype", None) == np.float32 != wide else x
+            for x, wide in zip(operands, computed_as, strict=True)
+        ]
     shape = np.broadcast_shapes(*(getattr(x, "shape", ()) for x in (*operands, out)))
-    # A constant exponent compiles to products, which are far cheaper than `pow`.
-    if (
-        function is np.power
-        and type(inputs[1]) in (int, float)
-        and dtype == np.result_type(operands[0].dtype)
-    ):
-        if inputs[1] == 0.5:
-            function, operands = np.sqrt, operands[:1]
-        elif inputs[1] in range(-4, 5) and dtype.kind == "f":
-            function, operands = _power(int(inputs[1])), operands[:1]
+    if function is np.power and type(inputs[1]) in (int, float) and dtype == operands[0].dtype:
+        function, operands = _with_constant_exponent(operands, inputs[1], dtype)
+    elif function in (np.floor, np.ceil, np.trunc) and dtype.kind != "f":
+        function = _identity
 
     if out is None:
-        weak = dtype.kind == "f" and not any(
-            isinstance(k, np.dtype) and k.kind != "b" for k in kinds
-        )
-        out = Array.allocate(
-            arch, layout_of(dtype, shape, (0,) * len(shape), weak=weak and not shape)
-        )
+        all_yield = not any(isinstance(kind, np.dtype) and kind.kind != "b" for kind in kinds)
+        weak = all_yield and dtype.kind == "f" and not shape
+        out = Array.allocate(arch, layout_of(dtype, shape, (0,) * len(shape), weak=weak))
     elif shape != out.shape:
         raise ValueError(f"a result of shape {shape} does not fit in an array of shape {out.shape}")
     _launch(function, _as_array(out, arch), operands)
     return out
+
+
+def _with_constant_exponent(
+    operands: list[Any], exponent: float, dtype: np.dtype[Any]
+) -> tuple[Any, list[Any]]:
+    """Small powers compile to products, which are far cheaper than `pow`."""
+    if exponent == 0.5:
+        return np.sqrt, operands[:1]
+    if exponent in range(-4, 5) and dtype.kind == "f":
+        return _power(int(exponent)), operands[:1]
+    return np.power, operands
 
 
 def total(terms: Array, axis: Any, keepdims: bool) -> Array:

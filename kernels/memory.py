@@ -15,7 +15,8 @@ from .layout import Layout
 if TYPE_CHECKING:
     from .recorder import Owner
 
-_serials = itertools.count()
+# Orders the making of buffers and the writes to them.
+now = itertools.count(1).__next__
 
 
 class Tag:
@@ -25,7 +26,7 @@ class Tag:
 
     def __init__(self, nbytes: int) -> None:
         self.nbytes = nbytes
-        self.serial = next(_serials)
+        self.serial = now()
 
 
 class Buffer:
@@ -49,7 +50,7 @@ class Buffer:
         self._frozen: dict[tuple[int, int], weakref.ref[Frozen]] = {}
         self.address = address
         self.tag = Tag(nbytes)
-        self.version = 0  # counts writes
+        self.version = 0  # when it was last written
         self.pristine = False  # holds the zeros that it was made with
         self.borrowed = False  # belongs to a NumPy array, so it can change unseen
         self.writable = True
@@ -85,7 +86,7 @@ class Buffer:
         return frozen
 
     def before_write(self, start: int, stop: int) -> None:
-        self.version += 1
+        self.version = now()
         self.pristine = False
         if self._frozen:
             for span in [span for span in self._frozen if span[0] < stop and start < span[1]]:

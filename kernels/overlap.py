@@ -26,7 +26,7 @@ def overlap(a: Array, b: Array) -> bool:
     (a_start, a_stop), (b_start, b_stop) = extent(a), extent(b)
     if a_stop <= b_start or b_stop <= a_start:
         return False
-    return a is b or np.shares_memory(a.cells(halo=True), b.cells(halo=True))
+    return a is b or np.shares_memory(a.untracked_view(halo=True), b.untracked_view(halo=True))
 
 
 def aliasing(arrays: Sequence[Array]) -> Aliasing | None:

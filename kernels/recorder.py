@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Protocol
 
 if TYPE_CHECKING:
+    from .array import Array
     from .errors import KernelError
     from .plan import Launch
 
@@ -15,6 +16,9 @@ if TYPE_CHECKING:
 class Recorder(Protocol):
     def launch(self, launch: Launch) -> None:
         """Carry out a launch in place of `launch.run()`."""
+
+    def admit(self, arrays: Sequence[Array]) -> None:
+        """Raise if these arrays may not be read in this context."""
 
 
 class Owner(Recorder, Protocol):

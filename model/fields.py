@@ -8,7 +8,7 @@ import numpy as np
 
 from ..kernels import Array, index, kernel, launch
 from .grids import CENTER, HALO, Grid
-from .halos import fill_halos
+from .halos import clear_beyond_walls, fill_halos
 from .operators import at, is_wet
 
 if TYPE_CHECKING:
@@ -67,6 +67,7 @@ class Field(Array):
                 )
             values = grid.arch.zeros(grid.shape, grid.dtype) + values
         launch(grid.arch, grid, "xy", keep_the_sea, self, values, grid.metrics, self.location)
+        clear_beyond_walls(grid, self)
         fill_halos(grid, self)
         return self
 

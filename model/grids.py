@@ -94,7 +94,7 @@ class Grid:
 
         def with_halo(values: Floats) -> Array:
             interior = tuple(n - 2 * HALO for n in values.shape)
-            return self.arch.zeros(interior, self.dtype, HALO).initialised(values, halo=True)
+            return self.arch.zeros(interior, self.dtype, HALO).untracked_fill(values, halo=True)
 
         rows = np.arange(-HALO, self.shape[0] + HALO)
         y_f = self.bounds[0][0] + self.spacing[0] * (

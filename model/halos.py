@@ -26,6 +26,20 @@ def wrap_y(*fields: Any) -> None:
         c[n + j, i] = c[j % n, i]
 
 
+@kernel
+def clear(c: Any) -> None:
+    c[index()] = 0
+
+
+def clear_beyond_walls(grid: Grid, field: Any) -> None:
+    for axis, n in enumerate(grid.shape):
+        for side in () if grid.is_periodic(axis) else (range(-HALO, 0), range(n, n + HALO)):
+            ranges = [
+                side if a == axis else range(-HALO, m + HALO) for a, m in enumerate(grid.shape)
+            ]
+            clear(grid.arch)(field, ndrange=KernelParameters(*ranges))
+
+
 @lru_cache(maxsize=64)
 def _loops(
     arch: CPU, shape: tuple[int, int], topology: tuple[str, str]

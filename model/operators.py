@@ -64,6 +64,10 @@ def times_dx_c(k: int, j: int, i: int, grid: Metrics, *f: Any) -> Number:
     return at(k, j, i, grid, *f) * grid.dx_c[j]
 
 
+def times_dx_f(k: int, j: int, i: int, grid: Metrics, *f: Any) -> Number:
+    return at(k, j, i, grid, *f) * grid.dx_f[j]
+
+
 def over_dx_c(k: int, j: int, i: int, grid: Metrics, *f: Any) -> Number:
     return at(k, j, i, grid, *f) * (1 / grid.dx_c[j])
 
@@ -79,8 +83,10 @@ def vorticity(k: int, j: int, i: int, grid: Metrics, u: Any, v: Any) -> Number:
 
 
 def kinetic_energy(k: int, j: int, i: int, grid: Metrics, u: Any, v: Any) -> Number:
-    """At centres, per unit mass."""
-    return 0.5 * (mean_x_c(k, j, i, grid, squared, u) + mean_y_c(k, j, i, grid, squared, v))
+    """At centres, per unit mass. Faces count by their areas, so that energy is conserved."""
+    eastward = grid.dx_c[j] * mean_x_c(k, j, i, grid, squared, u)
+    northward = mean_y_c(k, j, i, grid, times_dx_f, squared, v)
+    return (eastward + northward) * (0.5 * grid.dy / grid.area_c[j])
 
 
 def is_wet(k: int, j: int, i: int, grid: Metrics, location: tuple[str, str]) -> Number:

@@ -10,7 +10,17 @@ from dataclasses import dataclass
 from typing import Any
 
 from .grids import Metrics
-from .operators import Number, delta_x_c, delta_x_f, delta_y_c, delta_y_f, over_dx_c, over_dx_f
+from .operators import (
+    Number,
+    delta_x_c,
+    delta_x_f,
+    delta_y_c,
+    delta_y_f,
+    over_dx_c,
+    over_dx_f,
+    times_dx_c,
+    times_dx_f,
+)
 from .parameters import parameter
 
 
@@ -39,20 +49,12 @@ def shear(k: int, j: int, i: int, grid: Metrics, u: Any, v: Any, depth: Any) -> 
     return depth[j, i] * rate
 
 
-def _times_dx_c_squared(k: int, j: int, i: int, grid: Metrics, f: Any, *args: Any) -> Number:
-    return f(k, j, i, grid, *args) * grid.dx_c[j] ** 2
-
-
-def _times_dx_f_squared(k: int, j: int, i: int, grid: Metrics, f: Any, *args: Any) -> Number:
-    return f(k, j, i, grid, *args) * grid.dx_f[j] ** 2
-
-
 def stress_divergence_x(
     k: int, j: int, i: int, grid: Metrics, u: Any, v: Any, depths: Any
 ) -> Number:
     """At u points, for a viscosity of 1. `depths` are at centres and at corners."""
     along = delta_x_f(k, j, i, grid, tension, u, v, depths[0])
-    across = delta_y_c(k, j, i, grid, _times_dx_f_squared, shear, u, v, depths[1])
+    across = delta_y_c(k, j, i, grid, times_dx_f, times_dx_f, shear, u, v, depths[1])
     return along * (1 / grid.dx_c[j]) + across * (1 / (grid.dx_c[j] ** 2 * grid.dy))
 
 
@@ -60,6 +62,6 @@ def stress_divergence_y(
     k: int, j: int, i: int, grid: Metrics, u: Any, v: Any, depths: Any
 ) -> Number:
     """At v points, likewise."""
-    along = delta_y_f(k, j, i, grid, _times_dx_c_squared, tension, u, v, depths[0])
+    along = delta_y_f(k, j, i, grid, times_dx_c, times_dx_c, tension, u, v, depths[0])
     across = delta_x_c(k, j, i, grid, shear, u, v, depths[1])
     return across * (1 / grid.dx_f[j]) - along * (1 / (grid.dx_f[j] ** 2 * grid.dy))

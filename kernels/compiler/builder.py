@@ -3,12 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from enum import Enum
 from typing import Any, Literal
 
 from ..errors import Location
 from .ir import Access, ArrayVar, Check, Statement
-from .symbols import ArrayRef, Choice, Refusal, Unusable, choose, describe, is_number, plain
-from .values import FALSE, INT_MAX, INT_MIN, TRUE, Type, Value, as_value, cast
+from .symbols import (
+    ArrayRef,
+    Choice,
+    Range,
+    Record,
+    Refusal,
+    Unusable,
+    choose,
+    describe,
+    is_number,
+    plain,
+)
+from .values import FALSE, INT_MAX, INT_MIN, TRUE, Type, Value, as_value, cast, select
 
 
 class Builder:
@@ -68,7 +80,7 @@ class Builder:
             self.block.append(Check(failed, message, self.location))
 
     def number(self, symbol: Any) -> Value:
-        if type(symbol) is int and not INT_MIN <= symbol <= INT_MAX:
+        if isinstance(symbol, int) and not INT_MIN <= symbol <= INT_MAX:
             raise Refusal(f"{symbol} does not fit in a 64-bit integer; write it as a float")
         if is_number(symbol):
             return as_value(symbol)
@@ -97,6 +109,16 @@ class Builder:
             return as_value(self.for_each_choice(symbol, self.truth))
         if isinstance(symbol, Value | ArrayRef):
             return cast(self.number(symbol), Type.BOOL)
+        if isinstance(symbol, Range):
+            return select(symbol.step > 0, symbol.start < symbol.stop, symbol.start > symbol.stop)
+        cls = symbol.cls if isinstance(symbol, Record) else type(symbol)
+        is_fixed = is_number(symbol) or isinstance(symbol, tuple | list | dict | range | str | None)
+        if (
+            not is_fixed
+            and (hasattr(cls, "__bool__") or hasattr(cls, "__len__"))
+            and not isinstance(symbol, Enum)
+        ):
+            raise Refusal(f"a kernel cannot test the truth of {describe(symbol)}; test a member")
         return as_value(bool(symbol))
 
     def to_integer(self, value: Value) -> Any:

@@ -8,12 +8,14 @@ import functools
 import math
 import operator
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from enum import Enum
 from typing import Any
 
 import numpy as np
 
 from .builder import Builder
 from .captures import MISSING, Environment, read_attribute, read_class_member
+from .equality import compare
 from .library import NUMERIC, STRUCTURAL, call_numeric, members
 from .symbols import (
     ArrayRef,
@@ -27,7 +29,6 @@ from .symbols import (
     assigned_flag,
     choose,
     describe,
-    identical,
     is_number,
     plain,
 )
@@ -91,6 +92,8 @@ class ExpressionReader:
         return symbol
 
     def _read_NamedExpr(self, node: ast.NamedExpr) -> Any:
+        if self.scope.is_comprehension:
+            raise Refusal("`:=` cannot be used inside a comprehension; use a `for` loop")
         symbol, old = self.read(node.value), self.scope.variables.get(node.target.id, MISSING)
         # This may be an operand of `and`, `or` or `if ... else`, which does not always run.
         kept = symbol if old is MISSING else choose(self.builder.live, symbol, old)
@@ -100,15 +103,25 @@ class ExpressionReader:
     def _spread(self, nodes: Sequence[ast.expr]) -> Iterator[Any]:
         for node in nodes:
             if isinstance(node, ast.Starred):
-                yield from members(self.read(node.value))
+                yield from members(*self._spread([node.value]))
             else:
-                yield self.read(node)
+                yield (
+                    self._read_ListComp(node)
+                    if isinstance(node, ast.GeneratorExp)
+                    else self.read(node)
+                )
 
     def _read_Tuple(self, node: ast.Tuple) -> Any:
         return tuple(self._spread(node.elts))
 
     def _read_List(self, node: ast.List) -> Any:
         return list(self._spread(node.elts))
+
+    def _read_Set(self, node: ast.Set) -> Any:
+        items = list(self._spread(node.elts))
+        if not all(isinstance(item, int | float | str | None) for item in items):
+            raise Refusal("a set in a kernel can hold only constants; use a tuple")
+        return frozenset(items)
 
     def _read_Slice(self, node: ast.Slice) -> Any:
         return slice(*(part and self.read(part) for part in (node.lower, node.upper, node.step)))
@@ -126,12 +139,14 @@ class ExpressionReader:
                 if all(test.data for test in tests):
                     yield from generate(clauses[1:])
 
-        outer, self.scope = self.scope, Scope({}, parent=self.scope)
+        outer, self.scope = self.scope, Scope({}, parent=self.scope, is_comprehension=True)
         generated = list(generate(node.generators))
         self.scope = outer
         return generated
 
-    _read_GeneratorExp = _read_ListComp
+    def _read_GeneratorExp(self, node: ast.GeneratorExp) -> Any:
+        # It is evaluated at once, which is Python's meaning only if it is used up at once.
+        raise Refusal("a generator must go straight into a call; to keep its values, use a list")
 
     def _read_Lambda(self, node: ast.Lambda | ast.FunctionDef) -> Helper:
         keywords = zip(node.args.kwonlyargs, node.args.kw_defaults, strict=True)
@@ -149,7 +164,12 @@ class ExpressionReader:
         if type(op) not in _OPERATORS:
             raise Refusal("the operator `@` is not part of the kernel language; use a loop")
         function = _OPERATORS[type(op)]
-        if isinstance(operands[0], tuple | list) and isinstance(op, ast.Add | ast.Mult):
+        first, method = operands[0], f"__{function.__name__.rstrip('_')}__"
+        if isinstance(first, Record) or hasattr(first, "_fields"):
+            cls = first.cls if isinstance(first, Record) else type(first)
+            if isinstance(own := self._class_member(first, cls, method), Bound):
+                return self.call(own, list(operands[1:]), {})
+        if isinstance(first, tuple | list) and isinstance(op, ast.Add | ast.Mult):
             return _evaluated(function, *operands)
         return call_numeric(self.builder, function, *operands)
 
@@ -183,49 +203,16 @@ class ExpressionReader:
     def _read_Compare(self, node: ast.Compare) -> Any:
         def from_comparison(n: int, left: Any) -> Any:
             right = self.read(node.comparators[n])
-            holds = self._compare(node.ops[n], left, right)
+            if isinstance(node.ops[n], ast.Lt | ast.LtE | ast.Gt | ast.GtE):
+                holds = self.operate(node.ops[n], left, right)
+            else:
+                holds = compare(self.builder, node.ops[n], left, right)
             if n + 1 == len(node.ops):
                 return holds
             truth = self.builder.truth(holds)
             return self.builder.either(truth, lambda: from_comparison(n + 1, right), lambda: False)
 
         return from_comparison(0, self.read(node.left))
-
-    def _compare(self, op: ast.cmpop, left: Any, right: Any) -> Any:
-        b = self.builder
-        if isinstance(left, Choice | Unusable):
-            return b.for_each_choice(left, lambda one: self._compare(op, one, right))
-        if isinstance(right, Choice | Unusable):
-            return b.for_each_choice(right, lambda one: self._compare(op, left, one))
-        if isinstance(op, ast.Is | ast.IsNot):
-            holds = self._same_object(left, right)
-        elif isinstance(op, ast.In | ast.NotIn):
-            holds = STRUCTURAL[any](b, [self._equal(left, member) for member in members(right)])
-        elif isinstance(op, ast.Eq | ast.NotEq):
-            holds = self._equal(left, right)
-        else:
-            return self.operate(op, left, right)
-        return (
-            plain(~b.truth(holds)) if isinstance(op, ast.IsNot | ast.NotIn | ast.NotEq) else holds
-        )
-
-    def _same_object(self, left: Any, right: Any) -> Any:
-        if all(type(x) is bool or getattr(x, "type", None) is Type.BOOL for x in (left, right)):
-            return self._equal(left, right)
-        unknown = Value | ArrayRef | Record
-        if isinstance(left, unknown) and isinstance(right, unknown) and left is not right:
-            raise Refusal("`is` cannot compare two arguments in a kernel; use `==` or `isinstance`")
-        return identical(left, right)
-
-    def _equal(self, left: Any, right: Any) -> Any:
-        if isinstance(left, tuple | list) and isinstance(right, tuple | list):
-            pairs = [self._compare(ast.Eq(), *pair) for pair in zip(left, right, strict=False)]
-            return len(left) == len(right) and STRUCTURAL[all](self.builder, pairs)
-        if all(is_number(x) or isinstance(x, ArrayRef) for x in (left, right)):
-            return self.operate(ast.Eq(), left, right)
-        if isinstance(left, Record) and isinstance(right, Record) and left.cls is right.cls:
-            return self._equal(list(left.fields.values()), list(right.fields.values()))
-        return bool(left == right)
 
     def _read_Subscript(self, node: ast.Subscript) -> Any:
         return self.subscript(self.read(node.value), self.read(node.slice))
@@ -265,7 +252,7 @@ class ExpressionReader:
                 return shape if name == "shape" else math.prod(shape)
             if name == "ndim":
                 return holder.kind.ndim - len(holder.prefix)
-        elif is_number(holder):
+        elif is_number(holder) and not isinstance(holder, Enum):
             symbol = 0 if name == "ndim" else MISSING
         elif isinstance(holder, Record):
             symbol = holder.fields.get(name, MISSING)
@@ -348,4 +335,12 @@ def _evaluated(function: Callable[..., Any], *args: Any, **keywords: Any) -> Any
     try:
         return function(*args, **keywords)
     except (TypeError, LookupError) as error:
+        parts = [
+            p for a in args for p in ((a.start, a.stop, a.step) if isinstance(a, slice) else [a])
+        ]
+        if function.__module__ == "_operator" and any(isinstance(part, Value) for part in parts):
+            raise Refusal(
+                "this needs a constant, but numbers passed as arguments are run-time values; "
+                "take it from a global or a closure"
+            ) from None
         raise Refusal(f"{type(error).__name__}: {error}") from None

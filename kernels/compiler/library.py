@@ -6,17 +6,31 @@ import functools
 import math
 import operator
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 
 from .. import intrinsics
 from .builder import Builder
-from .symbols import ArrayRef, Range, Record, Refusal, describe, is_number, plain
+from .symbols import (
+    ArrayRef,
+    Bound,
+    Choice,
+    Helper,
+    Range,
+    Record,
+    Refusal,
+    Unusable,
+    describe,
+    is_number,
+    plain,
+)
 from .values import FLOAT_FUNCTIONS, Type, Value, apply, as_value, cast, select
 
 Numeric = Callable[..., Any]  # takes a Builder, then Values
 _LARGEST_EXPANDED_POWER = 16
+_UNBOUNDED = (operator.add, operator.sub, operator.mul, operator.neg, operator.pow, operator.lshift)
 
 
 def _direct(op: str) -> Numeric:
@@ -141,7 +155,7 @@ _GROUPS: list[tuple[tuple[Any, ...], Numeric]] = [
     ((math.ceil,), _rounding("ceil")),
     ((round,), _rounding("rint")),
     ((np.round,), lambda b, x: apply("rint", x)),
-    ((int, math.trunc, np.int64), lambda b, x: b.to_integer(x)),
+    ((int, math.trunc, np.int64, np.int32), lambda b, x: b.to_integer(x)),
     ((float,), lambda b, x: _float(x)),
     ((bool, np.bool_), lambda b, x: cast(x, Type.BOOL)),
     ((np.float32,), lambda b, x: cast(x, Type.FLOAT32)),
@@ -158,6 +172,10 @@ NUMERIC: dict[Any, Numeric] = {
 
 
 def call_numeric(b: Builder, function: Any, *args: Any) -> Any:
+    # Python's own integers, so that a constant too large for 64 bits is refused, not wrapped.
+    whole = function in _UNBOUNDED and all(isinstance(arg, int) for arg in args)
+    if whole and (function not in (operator.pow, operator.lshift) or 0 <= args[1] <= 4096):
+        return function(*args)
     result = NUMERIC[function](b, *map(b.number, args))
     return plain(result) if isinstance(result, Value) else result
 
@@ -193,6 +211,8 @@ def _folding(function: Any, default: Any) -> Callable[..., Any]:
 def _range(b: Builder, first: Any, *others: Any) -> Any:
     bounds = [b.integer(bound, "a bound of `range`") for bound in (first, *others)]
     start, stop, step = [*([] if others else [as_value(0)]), *bounds, as_value(1)][:3]
+    if step.is_constant and not step.data:
+        raise Refusal("the step of `range` is zero")
     if all(bound.is_constant for bound in bounds):
         return range(*(bound.data for bound in bounds))
     b.check(step.equals(0), "the step of `range` is zero")
@@ -218,12 +238,21 @@ def _length(b: Builder, symbol: Any) -> Any:
 
 
 def _class_of(symbol: Any) -> type:
-    if isinstance(symbol, ArrayRef) and not symbol.kind.weak:
-        raise Refusal(f"the class of `{symbol.name}` is not known in a kernel; test its `ndim`")
-    if isinstance(symbol, Value | ArrayRef):
-        scalar = symbol.type if isinstance(symbol, Value) else Type.WEAK
-        return float if scalar.is_float else bool if scalar is Type.BOOL else int
-    return symbol.cls if isinstance(symbol, Record) else type(symbol)
+    if isinstance(symbol, ArrayRef):
+        if symbol.kind.ndim:
+            raise Refusal(f"the class of `{symbol.name}` is not known in a kernel; test its `ndim`")
+        symbol = Value("load", Type.of(symbol.kind.dtype))
+    if isinstance(symbol, Value):
+        return float if symbol.type.is_float else bool if symbol.type is Type.BOOL else int
+    if isinstance(symbol, Bound | Choice | Range | Unusable):
+        raise Refusal("the class of this value is not known when the kernel is compiled")
+    return (
+        symbol.cls
+        if isinstance(symbol, Record)
+        else FunctionType
+        if isinstance(symbol, Helper)
+        else type(symbol)
+    )
 
 
 # These take a Builder, then symbols.

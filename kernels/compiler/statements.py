@@ -119,12 +119,20 @@ class FunctionReader(ExpressionReader):
             self.builder.write("store", array, index, updated)
             return
         old = self.read(node.target)
-        if isinstance(old, ArrayRef) and not old.kind.ndim and not old.kind.weak:
+        if isinstance(old, list):
+            raise Refusal("a kernel cannot change a list in place; build a new tuple")
+        if isinstance(old, ArrayRef) and not self._is_read(node.target):
             raise Refusal(
-                f"`{old.name}` is a 0-d array: to add to it use `atomic_add({old.name}, (), ...)`, "
-                f"and to start from its value use `{old.name}[()]`"
+                f"a 0-d array reads as a number, so this would not change `{old.name}`; to add to "
+                f"it, use `atomic_add({old.name}, (), value)`"
             )
         self.assign(node.target, self.operate(node.op, old, self.read(node.value)))
+
+    def _is_read(self, target: ast.expr) -> bool:
+        names = [node for node in ast.walk(self.helper.definition()) if isinstance(node, ast.Name)]
+        return any(
+            n.id == getattr(target, "id", None) and isinstance(n.ctx, ast.Load) for n in names
+        )
 
     def _read_Expr(self, node: ast.Expr) -> None:
         self.read(node.value)

@@ -13,7 +13,7 @@ from typing import Any
 
 from .. import structs
 from ..layout import ArrayKind
-from .values import PYTHON_TYPES, Type, Value, as_value, select
+from .values import Type, Value, as_value, select
 
 
 class Refusal(Exception):
@@ -45,6 +45,7 @@ class Scope:
     variables: dict[str, Any]
     local_names: frozenset[str] = frozenset()
     parent: Scope | None = None
+    is_comprehension: bool = False
 
 
 @dataclass(eq=False)
@@ -105,7 +106,7 @@ def assigned_flag(name: str) -> str:
 
 
 def is_number(symbol: Any) -> bool:
-    return isinstance(symbol, Value) or type(symbol) in PYTHON_TYPES
+    return isinstance(symbol, Value | int | float)
 
 
 def plain(value: Value) -> Any:

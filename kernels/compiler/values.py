@@ -137,7 +137,7 @@ TRUE, FALSE = constant(True, Type.BOOL), constant(False, Type.BOOL)
 def as_value(operand: Operand) -> Value:
     if isinstance(operand, Value):
         return operand
-    return constant(operand, PYTHON_TYPES[type(operand)])
+    return constant(operand, next(t for cls, t in PYTHON_TYPES.items() if isinstance(operand, cls)))
 
 
 def cast(operand: Operand, type: Type) -> Value:

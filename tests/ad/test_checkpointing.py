@@ -19,7 +19,7 @@ def test_clock_on_the_host(snapshots):
         t = 0
         for n in ad.steps(3, snapshots):
             bodies.append(n)
-            t += 1
+            t += 1  # noqa: SIM113
             u *= a + t
         return u
 

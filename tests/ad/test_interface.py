@@ -1,5 +1,6 @@
 """What `grad`, `vjp`, `jvp`, `autodiff` and `gradcheck` take and give."""
 
+import functools
 from collections import namedtuple
 from dataclasses import dataclass
 
@@ -117,6 +118,7 @@ X, DX = np.ones(2), np.zeros(2)
     [
         ((X, Const(1)), "must be wrapped"),
         ((Active(X), Const(1)), "needs `Duplicated`"),
+        ((Duplicated(np.broadcast_to(1.0, 2), DX), Const(1)), "copy a broadcast"),
         ((Duplicated(X, X), Const(1)), "shares memory"),
         ((Duplicated(X, np.zeros(3)), Const(1)), "shape"),
         ((Duplicated(X, DX), Duplicated(X, np.zeros(2))), "overlap exactly"),
@@ -158,3 +160,41 @@ def test_gradcheck_notices_a_function_with_memory():
     calls = iter(range(9))
     report = ad.gradcheck(lambda x: x.sum() + next(calls), X)
     assert not report.passed and "same finite value twice" in str(report)
+
+
+def test_gradcheck_looks_at_each_leaf_on_its_own_scale():
+    forgetful = ad.custom_rule(lambda k: 1 * k, lambda *_: (None,))
+    assert not ad.gradcheck(lambda p: (p.a**2).sum() + forgetful(p.b), Pair(1e4 * X, 1.0)).passed
+    assert ad.gradcheck(lambda x: np.log(x).sum(), np.array([1e-8, 1, 1e4])).passed
+
+
+@dataclass
+class Derived:
+    k: float
+    calls: object
+
+    def __post_init__(self):
+        self.method = self.twice
+
+    def twice(self):
+        self.calls += 1
+        return 2 * self.k
+
+    @functools.cached_property
+    def square(self):
+        return self.k**2
+
+
+def test_methods_cached_properties_and_counters_belong_to_the_copy():
+    original = Derived(3.0, np.zeros(1, int))
+    assert original.square == 9
+    assert ad.grad(lambda p: p.square + p.method())(original).k == 8
+    assert original.calls == 0
+
+
+def test_autodiff_refuses_an_array_that_was_replaced():
+    def f(s):
+        s["u"] = 3 * s["u"]
+
+    with pytest.raises(KernelError, match="replaced argument 0"):
+        autodiff(Reverse, f, Duplicated({"u": np.ones(2)}, {"u": np.ones(2)}))

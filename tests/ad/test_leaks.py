@@ -7,6 +7,7 @@ import pickle
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -38,6 +39,7 @@ def assign_into_numpy(x):
         lambda x: np.dot(x, x),
         lambda x: np.add(x, 1, out=np.zeros(2)),
         lambda x: launch(arch, None, (2,), triple, np.zeros(2), x),
+        lambda x: ad.stop_gradient(SimpleNamespace(x=x)),
         np.asarray,
         np.from_dlpack,
         pickle.dumps,
@@ -70,6 +72,13 @@ def test_original_used_for_its_copy(make):
     model = Model(make([1.0, 2.0]))
     with pytest.raises(KernelError, match="uses the original of argument 0"):
         ad.grad(lambda drag: (arch.zeros(1) + model.drag[1:]).sum())(model.drag)
+
+
+def test_original_read_on_the_host():
+    k = arch.array(2.0)
+    with pytest.raises(KernelError, match="uses the original") as caught:
+        ad.grad(lambda _: math.exp(k))(k)
+    assert "math.exp(k)" in str(caught.value)
 
 
 def test_overlapping_differentiated_arguments():

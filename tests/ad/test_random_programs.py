@@ -79,7 +79,7 @@ def compare(program, folder):
         return weighted + (sums * [1.0, 2.0, 3.0]).sum()
 
     def with_halos(values):
-        return [arch.zeros(shape, halo=HALO).initialised(part, halo=True) for part in values]
+        return [arch.zeros(shape, halo=HALO).untracked_fill(part, halo=True) for part in values]
 
     value, (darrays, ds) = ad.value_and_grad(objective, (0, 1))(with_halos(starts), 0.6)
     gradient = np.append([d.to_numpy(halo=True) for d in darrays], ds)

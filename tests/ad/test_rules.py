@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -93,4 +95,34 @@ def test_a_coefficient_is_not_an_argument_of_a_linear_rule():
         return x.sum()
 
     with pytest.raises(KernelError, match="not linear"):
-        ad.grad(f)(np.ones(1))
+        ad.grad(f)(np.zeros(1))
+
+
+def test_a_coefficient_that_changes_before_the_reverse_is_refused():
+    k = arch.array([3.0])
+
+    def scale(x):
+        x *= k
+
+    rule = ad.linear_rule(scale, scale)
+    _, pullback = ad.vjp(lambda x: rule(x) or x.sum(), np.ones(1))
+    assert pullback(1.0)[0] == 3
+    k[:] = 0
+    with pytest.raises(KernelError, match="has changed since"):
+        pullback(1.0)
+
+
+def test_a_rule_may_have_scratch_but_no_second_output():
+    scratch = arch.zeros(1)
+
+    def square(x):
+        scratch[:] = x * x
+        return scratch
+
+    rule = ad.custom_rule(square, lambda args, out, dout: 2 * args[0] * dout)
+    assert ad.grad(lambda x: rule(rule(x)).sum())(np.full(1, 2.0)) == 32
+    with pytest.raises(KernelError, match="on the side"):
+        ad.grad(lambda x: (rule(x), scratch.sum())[1])(np.ones(1))
+    boxed = ad.custom_rule(lambda x: SimpleNamespace(x=2 * x), pass_through)
+    with pytest.raises(KernelError, match="must return"):
+        ad.grad(lambda x: boxed(x).x.sum())(np.ones(1))

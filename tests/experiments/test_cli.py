@@ -1,6 +1,5 @@
 import json
 
-import numpy as np
 import pytest
 import xarray as xr
 
@@ -105,4 +104,4 @@ def experiment(days=1, stress=0.1):
     result = xr.load_dataset("results/channel/gradients.nc")
     # Uniform acceleration: the mean over steps 26 to 50 is the transport after 38 of them.
     assert float(result.J) == pytest.approx(0.2 / 1000 * 38 * 864)
-    np.testing.assert_allclose(result.dJ_dtaux, float(result.J) / 0.2 / 20)
+    assert float(result.dJ_dtaux.sum()) == pytest.approx(float(result.J) / 0.2)

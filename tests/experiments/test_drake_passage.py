@@ -48,7 +48,7 @@ def test_gradients(resolution, days):
         reported, gradient = result[f"dJ_d{name}"], np.asarray(gradients[name])
         np.testing.assert_array_equal(reported.fillna(0), gradient)
         towards = direction(value, gradients[name])
-        steps = np.array([4e-4, 2e-4, 1e-4]) * (1 if name == "depth" else 30)
+        steps = np.array([4, 2, 1]) * (1e-5 if name == "depth" else 3e-3)
         moved = [float(drake.evaluate({name: np.asarray(value) + h * towards})) for h in steps]
         remainders = np.abs(np.array(moved) - J - steps * np.sum(gradient * towards))
         orders = np.log2(remainders[:-1] / remainders[1:])

@@ -18,6 +18,8 @@ VALUES = np.random.default_rng(0).uniform(1, 2, (3, 4))
         lambda a: (a > 1.5).sum(),
         lambda a: a.astype(np.float32) * 0.1,
         lambda a: a.astype(np.float32).sum() * np.float64(2),
+        lambda a: np.clip(np.transpose(a), 1.2, 1.7) + np.floor(np.ravel(a).astype(int))[:3],
+        lambda a: a.astype(np.float32) * 2**24 == (a * 2**24).astype(int),
         lambda a: a[:0].sum(),
     ],
 )

@@ -66,7 +66,7 @@ def test_edits_in_the_same_process(project):
         edit(project, body, gain)
         helper = importlib.reload(importlib.import_module("edited_helper"))
         assert importlib.import_module("edited_user").value_and_gradient() == expected
-    for helper.GAIN in (0.5, 4):  # noqa: B020
+    for helper.GAIN in (0.5, 4):
         assert sys.modules["edited_user"].value_and_gradient() == (9 * helper.GAIN, 6 * helper.GAIN)
 
 

@@ -1,9 +1,11 @@
 """The kernel language has Python's meaning, so Python running the same function is the answer."""
 
+import enum
 import functools
 import math
 from collections import namedtuple
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pytest
@@ -87,6 +89,32 @@ def assigned_on_one_path(x, n):
     return y if n > 1 else math.pi
 
 
+class Cell(enum.IntEnum):
+    LAND = 0
+    SEA = 1
+
+
+class Vector(NamedTuple):
+    a: float
+    b: float
+
+    def __add__(self, other):
+        return Vector(self.a + other.a if self.a > 0 else 0.0, self.b + other.b)
+
+
+def objects(x, n):
+    kind = Cell.SEA if n > 0 else Cell.LAND
+    tests = (
+        n == Cell.SEA,
+        kind is Cell.SEA,
+        n in {0, 2},
+        "xy" in "xyz",
+        (1, n) == [1, n],
+        not range(n),
+    )
+    return sum(2**k * test for k, test in enumerate(tests)) + (Vector(x, 1) + Vector(2, n)).a
+
+
 class Upwind:
     def flux(self, u):
         return max(u, 0)
@@ -110,7 +138,18 @@ def structs(x, n, p):
 
 @pytest.mark.parametrize(
     ("f", "args"),
-    [(f, ()) for f in (rounding, logic, early_exits, unrolled, higher_order, assigned_on_one_path)]
+    [
+        (f, ())
+        for f in (
+            rounding,
+            logic,
+            early_exits,
+            unrolled,
+            higher_order,
+            assigned_on_one_path,
+            objects,
+        )
+    ]
     + [(structs, (Physics(Upwind(), {"gains": [1, 2.5], "field": np.array([3], np.int32)}),))],
 )
 def test_same_as_python(arch, f, args):
@@ -172,6 +211,9 @@ def catches(x, n):
         (lambda x, n: WEIGHTS[n - 1], "outside a tuple", "WEIGHTS[n - 1]"),
         (lambda x, n: np.random.rand(), "cannot be called", "np.random"),
         (lambda x, n: missing, "`missing` is not defined", "missing"),  # noqa: F821
+        (lambda x, n: x * 10**21, "does not fit", "10**21"),
+        (lambda x, n: WEIGHTS[:n][0], "needs a constant", "WEIGHTS[:n]"),
+        (lambda x, n: sum(g := (x for _ in WEIGHTS)) + sum(g), "generator must", "sum(g)"),
         (lambda x: x, "too many positional arguments", "out[i] = f("),
     ],
 )

@@ -62,7 +62,7 @@ def sum_into_one_cell(out, x):
 
 def test_races(arch):
     a = np.arange(9.0)
-    with pytest.raises(KernelError, match="reads a cell of `[ab]` that another writes"):
+    with pytest.raises(KernelError, match=r"reads a cell of `[ab]` that another writes"):
         launch(arch, None, (8,), shift_left, a, a)
     with pytest.raises(KernelError, match="another work item"):
         launch(arch, None, (4,), shift_left, a[2:], a)

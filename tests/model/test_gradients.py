@@ -65,7 +65,7 @@ def dot_product_error(f, *args):
 
     def noise_like(x):
         noise = random.normal(size=np.shape(cells(x))) * (np.abs(cells(x)).max() or 1)
-        return x.blank().initialised(noise, halo=True) if hasattr(x, "halo") else float(noise)
+        return x.blank().untracked_fill(noise, halo=True) if hasattr(x, "halo") else float(noise)
 
     def dot(xs, ys):
         return sum(np.sum(cells(x) * cells(y)) for x, y in zip(xs, ys, strict=True))
@@ -118,6 +118,7 @@ def test_dot_product_identity_for_every_kernel():
         K.prepare_corners: lambda s, out: ("xy", grid.metrics, s, model.coriolis, "no-slip"),
         K.sum_transport_x: lambda s, out: ("xy", out[:1, :1].reshape(()), grid.metrics, s),
         fields.keep_the_sea: lambda s, out: ("xy", out, s.u, grid.metrics, s.v.location),
+        halos.clear: lambda s, out: ((2, 2), s.u),
         halos.wrap_x: lambda s, out: ((ny, 2), s.u),
         halos.wrap_y: lambda s, out: (KernelParameters(range(2), range(-2, nx + 2)), s.u),
     }
@@ -130,7 +131,11 @@ def test_dot_product_identity_for_every_kernel():
             work, *args = arguments(s, out)
             launch(grid.arch, grid, work, k, *args)
             return (
-                s.viscous_depth if k is K.prepare_corners else s.u if "wrap" in repr(k) else out,
+                s.viscous_depth
+                if k is K.prepare_corners
+                else s.u
+                if k in vars(halos).values()
+                else out,
             )
 
         assert dot_product_error(f, *(getattr(sea, name) for name in names)) < 1e-12, k

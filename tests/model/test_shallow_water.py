@@ -7,8 +7,6 @@ from oceans import rough_world
 from undertow.kernels import CPU
 from undertow.model import (
     DAY,
-    U_FACE,
-    V_FACE,
     BetaPlane,
     FPlane,
     LatitudeLongitudeGrid,
@@ -46,16 +44,22 @@ def test_energy_is_conserved_over_rough_ground_as_the_step_shrinks():
     def energy(model):
         grid, h = model.grid, (model.depth + model.eta).to_numpy()
         total = model.gravity * model.eta.to_numpy() ** 2 * grid.areas()
-        for axis, (speed, place) in enumerate([(model.v, V_FACE), (model.u, U_FACE)]):
-            total += (h + np.roll(h, 1, axis)) / 2 * speed.to_numpy() ** 2 * grid.areas(place)
+        for axis, (speed, dx) in enumerate(
+            [(model.v, grid.metrics.dx_f), (model.u, grid.metrics.dx_c)]
+        ):
+            areas = dx.to_numpy()[:, None] * grid.metrics.dy
+            total += (h + np.roll(h, 1, axis)) / 2 * speed.to_numpy() ** 2 * areas
         return total.sum()
 
     def drift(share):
         model = rough_world(wind_stress=None, drag=None, viscosity=None)
-        start = energy(model)
-        return abs(energy(run(model, DAY, share)) / start - 1)
+        history = [energy(model)]
+        dt, record = share * model.max_stable_dt(), lambda model: history.append(energy(model))
+        Simulation(model, dt=dt, stop_time=DAY / 2, callbacks=[record]).run()
+        return np.ptp(history) / history[0]
 
-    assert drift(0.01) < min(1e-3, drift(0.08) / 5)
+    # Only the time stepping changes the energy, and it does so at first order.
+    assert drift(0.04) / drift(0.005) == pytest.approx(8, rel=0.1)
 
 
 def test_a_lake_at_rest_stays_at_rest():

@@ -65,5 +65,5 @@ def test_analytic_sensitivities(n):
     J, gradient = ad.value_and_grad(peak, (0, 1, 2))(TAU, R, BETA)
     logarithmic = np.multiply(gradient, [TAU, R, BETA]) / J
     print(f"\nStommel on {n} cells: J = {J / 1e6:.4f} Sv, dlnJ/dln(tau, r, beta) = {logarithmic}")
-    assert J == pytest.approx(10.138e6, rel=0.02)
+    assert pytest.approx(10.138e6, rel=0.02) == J
     np.testing.assert_allclose(logarithmic, [1, -0.37525, -0.62475], rtol=0.02)

@@ -96,6 +96,7 @@ class _Writer:
         kinds = ["assign", "assign", "store", "store", "update", "add", "swap", "exit"]
         kind = self.pick(*kinds, *(["if", "if", "for", "for", "while"] if depth else []))
         target = f"{self.pick('out', 'own')}[{self.cell()}]"
+        bin = self.pick("0", "place[i + 1]", "i % 3")
         if kind == "if":
             otherwise = ["else:", *self.block(depth - 1)] if self.pick(True, False) else []
             return [f"if {self.condition()}:", *self.block(depth - 1), *otherwise]
@@ -109,7 +110,7 @@ class _Writer:
                 "assign": f"{self.pick(*self.names)} = {self.bounded()}",
                 "store": f"{target} = {self.bounded()}",
                 "update": f"{target} {self.pick('*=', '+=', '-=')} {self.bounded()}",
-                "add": f"atomic_add(sums, {self.pick('0', 'place[i + 1]', 'i % 3')}, {self.bounded()})",
+                "add": f"atomic_add(sums, {bin}, {self.bounded()})",
                 "swap": "x, y = y, x",
             }[kind]
         ]
