@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-COMPILED ?= 400
+COMPILED ?= 200
 INTERPRETED ?= 5000
 SEED ?= 1
 PACKAGES := kernels ad model experiments

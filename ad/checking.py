@@ -18,6 +18,7 @@ from .rules import NoTangentRule
 
 _STEPS = tuple(10.0**-n for n in range(2, 9))  # relative to the size of each cell
 _LOWEST_ORDER = 1.8
+_LOOSEST = 1e-3  # agreement that round-off can excuse; beyond it, nothing has been shown
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class DirectionalCheck:
         return bool(
             (
                 np.fmin.reduce(self.difference_errors) <= self.tolerance
-                or self.difference_errors[0] <= self.round_off
+                or self.difference_errors[0] <= min(self.round_off, _LOOSEST)
             )
             and (self.taylor_order is None or self.taylor_order >= _LOWEST_ORDER)
             and (self.dot_product_error or 0) <= self.tolerance

@@ -72,7 +72,7 @@ def _skipped(leaf: Any, counterparts: Sequence[Any], path: str) -> Any:
     """A leaf that a walk passes over must not carry a derivative."""
     if any(array.buffer.owner and is_float(array) for array in hidden_arrays(leaf)):
         raise ArgumentError(
-            f"{path or 'an object here'} holds an active array where its derivative cannot be "
+            f"{path or 'an argument'} holds an active array where its derivative cannot be "
             "followed; hold it in a dataclass, tuple, list or dict, and in no constant field"
         )
     if any(isinstance(other, float) and other for other in counterparts):

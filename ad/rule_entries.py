@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -24,8 +26,14 @@ def is_array(leaf: Any) -> bool:
 
 def arrays_in(tree: Any) -> list[Array]:
     found: list[Any] = []
-    map_floats(lambda _, leaf: found.append(leaf), tree, path="", is_leaf=is_array)
+    map_floats(lambda _, leaf: found.append(leaf), tree, path="args", is_leaf=is_array)
     return [leaf for leaf in found if isinstance(leaf, Array)]
+
+
+def _as_it_is_now(leaf: Any) -> Any:
+    """A plain object may be changed before the reverse sweep reads it."""
+    is_plain = hasattr(leaf, "__dict__") and not (callable(leaf) or isinstance(leaf, ModuleType))
+    return copy.copy(leaf) if is_plain else leaf
 
 
 class Operands:
@@ -33,7 +41,7 @@ class Operands:
 
     def __init__(self, tree: Any) -> None:
         self.arrays: list[Array] = []
-        self._tree = map_floats(self._name, tree, path="", is_leaf=is_array)
+        self._tree = map_floats(self._name, tree, path="args", is_leaf=is_array, rest=_as_it_is_now)
 
     def _name(self, _: str, leaf: Any) -> Any:
         if not isinstance(leaf, Array):

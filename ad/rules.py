@@ -7,6 +7,7 @@ the tape, and they see the same thing when a checkpointed loop calls them again.
 from __future__ import annotations
 
 import functools
+import inspect
 import itertools
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -35,7 +36,19 @@ def stop_gradient(x: Any) -> Any:
     """An inactive copy of the arrays in `x`: the way to read values for output or a check."""
     context = Differentiation.current()
     with context.ignoring_activity() if context else nullcontext():
-        return map_floats(lambda _, array: array.copy(), x, path="", is_leaf=is_array)
+        return map_floats(lambda _, array: array.copy(), x, path="x", is_leaf=is_array)
+
+
+def _positional(
+    function: Callable[..., Any], args: Any, keywords: dict[str, Any]
+) -> tuple[Any, ...]:
+    """Cotangents go by position, so every argument needs one."""
+    if not keywords:
+        return tuple(args)
+    bound = inspect.signature(function).bind(*args, **keywords)
+    if bound.kwargs:
+        raise KernelError(f"pass `{next(iter(bound.kwargs))}` to a rule by position")
+    return bound.args
 
 
 def _unwatched(function: Callable[[Any], Any], args: Any) -> Any:
@@ -162,7 +175,8 @@ def custom_rule(
             shadows.pop(array.buffer.tag, None)
 
     @functools.wraps(forward)
-    def rule(*args: Any) -> Any:
+    def rule(*args: Any, **keywords: Any) -> Any:
+        args = _positional(forward, args, keywords)
         if (context := Differentiation.current()) is None:
             return forward(*args)
         call = _Call(context, name, args)
@@ -222,7 +236,8 @@ def linear_rule(apply: Callable[..., None], transpose: Callable[..., None]) -> C
         inputs.store_shadows(shadows, cotangents)
 
     @functools.wraps(apply)
-    def rule(*args: Any) -> None:
+    def rule(*args: Any, **keywords: Any) -> None:
+        args = _positional(apply, args, keywords)
         if (context := Differentiation.current()) is None:
             return apply(*args)
         call = _Call(context, name, args)

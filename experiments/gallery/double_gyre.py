@@ -18,7 +18,7 @@ from undertow.model import (
 
 def experiment(
     days: float = 10,
-    resolution: float = 0.5,  # degrees
+    resolution: float = 0.75,  # degrees
     depth: float = 1000,  # m
     wind: float = 0.1,  # the strongest stress, N m-2
     drag: float = 2e-3,  # m s-1

@@ -355,3 +355,25 @@ def test_host_operations():
     units = h * np.eye(12).reshape(12, 3, 4)
     expected = [(f(precise + unit, 1.1) - f(precise - unit, 1.1)) / (2 * h) for unit in units]
     np.testing.assert_allclose(dx.ravel(), expected, rtol=1e-5, atol=1e-7)
+
+
+@kernel
+def neighbours_in_four_dimensions(out, x):
+    n, k, j, i = index()
+    out[n, k, j, i] = 0.5 * x[n, k, j, i] * x[n + 1, k, j, i + 1]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_four_dimensions_through_reversed_and_strided_views(dtype):
+    x = np.random.default_rng(0).integers(9, size=(3, 2, 2, 8)).astype(dtype)
+    view, low, high = np.s_[::-1, :, :, ::2], np.s_[:-1, :, :, :-1], np.s_[1:, :, :, 1:]
+
+    def f(x):
+        out = arch.zeros((2, 2, 2, 3), dtype)
+        launch(arch, None, out.shape, neighbours_in_four_dimensions, out, x[view])
+        return out.sum()
+
+    expected = np.zeros_like(x)
+    expected[view][low] += 0.5 * x[view][high]
+    expected[view][high] += 0.5 * x[view][low]
+    np.testing.assert_array_equal(ad.grad(f)(x), expected, strict=True)

@@ -28,9 +28,9 @@ def oracle(program, starts, s, place, weights):
     duals = np.array([Dual(x, next(slopes)) for x in starts.ravel().tolist()]).reshape(starts.shape)
     s, sums = Dual(s, next(slopes)), Cells(np.full(3, 0.0, object), 0)
     for _ in range(program.steps):
-        for slots, n in program.launches:
+        for slots, n, ranges in program.launches:
             args = [*(Cells(duals[slot], HALO) for slot in slots), sums, place.tolist(), s, n]
-            run_in_python(program.source, "k", program.ranges, args)
+            run_in_python(program.source, "k", ranges, args)
     interior = duals[(slice(None), *[slice(HALO, -HALO)] * (starts.ndim - 1))]
     total = lift((interior * weights).sum() + (sums.cells * [1, 2, 3]).sum())
     return total.value, total.slope
@@ -64,13 +64,13 @@ def compare(program, folder):
     shape = (LEVELS,) * program.columns + program.shape
     starts = random.uniform(-1, 1, (ARRAYS, *(n + 2 * HALO for n in shape)))
     weights, place = random.normal(size=(ARRAYS, *shape)), random.integers(0, 3, 12)
-    cells = KernelParameters(*program.ranges)
 
     def objective(arrays, s):
         sums = arch.zeros(3)
         for _ in ad.steps(program.steps, program.snapshots):
-            for slots, n in program.launches:
+            for slots, n, ranges in program.launches:
                 args = [*(arrays[slot] for slot in slots), sums, place, s, n]
+                cells = KernelParameters(*ranges)
                 if program.static:
                     launch(arch, None, cells, k, *args)
                 else:

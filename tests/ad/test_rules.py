@@ -126,3 +126,15 @@ def test_a_rule_may_have_scratch_but_no_second_output():
     boxed = ad.custom_rule(lambda x: SimpleNamespace(x=2 * x), pass_through)
     with pytest.raises(KernelError, match="must return"):
         ad.grad(lambda x: boxed(x).x.sum())(np.ones(1))
+
+
+def test_the_reverse_sees_an_object_as_the_call_did():
+    scale = ad.custom_rule(lambda x, s: x * s.k, lambda args, _, dout: (dout * args[1].k, None))
+
+    def f(x):
+        settings = SimpleNamespace(k=0.0)
+        for settings.k in (1.0, 2.0, 3.0):
+            x = scale(x, s=settings)
+        return x.sum()
+
+    assert ad.grad(f)(np.ones(1)) == 6

@@ -11,7 +11,8 @@ import struct
 
 import numpy as np
 
-from undertow.kernels.backends.cpu import primitives
+from undertow.kernels import dispatch
+from undertow.kernels.backends.cpu import executable, primitives, rows, tiling
 from undertow.kernels.backends.cpu.executable import Executable
 
 
@@ -53,4 +54,10 @@ def _interpreted(source):
 
 
 def interpret_kernels(monkeypatch):
+    # Tiny tiles and strips, so that small ranges are cut up as large ones are.
+    monkeypatch.setattr(tiling, "_OPERATIONS_PER_TILE", 20)
+    monkeypatch.setattr(tiling, "_SHORTEST_ROW", 2)
+    monkeypatch.setattr(rows, "STRIP", 3)
+    monkeypatch.setattr(executable, "available_threads", lambda: 1)
+    monkeypatch.setattr(dispatch, "_traces", {})
     monkeypatch.setattr(Executable, "_run_tile", property(lambda self: _interpreted(self.source)))

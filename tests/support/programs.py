@@ -17,9 +17,8 @@ class Program:
     shape: tuple
     columns: bool  # whether arrays have a leading axis that the kernel loops over
     aliased: bool  # whether `out` and `own`, and `a` and `b`, are each one array
-    ranges: list
     static: bool
-    launches: list  # the arrays in the four places, and `n`
+    launches: list  # the arrays in the four places, `n`, and the ranges
     steps: int
     snapshots: int | None
     seed: int
@@ -150,18 +149,24 @@ def programs(draw):
     random = draw(st.randoms(use_true_random=True))
     shape = random.choice([(5,), (9,), (3, 4), (4, 3)])
     columns, aliased = random.random() < 0.4, random.random() < 0.3
-    starts = [random.randint(-1, 1) for _ in shape]
-    launches = []
+    static, launches, ranges = random.random() < 0.5, [], None
     for _ in range(random.randint(2, 3)):
+        # Each static range is another compilation, so those programs keep to one.
+        if ranges is None or not static:
+            starts = [random.randint(-1, 1) for _ in shape]
+            ranges = [
+                range(s, random.randint(s + 1, n + 1)) for s, n in zip(starts, shape, strict=True)
+            ]
         out, own, a, b = random.sample(range(ARRAYS), 4)
-        launches.append(((out, out, a, a) if aliased else (out, own, a, b), random.randint(0, 3)))
+        launches.append(
+            ((out, out, a, a) if aliased else (out, own, a, b), random.randint(0, 3), ranges)
+        )
     return Program(
         source=_Writer(random, len(shape), columns).kernel(),
         shape=shape,
         columns=columns,
         aliased=aliased,
-        ranges=[range(s, random.randint(s + 1, n + 1)) for s, n in zip(starts, shape, strict=True)],
-        static=random.random() < 0.5,
+        static=static,
         launches=launches,
         steps=random.randint(1, 3),
         snapshots=random.choice([None, 1, 2]),
