@@ -10,6 +10,7 @@ from ..kernels import Array, index, kernel, launch
 from .grids import CENTER, HALO, Grid
 from .halos import clear_beyond_walls, fill_halos
 from .operators import at, is_wet
+from .regridding import interpolated
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -43,33 +44,30 @@ class Field(Array):
 
         Land and walls become 0, and the halo is filled. An active value stays on the tape.
         """
-        grid = self.grid
-        if callable(values):
-            values = values(*np.meshgrid(*grid.nodes(self.location)[::-1]))
-        if hasattr(values, "dims"):
-            from .regridding import interpolated
-
-            values = interpolated(values, grid, self.location)
-        if getattr(values, "location", self.location) != self.location:
-            raise ValueError(
-                f"a field at {self.location} cannot be set from one at {values.location}"
-            )
-        if not isinstance(values, Array):
-            values = np.ma.filled(np.ma.asarray(values, grid.dtype), np.nan)
-        if values.ndim and (
-            values.shape != grid.shape or getattr(values, "buffer", None) is self.buffer
-        ):
-            if values.ndim > 2 or any(
-                n not in (1, m) for n, m in zip(values.shape[::-1], grid.shape[::-1], strict=False)
-            ):
-                raise ValueError(
-                    f"values of shape {values.shape} do not fit a grid of {grid.shape}"
-                )
-            values = grid.arch.zeros(grid.shape, grid.dtype) + values
+        grid, values = self.grid, self._as_array(values)
         launch(grid.arch, grid, "xy", keep_the_sea, self, values, grid.metrics, self.location)
         clear_beyond_walls(grid, self)
         fill_halos(grid, self)
         return self
+
+    def _as_array(self, values: Any) -> Any:
+        """One number, or an array of the grid's shape that can be read while this is written."""
+        grid = self.grid
+        if callable(values):
+            values = values(*np.meshgrid(*grid.nodes(self.location)[::-1]))
+        if hasattr(values, "dims"):
+            values = interpolated(values, grid, self.location)
+        if isinstance(values, Field) and values.location != self.location:
+            raise ValueError(f"a field at {self.location} cannot take one at {values.location}")
+        if not isinstance(values, Array):
+            values = np.ma.filled(np.ma.asarray(values, grid.dtype), np.nan)
+        sizes = zip(values.shape[::-1], grid.shape[::-1], strict=False)
+        if values.ndim > 2 or any(size not in (1, wanted) for size, wanted in sizes):
+            raise ValueError(f"values of shape {values.shape} do not fit a grid of {grid.shape}")
+        is_a_view = values is not self and getattr(values, "buffer", None) is self.buffer
+        if is_a_view or values.shape not in ((), grid.shape):
+            return grid.arch.zeros(grid.shape, grid.dtype) + values
+        return values
 
     def fill_halos(self) -> None:
         fill_halos(self.grid, self)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,31 +12,28 @@ from .grids import CENTER, Floats, Grid, LatitudeLongitudeGrid
 if TYPE_CHECKING:
     import xarray as xr
 
-_USUAL_NAMES = {"lat": ("lat", "y"), "lon": ("lon", "x"), "y": ("y",), "x": ("x",)}
+# For each axis: units that identify it, the names it goes by, and the units that those may have.
+_SIGNS = {
+    "lat": (r"degrees?[_ ]?n(orth)?", r"lat.*|y(_.*)?", r"(deg(rees?)?)?"),
+    "lon": (r"degrees?[_ ]?e(ast)?", r"lon.*|x(_.*)?", r"(deg(rees?)?)?"),
+    "y": (r"(?!)", r"y(_.*)?", r"(m|met(er|re)s?)?"),
+    "x": (r"(?!)", r"x(_.*)?", r"(m|met(er|re)s?)?"),
+}
 
 
 def horizontal_dimensions(
     data: xr.DataArray, axis_names: tuple[str, str] = ("lat", "lon")
 ) -> list[str]:
     """The dimensions for y and x, found by their units or else their names; fewer if unclear."""
-    found = []
-    for axis, direction in zip(axis_names, ("n", "e"), strict=True):
-        labelled = [str(name) for name in data.dims if name in data.coords]
-        units = {name: str(data[name].attrs.get("units", "")).lower() for name in labelled}
-        by_units = [
-            n
-            for n in labelled
-            if units[n].removeprefix("degree").lstrip("s_ ")[:1] == direction
-            and units[n].startswith("degree")
-        ]
-        by_name = [n for n in labelled if n.lower().startswith(_USUAL_NAMES[axis])]
-        if axis in ("lat", "lon"):
-            by_name = [
-                n for n in by_name if units[n] in ("", "deg") or units[n].startswith("degree")
-            ]
-        if len(candidates := by_units or by_name) == 1:
-            found.append(candidates[0])
-    return found
+    units = {str(n): str(data[n].attrs.get("units", "")) for n in data.dims if n in data.coords}
+
+    def candidates(axis: str) -> list[str]:
+        sure_units, names, possible_units = _SIGNS[axis]
+        sure = [n for n in units if re.fullmatch(sure_units, units[n], re.I)]
+        named = [n for n in units if re.fullmatch(names, n, re.I)]
+        return sure or [n for n in named if re.fullmatch(possible_units, units[n], re.I)]
+
+    return [found[0] for found in map(candidates, axis_names) if len(found) == 1]
 
 
 class _Source:

@@ -214,7 +214,7 @@ class ShallowWaterModel:
         }
         if not self.linear:
             dry = self.grid.is_wet() & (peek(self.depth) + state["eta"] <= 0)
-            faults["the surface has fallen below the sea floor"] = dry
+            faults["the surface is below the sea floor, which leads to NaN,"] = dry
         for what, where in faults.items():
             if where.any():
                 j, i = np.argwhere(where)[0]

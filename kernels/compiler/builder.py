@@ -20,7 +20,7 @@ from .symbols import (
     is_number,
     plain,
 )
-from .values import FALSE, INT_MAX, INT_MIN, TRUE, Type, Value, as_value, cast, select
+from .values import FALSE, INT_MAX, INT_MIN, TRUE, Type, Value, as_value, cast, implies, select
 
 
 class Builder:
@@ -60,8 +60,11 @@ class Builder:
     def either(
         self, condition: Value, if_true: Callable[[], Any], if_false: Callable[[], Any]
     ) -> Any:
-        if condition.is_constant:
-            return if_true() if condition.data else if_false()
+        # A side that an enclosing test has ruled out is not read, so it need not make sense.
+        if implies(self.live, condition):
+            return if_true()
+        if implies(self.live, ~condition):
+            return if_false()
         return choose(condition, self.when(condition, if_true), self.when(~condition, if_false))
 
     def for_each_choice(self, symbol: Any, action: Callable[[Any], Any]) -> Any:

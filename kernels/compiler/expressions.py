@@ -16,7 +16,7 @@ import numpy as np
 from .builder import Builder
 from .captures import MISSING, Environment, read_attribute, read_class_member
 from .equality import compare
-from .library import NUMERIC, STRUCTURAL, call_numeric, members
+from .library import NUMERIC, STRUCTURAL, call_numeric, members, replace_fields
 from .symbols import (
     ArrayRef,
     Bound,
@@ -258,6 +258,8 @@ class ExpressionReader:
             symbol = holder.fields.get(name, MISSING)
             symbol = self._class_member(holder, holder.cls, name) if symbol is MISSING else symbol
         elif isinstance(holder, tuple) and hasattr(holder, "_fields"):
+            if name == "_replace":
+                return Bound(replace_fields, (holder,), {})
             is_field = name in holder._fields
             return (
                 getattr(holder, name)

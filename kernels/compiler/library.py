@@ -255,11 +255,16 @@ def _class_of(symbol: Any) -> type:
     )
 
 
+def replace_fields(b: Builder, named_tuple: Any, /, **changes: Any) -> Any:
+    return named_tuple._replace(**changes)
+
+
 # These take a Builder, then symbols.
 STRUCTURAL: dict[Any, Callable[..., Any]] = {
     intrinsics.index: lambda b: b.items if len(b.items) > 1 else b.items[0],
     intrinsics.linear_index: lambda b: b.linear,
     intrinsics.atomic_add: lambda b, array, index, value: b.write("add", array, index, value),
+    replace_fields: replace_fields,
     max: _extreme("max"),
     min: _extreme("min"),
     sum: _folding(operator.add, 0),

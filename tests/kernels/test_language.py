@@ -89,6 +89,18 @@ def assigned_on_one_path(x, n):
     return y if n > 1 else math.pi
 
 
+def first_above(x, n):
+    for k in range(n):
+        if k > x:
+            return Flux(k, x)
+    return None
+
+
+def found_or_not(x, n):
+    found = first_above(x, n)
+    return -1 if found is None else sum(found._replace(right=2 * x))
+
+
 class Cell(enum.IntEnum):
     LAND = 0
     SEA = 1
@@ -147,6 +159,7 @@ def structs(x, n, p):
             unrolled,
             higher_order,
             assigned_on_one_path,
+            found_or_not,
             objects,
         )
     ]
