@@ -1,7 +1,5 @@
 """Column solves in JAX: the Thomas algorithm as scans over the leading axis, of whole levels."""
 
-from functools import partial
-
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -34,8 +32,21 @@ def thomas(below: Array, above: Array, c: Array) -> Array:
     return lax.scan(substitute, zero, rows, reverse=True)[1]
 
 
-def through_the_scans(steps: int, c: Array, kappa: Array) -> Array:
-    return (repeat(partial(thomas, *couplings(kappa)), c, steps) ** 2).sum()
+def objective(steps: int, c: Array, kappa: Array) -> Array:
+    below, above = couplings(kappa)
+
+    def multiply(x: Array) -> Array:
+        wall = jnp.zeros_like(x[:1])
+        before, after = jnp.concatenate([wall, x[:-1]]), jnp.concatenate([x[1:], wall])
+        return (1 + below + above) * x - below * before - above * after
+
+    def step(c: Array) -> Array:
+        # Its adjoint is one more solve, which is faster than differentiating the scans.
+        return lax.custom_linear_solve(
+            multiply, c, lambda _, b: thomas(below, above, b), symmetric=True
+        )
+
+    return (repeat(step, c, steps) ** 2).sum()
 
 
-FORMULATIONS = {"scans": through_the_scans}
+FORMULATIONS = {"scans in custom_linear_solve": objective}

@@ -46,13 +46,13 @@ def pad_each_step(checkpoint: Callable[..., Any], steps: int, *state: Array) -> 
     return (u**2).sum()
 
 
-def carry_halos(checkpoint: Callable[..., Any], steps: int, *state: Array) -> Array:
-    u, _, _ = repeat(checkpoint(lambda padded: pad(advance(padded))), pad(state), steps)
+def carry_halos(steps: int, *state: Array) -> Array:
+    u, _, _ = repeat(recomputed(lambda padded: pad(advance(padded))), pad(state), steps)
     return (u[1:-1, 1:-1] ** 2).sum()
 
 
 FORMULATIONS = {
     "pad each step": partial(pad_each_step, jax.checkpoint),
     "pad each step, CSE allowed": partial(pad_each_step, recomputed),
-    "carry the halos": partial(carry_halos, jax.checkpoint),
+    "carry the halos": carry_halos,
 }
