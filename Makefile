@@ -6,7 +6,7 @@ INTERPRETED ?= 5000
 SEED ?= 1
 PACKAGES := kernels ad model experiments
 
-.PHONY: demo test validate fuzz lint typecheck format clean
+.PHONY: demo test validate fuzz bench lint typecheck format clean
 
 demo: $(VENV)/.installed
 	$(BIN)/undertow sensitivity double-gyre --out results/double-gyre
@@ -20,6 +20,9 @@ validate: $(VENV)/.installed-dev
 fuzz: $(VENV)/.installed-dev
 	FUZZ_COMPILED=$(COMPILED) FUZZ_INTERPRETED=$(INTERPRETED) FUZZ_SEED=$(SEED) \
 		$(BIN)/pytest -n 2 tests/ad/test_random_programs.py
+
+bench: $(VENV)/.installed-bench
+	$(BIN)/python -m benchmarks
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
@@ -47,4 +50,8 @@ $(VENV)/.installed: pyproject.toml | $(BIN)/python
 
 $(VENV)/.installed-dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	touch $@ $(VENV)/.installed
+
+$(VENV)/.installed-bench: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable ".[bench]"
 	touch $@ $(VENV)/.installed

@@ -36,8 +36,12 @@ class Case:
         return f"{self.shape[0]}²" if square else "x".join(map(str, self.shape))
 
     @property
-    def updates(self) -> int:
-        return prod(self.shape) * self.steps
+    def cells(self) -> int:
+        return prod(self.shape)
+
+    def nanoseconds(self, seconds: float) -> float:
+        """A run's time, for one cell and one step."""
+        return 1e9 * seconds / (self.cells * self.steps)
 
     def fields(self) -> tuple[np.ndarray, ...]:
         return import_module(f".{self.problem}", __package__).fields(self.shape)

@@ -1,0 +1,47 @@
+"""Two cores, used by two threads of one simulation or by two simulations."""
+
+from collections.abc import Iterator
+from multiprocessing import get_context
+from threading import Barrier
+
+from .case import Case
+from .report import Row, at_least, at_most, multiple, speedup
+from .timing import best_times, in_new_processes, timed
+
+MODES = ("forward", "gradient")
+MEMBER = Case("shallow_water", (256, 256), 400)
+
+
+def threads() -> Iterator[Row]:
+    case = Case("shallow_water", (1024, 1024), 20)
+    for mode in MODES:
+        seconds = best_times({n: getattr(case.undertow(threads=n), mode) for n in (1, 2)})
+        one, two = map(case.nanoseconds, seconds.values())
+        measure = f"Two threads at {case.size}: {mode} speed-up"
+        yield speedup(measure, two, one, "one thread", at_least(1.7))
+
+
+def member(mode: str, leads: bool, barrier: Barrier) -> tuple[list[float], list[float]]:
+    """The times of rounds in which the leader runs alone, and then every member at once."""
+    run = getattr(MEMBER.undertow(), mode)
+    run()
+    alone, together = [], []
+    for _ in range(4):
+        barrier.wait()
+        if leads:
+            alone.append(timed(run)[0])
+        barrier.wait()
+        together.append(timed(run)[0])
+    return alone, together
+
+
+def ensemble() -> Iterator[Row]:
+    with get_context("spawn").Manager() as manager:
+        barrier = manager.Barrier(2, timeout=120)  # so that one member's failure ends the other
+        for mode in MODES:
+            members = (mode, True, barrier), (mode, False, barrier)
+            (alone, first), (_, second) = in_new_processes(member, *members)
+            both = min(map(max, first, second))  # a round lasts as long as its slower member
+            ours, peer = map(MEMBER.nanoseconds, (both, min(alone)))
+            measure = f"Two simulations at once at {MEMBER.size}: {mode} time"
+            yield multiple(measure, ours, peer, "one alone", at_most(2.5))

@@ -1,0 +1,93 @@
+"""The three problems against JAX and Warp."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from statistics import geometric_mean
+from typing import Any
+
+import numpy as np
+
+from .case import Case, Runs
+from .report import Row, at_least, at_most, multiple, speedup
+from .timing import best_times, timed
+
+TOLERANCE = 1e-10  # of the largest value; the sides differ only by rounding
+WARP_UPDATES = 4_000_000  # Warp is serial and keeps every step, so it takes fewer of them
+
+SHALLOW_WATER = [
+    Case("shallow_water", (64, 64), 200),
+    Case("shallow_water", (256, 256), 100),
+    Case("shallow_water", (1024, 1024), 20),
+]
+ADVECTION = Case("advection", (32, 64, 64), 10)
+COLUMNS = Case("columns", (32, 128, 128), 10)
+
+
+def shallow_water() -> Iterator[Row]:
+    for case in SHALLOW_WATER:
+        yield from compare("Shallow water", case, gradient_speedup=3)
+
+
+def advection() -> Iterator[Row]:
+    return compare("WENO5", ADVECTION, gradient_speedup=5)
+
+
+def columns() -> Iterator[Row]:
+    return compare("Columns", COLUMNS, gradient_speedup=3)
+
+
+def check(name: str, ours: tuple[float, Sequence[Any]], peer: tuple[float, Sequence[Any]]) -> None:
+    """Refuse to compare speeds unless the value and every gradient agree."""
+    for a, b in zip((ours[0], *ours[1]), (peer[0], *peer[1]), strict=True):
+        a, b = np.asarray(a), np.asarray(b)
+        error = np.abs(a - b).max() / np.abs(b).max()
+        if not error <= TOLERANCE:
+            raise RuntimeError(f"{name} differs from Undertow by {error:.1e} of its largest value")
+
+
+def compare(title: str, case: Case, gradient_speedup: float) -> Iterator[Row]:
+    formulations = case.side("jax").FORMULATIONS
+    jax = {name: case.jax(formulation) for name, formulation in formulations.items()}
+    short = replace(case, steps=min(case.steps, max(2, WARP_UPDATES // case.cells)))
+    sides: dict[str, Runs] = {"ours": case.undertow(), **jax, "Warp": short.warp()}
+
+    first = {name: timed(runs.gradient)[0] for name, runs in sides.items()}
+    # Check second calls, which would show any state that a side keeps from its first.
+    results = {name: runs.gradient() for name, runs in sides.items()}
+    for name, runs in sides.items():
+        expected = short.undertow().gradient() if name == "Warp" else results["ours"]
+        check(name, expected, results[name])
+        check(name, (expected[0], ()), (runs.forward(), ()))
+
+    forward_seconds = best_times({name: runs.forward for name, runs in sides.items()})
+    seconds = best_times({name: runs.gradient for name, runs in sides.items()}, rounds=3)
+    forward, gradient = (
+        {name: (short if name == "Warp" else case).nanoseconds(times[name]) for name in sides}
+        for times in (forward_seconds, seconds)
+    )
+
+    title = f"{title} {case.size}"
+    for mode, times, bound in (("forward", forward, 1), ("gradient", gradient, gradient_speedup)):
+        best = min(jax, key=times.__getitem__)
+        measure = f"{title}: {mode} speed-up over JAX"
+        yield speedup(measure, times["ours"], times[best], best, at_least(bound))
+    for mode, times, target in (("forward", forward, None), ("gradient", gradient, at_least(10))):
+        measure = f"{title}: {mode} speed-up over Warp"
+        yield speedup(measure, times["ours"], times["Warp"], f"{short.steps} steps", target)
+    measure = f"{title}: gradient over forward"
+    yield multiple(measure, gradient["ours"], forward["ours"], "forward", at_most(5))
+    ours, peer = (first[name] - seconds[name] for name in ("ours", best))
+    yield multiple(f"{title}: time to compile the gradient", ours, peer, "JAX", None, "s")
+
+
+def geometric_means(rows: Sequence[Row]) -> Iterator[Row]:
+    """Each needs all its cases to have run."""
+    for title, prefix, mode, count, bound in (
+        ("Shallow water", "Shallow water", "gradient", len(SHALLOW_WATER), 4),
+        ("All problems", "", "forward", len(SHALLOW_WATER) + 2, 2),
+    ):
+        kind = f"{mode} speed-up over JAX"
+        ratios = [r.ratio for r in rows if r.measure.startswith(prefix) and kind in r.measure]
+        if len(ratios) == count:
+            measure = f"{title}, geometric mean: {kind}"
+            yield Row(measure, "", "", geometric_mean(ratios), at_least(bound))
