@@ -20,11 +20,12 @@ def draw_panel(axes: Axes, title: str, rows: Sequence[Row]) -> None:
     bounds = [row.target.bound for row in rows if row.target]
     axes.barh(places, ratios, height=0.6, color=[MET if row.met else MISSED for row in rows])
     axes.plot(bounds, places, **TARGET)
-    for place, ratio, bound in zip(places, ratios, bounds, strict=True):
-        end = max(ratio, bound), place
-        axes.annotate(figure(ratio), end, (6, 0), textcoords="offset points", va="center", size=9)
+    values = axes.secondary_yaxis("right")
+    values.set_yticks(places, [figure(ratio) for ratio in ratios], size=9)
+    values.tick_params(length=0)
+    values.spines["right"].set_visible(False)
     axes.set_yticks(places, [row.measure for row in rows], size=9)
-    axes.set(ylim=(len(rows) - 0.4, -0.6), xlim=(0, 1.1 * max(ratios + bounds)), xticks=[])
+    axes.set(ylim=(len(rows) - 0.4, -0.6), xlim=(0, 1.02 * max(ratios + bounds)), xticks=[])
     axes.set_title(title, loc="left", size=10, weight="bold")
     axes.tick_params(length=0)
     axes.spines[["top", "right", "bottom"]].set_visible(False)
