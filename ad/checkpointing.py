@@ -10,27 +10,15 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
+from ..kernels.coverage import Coverage
 from ..kernels.memory import Buffer, Frozen, Tag, now
 from .context import GradientError
-from .coverage import Coverage
-from .entries import Entry, Shadows, Source
+from .entries import Entry, Shadows
+from .workspace import Arrival, Step, Workspace
 
 _STEPS_TO_SIZE_A_SNAPSHOT = 3  # a leapfrog scheme takes three to read each of its buffers
-
-
-class Arrival(NamedTuple):
-    """Contents that no recorded launch made: data from the host, or None for zeros."""
-
-    tag: Tag
-    contents: Frozen | None
-
-
-class Step(NamedTuple):
-    entries: tuple[Entry | Arrival, ...]
-    inputs: frozenset[Tag]
-    replaced: frozenset[Tag]
 
 
 @dataclass
@@ -46,41 +34,6 @@ def _steps_to_next_snapshot(steps: int, snapshots: int) -> int:
 
     # Its plain Python form, which saves compiling it in every process.
     return int(getattr(n_advance, "py_func", n_advance)(steps, snapshots))
-
-
-class Workspace:
-    """Private memory for a replay, filled from a snapshot as buffers are written."""
-
-    def __init__(self, snapshot: dict[Tag, Frozen]) -> None:
-        self._held: dict[Tag, Source] = dict(snapshot)
-
-    def freeze(self, tag: Tag) -> Frozen:
-        return (self._held.get(tag) or self._writable(tag)).freeze(0, tag.nbytes)
-
-    def _writable(self, tag: Tag) -> Buffer:
-        held = self._held.get(tag)
-        if not isinstance(held, Buffer):
-            fresh = Buffer.copy_of(held.address, tag.nbytes) if held else Buffer.zeros(tag.nbytes)
-            held = self._held[tag] = fresh
-        return held
-
-    def forget(self, tags: Sequence[Tag]) -> None:
-        for tag in tags:
-            self._held.pop(tag, None)
-
-    def replay(self, step: Step, kept: list[tuple[Entry, Any]] | None = None) -> None:
-        for entry in step.entries:
-            if isinstance(entry, Arrival):
-                self.forget([entry.tag])
-                if entry.contents is not None:
-                    self._held[entry.tag] = entry.contents
-                continue
-            for n in entry.writes:
-                self._writable(entry.tags[n])
-            sources = [self._held.get(tag) or self._writable(tag) for tag in entry.tags]
-            if kept is not None and (values := entry.keep(sources)) is not None:
-                kept.append((entry, values))
-            entry.run(sources)
 
 
 class CheckpointedLoop:
@@ -209,8 +162,7 @@ class CheckpointedLoop:
                 self._replay(piece, workspace)
                 pending.append(piece)
                 start = piece.stop
-            kept: list[tuple[Entry, Any]] = []
-            workspace.replay(self._steps[start], kept)
+            kept = workspace.keep(self._steps[start])
             del workspace, segment
             while kept:
                 entry, values = kept.pop()

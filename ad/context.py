@@ -9,9 +9,10 @@ from contextlib import contextmanager
 
 from ..kernels import Array, KernelError
 from ..kernels.memory import Buffer, Tag
-from ..kernels.overlap import overlap
+from ..kernels.overlap import extent, overlap
 from ..kernels.plan import Launch
-from ..kernels.recorder import current_recorder, recording
+from ..kernels.programs.capture import Capture, ProgramError
+from ..kernels.recorder import Owner, current_recorder, recording
 from .derivative import Derivative
 from .nans import NanWatch
 
@@ -20,7 +21,7 @@ class GradientError(KernelError):
     """Something that would make a derivative wrong."""
 
 
-class Differentiation:
+class Differentiation(Owner):
     """The recorder for one call of a differentiated function. A buffer that it owns is active."""
 
     def __init__(self) -> None:
@@ -32,7 +33,7 @@ class Differentiation:
         self._claimed: weakref.WeakSet[Buffer] = weakref.WeakSet()
         self._originals: dict[Buffer | None, list[tuple[Array, str]]] = {}
         self._ignoring_activity = False
-        self._failure: BaseException | None = None
+        self.failure: BaseException | None = None
 
     @staticmethod
     def current() -> Differentiation | None:
@@ -48,6 +49,8 @@ class Differentiation:
                 "the gradient"
             )
         outer = current_recorder()
+        if isinstance(outer, Capture):
+            raise ProgramError("a program cannot take a derivative; differentiate a call of it")
         self.nans = outer if isinstance(outer, NanWatch) else None
         try:
             with recording(self):
@@ -59,9 +62,9 @@ class Differentiation:
             self._originals.clear()
 
     def require_complete(self) -> None:
-        if self._failure is not None:
+        if self.failure is not None:
             cause = "a launch failed partway and the error was caught, so its derivative is lost"
-            raise GradientError(cause) from self._failure
+            raise GradientError(cause) from self.failure
 
     @contextmanager
     def ignoring_activity(self) -> Iterator[None]:
@@ -100,6 +103,19 @@ class Differentiation:
                         "receives, or `stop_gradient` if a constant is meant"
                     )
 
+    def is_routine(self, buffers: Sequence[Buffer], writes: Sequence[int]) -> bool:
+        """Whether launches on these buffers are sure to pass every check that `launch` makes."""
+        if self.nans or self._ignoring_activity or threading.get_ident() != self._thread:
+            return False
+        for n, buffer in enumerate(buffers):
+            if buffer.borrowed:
+                start, stop = buffer.address, buffer.address + buffer.tag.nbytes
+                extents = [extent(original) for original, _ in self._originals.get(None, ())]
+                if n in writes or any(low < stop and start < high for low, high in extents):
+                    return False
+        is_clean = not self.rule_scratch or self.rule_scratch.isdisjoint(buffers)
+        return is_clean and self._originals.keys().isdisjoint(buffers)
+
     def launch(self, launch: Launch) -> None:
         plan, buffers = launch.plan, launch.buffers
         suspects = [n for n, b in enumerate(buffers) if b.borrowed or b in self._originals]
@@ -130,7 +146,7 @@ class Differentiation:
                 with self.nans.watching(launch, self.step):
                     self.carry_out(launch, derivative, [buffers[n] for n in activated])
         except BaseException as error:
-            self._failure = error
+            self.failure = error
             raise
 
     def carry_out(

@@ -39,11 +39,19 @@ class Entry(Protocol):
     @property
     def writes(self) -> Sequence[int]: ...
 
-    def run(self, sources: Sequence[Source]) -> None:
-        """Do it again, on other memory."""
+    @property
+    def reads_in_reverse(self) -> bool:
+        """Whether `reverse` depends on any contents of the operands."""
+
+    @property
+    def runs_to_keep(self) -> bool:
+        """Whether some of those contents exist only once it has begun to run."""
 
     def keep(self, sources: Sequence[Source]) -> Any:
         """Before it runs: what `reverse` will need, or None if there is nothing to reverse."""
+
+    def run(self, sources: Sequence[Source], kept: Any = None, only_to_keep: bool = False) -> None:
+        """Do it on this memory, completing what was `kept`; if `only_to_keep`, only that."""
 
     def reverse(self, kept: Any, shadows: Shadows) -> None: ...
 
@@ -70,7 +78,15 @@ class LaunchEntry(NamedTuple):
     def writes(self) -> Sequence[int]:
         return self.plan.writes
 
-    def run(self, sources: Sequence[Source]) -> None:
+    @property
+    def runs_to_keep(self) -> bool:
+        return False
+
+    @property
+    def reads_in_reverse(self) -> bool:
+        return self.derivative is not None and bool(self.derivative.adjoint.needs)
+
+    def run(self, sources: Sequence[Source], kept: Any = None, only_to_keep: bool = False) -> None:
         self.plan.run(sources, self.offsets, self.scalars, self.arch)
 
     def keep(self, sources: Sequence[Source]) -> list[Frozen] | None:
@@ -109,4 +125,4 @@ class LaunchEntry(NamedTuple):
             )
             for n in self.derivative.active
         }
-        return self.site.watching("backward", outputs)
+        return self.site.watching("backward", lambda: outputs)

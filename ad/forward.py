@@ -47,4 +47,6 @@ class Tangents(Differentiation):
             )
             for n in derivative.outputs
         }
-        return Site(plan.function.name, host_location(), self.step).watching("forward", outputs)
+        return Site(plan.function.name, host_location(), self.step).watching(
+            "forward", lambda: outputs
+        )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from ..kernels import KernelError
 from ..kernels.errors import Location, host_location
 from ..kernels.plan import Launch
-from ..kernels.recorder import current_recorder, recording
+from ..kernels.recorder import Recorder, current_recorder, recording
 
 
 class NanError(KernelError, FloatingPointError):
@@ -27,18 +27,20 @@ class Site(NamedTuple):
     step: int | None
 
     @contextmanager
-    def watching(self, sweep: str, outputs: Mapping[str, NDArray[Any]]) -> Iterator[None]:
-        """Refuse a NaN in a cell of `outputs` that did not hold one before."""
-        before = {name: np.isnan(cells) for name, cells in outputs.items()}
+    def watching(
+        self, sweep: str, outputs: Callable[[], Mapping[str, NDArray[Any]]]
+    ) -> Iterator[None]:
+        """Refuse a NaN in a cell that did not hold one before. A launch may move its `outputs`."""
+        before = {name: np.isnan(cells) for name, cells in outputs().items()}
         yield
-        for name, cells in outputs.items():
+        for name, cells in outputs().items():
             if count := np.count_nonzero(np.isnan(cells) & ~before[name]):
                 when = sweep if self.step is None else f"{sweep}, in step {self.step}"
                 cause = f"NaN first appears going {when}, in {count} of the cells of {name}"
                 raise NanError(cause, self.location, self.kernel)
 
 
-class NanWatch:
+class NanWatch(Recorder):
     """The recorder that `debug_nans` installs; a differentiation inside it takes over its job."""
 
     step: int | None = None
@@ -47,15 +49,15 @@ class NanWatch:
         with self.watching(launch, self.step):
             launch.run()
 
-    def admit(self, arrays: object) -> None:
-        """Every array may be read."""
-
     def watching(self, launch: Launch, step: int | None) -> Any:
         plan = launch.plan
-        outputs = {
-            f"`{plan.operands[n].name}`": launch.operand(n).untracked_view(halo=True)
-            for n in plan.writes
-        }
+
+        def outputs() -> dict[str, NDArray[Any]]:
+            return {
+                f"`{plan.operands[n].name}`": launch.operand(n).untracked_view(halo=True)
+                for n in plan.writes
+            }
+
         return Site(plan.function.name, host_location(), step).watching("forward", outputs)
 
 
@@ -66,6 +68,6 @@ def debug_nans() -> Iterator[None]:
     Enter it outside `grad` and its kin, and it watches their derivatives too.
     """
     if current_recorder() is not None and not isinstance(current_recorder(), NanWatch):
-        raise KernelError("enter `debug_nans` outside the function that is being differentiated")
+        raise KernelError("enter `debug_nans` outside any differentiated function or program")
     with recording(NanWatch()):
         yield

@@ -48,8 +48,7 @@ class Operands:
             return leaf.copy()
         nameplate = Buffer(None, 0, 0)
         nameplate.tag = leaf.buffer.tag
-        hollow = object.__new__(type(leaf))
-        vars(hollow).update(vars(leaf), buffer=nameplate)
+        hollow = leaf.on(nameplate, leaf.offset)
         self.arrays.append(hollow)
         return hollow
 
@@ -102,6 +101,8 @@ def checksum(tree: Any) -> list[int]:
 
 
 class _RuleEntry:
+    reads_in_reverse, runs_to_keep = True, False
+
     def __init__(self, read: list[Array], written: list[Array]) -> None:
         arrays = read + written
         self.tags = tuple(array.buffer.tag for array in arrays)
@@ -111,7 +112,7 @@ class _RuleEntry:
         self.footprints = [Footprint(reads=(array.layout.limits,)) for array in read]
         self.footprints += [Footprint(overwrites=(array.layout.limits,)) for array in written]
 
-    def run(self, sources: Sequence[Source]) -> None:
+    def run(self, sources: Sequence[Source], kept: Any = None, only_to_keep: bool = False) -> None:
         pass
 
     def keep(self, sources: Sequence[Source]) -> list[Frozen] | None:
@@ -134,7 +135,7 @@ class RuleCall(_RuleEntry):
     def __post_init__(self) -> None:
         super().__init__(self.inputs.arrays, self.outputs.arrays)
 
-    def run(self, sources: Sequence[Source]) -> None:
+    def run(self, sources: Sequence[Source], kept: Any = None, only_to_keep: bool = False) -> None:
         result = self.function(self.inputs.load(sources[: self.writes.start]))
         if checksum(result) != self.expected:
             raise GradientError(

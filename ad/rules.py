@@ -19,7 +19,7 @@ from ..kernels import Array, KernelError
 from ..kernels.memory import now
 from ..kernels.overlap import overlap
 from ..kernels.plan import Launch
-from ..kernels.recorder import recording
+from ..kernels.recorder import Recorder, current_recorder, recording
 from .context import Differentiation, GradientError
 from .entries import Shadows, Source
 from .forward import Tangents
@@ -34,9 +34,28 @@ class NoTangentRule(GradientError):
 
 def stop_gradient(x: Any) -> Any:
     """An inactive copy of the arrays in `x`: the way to read values for output or a check."""
+    return _through_recorder(_inactive_copy, (x,))
+
+
+def _inactive_copy(x: Any) -> Any:
     context = Differentiation.current()
     with context.ignoring_activity() if context else nullcontext():
         return map_floats(lambda _, array: array.copy(), x, path="x", is_leaf=is_array)
+
+
+def _through_recorder(function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
+    """A program has to know of the call, so as to make it again."""
+    recorder = current_recorder()
+    return function(*args) if recorder is None else recorder.call(function, args)
+
+
+def _as_rule(function: Callable[..., Any], like: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(like)
+    def rule(*args: Any, **keywords: Any) -> Any:
+        return _through_recorder(function, _positional(like, args, keywords))
+
+    rule.is_rule = True  # type: ignore[attr-defined]
+    return rule
 
 
 def _positional(
@@ -103,7 +122,7 @@ class _Call:
         return outputs
 
 
-class _InsideRule:
+class _InsideRule(Recorder):
     """The recorder while a rule's functions run. It only looks for what they reach from outside."""
 
     def __init__(self, call: _Call, backward: bool) -> None:
@@ -174,9 +193,7 @@ def custom_rule(
         for array in outputs.arrays:
             shadows.pop(array.buffer.tag, None)
 
-    @functools.wraps(forward)
-    def rule(*args: Any, **keywords: Any) -> Any:
-        args = _positional(forward, args, keywords)
+    def rule(*args: Any) -> Any:
         if (context := Differentiation.current()) is None:
             return forward(*args)
         call = _Call(context, name, args)
@@ -203,7 +220,7 @@ def custom_rule(
             outputs.add_to_shadows(context, dout, f"the result of `{name}`")
         return out
 
-    return rule
+    return _as_rule(rule, forward)
 
 
 def _owned(leaf: Any) -> Array:
@@ -235,11 +252,10 @@ def linear_rule(apply: Callable[..., None], transpose: Callable[..., None]) -> C
         transpose(*(cotangents := inputs.load(sources)))
         inputs.store_shadows(shadows, cotangents)
 
-    @functools.wraps(apply)
-    def rule(*args: Any, **keywords: Any) -> None:
-        args = _positional(apply, args, keywords)
+    def rule(*args: Any) -> None:
         if (context := Differentiation.current()) is None:
-            return apply(*args)
+            apply(*args)
+            return
         call = _Call(context, name, args)
         if any(isinstance(leaf, np.ndarray) for _, leaf in float_leaves(args, "")):
             raise KernelError(
@@ -265,7 +281,7 @@ def linear_rule(apply: Callable[..., None], transpose: Callable[..., None]) -> C
                 tangents = applied(call.inputs.load_shadows(context, call.buffers))
             call.inputs.store_shadows(context, tangents)
 
-    return rule
+    return _as_rule(rule, apply)
 
 
 def _require_linear(call: _Call, applied: Callable[[Any], Any], result: Any) -> None:

@@ -8,6 +8,7 @@ from numbers import Integral, Real
 from typing import Any
 
 from ..kernels.errors import ArgumentError
+from ..kernels.programs.capture import Capture, ProgramError
 from ..kernels.recorder import current_recorder
 from .checkpointing import CheckpointedLoop
 from .context import Differentiation
@@ -27,6 +28,11 @@ def steps(n: int, snapshots: int | None = None, memory: float | None = None) -> 
         raise ArgumentError(f"snapshots must be a whole number, 1 or more, not {snapshots!r}")
     if memory is not None and not (isinstance(memory, Real) and 0 < memory < float("inf")):
         raise ArgumentError(f"memory must be a positive number of bytes, not {memory!r}")
+    if isinstance(current_recorder(), Capture) and (snapshots or memory):
+        raise ProgramError(
+            "a program is reversed as a whole, so a loop inside it cannot be checkpointed; make "
+            "the step a program, and loop outside it"
+        )
     if current_recorder() is None:
         return range(n)
     return _Steps(int(n), snapshots, None if memory is None else int(memory))

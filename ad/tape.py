@@ -11,6 +11,8 @@ import numpy as np
 from ..kernels.errors import host_location
 from ..kernels.memory import Buffer, bytes_at
 from ..kernels.plan import Launch
+from ..kernels.programs.batch import Replay
+from .batches import BatchDerivative, BatchEntry
 from .checkpointing import CheckpointedLoop
 from .context import Differentiation
 from .derivative import Derivative
@@ -68,12 +70,31 @@ class Tape(Differentiation):
         )
         self.record(entry, buffers, launch.run)
 
-    def record(self, entry: Entry, buffers: Sequence[Buffer], run: Callable[[], None]) -> None:
+    def replay(self, replay: Replay) -> None:
+        batch, buffers, origins, numbers = replay
+        if not (batch.is_compiled and self.is_routine(buffers, batch.writes)):
+            return super().replay(replay)
+        derivative = BatchDerivative.of(batch, tuple([b.owner is self for b in buffers]))
+        if derivative is None and self._loop is None:
+            return replay.run()
+        for n in derivative.activated if derivative else ():
+            self.claim(buffers[n])
+        buffers = [self._mirror(buffer) if buffer.borrowed else buffer for buffer in buffers]
+        entry = BatchEntry(batch, tuple([b.tag for b in buffers]), origins, numbers, derivative)
+        try:
+            self.record(entry, buffers)
+        except BaseException as error:
+            self.failure = error
+            raise
+
+    def record(
+        self, entry: Entry, buffers: Sequence[Buffer], run: Callable[[], None] | None = None
+    ) -> None:
+        """Carry out an entry on `buffers`, or call `run`, which has the same effect."""
         if self._loop is not None:
-            self._loop.record(entry, buffers, run)
-            return
+            return self._loop.record(entry, buffers, run or (lambda: entry.run(buffers)))
         kept = entry.keep(buffers)
-        run()
+        run() if run else entry.run(buffers, kept)
         if kept is not None:
             self._entries.append((entry, kept))
 

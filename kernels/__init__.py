@@ -9,6 +9,7 @@ from .definition import kernel
 from .errors import KernelError
 from .intrinsics import atomic_add, index, linear_index
 from .launching import configure_kernel, launch
+from .programs.program import program
 from .ranges import KernelParameters, OffsetStaticSize
 
 __all__ = [
@@ -23,4 +24,5 @@ __all__ = [
     "kernel",
     "launch",
     "linear_index",
+    "program",
 ]

@@ -77,12 +77,18 @@ class Array(NDArrayOperatorsMixin):
         self.untracked_view(halo=halo)[...] = values
         return self
 
+    def on(self, buffer: Buffer, offset: int) -> Self:
+        """The same class, shape and halo, in other memory."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), buffer=buffer, offset=offset)
+        return twin
+
     def blank(self) -> Self:
         """Zeros of the same class, shape and halo."""
         layout = self.layout
         fresh = layout_of(layout.dtype, layout.shape, layout.halo, weak=layout.kind.weak)
-        twin = object.__new__(type(self))
-        vars(twin).update(vars(self), **vars(Array.allocate(self.arch, fresh)))
+        twin = self.on(Buffer.zeros(fresh.stop - fresh.start), -fresh.start)
+        twin.layout = fresh
         return twin
 
     def untracked_view(self, *, halo: bool = False) -> NDArray[Any]:
@@ -250,6 +256,12 @@ class Array(NDArrayOperatorsMixin):
             recorder.admit([self])
         return self.untracked_view(halo=halo).copy()
 
+    def _tested(self) -> NDArray[Any]:
+        """The cells, for a decision that carries no gradient."""
+        if (recorder := current_recorder()) is not None:
+            recorder.admit_test()
+        return self.untracked_view()
+
     def to_numpy(self, halo: bool = False) -> NDArray[Any]:
         """A copy of the interior, or of the interior and halo."""
         return self._export("`to_numpy`", halo=halo)
@@ -275,10 +287,10 @@ class Array(NDArrayOperatorsMixin):
         return int(self._export("`int`").item())
 
     def __index__(self) -> int:
-        return operator.index(self.untracked_view())
+        return operator.index(self._tested())
 
     def __bool__(self) -> bool:
-        return bool(self.untracked_view())
+        return bool(self._tested())
 
     def max(self, axis: Any = None) -> Any:
         return self._export("`max`").max(axis)
@@ -287,10 +299,10 @@ class Array(NDArrayOperatorsMixin):
         return self._export("`min`").min(axis)
 
     def any(self) -> bool:
-        return bool(self.untracked_view().any())
+        return bool(self._tested().any())
 
     def all(self) -> bool:
-        return bool(self.untracked_view().all())
+        return bool(self._tested().all())
 
     def __format__(self, spec: str) -> str:
         return format(self._export("formatting").item(), spec) if spec else repr(self)

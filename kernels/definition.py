@@ -8,11 +8,10 @@ from types import FunctionType
 from typing import Any
 
 from .architectures import CPU
-from .dispatch import prepare
+from .dispatch import prepare, shortcuts
 from .errors import ArgumentError
 from .plan import Launch
 from .ranges import WorkRange, as_box, integers
-from .recorder import current_recorder
 
 
 class Kernel:
@@ -56,19 +55,19 @@ class Loop:
 
     def __init__(self, kernel: Kernel, arch: CPU, static_range: WorkRange | None) -> None:
         self.kernel, self.arch, self.static_range = kernel, arch, static_range
+        self._shortcuts = shortcuts(kernel.py_func, static_range, True) if static_range else []
 
     def __call__(self, *args: Any, ndrange: Any = None) -> None:
-        launch = self.prepare(*args, ndrange=ndrange)
-        if launch is None:
-            return
-        recorder = current_recorder()
-        for buffer in launch.buffers:
-            if buffer.owner is not None and buffer.owner is not recorder:
-                raise buffer.owner.refuse_outsider()
-        if recorder is None:
-            launch.run()
+        for shortcut in self._shortcuts if ndrange is None else ():
+            if launch := shortcut(self.kernel.py_func, self.arch, args):
+                break
         else:
-            recorder.launch(launch)
+            launch = self.prepare(*args, ndrange=ndrange)
+        if launch:
+            launch.submit()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Loop, (self.kernel, self.arch, self.static_range)
 
     def prepare(self, *args: Any, ndrange: Any = None) -> Launch | None:
         function, static = self.kernel.py_func, self.static_range
@@ -79,4 +78,8 @@ class Loop:
         if static is not None and work is not static and work != static:
             cause = f"its range was fixed when it was configured, so it cannot run over {ndrange}"
             raise ArgumentError(cause, kernel=function.__name__)
-        return prepare(function, self.arch, work, static is not None, args)
+        known = self._shortcuts if static else shortcuts(function, work, False)
+        for shortcut in known if ndrange is not None else ():
+            if launch := shortcut(function, self.arch, args):
+                return launch
+        return prepare(function, self.arch, work, static is not None, args, known)

@@ -18,9 +18,12 @@ from .errors import ArgumentError
 from .overlap import Aliasing, aliasing, on_shared_buffers
 from .plan import Launch, Plan
 from .ranges import WorkRange
+from .shortcuts import Shortcut, shortcut_to
 
 _Value = TypeVar("_Value")
 _MOST_CACHED = 512
+_MOST_SHORTCUTS = 8
+_USES_TO_REPAY_A_SHORTCUT = 50
 
 
 def _remember(table: dict[Any, _Value], key: Any, value: _Value) -> _Value:
@@ -61,12 +64,25 @@ class _Variants:
 
 
 _traces: dict[Any, _Variants] = {}
+_shortcuts: dict[Any, list[Shortcut]] = {}
+
+
+def shortcuts(function: Callable[..., Any], work: WorkRange, static: bool) -> list[Shortcut]:
+    """Those to try before `prepare`."""
+    key = id(function.__code__), work, static
+    known = _shortcuts.get(key)
+    return _remember(_shortcuts, key, []) if known is None else known
 
 
 def prepare(
-    function: Callable[..., Any], arch: CPU, work: WorkRange, static: bool, args: Sequence[Any]
+    function: Callable[..., Any],
+    arch: CPU,
+    work: WorkRange,
+    static: bool,
+    args: Sequence[Any],
+    known: list[Shortcut],
 ) -> Launch | None:
-    """None if the range is empty."""
+    """None if the range is empty. A launch that keeps coming is added to the `known` ones."""
     arguments = Arguments()
     key = work.ndim, arguments.describe(function), *map(arguments.describe, args)
     variants = _traces.get(key)
@@ -97,5 +113,9 @@ def prepare(
     except struct.error:
         cause = "an integer argument does not fit in 64 bits; pass it as a float"
         raise ArgumentError(cause, kernel=function.__name__) from None
+    plan.preparations += 1
+    is_due = plan.preparations % _USES_TO_REPAY_A_SHORTCUT == 3 and not aliases
+    if is_due and (shortcut := shortcut_to(plan, variants.trace, variants.pack, function, args)):
+        known[:] = shortcut, *known[: _MOST_SHORTCUTS - 1]
     offsets = tuple([array.offset for array in operands])
     return Launch(plan, [array.buffer for array in operands], offsets, scalars, arch)

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 import numpy
 
 _PACKAGE_ROOT = os.path.dirname(os.path.dirname(__file__))
-_MACHINERY = tuple(os.path.join(_PACKAGE_ROOT, name, "") for name in ("kernels", "ad"))
-_BETWEEN_US_AND_THE_USER = (*_MACHINERY, os.path.join(numpy.__path__[0], ""), contextlib.__file__)
+MACHINERY = tuple(os.path.join(_PACKAGE_ROOT, name, "") for name in ("kernels", "ad"))
+_BETWEEN_US_AND_THE_USER = (*MACHINERY, os.path.join(numpy.__path__[0], ""), contextlib.__file__)
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Location:
 
     @property
     def is_internal(self) -> bool:
-        return self.file.startswith(_MACHINERY)
+        return self.file.startswith(MACHINERY)
 
     def chain(self) -> list[Location]:
         """This location and its callers, outermost first."""

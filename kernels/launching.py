@@ -25,8 +25,8 @@ def configure_kernel(
         raise ArgumentError(f"{k!r} is not a kernel; decorate the function with @kernel")
     if isinstance(workspec, list):
         return _configure_each(arch, grid, workspec, k, options)
-    loop = k(arch)
-    work = loop.static_range = resolve(grid, workspec, **options)
+    work = resolve(grid, workspec, **options)
+    loop = Loop(k, k(arch).arch, work)
     if isinstance(work, CellMap):
         return loop, (work.count,)
     return loop, work if any(work.offsets) or isinstance(workspec, KernelParameters) else work.size

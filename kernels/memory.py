@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .layout import Layout
+from .storage import Storage
 
 if TYPE_CHECKING:
     from .recorder import Owner
@@ -35,18 +36,18 @@ class Buffer:
     __slots__ = (
         "__weakref__",
         "_frozen",
-        "_storage",
         "address",
         "borrowed",
         "owner",
         "pristine",
+        "storage",
         "tag",
         "version",
         "writable",
     )
 
     def __init__(self, storage: object, address: int, nbytes: int) -> None:
-        self._storage = storage
+        self.storage = storage
         self._frozen: dict[tuple[int, int], weakref.ref[Frozen]] = {}
         self.address = address
         self.tag = Tag(nbytes)
@@ -58,15 +59,20 @@ class Buffer:
 
     @staticmethod
     def zeros(nbytes: int) -> Buffer:
-        storage = np.zeros(nbytes, np.uint8)
-        buffer = Buffer(storage, storage.ctypes.data, nbytes)
+        storage = Storage(nbytes, zeroed=True)
+        buffer = Buffer(storage, storage.address, nbytes)
         buffer.pristine = True
         return buffer
 
     @staticmethod
+    def empty(nbytes: int) -> Buffer:
+        """For a caller that overwrites all of it at once."""
+        storage = Storage(nbytes)
+        return Buffer(storage, storage.address, nbytes)
+
+    @staticmethod
     def copy_of(address: int, nbytes: int) -> Buffer:
-        storage = np.empty(nbytes, np.uint8)
-        buffer = Buffer(storage, storage.ctypes.data, nbytes)
+        buffer = Buffer.empty(nbytes)
         ctypes.memmove(buffer.address, address, nbytes)
         return buffer
 
@@ -85,36 +91,49 @@ class Buffer:
             self._frozen[start, stop] = weakref.ref(frozen)
         return frozen
 
-    def before_write(self, start: int, stop: int) -> None:
+    def before_write(self, start: int, stop: int, replaces: bool = False) -> None:
+        """The write `replaces` the bytes if it is sure to set them all, having read none.
+
+        Then frozen views may be left the old storage, and `address` changes.
+        """
         self.version = now()
         self.pristine = False
-        if self._frozen:
-            for span in [span for span in self._frozen if span[0] < stop and start < span[1]]:
-                if frozen := self._frozen.pop(span)():
+        if not self._frozen:
+            return
+        moves = replaces and stop - start == self.tag.nbytes and not self.borrowed
+        is_wanted = False
+        for span in list(self._frozen):
+            if span[0] < stop and start < span[1] and (frozen := self._frozen.pop(span)()):
+                is_wanted = True
+                if not moves:
                     frozen.detach()
+        if moves and is_wanted:
+            storage = self.storage = Storage(stop - start)
+            self.address = storage.address
 
 
 class Frozen:
     """Part of a buffer as it once was. `address` stands for the buffer's own, for reading."""
 
-    __slots__ = ("__weakref__", "_buffer", "address", "start", "stop")
+    __slots__ = ("__weakref__", "address", "start", "stop", "storage")
 
-    def __init__(self, buffer: Buffer, start: int, stop: int) -> None:
-        self._buffer, self.address = buffer, buffer.address
+    def __init__(self, source: Buffer | Frozen, start: int, stop: int) -> None:
+        self.storage: object = source.storage
+        self.address: int = source.address
         self.start, self.stop = start, stop
 
     def detach(self) -> None:
         """Move to a private copy."""
-        copy = Buffer.copy_of(self.address + self.start, self.stop - self.start)
-        self._buffer, self.address = copy, copy.address - self.start
+        copy = Storage(self.stop - self.start)
+        ctypes.memmove(copy.address, self.address + self.start, copy.nbytes)
+        self.storage, self.address = copy, copy.address - self.start
 
     def freeze(self, start: int, stop: int) -> Frozen:
         return self
 
     def scratch_copy(self) -> Frozen:
         """A copy that nothing else refers to, so that it may be written."""
-        copy = Frozen(self._buffer, self.start, self.stop)
-        copy.address = self.address
+        copy = Frozen(self, self.start, self.stop)
         copy.detach()
         return copy
 
@@ -134,7 +153,10 @@ def bytes_at(address: int, nbytes: int) -> NDArray[np.uint8]:
 
 
 def view(source: Buffer | Frozen, offset: int, layout: Layout, *, halo: bool) -> NDArray[Any]:
-    """A NumPy view of the array whose index 0 lies `offset` bytes into `source`."""
+    """A NumPy view of the array whose index 0 lies `offset` bytes into `source`.
+
+    It is good until the next launch that writes there.
+    """
     strides = tuple(stride * layout.dtype.itemsize for stride in layout.strides)
     if halo:
         offset -= sum(h * stride for h, stride in zip(layout.halo, strides, strict=True))
@@ -144,4 +166,4 @@ def view(source: Buffer | Frozen, offset: int, layout: Layout, *, halo: bool) ->
         "strides": strides,
         "typestr": layout.dtype.str,
     }
-    return np.asarray(_Window(source, interface))
+    return np.asarray(_Window(source.storage, interface))

@@ -32,11 +32,13 @@ def overlap(a: Array, b: Array) -> bool:
 def aliasing(arrays: Sequence[Array]) -> Aliasing | None:
     """None if no two overlap."""
     # Buffers of our own overlap nothing else; NumPy's may overlap each other.
-    if len({None if array.buffer.borrowed else array.buffer for array in arrays}) == len(arrays):
+    if len({None if array.buffer.borrowed else array.buffer.tag for array in arrays}) == len(
+        arrays
+    ):
         return None
     same, group = list(range(len(arrays))), list(range(len(arrays)))
     for (m, a), (n, b) in itertools.combinations(enumerate(arrays), 2):
-        if (a.buffer is b.buffer or a.buffer.borrowed) and overlap(a, b):
+        if (a.buffer.tag is b.buffer.tag or a.buffer.borrowed) and overlap(a, b):
             joined = group[m], group[n]
             group = [min(joined) if g in joined else g for g in group]
             if extent(a) == extent(b) and a.layout.same_cells(b.layout):
@@ -50,6 +52,8 @@ def on_shared_buffers(arrays: Sequence[Array], aliases: Aliasing) -> list[Array]
     for leader in {group for n, (_, group) in enumerate(aliases) if group != n}:
         if arrays[leader].buffer.borrowed:
             members = {n: arrays[n] for n, (_, group) in enumerate(aliases) if group == leader}
+            if len({array.buffer for array in members.values()}) == 1:
+                continue
             starts, stops = zip(*map(extent, members.values()), strict=True)
             buffer = Buffer.borrow(members, min(starts), max(stops) - min(starts), writable=True)
             for n, array in members.items():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -12,7 +13,11 @@ from .backends.cpu.executable import Executable
 from .compiler.bounds import Footprint, footprints
 from .compiler.indices import Geometry, Indices
 from .compiler.ir import Function
-from .memory import Buffer
+from .coverage import Coverage
+from .memory import Buffer, Tag
+from .recorder import recorder_for
+
+_address = operator.attrgetter("address")
 
 
 class Plan:
@@ -26,22 +31,39 @@ class Plan:
         self.layouts = [geometry.layouts[array.slot] for array in self.operands]
         written = {access.array for access in function.accesses() if access.writes}
         self.writes = tuple(n for n, array in enumerate(self.operands) if array in written)
+        self.preparations = 0  # how often a launch has come to it the long way
         self.derived: dict[Any, Any] = {}  # for whatever others work out from this plan
 
     @cached_property
     def footprints(self) -> list[Footprint]:
-        by_slot = footprints(self._indices)
-        return [by_slot[array.slot] for array in self.operands]
+        by_array = footprints(self._indices)
+        return [by_array[array] for array in self.operands]
+
+    @cached_property
+    def _written(self) -> list[tuple[int, int, int, bool]]:
+        """Each written operand, its span, and whether the launch replaces every byte of that."""
+        written = []
+        for n in self.writes:
+            layout, coverage = self.layouts[n], Coverage()
+            use = (span := Tag(layout.stop - layout.start)), -layout.start, layout
+            coverage.read(*use, self.footprints[n])
+            coverage.write(*use, self.footprints[n])
+            is_alone = sum(a.memory == self.operands[n].memory for a in self.operands) == 1
+            replaces = span in coverage.replaced and is_alone and not self.executable.is_watched
+            written.append((n, layout.start, layout.stop, replaces))
+        return written
 
     def run(
         self, sources: Sequence[Any], offsets: Sequence[int], scalars: bytes, arch: CPU
     ) -> None:
         """Each operand's index 0 lies at its offset in its source, a `Buffer` if it is written."""
-        for n in self.writes:
-            layout, offset = self.layouts[n], offsets[n]
-            sources[n].before_write(offset + layout.start, offset + layout.stop)
-        addresses = [source.address + o for source, o in zip(sources, offsets, strict=True)]
-        self.executable.run(addresses, scalars, arch.threads)
+        for n, start, stop, replaces in self._written:
+            sources[n].before_write(offsets[n] + start, offsets[n] + stop, replaces)
+        self.executable.run(addresses(sources, offsets), scalars, arch.threads)
+
+
+def addresses(sources: Sequence[Any], offsets: Sequence[int]) -> list[int]:
+    return [*map(operator.add, map(_address, sources), offsets)]
 
 
 class Launch(NamedTuple):
@@ -56,3 +78,10 @@ class Launch(NamedTuple):
 
     def run(self) -> None:
         self.plan.run(self.buffers, self.offsets, self.scalars, self.arch)
+
+    def submit(self) -> None:
+        """Run it, or hand it to the recorder of this context."""
+        if (recorder := recorder_for(self.buffers)) is None:
+            self.run()
+        else:
+            recorder.launch(self)

@@ -7,7 +7,7 @@ import math
 import operator
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -124,4 +124,12 @@ WorkRange: TypeAlias = OffsetStaticSize | CellMap
 
 def as_box(ndrange: Any) -> OffsetStaticSize:
     """A size, a tuple of sizes or ranges, or `KernelParameters`, as a box."""
-    return ndrange if isinstance(ndrange, OffsetStaticSize) else OffsetStaticSize(ndrange)
+    if isinstance(ndrange, OffsetStaticSize):
+        return ndrange
+    parts = ndrange if type(ndrange) is tuple else (ndrange,)
+    is_plain = _PLAIN.issuperset(map(type, parts))
+    return _cached_box(ndrange) if is_plain else OffsetStaticSize(ndrange)
+
+
+_PLAIN = frozenset({int, KernelParameters})
+_cached_box = lru_cache(maxsize=1024)(OffsetStaticSize)

@@ -2,37 +2,71 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .array import Array
     from .errors import KernelError
+    from .memory import Buffer
     from .plan import Launch
+    from .programs.batch import Replay
 
 
-class Recorder(Protocol):
+class Recorder:
+    """As it stands, it changes nothing."""
+
     def launch(self, launch: Launch) -> None:
         """Carry out a launch in place of `launch.run()`."""
+        launch.run()
+
+    def replay(self, replay: Replay) -> None:
+        """Carry out a program's launches in place of `replay.run()`."""
+        for launch in replay.launches():
+            self.launch(launch)
+
+    def call(self, function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
+        """Carry out a call whose own Python matters, as a rule's does."""
+        return function(*args)
 
     def admit(self, arrays: Sequence[Array]) -> None:
         """Raise if these arrays may not be read in this context."""
 
+    def admit_test(self) -> None:
+        """Raise if arrays may not decide the host's control flow in this context."""
 
-class Owner(Recorder, Protocol):
-    """A recorder that has claimed some buffers, which may then be used only under it."""
+    def may_use(self, buffer: Buffer) -> bool:
+        """Whether this context can launch on a buffer that has an owner."""
+        return buffer.owner is self
+
+
+class Owner(Recorder):
+    """A recorder that claims buffers, which may then be used only under it."""
 
     def refuse_outsider(self) -> KernelError:
         """The error for using a buffer that this recorder owns from outside its context."""
+        raise NotImplementedError
 
     def refuse_export(self, how: str) -> KernelError:
         """The error for reading such a buffer on the host."""
+        raise NotImplementedError
 
 
 _current: ContextVar[Recorder | None] = ContextVar("undertow.recorder", default=None)
 current_recorder = _current.get
+
+
+def recorder_for(buffers: Sequence[Buffer]) -> Recorder | None:
+    """The current recorder. Refuses buffers that belong to another."""
+    recorder = current_recorder()
+    for buffer in buffers:
+        if (owner := buffer.owner) is None or owner is recorder:
+            continue
+        if recorder is None or not recorder.may_use(buffer):
+            raise owner.refuse_outsider()
+    return recorder
 
 
 @contextmanager

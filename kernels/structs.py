@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -49,6 +49,22 @@ def rebuilt(struct: Any, names: Sequence[Any], values: Sequence[Any]) -> Any:
     for name, value in zip(names, values, strict=True):
         object.__setattr__(instance, name, value)
     return instance
+
+
+def mapped(
+    action: Callable[[Any], Any], tree: Any, is_leaf: Callable[[Any], bool] = lambda _: False
+) -> Any:
+    """`tree` rebuilt with `action(leaf)` for each leaf, in order."""
+    if is_leaf(tree) or (members := parts(tree)) is None:
+        return action(tree)
+    names, values = members
+    return rebuilt(tree, names, [mapped(action, value, is_leaf) for value in values])
+
+
+def leaves(tree: Any, is_leaf: Callable[[Any], bool] = lambda _: False) -> list[Any]:
+    if is_leaf(tree) or (members := parts(tree)) is None:
+        return [tree]
+    return [leaf for value in members[1] for leaf in leaves(value, is_leaf)]
 
 
 def member_path(path: str, cls: type, name: Any) -> str:

@@ -12,6 +12,7 @@ from .ranges import CellMap, OffsetStaticSize, WorkRange, as_box, integers
 _NAMED = ("xyz", "xy", "xz", "yz")
 _TOPOLOGIES = {"periodic": False, "flat": False, "bounded": True}
 _LOCATIONS = {"center": False, "centre": False, "c": False, "none": False, "face": True, "f": True}
+_box = lru_cache(maxsize=1024)(OffsetStaticSize)
 
 
 def resolve(
@@ -74,7 +75,7 @@ def _named_box(
     if exclude_periphery:
         bounded = _flags(grid.topology, _TOPOLOGIES, "topology", letters)
         skipped = [b and f for b, f in zip(bounded, on_face, strict=True)]
-    return OffsetStaticSize(
+    return _box(
         *(range(1) if a in collapsed else range(int(skipped[a]), shape[a]) for a in visited)
     )
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from ..ad import stop_gradient
-from ..kernels import Array, KernelParameters, configure_kernel, launch
+from ..kernels import Array, KernelParameters, configure_kernel, launch, program
 from .coriolis import BetaPlane, FPlane, SphericalCoriolis
 from .drag import LinearDrag, QuadraticDrag
 from .fields import Field
@@ -197,6 +197,7 @@ class ShallowWaterModel:
             for k in (commit, step_eta, step_u, step_v)
         )
 
+        @program
         def step(dt: float) -> None:
             for loop, field in zip(advance, (self.eta, self.u, self.v), strict=True):
                 loop(new, grid.metrics, sea, dt)

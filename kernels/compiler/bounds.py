@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from ..errors import BoundsError
 from .indices import Affine, Indices, Interval
-from .ir import Access
+from .ir import Access, ArrayVar
 from .values import TRUE
 
 Box: TypeAlias = tuple[Interval, ...]
@@ -65,11 +65,11 @@ class Footprint:
     overwrites: tuple[Box, ...] = ()
 
 
-def footprints(indices: Indices) -> dict[int, Footprint]:
-    """The footprint on each array slot."""
-    result: dict[int, Footprint] = {}
+def footprints(indices: Indices) -> dict[ArrayVar, Footprint]:
+    """The footprint on each array."""
+    result: dict[ArrayVar, Footprint] = {}
     for access in indices.function.accesses():
-        footprint = result.setdefault(access.array.slot, Footprint())
+        footprint = result.setdefault(access.array, Footprint())
         if indices.never_runs(access):
             continue
         limits = indices.geometry.layouts[access.array.slot].limits

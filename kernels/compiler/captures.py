@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import builtins
-import itertools
-import operator
 from collections.abc import Callable
 from types import FunctionType, ModuleType
 from typing import Any
@@ -17,7 +15,6 @@ from .symbols import ArrayRef, Bound, Helper, Record, Scope, Unusable
 from .values import Type, Value
 
 MISSING: Any = object()
-_ALWAYS_MISSING = itertools.repeat(MISSING)
 Reader = Callable[[Any, str], Any]
 
 
@@ -39,41 +36,32 @@ class Captures:
 
     def __init__(self) -> None:
         # Constants must still be the same objects. Data is a hidden argument.
-        self._globals: tuple[list[Any], list[str], list[Any]] = [], [], []
-        self._attributes: tuple[list[Any], list[str], list[Any]] = [], [], []
-        self._data: list[tuple[Reader, Any, str, Any]] = []
+        self.globals: list[tuple[dict[str, Any], str, Any]] = []
+        self.attributes: list[tuple[Any, str, Any]] = []
+        self.data: list[tuple[Reader, Any, str, Any]] = []
 
     def note(self, reader: Reader, holder: Any, name: str, value: Any, description: Any) -> None:
         tag = description[0] if isinstance(description, tuple) else None
         is_function = type(value) is FunctionType and description[-1] is None
         is_stable = is_function or tag == "constant" or (tag == "object" and _outlives(value))
         if not is_stable or reader is read_class_member:
-            self._data.append((reader, holder, name, description))
+            self.data.append((reader, holder, name, description))
             return
-        self._expect(
-            self._globals if reader is read_global else self._attributes, holder, name, value
-        )
+        (self.globals if reader is read_global else self.attributes).append((holder, name, value))
         # Autoreload edits a function in place.
-        if is_function and all(value is not known for known in self._attributes[0]):
+        if is_function and all(value is not known for known, _, _ in self.attributes):
             for part in ("__code__", "__defaults__", "__kwdefaults__"):
-                self._expect(self._attributes, value, part, getattr(value, part))
-
-    @staticmethod
-    def _expect(table: tuple[list[Any], ...], *row: Any) -> None:
-        for column, entry in zip(table, row, strict=True):
-            column.append(entry)
+                self.attributes.append((value, part, getattr(value, part)))
 
     def still_hold(self, arguments: Arguments) -> bool:
         """Whether the kernel means what it did. Adds the hidden arguments to `arguments`."""
-        namespaces, names, values = self._globals
-        if not all(map(operator.is_, map(dict.get, namespaces, names, _ALWAYS_MISSING), values)):
-            return False
-        holders, names, values = self._attributes
-        if not all(map(operator.is_, map(getattr, holders, names, _ALWAYS_MISSING), values)):
-            return False
-        return all(
-            arguments.describe(reader(holder, name), True) == description
-            for reader, holder, name, description in self._data
+        return (
+            all(space.get(name, MISSING) is value for space, name, value in self.globals)
+            and all(getattr(of, name, MISSING) is value for of, name, value in self.attributes)
+            and all(
+                arguments.describe(reader(holder, name), True) == description
+                for reader, holder, name, description in self.data
+            )
         )
 
 

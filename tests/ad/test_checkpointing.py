@@ -83,8 +83,9 @@ def test_the_schedule_is_binomial(monkeypatch):
         Plan, "run", lambda plan, *args: runs.append(plan.function.name) or run(plan, *args)
     )
     ad.grad(diffuse)(np.ones(9), 100, snapshots=5)
-    # The first sweep stores nothing for the adjoint, so its last segment, of 5 steps, runs again.
-    assert runs.count("react") == optimal_steps_binomial(100, 5) + 5
+    # The published count includes a run of each step just before its adjoint, which needs none
+    # here. The first sweep keeps nothing for the adjoint, so its last 5 steps are run again.
+    assert runs.count("react") == optimal_steps_binomial(100, 5) - 100 + 5
 
 
 def peak_in_states(f, *args, **limits):

@@ -11,7 +11,7 @@ from modules import import_file
 from oracle import Cells, Dual, lift, run_in_python
 from programs import ARRAYS, HALO, LEVELS, programs
 
-from undertow import ad
+from undertow import ad, kernels
 from undertow.kernels import CPU, KernelParameters, launch
 
 COUNTS = {
@@ -65,16 +65,19 @@ def compare(program, folder):
     starts = random.uniform(-1, 1, (ARRAYS, *(n + 2 * HALO for n in shape)))
     weights, place = random.normal(size=(ARRAYS, *shape)), random.integers(0, 3, 12)
 
+    def step(arrays, sums, s):
+        for slots, n, ranges in program.launches:
+            args = [*(arrays[slot] for slot in slots), sums, place, s, n]
+            cells = KernelParameters(*ranges)
+            if program.static:
+                launch(arch, None, cells, k, *args)
+            else:
+                k(arch)(*args, ndrange=cells)
+
     def objective(arrays, s):
         sums = arch.zeros(3)
         for _ in ad.steps(program.steps, program.snapshots):
-            for slots, n, ranges in program.launches:
-                args = [*(arrays[slot] for slot in slots), sums, place, s, n]
-                cells = KernelParameters(*ranges)
-                if program.static:
-                    launch(arch, None, cells, k, *args)
-                else:
-                    k(arch)(*args, ndrange=cells)
+            step(arrays, sums, s)
         weighted = sum((array * w).sum() for array, w in zip(arrays, weights, strict=True))
         return weighted + (sums * [1.0, 2.0, 3.0]).sum()
 
@@ -87,6 +90,13 @@ def compare(program, folder):
     scale = 1 + np.abs(expected).max()
     assert value == pytest.approx(expected_value, rel=1e-12, abs=1e-12)
     np.testing.assert_allclose(gradient, expected, rtol=0, atol=1e-11 * scale)
+
+    # The first gradient records the step, and the second only replays it.
+    step = kernels.program(step)
+    for _ in range(2):
+        again, (darrays, ds) = ad.value_and_grad(objective, (0, 1))(with_halos(starts), 0.6)
+        assert again == value
+        assert (np.append([d.to_numpy(halo=True) for d in darrays], ds) == gradient).all()
 
     if program.seed % 4 == 0:
         direction = random.normal(size=starts.shape)

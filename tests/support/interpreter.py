@@ -12,7 +12,7 @@ import struct
 import numpy as np
 
 from undertow.kernels import dispatch
-from undertow.kernels.backends.cpu import executable, primitives, rows, tiling
+from undertow.kernels.backends.cpu import primitives, rows, threads, tiling
 from undertow.kernels.backends.cpu.executable import Executable
 
 
@@ -45,12 +45,26 @@ _NAMES = {
 }
 
 
+_KERNEL = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.POINTER(ctypes.c_int64), ctypes.c_int64)
+
+
 @functools.lru_cache(maxsize=256)
 def _interpreted(source):
     names = dict(_NAMES)
     source = re.sub(r"^(from|import|@cfunc).*", "", source, flags=re.MULTILINE)
     exec(re.sub(r"~(\w+)", r"invert(\1)", source), names)
-    return lambda words, tile: names["run"](memoryview(words).cast("q"), tile)
+    return names["run"]
+
+
+def _address(executable):
+    """Scripts call kernels by address, so each is made a C callback."""
+    if "callback" not in vars(executable):
+        executable.callback = _KERNEL(_interpreted(executable.source))
+    return ctypes.cast(executable.callback, ctypes.c_void_p).value
+
+
+def _run_tile(executable):
+    return lambda words, tile: _interpreted(executable.source)(memoryview(words).cast("q"), tile)
 
 
 def interpret_kernels(monkeypatch):
@@ -58,6 +72,8 @@ def interpret_kernels(monkeypatch):
     monkeypatch.setattr(tiling, "_OPERATIONS_PER_TILE", 20)
     monkeypatch.setattr(tiling, "_SHORTEST_ROW", 2)
     monkeypatch.setattr(rows, "STRIP", 3)
-    monkeypatch.setattr(executable, "available_threads", lambda: 1)
+    monkeypatch.setattr(threads, "available_threads", lambda: 1)
     monkeypatch.setattr(dispatch, "_traces", {})
-    monkeypatch.setattr(Executable, "_run_tile", property(lambda self: _interpreted(self.source)))
+    monkeypatch.setattr(dispatch, "_shortcuts", {})
+    monkeypatch.setattr(Executable, "_address", property(_address))
+    monkeypatch.setattr(Executable, "_run_tile", property(_run_tile))

@@ -1,7 +1,8 @@
 """IR -> the source of a numba function that runs one tile.
 
 The function takes a table of 64-bit words: addresses, then scalars, then the constants of a
-dynamic geometry. It returns `NO_FAULT`, or a code for the first check that failed.
+dynamic geometry, then the address of a cell map. It returns `NO_FAULT`, or a code for the first
+check that failed.
 """
 
 from __future__ import annotations
@@ -81,9 +82,9 @@ class Emitter:
         reads = [
             *pointers,
             *(f"marks_{_pointer(array)} = at_marks({{}})" for array in watched),
-            *(["cells = at_cells({})"] if self._indices.is_mapped else []),
             *(f"{self._name(s)} = {_from_word(s.type)}" for s in self._function.scalars),
             *(f"{self._name(constant)} = {{}}" for constant in self._lowering.constants),
+            *(["cells = at_cells({})"] if self._indices.is_mapped else []),
         ]
         unpack = [line.format(f"words[{n}]") for n, line in enumerate(reads)]
         body = [

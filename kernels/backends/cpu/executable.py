@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -21,7 +21,7 @@ from ...ranges import CellMap
 from ..lowering import BoundsCheck
 from .compile import compiled
 from .emit import NO_FAULT, OUT_OF_MEMORY, Emitter
-from .threads import available_threads, run_in_parallel
+from .script import Command, Place, Script
 from .tiling import choose_tiling
 
 _PROTOTYPE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p, ctypes.c_int64)
@@ -38,10 +38,13 @@ class Executable:
         self._emitted = Emitter(indices, proved, sharing, self.tiling).emit()
         self.source = self._emitted.source
         work = self._geometry.range
-        self._map = [work.cells.ctypes.data] if isinstance(work, CellMap) else []
-        count = len(self.arrays) + len(self._emitted.watched) + len(self._map)
-        self._pack = struct.Struct(f"{count}q").pack
-        self._constants = np.array(self._emitted.constants, np.int64).tobytes()
+        cell_map = [work.cells.ctypes.data] if isinstance(work, CellMap) else []
+        self.can_fault = bool(self._emitted.faults)
+        self.is_watched = bool(self._emitted.watched)  # then it cannot be part of a script
+        self._pack = struct.Struct(f"{len(self.arrays) + len(self._emitted.watched)}q").pack
+        self._constants = np.array([*self._emitted.constants, *cell_map], np.int64).tobytes()
+        self._is_plain = self.tiling.count == 1 and not self.is_watched
+        self._scripts: dict[int | None, Script] = {}
 
     @cached_property
     def _address(self) -> int:
@@ -53,50 +56,46 @@ class Executable:
 
     def run(self, addresses: list[int], scalars: bytes, threads: int | None) -> None:
         """`addresses` are those of index 0 in each of `arrays`; `scalars` is one word each."""
-        if self._emitted.watched:
+        if self._is_plain:
+            fault = self._run_tile(self._pack(*addresses) + scalars + self._constants, 0)
+        elif self.is_watched:
             fault = self._run_watched(addresses, scalars)
-        elif self.tiling.private:
-            fault = self._run_with_private_sums(addresses, scalars, threads)
         else:
-            fault = self._run_tiles(addresses, scalars, threads)
+            script = self._scripts.get(threads) or self._new_script(threads)
+            return script.run(self._pack(*addresses) + scalars)
         if fault != NO_FAULT:
             raise self._error(fault)
 
-    def _run_tiles(self, addresses: list[int], scalars: bytes, threads: int | None) -> int:
-        words = self._pack(*addresses, *self._map) + scalars + self._constants
-        tiles, colours = self.tiling.count, self.tiling.colours
-        if tiles == 1:
-            return self._run_tile(words, 0)
-        if (threads := threads or available_threads()) > 1:
-            fault = run_in_parallel(self._address, words, tiles, colours, threads)
-            if fault is not None:
-                return fault
-        return min(
-            [self._run_tile(words, t) for c in range(colours) for t in range(c, tiles, colours)]
+    def _new_script(self, threads: int | None) -> Script:
+        script, words = Script(threads), len(self.arrays) + len(self._function.scalars)
+        self.add_to(script, list(map(Place, range(words))), b"", threads)
+        return self._scripts.setdefault(threads, script)
+
+    def add_to(
+        self, script: Script, places: Sequence[Place], scalars: bytes, threads: int | None
+    ) -> None:
+        """As `run`, but as commands. Scalars may follow the arrays among the places instead."""
+        tiles, places, sums = self.tiling.count, list(places), []
+        for array in self.tiling.private:
+            layout, n = self._geometry.layouts[array.slot], self.arrays.index(array)
+            nbytes = layout.stop - layout.start
+            parts = script.workspace.take(tiles * nbytes)
+            script.zero(parts, tiles * nbytes)
+            sums.append((places[n].plus(layout.start), parts, array.dtype, nbytes))
+            places[n] = parts.plus(-layout.start)
+        literals, colours = scalars + self._constants, self.tiling.colours
+        script.commands.append(
+            Command(self._address, places, literals, tiles, colours, threads, self._error)
         )
+        for target, parts, dtype, nbytes in sums:
+            script.add_up(target, parts, dtype.name, nbytes // dtype.itemsize, tiles)
+            script.workspace.give_back(parts)
 
     def _cells(self, array: ArrayVar, addresses: list[int]) -> NDArray[Any]:
         """All the memory that an array spans."""
         layout = self._geometry.layouts[array.slot]
         address = addresses[self.arrays.index(array)]
         return bytes_at(address + layout.start, layout.stop - layout.start).view(array.dtype)
-
-    def _run_with_private_sums(
-        self, addresses: list[int], scalars: bytes, threads: int | None
-    ) -> int:
-        redirected, sums = list(addresses), []
-        for array in self.tiling.private:
-            cells = self._cells(array, addresses)
-            parts = np.zeros((self.tiling.count, cells.size), cells.dtype)
-            start = self._geometry.layouts[array.slot].start
-            redirected[self.arrays.index(array)] = parts.ctypes.data - start
-            sums.append((cells, parts))
-        fault = self._run_tiles(redirected, scalars, threads)
-        with np.errstate(all="ignore"):
-            for cells, parts in sums:
-                total = parts.sum(axis=0, dtype=cells.dtype)
-                np.add(cells, total, out=cells, where=total != 0)
-        return fault
 
     def _run_watched(self, addresses: list[int], scalars: bytes) -> int:
         """Run serially, marking who touches each cell, and undo the launch if there is a fault."""
@@ -113,7 +112,8 @@ class Executable:
             mark_addresses.append(table.ctypes.data + 8 * place)
         written = {access.array for access in self._function.accesses() if access.writes}
         backups = [(cells := self._cells(array, addresses), cells.copy()) for array in written]
-        fault = self._run_tiles(addresses + mark_addresses, scalars, 1)
+        words = self._pack(*addresses, *mark_addresses) + scalars + self._constants
+        fault = self._run_tile(words, 0)
         if fault != NO_FAULT:
             for cells, backup in backups:
                 cells[:] = backup

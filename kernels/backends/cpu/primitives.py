@@ -177,14 +177,16 @@ def release(typing_context: Any, address: Any) -> Any:
 
 
 @intrinsic
-def call_tile(typing_context: Any, kernel: Any, words: Any, tile: Any) -> Any:
-    """Call a compiled kernel by its address."""
+def call(typing_context: Any, address: Any, words: Any) -> Any:
+    """Call compiled code by its address, with a tuple of integers or addresses."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        shape = ir.FunctionType(args[2].type, [args[1].type, args[2].type])
-        return builder.call(builder.inttoptr(args[0], shape.as_pointer()), args[1:])
+        word = args[0].type
+        shape = ir.FunctionType(word, [word] * len(words))
+        function = builder.inttoptr(args[0], shape.as_pointer())
+        return builder.call(function, cgutils.unpack_tuple(builder, args[1]))
 
-    return types.int64(types.int64, words, types.int64), emit
+    return types.int64(types.int64, types.UniTuple(types.int64, len(words))), emit
 
 
 @register_jitable

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import ctypes
 import os
 import threading
-from collections.abc import Callable
 from functools import cache
 
 from .compile import compiled
@@ -13,27 +11,19 @@ from .emit import NO_FAULT
 
 # Kernels are serial and are called by address, so that only this loop pays for `parallel=True`.
 _DRIVER = f"""\
-from numba import cfunc, int64, prange, types
-from {__package__}.primitives import call_tile
+from numba import cfunc, int64, prange
+from {__package__}.primitives import call
 
-@cfunc(int64(int64, types.CPointer(int64), int64, int64, int64, int64), parallel=True, cache=True)
+@cfunc(int64(int64, int64, int64, int64, int64, int64), parallel=True, cache=True)
 def run(kernel, words, colour, colours, tiles, threads):
     fault = {NO_FAULT}
     for thread in prange(threads):
         for n in range(tiles * int64(thread) // threads, tiles * (int64(thread) + 1) // threads):
-            fault = min(fault, call_tile(kernel, words, colour + n * colours))
+            fault = min(fault, call(kernel, (words, colour + n * colours)))
     return fault
 """
 # A waiting thread must soon yield its core, or two processes on one machine stall each other.
 _BRIEF_WAITS = {"GOMP_SPINCOUNT": "3000", "KMP_BLOCKTIME": "0"}
-
-
-class _Pool:
-    """One parallel launch at a time: numba's fallback layer aborts on a second."""
-
-    lock = threading.Lock()
-    # OpenMP kills a forked child that uses its parent's threads, so such a child runs serially.
-    started_in: int | None = None
 
 
 def available_threads() -> int:
@@ -42,7 +32,7 @@ def available_threads() -> int:
 
 
 @cache
-def _driver() -> Callable[..., int]:
+def _driver() -> int:
     import numba
 
     unset = {} if "OMP_WAIT_POLICY" in os.environ else _BRIEF_WAITS.keys() - os.environ.keys()
@@ -52,22 +42,28 @@ def _driver() -> Callable[..., int]:
     finally:
         for name in unset:
             del os.environ[name]
-    word = ctypes.c_int64
-    prototype = ctypes.CFUNCTYPE(word, word, ctypes.c_char_p, word, word, word, word)
-    return prototype(compiled(_DRIVER).address)
+    return int(compiled(_DRIVER).address)
 
 
-def run_in_parallel(
-    kernel: int, words: bytes, tiles: int, colours: int, threads: int
-) -> int | None:
-    """The first fault; or None, having done nothing, if the threads are not to be had."""
-    if _Pool.started_in not in (None, os.getpid()) or not _Pool.lock.acquire(blocking=False):
-        return None
-    try:
-        _Pool.started_in = os.getpid()
-        drive, each = _driver(), tiles // colours
-        return min(
-            [drive(kernel, words, c, colours, each, min(threads, each)) for c in range(colours)]
-        )
-    finally:
-        _Pool.lock.release()
+class Threads:
+    """The use of the threads: gives the driver's address, or 0 if they are not to be had, and
+    how many cores there are."""
+
+    __slots__ = ("_has_lock",)
+
+    _lock = threading.Lock()  # numba's fallback layer aborts on a second parallel call
+    # OpenMP kills a forked child that uses its parent's threads, so such a child runs serially.
+    _started_in: int | None = None
+
+    def __enter__(self) -> tuple[int, int]:
+        process, available = os.getpid(), available_threads()
+        may_start = available > 1 and Threads._started_in in (None, process)
+        if may_start:
+            Threads._started_in = process
+        driver = _driver() if may_start else 0
+        self._has_lock = may_start and self._lock.acquire(blocking=False)
+        return driver * self._has_lock, available
+
+    def __exit__(self, *error: object) -> None:
+        if self._has_lock:
+            self._lock.release()

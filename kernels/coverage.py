@@ -1,4 +1,4 @@
-"""Telling, as a step runs, which buffers it reads before it has overwritten what it reads."""
+"""Telling, as launches follow each other, which buffers are read before they are overwritten."""
 
 from __future__ import annotations
 
@@ -6,19 +6,19 @@ import math
 from collections.abc import Iterator
 from functools import lru_cache
 
-from ..kernels.compiler.bounds import Box, Footprint
-from ..kernels.layout import Layout
-from ..kernels.memory import Tag
+from .compiler.bounds import Box, Footprint
+from .layout import Layout
+from .memory import Tag
 
 _MOST_BOXES = 16  # beyond this a buffer is simply saved
 
 
 class Coverage:
-    """The cells that the current step has overwritten so far."""
+    """The cells that some launches have overwritten so far."""
 
     def __init__(self) -> None:
-        self.inputs: set[Tag] = set()  # the step depends on what these held before it
-        self.replaced: set[Tag] = set()  # nothing is left of what these held before it
+        self.inputs: set[Tag] = set()  # the launches depend on what these held before
+        self.replaced: set[Tag] = set()  # nothing is left of what these held before
         self._boxes: dict[tuple[Tag, tuple[int, ...]], tuple[Box, ...]] = {}
 
     def read(self, tag: Tag, offset: int, layout: Layout, footprint: Footprint) -> bool:

@@ -1,0 +1,199 @@
+"""A list of kernel calls that compiled code runs, with no Python between them.
+
+A script is given a table of 64-bit words. Each address in it is a `Place`, an entry of that table
+plus an offset, so one script serves any buffers.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import struct
+from collections.abc import Callable, Sequence
+from functools import cache, cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from ...storage import Storage
+from .compile import compiled
+from .emit import NO_FAULT
+from .threads import Threads
+
+# Besides the entries of the table, a place can start from these.
+TABLE, WORKSPACE = -1, -2
+_BYTES_PER_TILE, _MOST_TILES, _LINE = 2**18, 64, 64
+
+
+class Place(NamedTuple):
+    entry: int
+    offset: int = 0
+
+    def plus(self, nbytes: int) -> Place:
+        return Place(self.entry, self.offset + nbytes)
+
+
+class Command(NamedTuple):
+    """A call of `kernel(words, tile)` for each tile. The words are `places`, then `literals`."""
+
+    kernel: int
+    places: Sequence[Place]
+    literals: bytes
+    tiles: int = 1
+    colours: int = 1
+    threads: int | None = None
+    explain: Callable[[int], Exception] | None = None  # the error for a fault's code
+
+
+_HEADER = f"""\
+from numba import cfunc, int64, types
+from {__package__}.primitives import call, pointer_to, reallocate, release
+"""
+_DRIVER = f"""{_HEADER}
+at = pointer_to("int64", "script")
+
+@cfunc(int64(int64, int64, int64, int64, int64), cache=True)
+def run(script, table, workspace, parallel, available):
+    code, entries = at(script), at(table)
+    commands, address = code[0], reallocate(0, 8 * code[1])
+    words, here, fault = at(address), 2, {NO_FAULT}
+    for command in range(commands):
+        kernel, tiles, colours = code[here], code[here + 1], code[here + 2]
+        threads = min(code[here + 3] or available, tiles // colours)
+        places, length = code[here + 4], code[here + 5]
+        here += 6
+        for n in range(length):
+            words[n] = code[here + n]
+        for n in range(places):
+            entry = code[here + length + n]
+            words[n] += entries[entry] if entry >= 0 else table if entry == {TABLE} else workspace
+        here += length + places
+        for colour in range(colours):
+            if parallel and threads > 1:
+                work = kernel, address, colour, colours, tiles // colours, threads
+                fault = min(fault, call(parallel, work))
+            else:
+                for tile in range(colour, tiles, colours):
+                    fault = min(fault, call(kernel, (address, tile)))
+        if fault != {NO_FAULT}:
+            fault = fault * commands + command
+            break
+    release(address)
+    return fault
+"""
+_CHORES = f"""{_HEADER}
+at_target, at_source = pointer_to("uint8", "target"), pointer_to("uint8", "source")
+
+@cfunc(int64(types.CPointer(int64), int64), cache=True)
+def run(words, tile):
+    copies, nbytes, tiles = words[2], words[3], words[4]
+    start, stop = nbytes * tile // tiles, nbytes * (tile + 1) // tiles
+    target, source = at_target(words[0] + start), at_source(words[1] + start)
+    if copies:
+        for n in range(stop - start):
+            target[n] = source[n]
+    else:
+        for n in range(stop - start):
+            target[n] = 0
+    return {NO_FAULT}
+"""
+_SUM_OF_PARTS = f"""{_HEADER}
+at_target, at_parts = pointer_to("{{0}}", "target"), pointer_to("{{0}}", "parts")
+
+@cfunc(int64(types.CPointer(int64), int64), cache=True)
+def run(words, tile):
+    target, parts, cells, count = at_target(words[0]), at_parts(words[1]), words[2], words[3]
+    for part in range(1, count):
+        for n in range(cells):
+            parts[n] += parts[part * cells + n]
+    for n in range(cells):
+        if parts[n] != 0:
+            target[n] += parts[n]
+    return {NO_FAULT}
+"""
+
+
+@cache
+def _address_of(source: str) -> int:
+    return int(compiled(source).address)
+
+
+@cache
+def _driver() -> Callable[..., int]:
+    word = ctypes.c_int64
+    return ctypes.CFUNCTYPE(word, word, ctypes.c_char_p, word, word, word)(_address_of(_DRIVER))
+
+
+class Regions:
+    """Lays out regions of one block of memory, reusing those that are given back."""
+
+    def __init__(self, entry: int) -> None:
+        self.nbytes = 0
+        self._entry = entry
+        self._sizes: dict[Place, int] = {}
+        self._free: dict[int, list[Place]] = {}
+
+    def take(self, nbytes: int) -> Place:
+        if self._free.get(nbytes):
+            return self._free[nbytes].pop()
+        place = Place(self._entry, self.nbytes)
+        self._sizes[place] = nbytes
+        self.nbytes += (nbytes // _LINE + 1) * _LINE
+        return place
+
+    def give_back(self, place: Place) -> None:
+        self._free.setdefault(self._sizes[place], []).append(place)
+
+
+class Script:
+    """Add the commands, and then run it any number of times, from any thread."""
+
+    def __init__(self, threads: int | None) -> None:
+        self.commands: list[Command] = []
+        self.workspace = Regions(WORKSPACE)  # lasts for one run
+        self._threads = threads  # for zeroing and copying
+
+    def zero(self, target: Place, nbytes: int) -> None:
+        self._chore(target, target, False, nbytes)
+
+    def copy(self, target: Place, source: Place, nbytes: int) -> None:
+        self._chore(target, source, True, nbytes)
+
+    def _chore(self, target: Place, source: Place, copies: bool, nbytes: int) -> None:
+        tiles = min(_MOST_TILES, 1 << (nbytes // (2 * _BYTES_PER_TILE)).bit_length())
+        literals = struct.pack("3q", copies, nbytes, tiles)
+        self.commands.append(
+            Command(_address_of(_CHORES), (target, source), literals, tiles, 1, self._threads)
+        )
+
+    def add_up(self, target: Place, parts: Place, dtype: str, cells: int, count: int) -> None:
+        """Add `count` consecutive arrays to `target`, in order."""
+        kernel = _address_of(_SUM_OF_PARTS.format(dtype))
+        self.commands.append(Command(kernel, (target, parts), struct.pack("2q", cells, count)))
+
+    @cached_property
+    def _code(self) -> tuple[int, bool, object]:
+        code, longest = [len(self.commands), 0], 1
+        for kernel, places, literals, tiles, colours, threads, _ in self.commands:
+            words = [*(place.offset for place in places), *memoryview(literals).cast("q")]
+            code += [kernel, tiles, colours, threads or 0, len(places), len(words), *words]
+            code += [place.entry for place in places]
+            longest = max(longest, len(words))
+        code[1] = longest
+        array = np.array(code, np.int64)
+        has_tiles = any(c.tiles > c.colours and c.threads != 1 for c in self.commands)
+        return array.ctypes.data, has_tiles, array
+
+    def run(self, table: bytes) -> None:
+        code, has_tiles, _ = self._code
+        storage = Storage(self.workspace.nbytes) if self.workspace.nbytes else None
+        workspace = storage.address if storage else 0
+        if has_tiles:
+            with Threads() as (parallel, available):
+                fault = _driver()(code, table, workspace, parallel, available)
+        else:
+            fault = _driver()(code, table, workspace, 0, 1)
+        if fault != NO_FAULT:
+            fault, command = divmod(fault, len(self.commands))
+            explain = self.commands[command].explain
+            assert explain is not None
+            raise explain(fault)

@@ -1,0 +1,1 @@
+"""`program`: launches recorded once, and replayed from compiled code."""

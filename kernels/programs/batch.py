@@ -1,0 +1,204 @@
+"""Consecutive launches of a program, over slots that each replay fills with buffers."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..architectures import CPU
+from ..backends.cpu.script import TABLE, Place, Script
+from ..compiler.bounds import Footprint
+from ..coverage import Coverage
+from ..layout import Layout, layout_of
+from ..memory import Buffer, Tag
+from ..plan import Launch, Plan, addresses
+from ..recorder import recorder_for
+
+WORD = 8  # the bytes that each of a call's numbers takes
+
+
+@dataclass(eq=False)
+class Slot:
+    """Memory that a program uses: part of a buffer, or the `number`th number of a call."""
+
+    nbytes: int
+    number: int | None = None
+
+    def holding(self, numbers: bytes) -> Buffer:
+        assert self.number is not None
+        word = np.frombuffer(numbers, np.uint8, self.nbytes, WORD * self.number)
+        return Buffer.copy_of(word.ctypes.data, self.nbytes)
+
+
+class SlotLaunch(NamedTuple):
+    """A `Launch`, with offsets that count from the start of each slot."""
+
+    plan: Plan
+    slots: tuple[Slot, ...]
+    offsets: tuple[int, ...]
+    scalars: bytes
+    arch: CPU
+
+    @property
+    def written(self) -> list[Slot]:
+        return [self.slots[n] for n in self.plan.writes]
+
+    def span(self, n: int) -> tuple[int, int]:
+        layout = self.plan.layouts[n]
+        return self.offsets[n] + layout.start, self.offsets[n] + layout.stop
+
+
+class Batch:
+    """Each replay supplies the `outer` slots. Any others are numbers, or temporaries of zeros."""
+
+    def __init__(self, launches: Sequence[SlotLaunch], outer: Sequence[Slot]) -> None:
+        self.launches, self.outer = launches, outer
+        self.threads = launches[0].arch.threads
+        self.is_compiled = not any(launch.plan.executable.is_watched for launch in launches)
+        self.pack = struct.Struct(f"{len(outer)}q").pack
+        self.derived: dict[Any, Any] = {}  # for whatever others work out from this batch
+        self._last_use = {slot: n for n, launch in enumerate(launches) for slot in launch.slots}
+
+        coverage, tags = Coverage(), {slot: Tag(slot.nbytes) for slot in self._last_use}
+        spans: dict[Slot, list[int]] = {}
+        for launch in launches:
+            plan, slots = launch.plan, launch.slots
+            uses = [
+                *zip(
+                    map(tags.__getitem__, slots),
+                    launch.offsets,
+                    plan.layouts,
+                    plan.footprints,
+                    strict=True,
+                )
+            ]
+            for use in uses:
+                coverage.read(*use)
+            for n in plan.writes:
+                coverage.write(*uses[n])
+                spans.setdefault(slots[n], []).extend(launch.span(n))
+        self._inputs = {slot for slot, tag in tags.items() if tag in coverage.inputs}
+        self._replaced = {slot for slot, tag in tags.items() if tag in coverage.replaced}
+        self.writes = [n for n, slot in enumerate(outer) if slot in spans]
+        # A fault stops the batch, but not the launch that it happens in.
+        faulty = [n for n, launch in enumerate(launches) if launch.plan.executable.can_fault]
+        unsure = (
+            {s for launch in launches[faulty[0] + 1 :] for s in launch.written} if faulty else ()
+        )
+        self._written = [
+            (n, min(spans[slot]), max(spans[slot]), slot in self._replaced and slot not in unsure)
+            for n, slot in enumerate(outer)
+            if slot in spans
+        ]
+
+    @cached_property
+    def layouts(self) -> list[Layout]:
+        """Each outer slot as an array of bytes."""
+        return [layout_of(np.dtype(np.uint8), (slot.nbytes,), (0,)) for slot in self.outer]
+
+    @cached_property
+    def footprints(self) -> list[Footprint]:
+        return [
+            Footprint(
+                (layout.limits,) * (slot in self._inputs),
+                (layout.limits,) * (slot in self._replaced),
+            )
+            for slot, layout in zip(self.outer, self.layouts, strict=True)
+        ]
+
+    def assemble(self, observer: Observer, stop: int | None = None) -> Script:
+        """The first `stop` launches, for a table of the outer slots, the observer's entries, and
+        the numbers."""
+        script, temporaries = Script(self.threads), set()
+        places = {slot: Place(n) for n, slot in enumerate(self.outer)}
+        for n, launch in enumerate(self.launches[:stop]):
+            for slot in (slot for slot in launch.slots if slot not in places):
+                if slot.number is not None:
+                    entry = len(self.outer) + observer.entries + slot.number
+                    places[slot] = Place(TABLE, WORD * entry)
+                    continue
+                if (home := observer.home(slot)) is None:
+                    home = script.workspace.take(slot.nbytes)
+                    temporaries.add(slot)
+                places[slot] = home
+                if slot in self._inputs:
+                    script.zero(home, slot.nbytes)
+            observer.before(n, script, places)
+            operands = map(Place.plus, map(places.__getitem__, launch.slots), launch.offsets)
+            launch.plan.executable.add_to(script, [*operands], launch.scalars, launch.arch.threads)
+            for slot in dict.fromkeys(launch.slots):
+                if slot in temporaries and self._last_use[slot] == n:
+                    script.workspace.give_back(places[slot])
+        return script
+
+    @cached_property
+    def _script(self) -> Script:
+        return self.assemble(Observer())
+
+    def before_writes(self, sources: Sequence[Any], origins: Sequence[int], whole: bool) -> None:
+        """Unless the `whole` batch is to run, nothing is sure to be replaced."""
+        for n, start, stop, replaces in self._written:
+            sources[n].before_write(origins[n] + start, origins[n] + stop, replaces and whole)
+
+    def run(self, sources: Sequence[Any], origins: Sequence[int], numbers: bytes) -> None:
+        """Each outer slot starts at its origin in its source, a `Buffer` if it is written."""
+        self.before_writes(sources, origins, True)
+        self._script.run(self.pack(*addresses(sources, origins)) + numbers)
+
+    def one_by_one(
+        self, buffers: Sequence[Buffer], origins: Sequence[int], numbers: bytes
+    ) -> Iterator[Launch]:
+        held = dict(zip(self.outer, buffers, strict=True))
+        starts = dict(zip(self.outer, origins, strict=True))
+        for n, (plan, slots, offsets, scalars, arch) in enumerate(self.launches):
+            for slot in (slot for slot in slots if slot not in held):
+                is_number = slot.number is not None
+                held[slot] = slot.holding(numbers) if is_number else Buffer.zeros(slot.nbytes)
+            placed = [starts.get(slot, 0) + o for slot, o in zip(slots, offsets, strict=True)]
+            yield Launch(plan, [held[slot] for slot in slots], tuple(placed), scalars, arch)
+            for slot in {slot for slot in slots if self._last_use[slot] == n}:
+                del held[slot]
+
+
+class Observer:
+    """Lets something else save values as a batch runs. As it stands, it saves nothing."""
+
+    entries = 0  # how many entries it adds to the table
+
+    def home(self, temporary: Slot) -> Place | None:
+        """Where a temporary that must outlast the run is to lie."""
+        return None
+
+    def before(self, launch: int, script: Script, places: dict[Slot, Place]) -> None:
+        """Add any commands that must precede a launch."""
+
+
+class Replay(NamedTuple):
+    """One run of a batch."""
+
+    batch: Batch
+    buffers: list[Buffer]
+    origins: tuple[int, ...]
+    numbers: bytes
+
+    def launches(self) -> Iterator[Launch]:
+        return self.batch.one_by_one(self.buffers, self.origins, self.numbers)
+
+    def run(self) -> None:
+        if self.batch.is_compiled:
+            self.batch.run(self.buffers, self.origins, self.numbers)
+        else:
+            for launch in self.launches():
+                launch.run()
+
+    def submit(self) -> None:
+        """Run it, or hand it to the recorder of this context."""
+        if (recorder := recorder_for(self.buffers)) is None:
+            self.run()
+        else:
+            recorder.replay(self)

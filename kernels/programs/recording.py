@@ -1,0 +1,91 @@
+"""A captured call, arranged for replay."""
+
+from __future__ import annotations
+
+import itertools
+from collections import Counter
+from functools import cached_property
+from typing import Any
+
+from ..array import Array
+from .batch import Batch, Slot, SlotLaunch
+from .capture import Capture
+from .signature import Signature, on_common_buffers, sharing
+from .stages import BatchStage, Frame, RuleStage, slots_in
+from .surroundings import Surroundings
+
+
+class Recording:
+    def __init__(
+        self,
+        signature: Signature,
+        surroundings: Surroundings,
+        capture: Capture,
+        arrays: list[Array],
+        result: Any,
+    ) -> None:
+        self.signature, self.surroundings = signature, surroundings
+        self._captured, self._made, self._result = capture.captured, capture.made, result
+        self._given, self._events = capture.given, capture.events
+        self._sharing = sharing(arrays, self._captured)
+        self._is_plain = self._are_apart(arrays)
+        self._held = {slot: buffer for buffer, slot in self._captured.items()}
+        # Memory that is both an argument and captured has to be one slot.
+        self._moved = {
+            slot: (self._captured[arrays[n].buffer], arrays[n].offset + start)
+            for slot, n, start in self._given
+            if arrays[n].buffer in self._captured
+        }
+
+    def _are_apart(self, arrays: list[Array]) -> bool:
+        """Whether each has a buffer of our own to itself, as is usual."""
+        buffers = {b for array in arrays if not (b := array.buffer).borrowed and b.writable}
+        return len(buffers) == len(arrays) and buffers.isdisjoint(self._captured)
+
+    def fitted(self, arrays: list[Array]) -> list[Array] | None:
+        """The arrays to replay on, or None if they share memory in another way."""
+        if self._is_plain and self._are_apart(arrays):
+            return arrays
+        arrays = on_common_buffers(arrays)
+        return arrays if sharing(arrays, self._captured) == self._sharing else None
+
+    def replay(self, arrays: list[Array], numbers: bytes) -> Any:
+        frame = Frame(self._held)
+        frame.made, frame.numbers, frame.origins = self._made, numbers, {}
+        for slot, n, start in self._given:
+            frame[slot], frame.origins[slot] = arrays[n].buffer, arrays[n].offset + start
+        for stage, finished in self._stages:
+            stage.run(frame)
+            for slot in finished:
+                frame.pop(slot, None)
+        return None if self._result is None else frame.filled(self._result)
+
+    @cached_property
+    def _stages(self) -> list[tuple[BatchStage | RuleStage, list[Slot]]]:
+        """Each with the slots that are made for the call, and are not needed after it."""
+        groups: list[Any] = []
+        for is_launch, events in itertools.groupby(self._events, lambda e: type(e) is SlotLaunch):
+            run = list(events)
+            groups += [[*map(self._on_one_slot, run)]] if is_launch else run
+        used = [
+            dict.fromkeys(s for launch in g for s in launch.slots)
+            if isinstance(g, list)
+            else dict.fromkeys(g.slots)
+            for g in groups
+        ]
+        returned = slots_in(self._result)
+        users = Counter(itertools.chain(returned, *used))
+        last = {slot: n for n, slots in enumerate([*used, returned]) for slot in slots}
+        temporary = {s for s, first in self._made.items() if first is None and users[s] == 1}
+
+        stages: list[tuple[BatchStage | RuleStage, list[Slot]]] = []
+        for n, (group, slots) in enumerate(zip(groups, used, strict=True)):
+            outer = [s for s in slots if s.number is None and s not in temporary]
+            stage = BatchStage(Batch(group, outer)) if isinstance(group, list) else group
+            stages.append((stage, [s for s in stage.slots if s in self._made and last[s] == n]))
+        return stages
+
+    def _on_one_slot(self, launch: Any) -> Any:
+        moved = [self._moved.get(slot, (slot, 0)) for slot in launch.slots]
+        offsets = [offset + by for offset, (_, by) in zip(launch.offsets, moved, strict=True)]
+        return launch._replace(slots=tuple(slot for slot, _ in moved), offsets=tuple(offsets))

@@ -1,0 +1,107 @@
+"""What a recording depends on in the arguments of a program."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Callable, Mapping, Sequence
+from types import MethodType
+from typing import Any
+
+import numpy as np
+
+from .. import structs
+from ..architectures import CPU
+from ..array import Array
+from ..memory import Buffer
+from ..overlap import aliasing, extent, on_shared_buffers
+from ..patterns import Pattern, is_array, listed
+from ..ranges import KernelParameters, OffsetStaticSize
+from .batch import WORD
+
+_WORK = (CPU, KernelParameters, OffsetStaticSize)
+_COMPARED_BY_VALUE = (*_WORK, str, range, MethodType, np.dtype)
+_PLACING = ("buffer", "offset", "layout")
+
+
+def is_number(value: Any) -> bool:
+    return type(value) in (float, int, bool) or isinstance(
+        value, np.floating | np.integer | np.bool_
+    )
+
+
+def says_where_to_launch(value: Any) -> bool:
+    """The host has to read the numbers in an architecture, a range or a grid."""
+    return isinstance(value, _WORK) or (hasattr(value, "shape") and hasattr(value, "topology"))
+
+
+class Signature(Pattern):
+    """`match(args)` gives the arrays and the numbers of arguments like these, or else None."""
+
+    def __init__(self, args: Any) -> None:
+        super().__init__()
+        self.constants: list[Any] = []
+        self._formats: list[str] = []
+        self._value("args", args)
+        result = f"{listed(self.arrays)}, {listed(self.numbers)}"
+        self.match: Callable[[Any], tuple[list[Array], list[Any]] | None] = self.function(
+            "args", result
+        )
+        self.pack = struct.Struct("".join(self._formats)).pack
+
+    def _value(self, name: str, value: Any) -> None:
+        if is_array(value):
+            self.array(name, value)
+            if isinstance(value, Array):
+                self._attributes(name, value)
+        elif is_number(value):
+            self.number(name, value)
+            dtype = np.dtype(type(value))
+            self._formats.append(f"{dtype.char}{WORD - dtype.itemsize}x")
+        elif structs.parts(value) is None or says_where_to_launch(value):
+            self._same(name, value)
+        else:
+            for member in self.members(name, value):
+                self._value(*member)
+
+    def _attributes(self, name: str, array: Array) -> None:
+        """Such as the architecture, or a field's grid."""
+        self.require(f"len({name}.__dict__) == {len(vars(array))}")
+        for key in vars(array).keys() - _PLACING:
+            self._same(f"getattr({name}, {key!r}, None)", vars(array)[key])
+
+    def _same(self, expression: str, value: Any) -> None:
+        self.constants.append(value)
+        known = self.constant(value)
+        is_words = type(value) is tuple and all(type(part) is str for part in value)
+        if isinstance(value, _COMPARED_BY_VALUE) or is_words:
+            equal = f"type({expression}) is type({known}) and {expression} == {known}"
+            self.require(f"{expression} is {known} or {equal}")
+        else:
+            self.require(f"{expression} is {known}")
+
+
+def on_common_buffers(arrays: list[Array]) -> list[Array]:
+    if any(array.buffer.borrowed for array in arrays) and (aliases := aliasing(arrays)):
+        return on_shared_buffers(arrays, aliases)
+    return arrays
+
+
+def sharing(arrays: Sequence[Array], captured: Mapping[Buffer, Any]) -> list[Any]:
+    """How each array lies against earlier ones, and against the memory that is `captured`."""
+    first: dict[Buffer, int] = {}
+    pattern: list[Any] = []
+    for n, array in enumerate(arrays):
+        buffer = array.buffer
+        leader = first.setdefault(buffer, n)
+        is_pinned = buffer in captured or (buffer.borrowed and _touches(array, captured))
+        pin = (buffer.borrowed or buffer, array.offset, buffer.borrowed and buffer.address)
+        kind = buffer.borrowed, buffer.writable
+        pattern.append((leader, array.offset - arrays[leader].offset, kind, is_pinned and pin))
+    return pattern
+
+
+def _touches(array: Array, buffers: Mapping[Buffer, Any]) -> bool:
+    start, stop = extent(array)
+    return any(
+        b.borrowed and b.address < stop and start < b.address + b.tag.nbytes for b in buffers
+    )

@@ -1,0 +1,123 @@
+"""What a recording is made of: batches of launches, and the calls of rules between them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .. import structs
+from ..architectures import CPU
+from ..array import Array
+from ..errors import KernelError
+from ..memory import Buffer, Frozen, now
+from .batch import Batch, Replay, Slot
+from .signature import says_where_to_launch
+
+
+class Frame(dict[Slot, Buffer]):
+    """The buffers in the slots during one replay. A number, or one that is `made`, comes late."""
+
+    __slots__ = ("made", "numbers", "origins")
+
+    made: dict[Slot, Frozen | None]
+    numbers: bytes
+    origins: dict[Slot, int]
+
+    def __missing__(self, slot: Slot) -> Buffer:
+        if slot.number is not None:
+            buffer = slot.holding(self.numbers)
+        elif contents := self.made[slot]:
+            buffer = Buffer.copy_of(contents.address, slot.nbytes)
+        else:
+            buffer = Buffer.zeros(slot.nbytes)
+        self[slot] = buffer
+        return buffer
+
+    def filled(self, template: Any) -> Any:
+        def fill(leaf: Any) -> Any:
+            if not isinstance(leaf, ArrayInSlot):
+                return leaf
+            slot = leaf.slot
+            return leaf.hollow.on(self[slot], self.origins.get(slot, 0) + leaf.hollow.offset)
+
+        return structs.mapped(fill, template, says_where_to_launch)
+
+
+class ArrayInSlot:
+    """An array without its memory. The offset of `hollow` counts from the start of `slot`."""
+
+    def __init__(self, hollow: Array, slot: Slot) -> None:
+        self.hollow, self.slot = hollow, slot
+
+    @staticmethod
+    def of(array: Array, slot: Slot, origin: int) -> ArrayInSlot:
+        return ArrayInSlot(array.on(Buffer(None, 0, 0), array.offset - origin), slot)
+
+
+def slots_in(template: Any) -> list[Slot]:
+    leaves = structs.leaves(template, says_where_to_launch)
+    return [leaf.slot for leaf in leaves if isinstance(leaf, ArrayInSlot)]
+
+
+class BatchStage:
+    def __init__(self, batch: Batch) -> None:
+        self.slots: Sequence[Slot] = batch.outer
+        self._batch, self._zeros = batch, (0,) * len(batch.outer)
+
+    def run(self, frame: Frame) -> None:
+        slots = self.slots
+        origins = tuple(map(frame.origins.get, slots, self._zeros))
+        Replay(self._batch, [*map(frame.__getitem__, slots)], origins, frame.numbers).submit()
+
+
+@dataclass
+class RuleStage:
+    function: Callable[..., Any]
+    args: Any
+    result: Any
+
+    @property
+    def slots(self) -> Sequence[Slot]:
+        return slots_in((self.args, self.result))
+
+    def run(self, frame: Frame) -> None:
+        result = call_rule(self.function, frame.filled(self.args))
+        expected, found = (
+            structs.leaves(tree, says_where_to_launch) for tree in (self.result, result)
+        )
+        if len(expected) != len(found) or not all(map(_is_alike, expected, found)):
+            raise KernelError(
+                "a rule inside a program gave a result of another shape or type than when the "
+                "program was recorded; call it outside the program"
+            )
+        for old, new in zip(expected, found, strict=True):
+            if isinstance(old, ArrayInSlot):
+                frame[old.slot] = new.buffer
+
+
+def _is_alike(expected: Any, found: Any) -> bool:
+    if isinstance(expected, ArrayInSlot):
+        return isinstance(found, Array) and found.layout is expected.hollow.layout
+    return expected is found or (type(expected) is type(found) is str and expected == found)
+
+
+def call_rule(function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
+    """Each array or number in the result becomes an `Array` with a new buffer to itself."""
+    began, seen = now(), set()
+
+    def on_its_own(leaf: Any) -> Any:
+        if isinstance(leaf, np.ndarray):
+            return CPU().array(leaf)
+        if isinstance(leaf, float | int | np.number | np.bool_):
+            return Array.scalar(CPU(), leaf)
+        if not isinstance(leaf, Array):
+            return leaf
+        buffer, is_whole = leaf.buffer, leaf.span == (0, leaf.buffer.tag.nbytes)
+        is_new = buffer.tag.serial > began and not buffer.borrowed and buffer not in seen
+        seen.add(buffer)
+        return leaf if is_new and is_whole else leaf.copy()
+
+    return structs.mapped(on_its_own, function(*args), says_where_to_launch)
