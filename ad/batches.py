@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from ..kernels.backends.cpu.script import TABLE, Place, Regions, Script
-from ..kernels.compiler.bounds import Footprint
+from ..kernels.compiler.footprints import Footprint
 from ..kernels.layout import Layout
 from ..kernels.memory import Tag
 from ..kernels.plan import addresses
@@ -66,9 +66,8 @@ class BatchDerivative(Observer):
         launch, derivative, needs = self._batch.launches[n], self._derivatives[n], []
         for members, is_written in derivative.adjoint.needs if derivative else ():
             slot = launch.slots[members[0]]
-            starts, stops = zip(*map(launch.span, members), strict=True)
             need = _Need(slot, bisect.bisect_left(self._writers.get(slot, []), n))
-            needs.append((need, members, is_written, min(starts), max(stops)))
+            needs.append((need, members, is_written, *launch.span(*members)))
         return needs
 
     def _plan_storage(self) -> None:
@@ -162,6 +161,10 @@ class BatchDerivative(Observer):
                     script.copy(scratch[-1], place.plus(start), stop - start)
                     place = scratch[-1].plus(-start)
                 primal |= dict.fromkeys(members, place)
+            for members in derivative.adjoint.scratch:
+                start, stop = launch.span(*members)
+                scratch.append(script.workspace.take(stop - start))
+                primal |= dict.fromkeys(members, scratch[-1].plus(-start))
             places = []
             for m, is_shadow in derivative.adjoint.origins:
                 slot = launch.slots[m]

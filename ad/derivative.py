@@ -51,10 +51,18 @@ class DerivedPlan(Plan):
         place = {array.slot: n for n, array in enumerate(primal.operands)}
         # For each operand: the primal operand that it is, or is the shadow of.
         self.origins = [(place[array.slot], array.is_shadow) for array in self.operands]
-        # The primal operands that it needs, in overlapping groups, and whether it writes to each.
         groups: dict[int, list[int]] = {}
-        for array in self.operands:
+        for n, array in enumerate(self.operands):
             if not array.is_shadow:
-                groups.setdefault(array.group, []).append(place[array.slot])
+                groups.setdefault(array.group, []).append(n)
         written = function.written_memory()
-        self.needs = [(members, (group, False) in written) for group, members in groups.items()]
+        # Primal operands go in overlapping groups. It `needs` the contents of some, and may write
+        # to those too. Of others it reads only what it has stored, so any `scratch` will do.
+        self.needs: list[tuple[list[int], bool]] = []
+        self.scratch: list[list[int]] = []
+        for group, members in groups.items():
+            origins = [self.origins[n][0] for n in members]
+            if any(self.footprints[n].reads for n in members):
+                self.needs.append((origins, (group, False) in written))
+            else:
+                self.scratch.append(origins)

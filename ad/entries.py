@@ -7,7 +7,7 @@ from contextlib import nullcontext
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from ..kernels import CPU
-from ..kernels.compiler.bounds import Footprint
+from ..kernels.compiler.footprints import Footprint
 from ..kernels.layout import Layout
 from ..kernels.memory import Buffer, Frozen, Tag, view
 from ..kernels.plan import Plan
@@ -92,14 +92,11 @@ class LaunchEntry(NamedTuple):
     def keep(self, sources: Sequence[Source]) -> list[Frozen] | None:
         if self.derivative is None:
             return None
-        kept, offsets, layouts = [], self.offsets, self.plan.layouts
-        for (n, *others), _ in self.derivative.adjoint.needs:
-            start, stop = offsets[n] + layouts[n].start, offsets[n] + layouts[n].stop
-            for m in others:
-                start = min(start, offsets[m] + layouts[m].start)
-                stop = max(stop, offsets[m] + layouts[m].stop)
-            kept.append(sources[n].freeze(start, stop))
-        return kept
+        needs = self.derivative.adjoint.needs
+        return [
+            sources[members[0]].freeze(*self.plan.span(members, self.offsets))
+            for members, _ in needs
+        ]
 
     def reverse(self, kept: list[Frozen], shadows: Shadows) -> None:
         assert self.derivative is not None
@@ -108,6 +105,10 @@ class LaunchEntry(NamedTuple):
             primal: dict[int, Frozen] = {}
             for (members, is_written), frozen in zip(adjoint.needs, kept, strict=True):
                 primal |= dict.fromkeys(members, frozen.scratch_copy() if is_written else frozen)
+            for members in adjoint.scratch:
+                primal |= dict.fromkeys(
+                    members, Frozen.blank(*self.plan.span(members, self.offsets))
+                )
             addresses = [
                 (shadows[tags[n]] if is_shadow else primal[n]).address + self.offsets[n]
                 for n, is_shadow in adjoint.origins

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..kernels import Array
-from ..kernels.compiler.bounds import Footprint
+from ..kernels.compiler.footprints import Footprint
 from ..kernels.memory import Buffer, Frozen, view
 from .context import GradientError
 from .entries import Shadows, Source

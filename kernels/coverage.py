@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
 from functools import lru_cache
 
-from .compiler.bounds import Box, Footprint
+from .compiler.footprints import Box, Footprint, covers
 from .layout import Layout
 from .memory import Tag
 
@@ -26,7 +25,7 @@ class Coverage:
         if not footprint.reads or tag in self.inputs or tag in self.replaced:
             return False
         boxes = self._boxes.get((tag, layout.strides))
-        if boxes and _covers(boxes, _in_buffer(footprint.reads, offset, layout)):
+        if boxes and covers(boxes, _in_buffer(footprint.reads, offset, layout)):
             return False
         self.inputs.add(tag)
         return True
@@ -38,7 +37,7 @@ class Coverage:
         boxes = self._boxes[key] = (*self._boxes.get(key, ()), *new)[:_MOST_BOXES]
         cells = math.prod(layout.padded_shape)
         is_whole_buffer = cells * layout.dtype.itemsize == tag.nbytes and not layout.repeats_cells
-        if is_whole_buffer and _covers(boxes, _in_buffer((layout.limits,), offset, layout)):
+        if is_whole_buffer and covers(boxes, _in_buffer((layout.limits,), offset, layout)):
             self.replaced.add(tag)
 
 
@@ -56,26 +55,3 @@ def _in_buffer(boxes: tuple[Box, ...], offset: int, layout: Layout) -> tuple[Box
         (*((low + o, high + o) for (low, high), o in zip(box, origin, strict=True)), (left, left))
         for box in boxes
     )
-
-
-@lru_cache(maxsize=1024)
-def _covers(boxes: tuple[Box, ...], wanted: tuple[Box, ...]) -> bool:
-    left = [box for box in wanted if all(low <= high for low, high in box)]
-    for box in boxes:
-        left = [piece for part in left for piece in _outside(part, box)]
-    return not left
-
-
-def _outside(part: Box, box: Box) -> Iterator[Box]:
-    """`part` less `box`, in pieces."""
-    for axis, (first, last) in enumerate(box):
-        low, high = part[axis]
-        if last < low or high < first:
-            yield part
-            return
-        before, after = part[:axis], part[axis + 1 :]
-        if low < first:
-            yield (*before, (low, first - 1), *after)
-        if last < high:
-            yield (*before, (last + 1, high), *after)
-        part = (*before, (max(low, first), min(high, last)), *after)

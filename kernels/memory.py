@@ -122,6 +122,13 @@ class Frozen:
         self.address: int = source.address
         self.start, self.stop = start, stop
 
+    @staticmethod
+    def blank(start: int, stop: int) -> Frozen:
+        """Memory to write in, that stands for those bytes of a buffer."""
+        blank = Frozen(Buffer.empty(stop - start), start, stop)
+        blank.address -= start
+        return blank
+
     def detach(self) -> None:
         """Move to a private copy."""
         copy = Storage(self.stop - self.start)

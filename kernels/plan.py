@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from .architectures import CPU
 from .array import Array
 from .backends.cpu.executable import Executable
-from .compiler.bounds import Footprint, footprints
+from .compiler.footprints import Footprint, footprints
 from .compiler.indices import Geometry, Indices
 from .compiler.ir import Function
 from .coverage import Coverage
@@ -38,6 +38,13 @@ class Plan:
     def footprints(self) -> list[Footprint]:
         by_array = footprints(self._indices)
         return [by_array[array] for array in self.operands]
+
+    def span(self, members: Sequence[int], offsets: Sequence[int]) -> tuple[int, int]:
+        """The bytes that some operands lie between, in the buffer that they share."""
+        return (
+            min([offsets[n] + self.layouts[n].start for n in members]),
+            max([offsets[n] + self.layouts[n].stop for n in members]),
+        )
 
     @cached_property
     def _written(self) -> list[tuple[int, int, int, bool]]:

@@ -1,16 +1,11 @@
-"""Proving that accesses stay inside their arrays, and finding the cells that they touch."""
+"""Proving that accesses stay inside their arrays."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import TypeAlias
-
 from ..errors import BoundsError
-from .indices import Affine, Indices, Interval
-from .ir import Access, ArrayVar
+from .indices import Indices
+from .ir import Access
 from .values import TRUE
-
-Box: TypeAlias = tuple[Interval, ...]
 
 
 def proved_in_bounds(indices: Indices) -> set[Access]:
@@ -55,41 +50,3 @@ def _out_of_bounds(indices: Indices, access: Access, axis: int) -> BoundsError:
         access.location,
         indices.function.name,
     )
-
-
-@dataclass
-class Footprint:
-    """Boxes that hold every cell a launch may read, and boxes that it is sure to overwrite."""
-
-    reads: tuple[Box, ...] = ()
-    overwrites: tuple[Box, ...] = ()
-
-
-def footprints(indices: Indices) -> dict[ArrayVar, Footprint]:
-    """The footprint on each array."""
-    result: dict[ArrayVar, Footprint] = {}
-    for access in indices.function.accesses():
-        footprint = result.setdefault(access.array, Footprint())
-        if indices.never_runs(access):
-            continue
-        limits = indices.geometry.layouts[access.array.slot].limits
-        reach = zip(map(indices.interval, access.index), limits, strict=True)
-        box = tuple((max(low, first), min(high, last)) for (low, high), (first, last) in reach)
-        if access.kind != "store":
-            footprint.reads = tuple(dict.fromkeys((*footprint.reads, box)))
-        elif indices.is_unconditional(access) and _fills_its_box(indices, access):
-            footprint.overwrites += (box,)
-    return result
-
-
-def _fills_its_box(indices: Indices, access: Access) -> bool:
-    def is_dense(form: Affine) -> bool:
-        return len(form.terms) <= 1 and all(abs(c) == 1 for c in form.terms.values())
-
-    forms = list(map(indices.form, access.index))
-    terms = [term for form in forms for term in form.terms]
-    steppers = set() if indices.is_mapped else set(indices.function.items)
-    for loop in indices.loops_around[access]:
-        if abs(indices.form(loop.step).constant) == 1:
-            steppers.add(loop.counter)
-    return all(map(is_dense, forms)) and len(set(terms)) == len(terms) and set(terms) <= steppers

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..architectures import CPU
 from ..backends.cpu.script import TABLE, Place, Script
-from ..compiler.bounds import Footprint
+from ..compiler.footprints import Footprint
 from ..coverage import Coverage
 from ..layout import Layout, layout_of
 from ..memory import Buffer, Tag
@@ -48,9 +48,8 @@ class SlotLaunch(NamedTuple):
     def written(self) -> list[Slot]:
         return [self.slots[n] for n in self.plan.writes]
 
-    def span(self, n: int) -> tuple[int, int]:
-        layout = self.plan.layouts[n]
-        return self.offsets[n] + layout.start, self.offsets[n] + layout.stop
+    def span(self, *members: int) -> tuple[int, int]:
+        return self.plan.span(members, self.offsets)
 
 
 class Batch:

@@ -29,8 +29,11 @@ class Program:
 
 
 class _Writer:
-    def __init__(self, random, ndim, columns):
-        self.random, self.columns = random, columns
+    """A `regular` kernel has only such loops as the items of a row can run in step."""
+
+    def __init__(self, random, ndim, columns, regular):
+        self.random, self.columns, self.regular = random, columns, regular
+        self.levels = []  # loop counters, and offsets from them, that are valid levels
         self.items = ["j", "i"][-ndim:]
         self.counters, self.loops, self.names = [], 0, ["x", "y"]
 
@@ -39,11 +42,14 @@ class _Writer:
 
     def cell(self, items=None):
         levels = ["0", "1", "2", *(f"{k} % {LEVELS}" for k in self.counters * 3)]
+        levels += self.levels * 8
         return ", ".join([self.pick(*levels)] * self.columns + (items or self.items))
 
     def nearby(self):
         def on_axis(i):
             near = f"{i} + {self.random.randint(-1, 1)}"
+            if self.regular and self.counters:
+                return near
             return self.pick(near, near, near, near, "0", f"place[{i} + 1]", f"({i} * 2) % 3")
 
         return self.cell([on_axis(i) for i in self.items])
@@ -70,7 +76,7 @@ class _Writer:
             f"{self.pick('max', 'min')}({p}, {q})",
             f"max({p}, {q}, 0.5)",
             f"({p} if {self.condition()} else {q})",
-            f"helper({p}, {q}, n)",
+            q if self.regular else f"helper({p}, {q}, n)",
         )
 
     def bounded(self):
@@ -94,8 +100,10 @@ class _Writer:
     def statement(self, depth):
         kinds = ["assign", "assign", "store", "store", "update", "add", "swap", "exit"]
         kind = self.pick(*kinds, *(["if", "if", "for", "for", "while"] if depth else []))
+        if self.regular and (kind == "while" or (kind == "exit" and self.counters)):
+            kind = "for" if depth else "store"
         target = f"{self.pick('out', 'own')}[{self.cell()}]"
-        bin = self.pick("0", "place[i + 1]", "i % 3")
+        bin = "1" if self.regular and self.counters else self.pick("0", "place[i + 1]", "i % 3")
         if kind == "if":
             otherwise = ["else:", *self.block(depth - 1)] if self.pick(True, False) else []
             return [f"if {self.condition()}:", *self.block(depth - 1), *otherwise]
@@ -118,16 +126,28 @@ class _Writer:
         self.loops += 1
         k = f"k{self.loops}"
         bounds = self.pick("n", "n + 1", "n, -1, -1", "1, 2 * n, 2", "2", "i % 3", "9")
+        levels = []
+        if self.regular and self.random.random() < 0.8:
+            bounds, *levels = self.pick(
+                ("3", k),
+                ("1, 3", k, f"{k} - 1"),
+                ("1, -1, -1", k, f"{k} + 1"),
+                ("place[i + 1], 3", k),
+                ("2, i % 4 - 1, -1", k),
+            )
         head = [f"for {k} in range({bounds}):"]
         if kind == "while":
             head = [f"{k} = 0", f"while {k} < 3 and ({self.condition()}):", f"    {k} += 1"]
         self.counters.append(k)
+        outer, self.levels = self.levels, self.levels + levels
         body = self.block(depth - 1)
+        self.levels = outer
         self.counters.pop()
         return head + body
 
     def kernel(self):
         body = [f"    {', '.join(self.items)} = index()", f"    x, y = a[{self.nearby()}], s"]
+        body += ["    " + line for line in self.loop("for", 2)] * self.regular
         body += [*self.block(2), f"    out[{self.cell()}] = x * y + {self.bounded()}"]
         return "\n".join(
             [_HELPER, "@kernel", "def k(out, own, a, b, sums, place, s, n):", *body, ""]
@@ -148,7 +168,7 @@ def helper(p, q, n):
 def programs(draw):
     random = draw(st.randoms(use_true_random=True))
     shape = random.choice([(5,), (9,), (3, 4), (4, 3)])
-    columns, aliased = random.random() < 0.4, random.random() < 0.3
+    columns, aliased = random.random() < 0.5, random.random() < 0.3
     static, launches, ranges = random.random() < 0.5, [], None
     for _ in range(random.randint(2, 3)):
         # Each static range is another compilation, so those programs keep to one.
@@ -162,7 +182,7 @@ def programs(draw):
             ((out, out, a, a) if aliased else (out, own, a, b), random.randint(0, 3), ranges)
         )
     return Program(
-        source=_Writer(random, len(shape), columns).kernel(),
+        source=_Writer(random, len(shape), columns, random.random() < 0.4).kernel(),
         shape=shape,
         columns=columns,
         aliased=aliased,

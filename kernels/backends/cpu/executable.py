@@ -19,8 +19,9 @@ from ...errors import BoundsError, KernelError, RaceError
 from ...memory import bytes_at
 from ...ranges import CellMap
 from ..lowering import BoundsCheck
+from .body import NO_FAULT, OUT_OF_MEMORY
 from .compile import compiled
-from .emit import NO_FAULT, OUT_OF_MEMORY, Emitter
+from .emit import Emitter
 from .script import Command, Place, Script
 from .tiling import choose_tiling
 

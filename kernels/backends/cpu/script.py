@@ -15,8 +15,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ...storage import Storage
+from .body import NO_FAULT
 from .compile import compiled
-from .emit import NO_FAULT
 from .threads import Threads
 
 # Besides the entries of the table, a place can start from these.

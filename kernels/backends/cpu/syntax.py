@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import functools
 import math
+import re
 
+from ...compiler.ir import ArrayVar
 from ...compiler.values import FLOAT_FUNCTIONS, INT_MIN, Type, Value
 
 TYPE_NAMES = {
@@ -61,3 +63,24 @@ def expression(value: Value, args: list[str]) -> str:
     if op in FLOAT_FUNCTIONS:
         return f"{'np' if op in _FROM_NUMPY else 'math'}.{op}({', '.join(args)})"
     return _TEMPLATES[op].format(*args)
+
+
+class Names(dict[Value, str]):
+    """Call it with a value, for the variable or literal that stands for it."""
+
+    def __call__(self, value: Value) -> str:
+        return literal(value) if value.is_constant else self.setdefault(value, f"v{len(self)}")
+
+
+def pointer_name(array: ArrayVar) -> str:
+    name = re.sub(r"[^A-Za-z0-9]+", "_", array.name).strip("_")
+    return f"{'d' if array.is_shadow else 'a'}{array.slot}_{name}"
+
+
+def from_word(type: Type) -> str:
+    """A template that reads a value of this type from a 64-bit word."""
+    return f"{TYPE_NAMES[type]}({'from_bits({})' if type.is_float else '{}'})"
+
+
+def indented(lines: list[str]) -> list[str]:
+    return [f"    {line}" for line in lines or ["pass"]]

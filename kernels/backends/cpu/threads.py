@@ -6,8 +6,8 @@ import os
 import threading
 from functools import cache
 
+from .body import NO_FAULT
 from .compile import compiled
-from .emit import NO_FAULT
 
 # Kernels are serial and are called by address, so that only this loop pays for `parallel=True`.
 _DRIVER = f"""\
