@@ -5,9 +5,10 @@ from __future__ import annotations
 from functools import cached_property
 
 from ..kernels.compiler.ir import Function
+from ..kernels.compiler.staging import Staging
 from ..kernels.plan import Plan
 from .activity import Activity
-from .reverse import adjoint
+from .reverse import adjoint, staged_adjoint
 from .tangent import with_tangents
 
 
@@ -38,7 +39,12 @@ class Derivative:
 
     @cached_property
     def adjoint(self) -> DerivedPlan:
-        return DerivedPlan(adjoint(self._plan.function, self._activity), self._plan)
+        function, staging = (
+            adjoint(self._plan.function, self._activity),
+            self._plan.executable.staging,
+        )
+        stages = staged_adjoint(staging, self._activity)
+        return DerivedPlan(function, self._plan, staging.derived(function, stages))
 
     @cached_property
     def tangent(self) -> DerivedPlan:
@@ -46,8 +52,8 @@ class Derivative:
 
 
 class DerivedPlan(Plan):
-    def __init__(self, function: Function, primal: Plan) -> None:
-        super().__init__(function, primal.geometry)
+    def __init__(self, function: Function, primal: Plan, staging: Staging | None = None) -> None:
+        super().__init__(function, primal.geometry, staging)
         place = {array.slot: n for n, array in enumerate(primal.operands)}
         # For each operand: the primal operand that it is, or is the shadow of.
         self.origins = [(place[array.slot], array.is_shadow) for array in self.operands]

@@ -21,6 +21,7 @@ from ..kernels.compiler.ir import (
 )
 from ..kernels.compiler.library import last_in_range
 from ..kernels.compiler.passes import Substitution, remove_dead_code
+from ..kernels.compiler.staging import Stage, Staging
 from ..kernels.compiler.values import TRUE, Type, Value, cast, select
 from .activity import Activity
 from .partials import linear_maps
@@ -49,6 +50,22 @@ def adjoint(function: Function, activity: Activity) -> Function:
         function, name=f"adjoint of {function.name}", body=forward + backward, trusted=True
     )
     return remove_dead_code(combined, keep_primal_writes=False)
+
+
+def staged_adjoint(staging: Staging, activity: Activity) -> list[Stage]:
+    """The adjoint of each stage in reverse, after as much of the early stages as those read."""
+    groups, backward = frozenset(activity.groups), list[Stage]()
+    for stage in staging.stages:
+        inside = Activity(stage.function, groups)
+        groups = frozenset(inside.groups)
+        backward.insert(0, replace(stage, function=adjoint(stage.function, inside)))
+    stages = backward
+    for stage in reversed(staging.stages[:-1]):
+        wanted = {array for later in stages for array in later.function.arrays()}
+        body = [a for a in stage.function.accesses() if not a.writes or a.array in wanted]
+        needed = remove_dead_code(replace(stage.function, body=[*body], trusted=True))
+        stages = [replace(stage, function=needed), *stages]
+    return [stage for stage in stages if stage.function.body]
 
 
 class _Transform:

@@ -13,6 +13,7 @@ from .backends.cpu.executable import Executable
 from .compiler.footprints import Footprint, footprints
 from .compiler.indices import Geometry, Indices
 from .compiler.ir import Function
+from .compiler.staging import Staging
 from .coverage import Coverage
 from .memory import Buffer, Tag
 from .recorder import recorder_for
@@ -23,10 +24,12 @@ _address = operator.attrgetter("address")
 class Plan:
     """IR and its geometry, checked and ready to run. A launch passes its `operands`, in order."""
 
-    def __init__(self, function: Function, geometry: Geometry) -> None:
+    def __init__(
+        self, function: Function, geometry: Geometry, staging: Staging | None = None
+    ) -> None:
         self.function, self.geometry = function, geometry
         self._indices = Indices(function, geometry)
-        self.executable = Executable(self._indices)
+        self.executable = Executable(self._indices, staging)
         self.operands = self.executable.arrays
         self.layouts = [geometry.layouts[array.slot] for array in self.operands]
         written = {access.array for access in function.accesses() if access.writes}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 from ..compiler.indices import Indices
@@ -15,33 +16,43 @@ class BoundsCheck(Check):
     """A check of an index, as distinct from one of arithmetic."""
 
 
+class Constants:
+    """Numbers that the geometry fixes: literals if it is static, otherwise parameters."""
+
+    def __init__(self, static: bool) -> None:
+        self.parameters: dict[object, Value] = {}  # what a dynamic kernel is told at launch
+        self._static = static
+
+    def __call__(self, key: object, number: int) -> Value:
+        if self._static:
+            return as_value(number)
+        return self.parameters.setdefault(key, Value("geometry", Type.INT, data=number))
+
+
 class Lowering:
-    """`body` is the kernel with one offset an access; `origin` maps each to the one it replaces."""
+    """`body` is the kernel with one offset an access; `origin` maps each to the one it replaces.
+
+    The scratch arrays of a staged kernel lie in blocks, with the `block_strides` of their slots.
+    """
 
     def __init__(
-        self, indices: Indices, proved: set[Access], watched: set[Memory], lanes: Lanes
+        self,
+        indices: Indices,
+        proved: set[Access],
+        watched: set[Memory],
+        lanes: Lanes,
+        constants: Constants,
+        block_strides: Mapping[int, tuple[int, ...]],
     ) -> None:
-        self.geometry = indices.geometry
-        self.constants: list[Value] = []  # what a dynamic kernel is told at launch
+        self.indices, self.proved, self.watched, self.lanes = indices, proved, watched, lanes
         self.origin: dict[Access, Access] = {}
-        self._named: dict[object, Value] = {}
-        self._trusted = indices.function.trusted
-        self.proved, self._watched, self.lanes = proved, watched, lanes
+        self._constant, self._block_strides = constants, block_strides
+        self._trusted, self._layouts = indices.function.trusted, indices.geometry.layouts
         self._new = Substitution()
         for extent in indices.function.extents():
             slot, axis = extent.data
-            size = self.geometry.layouts[slot].shape[axis]
-            self._new[extent] = self.constant(("extent", slot, axis), size)
+            self._new[extent] = constants(("extent", slot, axis), self._layouts[slot].shape[axis])
         self.body = self._block(indices.function.body, TRUE)
-
-    def constant(self, key: object, number: int) -> Value:
-        """A number that the geometry fixes: a literal if it is static, otherwise a parameter."""
-        if self.geometry.static:
-            return as_value(number)
-        if key not in self._named:
-            self._named[key] = Value("geometry", Type.INT, data=number)
-            self.constants.append(self._named[key])
-        return self._named[key]
 
     def _block(self, block: list[Statement], mask: Value) -> list[Statement]:
         """Only the work items in `mask` are to be affected."""
@@ -78,18 +89,20 @@ class Lowering:
         return Loop(start, stop, step, guard, counter, carries, body, new(loop.proceed))
 
     def _access(self, access: Access, mask: Value) -> list[Statement]:
-        slot, layout = access.array.slot, self.geometry.layouts[access.array.slot]
+        slot, layout = access.array.slot, self._layouts[access.array.slot]
         offset, inside = as_value(0), TRUE
         for axis, index in enumerate(map(self._new, access.index)):
             stride = layout.strides[axis]
-            if stride == 1 and axis == len(layout.strides) - 1:
+            if slot in self._block_strides:
+                offset += index * self._block_strides[slot][axis]
+            elif stride == 1 and axis == len(layout.strides) - 1:
                 offset += index
             elif stride:
-                offset += index * self.constant(("stride", slot, axis), stride)
+                offset += index * self._constant(("stride", slot, axis), stride)
             if access not in self.proved and not self._trusted:
                 first, last = layout.limits[axis]
-                inside &= index >= self.constant(("first", slot, axis), first)
-                inside &= index <= self.constant(("last", slot, axis), last)
+                inside &= index >= self._constant(("first", slot, axis), first)
+                inside &= index <= self._constant(("last", slot, axis), last)
 
         guard = mask & self._new(access.guard)
         statements: list[Statement] = []
@@ -97,7 +110,7 @@ class Lowering:
             message = f"an index of `{access.array.name}` is outside the array and its halo"
             statements.append(BoundsCheck(outside, message, access.location))
         # A load that is always safe needs no guard, and then vectorises without a mask.
-        is_safe = access in self.proved and access.array.memory not in self._watched
+        is_safe = access in self.proved and access.array.memory not in self.watched
         guard = TRUE if is_safe and not access.writes else guard & inside
         lowered = replace(access, index=(offset,), value=self._new(access.value), guard=guard)
         self.origin[lowered] = access

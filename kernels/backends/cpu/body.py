@@ -9,8 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from ...compiler.indices import Indices
-from ...compiler.ir import Access, Check, Loop, Memory, Pop, Push, Statement, nested, schedule
+from ...compiler.ir import Access, Check, Loop, Pop, Push, Statement, nested, schedule
 from ...compiler.races import Sharing
 from ...compiler.values import INT_MAX, INT_MIN, TRUE, Value, as_value, cast
 from ..lowering import Lowering
@@ -37,38 +36,35 @@ class Body:
 
     def __init__(
         self,
-        indices: Indices,
         lowering: Lowering,
         sharing: Sharing,
-        watched: set[Memory],
+        buffers: rows.Rows,
         names: Names,
         linear: Callable[[str], str],
     ) -> None:
-        self._function, self._lowering, self._lanes = indices.function, lowering, lowering.lanes
-        self._sharing, self._watched, self._name, self._linear = sharing, watched, names, linear
+        self._function, self._lowering = lowering.indices.function, lowering
+        self._lanes, self._watched = lowering.lanes, lowering.watched
+        self._sharing, self._rows, self._name, self._linear = sharing, buffers, names, linear
         self._written = self._function.written_memory()
         self._column = names(self._lanes.column)
         statements = [statement for statement, _ in nested(lowering.body)]
         self.faults = [
             s
             for s in statements
-            if isinstance(s, Check) or (isinstance(s, Access) and s.array.memory in watched)
+            if isinstance(s, Check) or (isinstance(s, Access) and s.array.memory in self._watched)
         ]
         self.uses_stack = any(isinstance(s, Push) for s in statements)
-        self.rows = rows.Rows()
+        rows_before = len(buffers.setup)
         self._homes: dict[Value, _Sweep] = {}
         self._waiting: dict[Value, str] = {}  # the cell of the buffer that each waits in
         self._parts: list[tuple[int, _Sweep | str]] = []  # each with its indentation
         self._level = 0
         self._sweep = self._new_sweep()
         self._block(lowering.body, 0)
-
-    @property
-    def needs_strips(self) -> bool:
-        return bool(self.rows.setup) or any(sweep.additions.in_use for sweep in self._sweeps())
-
-    def _sweeps(self) -> list[_Sweep]:
-        return [part for _, part in self._parts if isinstance(part, _Sweep)]
+        has_sums = any(
+            isinstance(part, _Sweep) and part.additions.in_use for _, part in self._parts
+        )
+        self.needs_strips = has_sums or self.uses_stack or len(buffers.setup) > rows_before
 
     def lines(self) -> list[str]:
         """For the items from `first` to `stop`."""
@@ -89,7 +85,7 @@ class Body:
         return [*lines, *sweep.additions.after()] or ["pass"]
 
     def _new_sweep(self) -> _Sweep:
-        sweep = _Sweep(rows.RowAdditions(self.rows, self._lanes, self._name))
+        sweep = _Sweep(rows.RowAdditions(self._rows, self._lanes, self._name))
         self._parts.append((self._level, sweep))
         return sweep
 
@@ -109,7 +105,7 @@ class Body:
             sweep.cell.append(f"{name} = {expression(value, [*map(self._use, value.args)])}")
         else:
             if value not in self._waiting:
-                self._waiting[value] = self.rows.new_cell(value.type, self._column)
+                self._waiting[value] = self._rows.new_cell(value.type, self._column)
                 self._homes[value].cell.append(f"{self._waiting[value]} = {name}")
             sweep.cell.append(f"{name} = {TYPE_NAMES[value.type]}({self._waiting[value]})")
         return name
@@ -198,7 +194,7 @@ class Body:
 
     def _loop_in_step(self, loop: Loop) -> None:
         for carry in loop.carries:
-            cell = self.rows.new_cell(carry.current.type, self._column)
+            cell = self._rows.new_cell(carry.current.type, self._column)
             self._waiting[carry.current] = self._waiting[carry.final] = cell
         self._set_carries(loop, [carry.initial for carry in loop.carries])
         condition, bounds = self._range_of_strip(loop)

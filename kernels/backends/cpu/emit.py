@@ -7,15 +7,19 @@ check that failed.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ...compiler.bounds import proved_in_bounds
 from ...compiler.indices import Indices
 from ...compiler.ir import Access, ArrayVar, Check
-from ...compiler.races import Sharing
+from ...compiler.races import Sharing, analyse_sharing
+from ...compiler.staging import Staging
 from ...compiler.values import Type
 from ..lanes import Lanes, can_run_in_step
-from ..lowering import Lowering
+from ..lowering import Constants, Lowering
 from . import rows
+from .blocks import Blocks
 from .body import NO_FAULT, Body
 from .syntax import Names, from_word, indented, pointer_name
 from .tiling import Tiling, loop_sizes
@@ -31,6 +35,7 @@ new_float32_row = stack_row("float32", {rows.ROW_LENGTH})
 new_int64_row = stack_row("int64", {rows.ROW_LENGTH})
 at_marks = pointer_to("int64", "marks")
 at_cells = pointer_to("int64", "cells")
+at_bytes = pointer_to("uint8", None)
 at_stack = pointer_to("int64", "stack")
 """
 
@@ -45,23 +50,42 @@ class Emitted:
 
 class Emitter:
     def __init__(
-        self, indices: Indices, proved: set[Access], sharing: Sharing, tiling: Tiling
+        self,
+        indices: Indices,
+        proved: set[Access],
+        sharing: Sharing,
+        tiling: Tiling,
+        staging: Staging,
     ) -> None:
         function = self._function = indices.function
         self._indices, self._sharing, self._tiling = indices, sharing, tiling
         self._watched = set() if function.trusted else sharing.unproved
-        self._lanes = Lanes(indices, not sharing.unproved and can_run_in_step(indices))
-        self._lowering = Lowering(indices, proved, self._watched, self._lanes)
+        self._constants, self._rows = Constants(indices.geometry.static), rows.Rows()
         self._name = Names({item: f"i{axis}" for axis, item in enumerate(function.items)})
         self._name[function.linear] = "linear"
+        self._counters = [*map(self._name, Lanes(indices, False).counters)]
+        self._blocks = Blocks(staging, indices.geometry) if staging.stages else None
+        if self._blocks is None:
+            self._last = self._body(indices, proved, sharing)
+            self._loops = self._item_loops(self._last, "start{axis}", "stop{axis}", ())
+            return
+        lines = []
+        for stage in staging.stages:
+            part = staging.indices(stage)
+            self._last = self._body(part, proved_in_bounds(part), analyse_sharing(part))
+            lines += self._item_loops(self._last, "low{axis}", "high{axis}", stage.extent)
+        self._loops = self._blocks.around(lines)
+
+    def _body(self, indices: Indices, proved: set[Access], sharing: Sharing) -> Body:
+        lanes = Lanes(indices, not sharing.unproved and can_run_in_step(indices))
+        strides = self._blocks.strides if self._blocks else {}
+        lowering = Lowering(indices, proved, self._watched, lanes, self._constants, strides)
+        return Body(lowering, sharing, self._rows, self._name, self._linear)
 
     def emit(self) -> Emitted:
-        arrays = self._function.arrays()
+        arrays, uses_stack = self._function.arrays(), self._last.uses_stack
         watched = [array for array in arrays if array.memory in self._watched]
-        strip = Body(
-            self._indices, self._lowering, self._sharing, self._watched, self._name, self._linear
-        )
-        loops = self._item_loops(strip)
+        loops = [*self._tile_bounds(), *self._loops]
         pointers = [
             f"{pointer_name(array)} = at_{pointer_name(array)}({{}}{self._tile_offset(array)})"
             for array in arrays
@@ -70,7 +94,7 @@ class Emitter:
             *pointers,
             *(f"marks_{pointer_name(array)} = at_marks({{}})" for array in watched),
             *(f"{self._name(s)} = {from_word(s.type)}" for s in self._function.scalars),
-            *(f"{self._name(constant)} = {{}}" for constant in self._lowering.constants),
+            *(f"{self._name(constant)} = {{}}" for constant in self._constants.parameters.values()),
             *(["cells = at_cells({})"] if self._indices.is_mapped else []),
         ]
         unpack = [line.format(f"words[{n}]") for n, line in enumerate(reads)]
@@ -78,26 +102,30 @@ class Emitter:
             *unpack[len(arrays) :],
             *unpack[: len(arrays)],
             f"fault = int64({NO_FAULT})",
-            *strip.rows.setup,
-            *(["stack, capacity, top = int64(0), int64(0), int64(0)"] if strip.uses_stack else []),
+            *self._rows.setup,
+            *(["stack, capacity, top = int64(0), int64(0), int64(0)"] if uses_stack else []),
             *loops,
-            *(["release(stack)"] if strip.uses_stack else []),
+            *(["release(stack)"] if uses_stack else []),
             "return fault",
         ]
+        scratch = self._blocks.arrays if self._blocks else []
         lines = [
             f"# {self._function.name!a}",
             _HEADER,
-            *(f'at_{pointer_name(a)} = pointer_to("{_storage(a)}", "{a.memory}")' for a in arrays),
+            *(
+                f'at_{pointer_name(a)} = pointer_to("{_storage(a)}", "{a.memory}")'
+                for a in [*arrays, *scratch]
+            ),
             "",
             '@cfunc(int64(types.CPointer(int64), int64), error_model="numpy", cache=True)',
             "def run(words, tile):",
             *indented(body),
         ]
-        constants = [constant.data for constant in self._lowering.constants]
-        return Emitted("\n".join(lines) + "\n", watched, constants, strip.faults)
+        constants = [constant.data for constant in self._constants.parameters.values()]
+        return Emitted("\n".join(lines) + "\n", watched, constants, self._last.faults)
 
     def _constant(self, key: object, number: int) -> str:
-        return self._name(self._lowering.constant(key, number))
+        return self._name(self._constants(key, number))
 
     def _tile_offset(self, array: ArrayVar) -> str:
         if not any(add.array == array for add in self._sharing.contended):
@@ -118,12 +146,12 @@ class Emitter:
         ]
 
     def _linear(self, column: str) -> str:
-        counters, linear = [*map(self._name, self._lanes.counters[:-1]), column], "0"
+        counters, linear = [*self._counters[:-1], column], "0"
         for counter, (start, size) in zip(counters, self._axes(), strict=True):
             linear = f"({linear}) * {size} + {counter} - {start}"
         return linear
 
-    def _item_loops(self, strip: Body) -> list[str]:
+    def _tile_bounds(self) -> list[str]:
         bounds = []
         for axis, (start, size) in enumerate(self._axes()):
             cuts = self._constant(
@@ -133,18 +161,29 @@ class Emitter:
                 f"start{axis} = {start} + {size} * (tile % {cuts}) // {cuts}",
                 f"stop{axis} = {start} + {size} * (tile % {cuts} + 1) // {cuts}",
             ]
-        lines = strip.lines()
-        *outer, (last, _) = enumerate(map(self._name, self._lanes.counters))
+        return bounds
+
+    def _item_loops(self, strip: Body, low: str, high: str, extent: Sequence[int]) -> list[str]:
+        """From `low` to `high`, which are templates, and then for `extent` more items."""
+        *outer, (start, stop) = (
+            (
+                low.format(axis=axis),
+                high.format(axis=axis) + (f" + {extent[axis]}" if extent and extent[axis] else ""),
+            )
+            for axis in range(len(self._counters))
+        )
         if strip.needs_strips:
             lines = [
-                f"for first in range(start{last}, stop{last}, {rows.STRIP}):",
-                *indented([f"stop = min(first + {rows.STRIP}, stop{last})", rows.ORIGIN, *lines]),
+                f"for first in range({start}, {stop}, {rows.STRIP}):",
+                *indented(
+                    [f"stop = min(first + {rows.STRIP}, {stop})", rows.ORIGIN, *strip.lines()]
+                ),
             ]
         else:
-            lines = [f"first, stop = start{last}, stop{last}", *lines]
-        for axis, counter in reversed(outer):
-            lines = [f"for {counter} in range(start{axis}, stop{axis}):", *indented(lines)]
-        return [*bounds, *lines]
+            lines = [f"first, stop = {start}, {stop}", *strip.lines()]
+        for counter, (start, stop) in reversed([*zip(self._counters, outer, strict=False)]):
+            lines = [f"for {counter} in range({start}, {stop}):", *indented(lines)]
+        return lines
 
 
 def _storage(array: ArrayVar) -> str:

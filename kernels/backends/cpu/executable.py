@@ -15,6 +15,7 @@ from ...compiler.bounds import proved_in_bounds
 from ...compiler.indices import Indices
 from ...compiler.ir import Access, ArrayVar, Memory
 from ...compiler.races import analyse_sharing
+from ...compiler.staging import Staging
 from ...errors import BoundsError, KernelError, RaceError
 from ...memory import bytes_at
 from ...ranges import CellMap
@@ -31,12 +32,15 @@ _PROTOTYPE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p, ctypes.c_int64)
 class Executable:
     """Checks bounds and races when it is made, and compiles when it is first run."""
 
-    def __init__(self, indices: Indices) -> None:
+    def __init__(self, indices: Indices, staging: Staging | None = None) -> None:
         self._function, self._geometry = indices.function, indices.geometry
         self.arrays = indices.function.arrays()
         proved, sharing = proved_in_bounds(indices), analyse_sharing(indices)
-        self.tiling = choose_tiling(indices, sharing)
-        self._emitted = Emitter(indices, proved, sharing, self.tiling).emit()
+        self.staging = staging or Staging(indices)
+        if sharing.unproved:
+            self.staging = self.staging.derived(indices.function, [])
+        self.tiling = choose_tiling(indices, sharing, self.staging)
+        self._emitted = Emitter(indices, proved, sharing, self.tiling, self.staging).emit()
         self.source = self._emitted.source
         work = self._geometry.range
         cell_map = [work.cells.ctypes.data] if isinstance(work, CellMap) else []

@@ -20,10 +20,11 @@ _BYTE_POINTER = ir.IntType(8).as_pointer()
 class Pointer(types.CPointer):
     """A pointer into one of several regions that are known not to overlap.
 
-    Telling LLVM so lets it vectorise without testing every pair of arrays at run time.
+    Telling LLVM so lets it vectorise without testing every pair of arrays at run time. With no
+    region, it may point anywhere.
     """
 
-    def __init__(self, dtype: Any, region: str) -> None:
+    def __init__(self, dtype: Any, region: str | None) -> None:
         super().__init__(dtype)
         self.region = region
         self.name = f"{dtype}* in {region}"
@@ -36,7 +37,9 @@ class Pointer(types.CPointer):
 register_model(Pointer)(models.PointerModel)
 
 
-def _mark_region(builder: Any, instruction: Any, region: str) -> Any:
+def _mark_region(builder: Any, instruction: Any, region: str | None) -> Any:
+    if region is None:
+        return instruction
     node = builder.module.add_metadata
     zero = ir.IntType(64)(0)
     kind = node([region, node(["undertow"]), zero])
@@ -57,7 +60,7 @@ def _store(context: Any, builder: Any, signature: Any, args: Any) -> None:
 
 
 @cache
-def pointer_to(dtype: Any, region: str) -> Any:
+def pointer_to(dtype: Any, region: str | None) -> Any:
     """A function from an address to a `Pointer`."""
     result = Pointer(getattr(types, dtype), region)
 

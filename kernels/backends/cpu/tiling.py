@@ -11,12 +11,14 @@ from dataclasses import dataclass
 from ...compiler.indices import Indices
 from ...compiler.ir import Access, ArrayVar
 from ...compiler.races import Sharing
+from ...compiler.staging import Staging
 from ...compiler.values import Value, walk
 from ...ranges import CellMap
 
 _OPERATIONS_PER_TILE = 400_000  # several times what it costs to wake a thread
 _MOST_TILES = 64
 _SHORTEST_ROW = 256
+_THINNEST_STAGED_TILE = 16  # early stages repeat their work at the edge of each
 _TYPICAL_TRIPS = 16
 
 
@@ -36,11 +38,13 @@ def loop_sizes(indices: Indices) -> tuple[int, ...]:
     return (work.count,) if isinstance(work, CellMap) else work.size
 
 
-def choose_tiling(indices: Indices, sharing: Sharing) -> Tiling:
+def choose_tiling(indices: Indices, sharing: Sharing, staging: Staging) -> Tiling:
     wanted = min(_MOST_TILES, _operations(indices) // _OPERATIONS_PER_TILE)
     if wanted < 2 or sharing.unproved:
         return Tiling()
-    options = [_across(axis, wanted, indices, sharing) for axis in range(len(loop_sizes(indices)))]
+    options = [
+        _across(axis, wanted, indices, sharing, staging) for axis in range(len(loop_sizes(indices)))
+    ]
     # The outermost axis that cuts well enough keeps rows long.
     enough = min(8, max(option.count // option.colours for option in options))
     return next(option for option in options if option.count // option.colours >= enough)
@@ -58,9 +62,11 @@ def _operations(indices: Indices) -> int:
     return per_item * indices.geometry.range.count
 
 
-def _across(axis: int, wanted: int, indices: Indices, sharing: Sharing) -> Tiling:
+def _across(axis: int, wanted: int, indices: Indices, sharing: Sharing, staging: Staging) -> Tiling:
     sizes = loop_sizes(indices)
     thickness = _SHORTEST_ROW if axis == len(sizes) - 1 else 1
+    if any(stage.extent[axis] for stage in staging.stages):
+        thickness = max(thickness, _THINNEST_STAGED_TILE)
     colours, private = 1, []
     for memory in sorted({add.array.memory for add in sharing.contended}):
         group = [a for a in indices.function.accesses() if a.array.memory == memory]
