@@ -28,7 +28,7 @@ class _Need(NamedTuple):
 
 class BatchDerivative(Observer):
     """The first or last contents of an outer slot are frozen. Other values that an adjoint reads
-    go in one block of storage: a temporary's last contents in place, and the rest as copies."""
+    go in one block of storage: made there if nothing will change them in place, else copied."""
 
     entries = 1  # the address of that block
 
@@ -79,7 +79,7 @@ class BatchDerivative(Observer):
                     spans.setdefault(need, []).extend(span)
         self._block = Regions(len(outer))
         self._stored: dict[_Need, Place] = {}  # where the start of each slot would be
-        self._homes: dict[Slot, Place] = {}
+        self._made_in_block: dict[tuple[Slot, int], Place] = {}
         self._copies: dict[int, list[tuple[_Need, int, int]]] = {}
         self._stop = 0  # this many launches make everything that is needed
         first, last = {}, {}
@@ -88,22 +88,32 @@ class BatchDerivative(Observer):
             writers = self._writers.get(slot, [])
             if slot in outer and version == 0:
                 first[need] = outer[slot], start, stop
-            elif version < len(writers):
+            elif slot in outer and version == len(writers):
+                last[need] = outer[slot], start, stop
+                self._stop = max(self._stop, writers[-1] + 1)
+            elif (beginning := self._beginning(need, slot in outer)) is not None:
+                place = self._block.take(slot.nbytes)
+                self._stored[need] = self._made_in_block[slot, beginning] = place
+                self._stop = max(self._stop, writers[version - 1] + 1)
+            else:
                 self._stored[need] = self._block.take(stop - start).plus(-start)
                 self._copies.setdefault(writers[version], []).append((need, start, stop))
                 self._stop = max(self._stop, writers[version] + 1)
-            else:
-                self._stop = max(self._stop, writers[-1] + 1)
-                if slot in outer:
-                    last[need] = outer[slot], start, stop
-                else:
-                    self._stored[need] = self._homes[slot] = self._block.take(slot.nbytes)
         self._frozen = [*first, *last]
         self._first, self._last = [*first.values()], [*last.values()]
         self.reads_in_reverse, self.runs_to_keep = bool(spans), bool(self._stop)
 
-    def home(self, temporary: Slot) -> Place | None:
-        return self._homes.get(temporary)
+    def _beginning(self, need: _Need, is_outer: bool) -> int | None:
+        """The launch that began these contents, if they end by being dropped or wholly replaced."""
+        (slot, version), renewals = need, self._batch.renewals[need.slot]
+        writers = self._writers[slot]
+        if version == 0 or (version < len(writers) and writers[version] not in renewals):
+            return None
+        earlier = [n for n in renewals if n <= writers[version - 1]]
+        return max(earlier, default=None if is_outer else self._batch.first_use[slot])
+
+    def place(self, slot: Slot, launch: int) -> Place | None:
+        return self._made_in_block.get((slot, launch))
 
     def before(self, launch: int, script: Script, places: dict[Slot, Place]) -> None:
         for need, start, stop in self._copies.get(launch, ()):

@@ -107,12 +107,11 @@ class Differentiation(Owner):
         """Whether launches on these buffers are sure to pass every check that `launch` makes."""
         if self.nans or self._ignoring_activity or threading.get_ident() != self._thread:
             return False
-        for n, buffer in enumerate(buffers):
-            if buffer.borrowed:
-                start, stop = buffer.address, buffer.address + buffer.tag.nbytes
-                extents = [extent(original) for original, _ in self._originals.get(None, ())]
-                if n in writes or any(low < stop and start < high for low, high in extents):
-                    return False
+        for n in [n for n, buffer in enumerate(buffers) if buffer.borrowed]:
+            start, stop = buffers[n].address, buffers[n].address + buffers[n].tag.nbytes
+            extents = [extent(original) for original, _ in self._originals.get(None, ())]
+            if n in writes or any(low < stop and start < high for low, high in extents):
+                return False
         is_clean = not self.rule_scratch or self.rule_scratch.isdisjoint(buffers)
         return is_clean and self._originals.keys().isdisjoint(buffers)
 

@@ -66,7 +66,7 @@ class _Inputs:
 
     def gradient(self, n: int, shadows: Shadows) -> Any:
         return map_floats(
-            lambda _, pair: like(pair.original, shadow_of(pair.copy, shadows)),
+            lambda _, pair: pair.gradient(shadows),
             self._pairs[n],
             path="",
             is_leaf=lambda leaf: isinstance(leaf, _Pair),
@@ -76,6 +76,13 @@ class _Inputs:
 class _Pair:
     def __init__(self, original: Any, copy: Array) -> None:
         self.original, self.copy = original, copy
+
+    def gradient(self, shadows: Shadows) -> Any:
+        if not isinstance(self.original, Array):
+            return like(self.original, shadow_of(self.copy, shadows))
+        shadow = shadows[self.copy.buffer.tag]
+        shadow.before_write(*self.copy.span)  # adjoints write to it unannounced
+        return self.copy.on(shadow, self.copy.offset)
 
 
 def _none(_: Any) -> None:

@@ -51,6 +51,8 @@ class NanWatch(Recorder):
 
     def watching(self, launch: Launch, step: int | None) -> Any:
         plan = launch.plan
+        for n in (n for n in plan.writes if launch.buffers[n].pristine):
+            launch.operand(n).untracked_view(halo=True)[...] = 0  # stale NaNs would hide new ones
 
         def outputs() -> dict[str, NDArray[Any]]:
             return {

@@ -95,8 +95,18 @@ def _scaled(rule: Where, derivative: Value) -> Value:
     product = -derivative if partial.is_constant and partial.data == -1 else derivative * partial
     # A zero derivative contributes exactly zero, even against an infinite or NaN partial.
     if not _is_finite(partial):
-        condition &= derivative.differs(0)
+        condition &= _unscaled(derivative).differs(0)
     return select(condition, product, 0)
+
+
+def _unscaled(value: Value) -> Value:
+    """Without its sign and constant factors, so that more terms share one test for zero."""
+    while value.op in ("neg", "mul"):
+        factor = value.args[-1]
+        if value.op == "mul" and not (factor.is_constant and 0 < abs(factor.data) < math.inf):
+            break
+        value = value.args[0]
+    return value
 
 
 def _is_finite(value: Value) -> bool:

@@ -58,7 +58,7 @@ def staged_adjoint(staging: Staging, activity: Activity) -> list[Stage]:
     for stage in staging.stages:
         inside = Activity(stage.function, groups)
         groups = frozenset(inside.groups)
-        backward.insert(0, replace(stage, function=adjoint(stage.function, inside)))
+        backward.insert(0, replace(stage, function=adjoint(stage.function, inside), trails=True))
     stages = backward
     for stage in reversed(staging.stages[:-1]):
         wanted = {array for later in stages for array in later.function.arrays()}

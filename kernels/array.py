@@ -46,8 +46,10 @@ class Array(NDArrayOperatorsMixin):
         self.layout = layout
 
     @staticmethod
-    def allocate(arch: CPU, layout: Layout) -> Array:
-        return Array(arch, Buffer.zeros(layout.stop - layout.start), -layout.start, layout)
+    def allocate(arch: CPU, layout: Layout, *, zeroed: bool = True) -> Array:
+        """Unless it is `zeroed`, the caller must overwrite every cell."""
+        buffer = (Buffer.zeros if zeroed else Buffer.empty)(layout.stop - layout.start)
+        return Array(arch, buffer, -layout.start, layout)
 
     @staticmethod
     def scalar(arch: CPU, number: Any) -> Array:
@@ -84,10 +86,10 @@ class Array(NDArrayOperatorsMixin):
         return twin
 
     def blank(self) -> Self:
-        """Zeros of the same class, shape and halo."""
+        """The same class, shape and halo, for the caller to overwrite."""
         layout = self.layout
         fresh = layout_of(layout.dtype, layout.shape, layout.halo, weak=layout.kind.weak)
-        twin = self.on(Buffer.zeros(fresh.stop - fresh.start), -fresh.start)
+        twin = self.on(Buffer.empty(fresh.stop - fresh.start), -fresh.start)
         twin.layout = fresh
         return twin
 

@@ -134,7 +134,9 @@ def elementwise(function: Any, inputs: Sequence[Any], arch: CPU, out: Any) -> An
     if out is None:
         all_yield = not any(isinstance(kind, np.dtype) and kind.kind != "b" for kind in kinds)
         weak = all_yield and dtype.kind == "f" and not shape
-        out = Array.allocate(arch, layout_of(dtype, shape, (0,) * len(shape), weak=weak))
+        out = Array.allocate(
+            arch, layout_of(dtype, shape, (0,) * len(shape), weak=weak), zeroed=False
+        )
     elif shape != out.shape:
         raise ValueError(f"a result of shape {shape} does not fit in an array of shape {out.shape}")
     _launch(function, _as_array(out, arch), operands)

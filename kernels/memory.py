@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import itertools
+import operator
 import weakref
 from typing import TYPE_CHECKING, Any
 
@@ -52,7 +53,7 @@ class Buffer:
         self.address = address
         self.tag = Tag(nbytes)
         self.version = 0  # when it was last written
-        self.pristine = False  # holds the zeros that it was made with
+        self.pristine = False  # unwritten: it holds zeros, or nothing that will be read
         self.borrowed = False  # belongs to a NumPy array, so it can change unseen
         self.writable = True
         self.owner: Owner | None = None
@@ -68,12 +69,15 @@ class Buffer:
     def empty(nbytes: int) -> Buffer:
         """For a caller that overwrites all of it at once."""
         storage = Storage(nbytes)
-        return Buffer(storage, storage.address, nbytes)
+        buffer = Buffer(storage, storage.address, nbytes)
+        buffer.pristine = True
+        return buffer
 
     @staticmethod
     def copy_of(address: int, nbytes: int) -> Buffer:
         buffer = Buffer.empty(nbytes)
         ctypes.memmove(buffer.address, address, nbytes)
+        buffer.pristine = False
         return buffer
 
     @staticmethod
@@ -100,16 +104,15 @@ class Buffer:
         self.pristine = False
         if not self._frozen:
             return
-        moves = replaces and stop - start == self.tag.nbytes and not self.borrowed
-        is_wanted = False
-        for span in list(self._frozen):
-            if span[0] < stop and start < span[1] and (frozen := self._frozen.pop(span)()):
-                is_wanted = True
-                if not moves:
-                    frozen.detach()
-        if moves and is_wanted:
-            storage = self.storage = Storage(stop - start)
-            self.address = storage.address
+        if replaces and stop - start == self.tag.nbytes and not self.borrowed:
+            if any(map(operator.call, self._frozen.values())):
+                storage = self.storage = Storage(stop - start)
+                self.address = storage.address
+            self._frozen.clear()
+            return
+        for span in [span for span in self._frozen if span[0] < stop and start < span[1]]:
+            if frozen := self._frozen.pop(span)():
+                frozen.detach()
 
 
 class Frozen:

@@ -5,8 +5,9 @@ Walking a structure afresh costs microseconds. A straight line of tests costs a 
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -62,7 +63,8 @@ class Pattern:
         names, values = structs.parts(struct) or ((), ())
         self.require_type(name, struct)
         if isinstance(struct, tuple | list):
-            self.require(f"len({name}) == {len(values)}")
+            if not hasattr(struct, "_fields"):
+                self.require(f"len({name}) == {len(values)}")
         else:
             if isinstance(struct, dict):
                 table = name
@@ -70,11 +72,23 @@ class Pattern:
                 table = self.let(f"{name}.__dict__")
             else:
                 table = self.let(f"dict(zip(*{self.constant(structs.parts)}({name})))")
+            if not names:
+                self.require(f"not {table}")
+                return ()
             self.require(f"tuple({table}) == {self.constant(names)}")
             name = f"{table}.values()"
         variables = [f"x{len(self._lines)}_{n}" for n in range(len(values))]
         self._lines.append(f"[{', '.join(variables)}] = {name}")
         return zip(variables, values, strict=True)
+
+    def named_tuple(self, cls: type, fields: Iterable[str]) -> str:
+        return f"{self.constant(tuple.__new__)}({self.constant(cls)}, ({', '.join(fields)}))"
+
+    def continued(self) -> Self:
+        """A copy to add more tests to."""
+        twin = copy.copy(self)
+        twin._lines, twin._constants = list(self._lines), dict(self._constants)
+        return twin
 
     def function(self, parameters: str, result: str) -> Callable[..., Any]:
         body = "\n    ".join([*self._lines, f"return {result}"])

@@ -105,5 +105,4 @@ def shortcut_to(
         f"{pattern.constant(pack)}({', '.join(numbers)})",
         "arch",
     )
-    new = f"{pattern.constant(tuple.__new__)}({pattern.constant(Launch)}, ({', '.join(fields)}))"
-    return pattern.function("function, arch, args", new)
+    return pattern.function("function, arch, args", pattern.named_tuple(Launch, fields))

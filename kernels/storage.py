@@ -2,16 +2,52 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import itertools
-import tracemalloc
-from typing import Any, ClassVar
+from collections import defaultdict
+from tracemalloc import is_tracing
+from typing import Any
 
 import numpy as np
 
+_MOST_IDLE = 2**30
 _LINE, _PAGE = 64, 4096
 # Large arrays that all began at one place in a page would fight over the same cache sets.
 _places_in_page = itertools.cycle([n * 7 * _LINE % _PAGE for n in range(_PAGE // _LINE)])
+
+
+class _Idle:
+    """The blocks that wait, by size. Any thread may add one at any time, so there is no lock."""
+
+    def __init__(self) -> None:
+        self.blocks: defaultdict[int, list[tuple[Any, int]]] = defaultdict(list)
+        self.nbytes = 0
+        self.held = 0  # in all blocks, idle or not
+        self._peak = 0
+
+    def new_block(self, nbytes: int, zeroed: bool) -> tuple[Any, int]:
+        self._make_room(nbytes)
+        period, place = (_PAGE, next(_places_in_page)) if nbytes > 4 * _PAGE else (_LINE, 0)
+        memory = (np.zeros if zeroed else np.empty)(nbytes + period, np.uint8)
+        self.held += nbytes
+        start = memory.ctypes.data
+        return memory, start + (place - start) % period
+
+    def _make_room(self, nbytes: int) -> None:
+        """Idle memory may not raise the peak by more than a tenth."""
+        self._peak = max(self._peak, self.held - self.nbytes + nbytes)
+        for size in list(self.blocks) if self.held + nbytes > 1.1 * self._peak else ():
+            with contextlib.suppress(IndexError):
+                while self.held + nbytes > 1.1 * self._peak:
+                    self.blocks[size].pop()
+                    self.nbytes -= size
+                    self.held -= size
+                return
+            self.blocks.pop(size, None)
+
+
+_idle = _Idle()
 
 
 class Storage:
@@ -19,56 +55,28 @@ class Storage:
 
     __slots__ = ("_block", "address", "nbytes")
 
-    _most_idle = 2**30
-    _idle: ClassVar[dict[int, list[tuple[Any, int]]]] = {}
-    _bytes: ClassVar[dict[str, int]] = {"idle": 0, "held": 0, "peak": 0}
-
-    def __init__(self, nbytes: int, *, zeroed: bool = False) -> None:
+    def __init__(self, nbytes: int, zeroed: bool = False) -> None:
         self.nbytes = nbytes
+        self._block: tuple[Any, int] | None = None
         try:
             # A memory profiler should see every allocation.
-            self._block = self._idle[-1 if tracemalloc.is_tracing() else nbytes].pop()
-        except LookupError:
-            self._block = self._allocate(nbytes, zeroed)
+            block = _idle.blocks[-1 if is_tracing() else nbytes].pop()
+        except IndexError:
+            block = _idle.new_block(nbytes, zeroed)
         else:
-            self._bytes["idle"] -= nbytes
+            _idle.nbytes -= nbytes
             if zeroed:
-                ctypes.memset(self._block[1], 0, nbytes)
-        self.address = self._block[1]
+                ctypes.memset(block[1], 0, nbytes)
+        self._block, self.address = block, block[1]
 
-    @classmethod
-    def _allocate(cls, nbytes: int, zeroed: bool) -> tuple[Any, int]:
-        cls._make_room(nbytes)
-        period, place = (_PAGE, next(_places_in_page)) if nbytes > 4 * _PAGE else (_LINE, 0)
-        memory = (np.zeros if zeroed else np.empty)(nbytes + period, np.uint8)
-        cls._bytes["held"] += nbytes
-        start = memory.ctypes.data
-        return memory, start + (place - start) % period
-
-    @classmethod
-    def _make_room(cls, nbytes: int) -> None:
-        """Idle memory may not raise the peak by more than a tenth."""
-        count = cls._bytes
-        count["peak"] = max(count["peak"], count["held"] - count["idle"] + nbytes)
-        for size, blocks in list(cls._idle.items()):
-            while count["held"] + nbytes > 1.1 * count["peak"]:
-                try:
-                    blocks.pop()
-                except IndexError:
-                    cls._idle.pop(size, None)
-                    break
-                count["idle"] -= size
-                count["held"] -= size
-            else:
-                return
-
-    def __del__(self, is_tracing: Any = tracemalloc.is_tracing) -> None:
-        # This runs in any thread at any time, even at exit, so it uses no lock and no global.
-        count, nbytes = self._bytes, self.nbytes
-        if not hasattr(self, "_block"):
+    # The defaults hold what it needs, because it may run when the module is gone.
+    def __del__(
+        self, idle: _Idle = _idle, most: int = _MOST_IDLE, is_tracing: Any = is_tracing
+    ) -> None:
+        if self._block is None:
             return
-        if count["idle"] + nbytes > self._most_idle or is_tracing():
-            count["held"] -= nbytes
+        if idle.nbytes + self.nbytes > most or is_tracing():
+            idle.held -= self.nbytes
         else:
-            count["idle"] += nbytes
-            self._idle.setdefault(nbytes, []).append(self._block)
+            idle.nbytes += self.nbytes
+            idle.blocks[self.nbytes].append(self._block)

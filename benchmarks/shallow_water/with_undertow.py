@@ -8,6 +8,8 @@ from undertow.kernels import CPU, Array, index, kernel, launch, program
 from ..halos import fill_halos_2d
 from . import Parameters
 
+SMALL = 10_000
+
 
 class State(NamedTuple):
     u: Array
@@ -75,11 +77,22 @@ def step(new: State, old: State, p: Parameters) -> None:
     fill_halos_2d(new.h.arch, new)
 
 
+@program
+def ten_steps(new: State, old: State, p: Parameters) -> None:
+    for _ in range(5):
+        step(new, old, p)
+        step(old, new, p)
+
+
 def objective(arch: CPU, steps: int, snapshots: int | None, *fields: Array) -> Array:
     old = State(*(arch.array(field, halo=1) for field in fields))
     new = State(*(arch.zeros(field.shape, halo=1) for field in fields))
     p = Parameters()
     fill_halos_2d(arch, old)
+    if snapshots is None and old.h.size < SMALL:
+        for _ in range(steps // 10):
+            ten_steps(new, old, p)
+        steps %= 10
     for _ in ad.steps(steps, snapshots=snapshots):
         step(new, old, p)
         new, old = old, new

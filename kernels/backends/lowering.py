@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import NamedTuple
 
 from ..compiler.indices import Indices
 from ..compiler.ir import Access, Check, Loop, Memory, Statement
@@ -14,6 +15,13 @@ from .lanes import Lanes
 
 class BoundsCheck(Check):
     """A check of an index, as distinct from one of arithmetic."""
+
+
+class ScratchLayout(NamedTuple):
+    """A staged kernel's own array. With a `ring`, a power of 2, its first index wraps around."""
+
+    strides: tuple[int, ...]
+    ring: int | None
 
 
 class Constants:
@@ -30,10 +38,7 @@ class Constants:
 
 
 class Lowering:
-    """`body` is the kernel with one offset an access; `origin` maps each to the one it replaces.
-
-    The scratch arrays of a staged kernel lie in blocks, with the `block_strides` of their slots.
-    """
+    """`body` is the kernel with one offset an access; `origin` maps each to the one it replaces."""
 
     def __init__(
         self,
@@ -42,11 +47,11 @@ class Lowering:
         watched: set[Memory],
         lanes: Lanes,
         constants: Constants,
-        block_strides: Mapping[int, tuple[int, ...]],
+        scratch: Mapping[int, ScratchLayout],
     ) -> None:
         self.indices, self.proved, self.watched, self.lanes = indices, proved, watched, lanes
         self.origin: dict[Access, Access] = {}
-        self._constant, self._block_strides = constants, block_strides
+        self._constant, self._scratch = constants, scratch
         self._trusted, self._layouts = indices.function.trusted, indices.geometry.layouts
         self._new = Substitution()
         for extent in indices.function.extents():
@@ -93,8 +98,9 @@ class Lowering:
         offset, inside = as_value(0), TRUE
         for axis, index in enumerate(map(self._new, access.index)):
             stride = layout.strides[axis]
-            if slot in self._block_strides:
-                offset += index * self._block_strides[slot][axis]
+            if own := self._scratch.get(slot):
+                wrapped = index & (own.ring - 1) if own.ring and axis == 0 else index
+                offset += wrapped * own.strides[axis]
             elif stride == 1 and axis == len(layout.strides) - 1:
                 offset += index
             elif stride:

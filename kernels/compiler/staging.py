@@ -38,6 +38,8 @@ class Stage:
 
     function: Function
     extent: tuple[int, ...]
+    # Later stages read ahead in what an ordinary one stores. One that trails collects additions.
+    trails: bool = False
 
 
 class Staging:
@@ -148,7 +150,7 @@ class Staging:
             is_cheap = both.extent == old.extent == new.extent or costs[2] < 0.9 * sum(costs[:2])
             if is_cheap and self.stays_within(both, hull):
                 self.scratch |= dict.fromkeys((store.array for store in stores), both.extent)
-                return [*stages[:n], both, *stages[n + 1 :]]
+                return self._joined([*stages[:n], *stages[n + 1 :]], both, shifter, hull)
         return [*stages, new]
 
 

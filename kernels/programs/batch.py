@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..architectures import CPU
-from ..backends.cpu.script import TABLE, Place, Script
+from ..backends.cpu.script import TABLE, WORKSPACE, Place, Script
 from ..compiler.footprints import Footprint
 from ..coverage import Coverage
 from ..layout import Layout, layout_of
@@ -61,21 +61,16 @@ class Batch:
         self.is_compiled = not any(launch.plan.executable.is_watched for launch in launches)
         self.pack = struct.Struct(f"{len(outer)}q").pack
         self.derived: dict[Any, Any] = {}  # for whatever others work out from this batch
+        self.first_use = {
+            s: n for n, launch in reversed([*enumerate(launches)]) for s in launch.slots
+        }
         self._last_use = {slot: n for n, launch in enumerate(launches) for slot in launch.slots}
 
-        coverage, tags = Coverage(), {slot: Tag(slot.nbytes) for slot in self._last_use}
+        tags = self._tags = {slot: Tag(slot.nbytes) for slot in self._last_use}
+        coverage = Coverage()
         spans: dict[Slot, list[int]] = {}
         for launch in launches:
-            plan, slots = launch.plan, launch.slots
-            uses = [
-                *zip(
-                    map(tags.__getitem__, slots),
-                    launch.offsets,
-                    plan.layouts,
-                    plan.footprints,
-                    strict=True,
-                )
-            ]
+            plan, slots, uses = launch.plan, launch.slots, self._uses(launch)
             for use in uses:
                 coverage.read(*use)
             for n in plan.writes:
@@ -110,29 +105,54 @@ class Batch:
             for slot, layout in zip(self.outer, self.layouts, strict=True)
         ]
 
+    @cached_property
+    def renewals(self) -> dict[Slot, list[int]]:
+        """The launches that begin to replace all of a slot, none of whose contents is read again."""
+        found: dict[Slot, list[int]] = {slot: [] for slot in self._tags}
+        begun: dict[Slot, tuple[int, Coverage]] = {}
+        for n, launch in enumerate(self.launches):
+            uses = self._uses(launch)
+            for slot in launch.written:
+                begun.setdefault(slot, (n, Coverage()))
+            for slot, use in zip(launch.slots, uses, strict=True):
+                if slot in begun and begun[slot][1].read(*use):
+                    del begun[slot]
+            for m in launch.plan.writes:
+                if (slot := launch.slots[m]) in begun:
+                    begun[slot][1].write(*uses[m])
+                    if begun[slot][1].replaced:
+                        found[slot].append(begun.pop(slot)[0])
+        return found
+
+    def _uses(self, launch: SlotLaunch) -> list[tuple[Tag, int, Layout, Footprint]]:
+        tags, plan = map(self._tags.__getitem__, launch.slots), launch.plan
+        return list(zip(tags, launch.offsets, plan.layouts, plan.footprints, strict=True))
+
     def assemble(self, observer: Observer, stop: int | None = None) -> Script:
         """The first `stop` launches, for a table of the outer slots, the observer's entries, and
         the numbers."""
-        script, temporaries = Script(self.threads), set()
-        places = {slot: Place(n) for n, slot in enumerate(self.outer)}
+        script = Script(self.threads)
+        homes = {slot: Place(n) for n, slot in enumerate(self.outer)}
+        places: dict[Slot, Place] = {}
         for n, launch in enumerate(self.launches[:stop]):
-            for slot in (slot for slot in launch.slots if slot not in places):
-                if slot.number is not None:
-                    entry = len(self.outer) + observer.entries + slot.number
-                    places[slot] = Place(TABLE, WORD * entry)
-                    continue
-                if (home := observer.home(slot)) is None:
-                    home = script.workspace.take(slot.nbytes)
-                    temporaries.add(slot)
-                places[slot] = home
-                if slot in self._inputs:
-                    script.zero(home, slot.nbytes)
+            for slot in dict.fromkeys(launch.slots):
+                is_temporary = slot not in homes and slot.number is None
+                if is_temporary:
+                    homes[slot] = script.workspace.take(slot.nbytes)
+                elif slot.number is not None:
+                    homes[slot] = Place(
+                        TABLE, WORD * (len(self.outer) + observer.entries + slot.number)
+                    )
+                if slot not in places or n in self.renewals[slot]:
+                    places[slot] = observer.place(slot, n) or homes[slot]
+                if is_temporary and slot in self._inputs:
+                    script.zero(places[slot], slot.nbytes)
             observer.before(n, script, places)
             operands = map(Place.plus, map(places.__getitem__, launch.slots), launch.offsets)
             launch.plan.executable.add_to(script, [*operands], launch.scalars, launch.arch.threads)
             for slot in dict.fromkeys(launch.slots):
-                if slot in temporaries and self._last_use[slot] == n:
-                    script.workspace.give_back(places[slot])
+                if self._last_use[slot] == n and homes[slot].entry == WORKSPACE:
+                    script.workspace.give_back(homes[slot])
         return script
 
     @cached_property
@@ -169,8 +189,8 @@ class Observer:
 
     entries = 0  # how many entries it adds to the table
 
-    def home(self, temporary: Slot) -> Place | None:
-        """Where a temporary that must outlast the run is to lie."""
+    def place(self, slot: Slot, launch: int) -> Place | None:
+        """Somewhere else for the contents that begin at this launch, if they must be kept."""
         return None
 
     def before(self, launch: int, script: Script, places: dict[Slot, Place]) -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import struct
 import warnings
 from collections.abc import Callable
 from types import MethodType
@@ -41,34 +40,41 @@ class Program:
         functools.update_wrapper(self, function, updated=())
         self._function = function
         self._recordings: tuple[Recording, ...] = ()
+        self._shortcuts: tuple[Callable[..., Any], ...] = ()
         self._calls_without_a_replay = 0
 
     def __call__(self, *args: Any, **keywords: Any) -> Any:
         if type(current_recorder()) is Capture:
             args, keywords = structs.mapped(_as_array, (args, keywords), says_where_to_launch)
             return self._function(*args, **keywords)
-        given = args, keywords
+        for shortcut in self._shortcuts:
+            if replay := shortcut(args, keywords):
+                self._calls_without_a_replay = 0
+                return replay.submit()
         for recording in self._recordings:
-            if (found := recording.signature.match(given)) is None:
+            if (found := recording.signature.match(args, keywords)) is None:
                 continue
             arrays = recording.fitted(found[0])
             if arrays is not None and recording.surroundings.are_unchanged():
                 self._calls_without_a_replay = 0
-                return recording.replay(arrays, _packed(recording.signature, found[1]))
-        return self._record(given)
+                if recording.shortcut and recording.shortcut not in self._shortcuts:
+                    self._shortcuts = (recording.shortcut, *self._shortcuts)
+                return recording.replay(arrays, recording.signature.pack(*found[1]))
+        return self._record((args, keywords))
 
     def _record(self, args: Any) -> Any:
         self._warn_if_never_replayed()
         signature = Signature(args)
-        arrays, numbers = signature.match(args) or ([], [])
-        _packed(signature, numbers)
+        if (found := signature.match(*args)) is None:
+            raise ArgumentError("an integer argument does not fit in 64 bits; pass it as a float")
+        arrays = found[0]
         arrays, roots = on_common_buffers(arrays), [self._function, *signature.constants]
         before, capture = Surroundings(roots), Capture(arrays)
         result, template = capture.run(self._function, args)
         after = Surroundings(roots, ignore=_harmless(before.changes()))
         current = [r for r in self._recordings if r.surroundings.are_unchanged()]
         new = Recording(signature, after, capture, arrays, template)
-        self._recordings = (new, *current[: _MOST_RECORDINGS - 1])
+        self._recordings, self._shortcuts = (new, *current[: _MOST_RECORDINGS - 1]), ()
         return result
 
     def _warn_if_never_replayed(self) -> None:
@@ -96,13 +102,6 @@ def _as_array(leaf: Any) -> Any:
     if is_number(leaf):
         return Array.scalar(CPU(), leaf)
     return Array.borrow(leaf) if is_array(leaf) and not isinstance(leaf, Array) else leaf
-
-
-def _packed(signature: Signature, numbers: list[Any]) -> bytes:
-    try:
-        return signature.pack(*numbers)
-    except struct.error:
-        raise ArgumentError("an integer argument does not fit in 64 bits; pass a float") from None
 
 
 def _harmless(changes: list[tuple[Variable, Any]]) -> list[Variable]:

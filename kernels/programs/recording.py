@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import itertools
 from collections import Counter
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
 from ..array import Array
-from .batch import Batch, Slot, SlotLaunch
+from ..patterns import listed
+from .batch import Batch, Replay, Slot, SlotLaunch
 from .capture import Capture
 from .signature import Signature, on_common_buffers, sharing
 from .stages import BatchStage, Frame, RuleStage, slots_in
@@ -48,6 +50,34 @@ class Recording:
             return arrays
         arrays = on_common_buffers(arrays)
         return arrays if sharing(arrays, self._captured) == self._sharing else None
+
+    @cached_property
+    def shortcut(self) -> Callable[..., Replay | None] | None:
+        """In the usual case of one batch: from arguments straight to its replay, if they fit."""
+        stages = [stage for stage, _ in self._stages]
+        if len(stages) != 1 or not isinstance(stage := stages[0], BatchStage):
+            return None
+        if not self._is_plain or self._result is not None or self._made.keys() & stage.slots:
+            return None
+        pattern = self.signature.continued()
+        buffers = [pattern.let(f"{name}.buffer") for name in pattern.arrays]
+        for name in buffers:
+            pattern.require(f"{name}.writable and not {name}.borrowed")
+        if buffers:
+            distinct = pattern.let(f"{{{', '.join(buffers)}}}")
+            pattern.require(f"len({distinct}) == {len(buffers)}")
+            pattern.require(f"{pattern.constant(frozenset(self._captured))}.isdisjoint({distinct})")
+        pattern.require(f"{pattern.constant(self.surroundings.are_unchanged)}()")
+        placed = {slot: (pattern.constant(buffer), "0") for slot, buffer in self._held.items()}
+        for slot, n, start in self._given:
+            placed[slot] = buffers[n], f"{pattern.arrays[n]}.offset + {start}"
+        fields = (
+            pattern.constant(stage.batch),
+            listed(placed[slot][0] for slot in stage.slots),
+            f"({''.join(f'{placed[slot][1]}, ' for slot in stage.slots)})",
+            f"{pattern.constant(pattern.pack)}({', '.join(pattern.numbers)})",
+        )
+        return pattern.function("args, keywords", pattern.named_tuple(Replay, fields))
 
     def replay(self, arrays: list[Array], numbers: bytes) -> Any:
         frame = Frame(self._held)

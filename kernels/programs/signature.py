@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from types import MethodType
 from typing import Any
 
@@ -35,17 +35,16 @@ def says_where_to_launch(value: Any) -> bool:
 
 
 class Signature(Pattern):
-    """`match(args)` gives the arrays and the numbers of arguments like these, or else None."""
+    """`match(args, keywords)` gives the arrays and numbers of arguments like these, or None."""
 
     def __init__(self, args: Any) -> None:
         super().__init__()
         self.constants: list[Any] = []
         self._formats: list[str] = []
-        self._value("args", args)
+        for name, value in zip(("args", "keywords"), args, strict=True):
+            self._value(name, value)
         result = f"{listed(self.arrays)}, {listed(self.numbers)}"
-        self.match: Callable[[Any], tuple[list[Array], list[Any]] | None] = self.function(
-            "args", result
-        )
+        self.match = self.function("args, keywords", result)
         self.pack = struct.Struct("".join(self._formats)).pack
 
     def _value(self, name: str, value: Any) -> None:
@@ -55,6 +54,8 @@ class Signature(Pattern):
                 self._attributes(name, value)
         elif is_number(value):
             self.number(name, value)
+            if type(value) is int:
+                self.require(f"-2**63 <= {name} < 2**63")
             dtype = np.dtype(type(value))
             self._formats.append(f"{dtype.char}{WORD - dtype.itemsize}x")
         elif structs.parts(value) is None or says_where_to_launch(value):
@@ -65,9 +66,12 @@ class Signature(Pattern):
 
     def _attributes(self, name: str, array: Array) -> None:
         """Such as the architecture, or a field's grid."""
-        self.require(f"len({name}.__dict__) == {len(vars(array))}")
-        for key in vars(array).keys() - _PLACING:
-            self._same(f"getattr({name}, {key!r}, None)", vars(array)[key])
+        keys = vars(array).keys() - _PLACING
+        if type(array) is not Array or not array.ndim or keys != {"arch"}:
+            self.require(f"len({name}.__dict__) == {len(vars(array))}")
+        for key in keys:
+            read = f"{name}.arch" if key == "arch" else f"getattr({name}, {key!r}, None)"
+            self._same(read, vars(array)[key])
 
     def _same(self, expression: str, value: Any) -> None:
         self.constants.append(value)

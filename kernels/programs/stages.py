@@ -65,12 +65,12 @@ def slots_in(template: Any) -> list[Slot]:
 class BatchStage:
     def __init__(self, batch: Batch) -> None:
         self.slots: Sequence[Slot] = batch.outer
-        self._batch, self._zeros = batch, (0,) * len(batch.outer)
+        self.batch, self._zeros = batch, (0,) * len(batch.outer)
 
     def run(self, frame: Frame) -> None:
         slots = self.slots
         origins = tuple(map(frame.origins.get, slots, self._zeros))
-        Replay(self._batch, [*map(frame.__getitem__, slots)], origins, frame.numbers).submit()
+        Replay(self.batch, [*map(frame.__getitem__, slots)], origins, frame.numbers).submit()
 
 
 @dataclass

@@ -8,18 +8,18 @@ from __future__ import annotations
 
 import dis
 import functools
-import itertools
+import keyword
 import operator
 import sysconfig
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from types import CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
 from ..array import Array
 from ..errors import MACHINERY
+from ..patterns import Pattern
 
 _MISSING: Any = object()
-_ALWAYS_MISSING = itertools.repeat(_MISSING)
 _LIBRARIES = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
 # Python calls the first three unasked. The others lead through wrappers to the user's functions.
 _ALWAYS_READ = frozenset(
@@ -168,13 +168,7 @@ class Surroundings:
         for variable in ignore:
             search.found.pop(variable.key, None)
         self._found = list(search.found.values())
-        self._lists = [pair for pair in self._found if pair[0].name is _MISSING]
-        rows = [(v.holder, v.name, value) for v, value in self._found if v.name is not _MISSING]
-        self._tables: list[tuple[Any, ...]] = [
-            (read, *zip(*chosen, strict=True))
-            for read, is_dict in ((dict.get, True), (getattr, False))
-            if (chosen := [row for row in rows if (type(row[0]) is dict) == is_dict])
-        ]
+        self._are_identical = _test_of_identity(self._found)
 
     def changes(self) -> list[tuple[Variable, Any]]:
         """Each variable that has changed, with what it held."""
@@ -182,9 +176,28 @@ class Surroundings:
 
     def are_unchanged(self) -> bool:
         try:
-            for read, holders, names, values in self._tables:
-                if not all(map(operator.is_, map(read, holders, names, _ALWAYS_MISSING), values)):
-                    return not self.changes()
-        except ValueError:
+            return bool(self._are_identical()) or not self.changes()
+        except (AttributeError, KeyError, ValueError):
             return not self.changes()
-        return not self._lists or all(v.still_holds(value) for v, value in self._lists)
+
+
+def _test_of_identity(found: list[tuple[Variable, Any]]) -> Callable[[], bool | None]:
+    pattern = Pattern()
+    for variable, value in found:
+        holder, name, known = (
+            pattern.constant(variable.holder),
+            variable.name,
+            pattern.constant(value),
+        )
+        if name is _MISSING:
+            pattern.require(f"{pattern.constant(variable.still_holds)}({known})")
+        elif type(variable.holder) is dict:
+            key = pattern.constant(name)
+            pattern.require(
+                f"{key} not in {holder}" if value is _MISSING else f"{holder}[{key}] is {known}"
+            )
+        elif name.isidentifier() and not keyword.iskeyword(name) and value is not _MISSING:
+            pattern.require(f"{holder}.{name} is {known}")
+        else:
+            pattern.require(f"{pattern.constant(variable.read)}() is {known}")
+    return pattern.function("", "True")

@@ -37,6 +37,12 @@ def in_place(new, c, rate, time):
         c[1:-1] = new[1:-1]
 
 
+def ping_pong(new, c, rate, time):
+    spare = arch.zeros(N)
+    for target, source in [(new, c), (c, new), (spare, c), (c, spare), (spare, c), (new, spare)]:
+        swapped(target, source, rate, time)
+
+
 def temporaries(new, c, rate, time):
     scratch = c * c
     scratch *= c
@@ -76,7 +82,7 @@ def run(step, c, rate, snapshots):
 
 
 @pytest.mark.parametrize("snapshots", [None, 2])
-@pytest.mark.parametrize("step", [swapped, in_place, temporaries, with_rules])
+@pytest.mark.parametrize("step", [swapped, in_place, ping_pong, temporaries, with_rules])
 def test_the_same_gradient(step, snapshots):
     recorded = program(step)
     for argnums in [(1, 2), (2,), (1,), (1, 2)]:
@@ -86,7 +92,7 @@ def test_the_same_gradient(step, snapshots):
         np.testing.assert_array_equal(np.hstack(found[1]), np.hstack(expected[1]))
 
 
-@pytest.mark.parametrize("step", [swapped, in_place, temporaries])
+@pytest.mark.parametrize("step", [swapped, in_place, ping_pong, temporaries])
 def test_against_differences_and_forward_mode(step):
     recorded = program(step)
     assert ad.gradcheck(lambda c, rate: run(recorded, c, rate, 3), arch.array(START), 0.1).passed

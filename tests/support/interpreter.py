@@ -41,6 +41,8 @@ _NAMES = {
     "to_bits": lambda number: struct.unpack("q", struct.pack("d", number))[0],
     "reallocate": lambda stack, nbytes: [*(stack or []), *[None] * (nbytes // 8)],
     "release": lambda stack: None,
+    "in_part": lambda pointer, part: pointer,
+    "fence": lambda: None,
     "collides": primitives.collides,
 }
 
@@ -72,7 +74,7 @@ def interpret_kernels(monkeypatch):
     monkeypatch.setattr(tiling, "_OPERATIONS_PER_TILE", 20)
     monkeypatch.setattr(tiling, "_SHORTEST_ROW", 2)
     monkeypatch.setattr(rows, "STRIP", 3)
-    monkeypatch.setattr(threads, "available_threads", lambda: 1)
+    monkeypatch.setattr(threads.Pool, "board", lambda threads: 0)
     monkeypatch.setattr(dispatch, "_traces", {})
     monkeypatch.setattr(dispatch, "_shortcuts", {})
     monkeypatch.setattr(Executable, "_address", property(_address))

@@ -9,12 +9,20 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from ...compiler.ir import Access, Check, Loop, Pop, Push, Statement, nested, schedule
+from ...compiler.ir import Access, Check, Loop, Memory, Pop, Push, Statement, nested, schedule
 from ...compiler.races import Sharing
 from ...compiler.values import INT_MAX, INT_MIN, TRUE, Value, as_value, cast
 from ..lowering import Lowering
 from . import rows
-from .syntax import TYPE_NAMES, Names, expression, from_word, indented, literal, pointer_name
+from .syntax import (
+    TYPE_NAMES,
+    Names,
+    expression,
+    from_word,
+    indented,
+    literal,
+    pointer_name,
+)
 
 NO_FAULT, OUT_OF_MEMORY = INT_MAX, -1
 _USES = {"load": 1, "add": 2, "store": 3}
@@ -28,6 +36,7 @@ class _Sweep:
         self.before: list[str] = []  # what all its items share
         self.cell: list[str] = []
         self.known: set[Value] = set()
+        self.written_late: set[Memory] = set()
         self.pushed = 0  # rows, less those popped
 
 
@@ -54,6 +63,8 @@ class Body:
             if isinstance(s, Check) or (isinstance(s, Access) and s.array.memory in self._watched)
         ]
         self.uses_stack = any(isinstance(s, Push) for s in statements)
+        has_loops = any(isinstance(s, Loop) for s in statements)
+        self._can_split = not self._watched and (self._lanes.in_step or not has_loops)
         rows_before = len(buffers.setup)
         self._homes: dict[Value, _Sweep] = {}
         self._waiting: dict[Value, str] = {}  # the cell of the buffer that each waits in
@@ -61,10 +72,7 @@ class Body:
         self._level = 0
         self._sweep = self._new_sweep()
         self._block(lowering.body, 0)
-        has_sums = any(
-            isinstance(part, _Sweep) and part.additions.in_use for _, part in self._parts
-        )
-        self.needs_strips = has_sums or self.uses_stack or len(buffers.setup) > rows_before
+        self.needs_strips = self.uses_stack or len(buffers.setup) > rows_before
 
     def lines(self) -> list[str]:
         """For the items from `first` to `stop`."""
@@ -75,6 +83,7 @@ class Body:
         ]
 
     def _finished(self, sweep: _Sweep) -> list[str]:
+        sweep.cell += sweep.additions.finish()
         lines = [*sweep.before, *sweep.additions.before]
         if sweep.pushed > 0:
             lines += _room_on_the_stack(sweep.pushed * rows.STRIP)
@@ -82,7 +91,7 @@ class Body:
             lines += [f"for {self._column} in range(first, stop):", *indented(sweep.cell)]
         if sweep.pushed:
             lines.append(f"top += {sweep.pushed * rows.STRIP}")
-        return [*lines, *sweep.additions.after()] or ["pass"]
+        return [*lines, *sweep.additions.after] or ["pass"]
 
     def _new_sweep(self) -> _Sweep:
         sweep = _Sweep(rows.RowAdditions(self._rows, self._lanes, self._name))
@@ -143,16 +152,29 @@ class Body:
         return f"fault = pick_min(fault, select({condition}, {code}, {NO_FAULT}))"
 
     def _access(self, access: Access, depth: int) -> None:
-        array, origin, sweep = access.array, self._lowering.origin[access], self._sweep
+        array, origin = access.array, self._lowering.origin[access]
+        is_deferrable = (depth == 0 or self._lanes.in_step) and origin in self._sharing.deferrable
+        is_by_row = self._is_made_by_row(access) and not (
+            is_deferrable and origin in self._lowering.proved
+        )
+        if array.memory in self._sweep.written_late and not is_by_row:
+            self._sweep = self._new_sweep()
+        sweep = self._sweep
         offset, guard = map(self._use, (*access.index, access.guard))
         value = self._use(access.value) if access.writes else self._define(access.value)
         cell, zero = f"{pointer_name(array)}[{offset}]", literal(cast(as_value(0), array.type))
-        if (depth == 0 or self._lanes.in_step) and origin in self._sharing.deferrable:
+        if is_by_row:
+            sweep.cell += sweep.additions.write_row_if(guard, access, value)
+            sweep.written_late |= set() if is_deferrable else {array.memory}
+            return
+        if is_deferrable:
             term = value if access.guard is TRUE else f"select({guard}, {value}, {zero})"
             # Padding a row is harmless only where nothing but additions touches the array.
             group = [a for a in self._function.accesses() if a.array.memory == array.memory]
             safe = origin in self._lowering.proved and all(a.kind == "add" for a in group)
-            sweep.cell += sweep.additions.add(array, access.index[0], term, safe)
+            sweep.cell += sweep.additions.add(
+                array, access.index[0], term, safe, self._part(origin, group)
+            )
             return
 
         if access.writes:
@@ -168,6 +190,32 @@ class Body:
             lines = [*[f"{value} = {zero}"] * (not access.writes), f"if {guard}:", *indented(lines)]
         is_shared = not access.writes and self._lanes.share(access.value)
         (sweep.before if is_shared else sweep.cell).extend(lines)
+
+    def _is_made_by_row(self, access: Access) -> bool:
+        is_conditional = (
+            access.writes and access.guard is not TRUE and self._lanes.share(access.guard)
+        )
+        return (
+            is_conditional
+            and self._can_split
+            and access.value.type.is_float
+            and rows.row_and_shift(access.index[0], self._lanes)[0] is not None
+        )
+
+    def _part(self, add: Access, group: list[Access]) -> int | None:
+        """A number for the row that is added to, if the group keeps to rows at fixed offsets."""
+        indices = self._lowering.indices
+        if indices.geometry.layouts[add.array.slot].repeats_cells:
+            return None
+        offsets = {}
+        for other in group:
+            pairs = list(zip(indices.cell(add)[:-1], indices.cell(other)[:-1], strict=False))
+            is_alike = other.array == add.array and all(a.terms == b.terms for a, b in pairs)
+            if not (is_alike and other in self._sharing.deferrable):
+                return None
+            offsets[other] = tuple(b.constant for _, b in pairs)
+        distinct = list(dict.fromkeys(offsets.values()))
+        return distinct.index(offsets[add]) if len(distinct) > 1 else None
 
     def _loop(self, loop: Loop) -> None:
         """A loop that each item runs by itself."""

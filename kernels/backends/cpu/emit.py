@@ -7,7 +7,6 @@ check that failed.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ...compiler.bounds import proved_in_bounds
@@ -30,9 +29,9 @@ import numpy as np
 from numba import boolean, cfunc, float32, float64, int64, types
 from {__package__}.primitives import *
 
-new_float64_row = stack_row("float64", {rows.ROW_LENGTH})
-new_float32_row = stack_row("float32", {rows.ROW_LENGTH})
-new_int64_row = stack_row("int64", {rows.ROW_LENGTH})
+new_float64_row = stack_row("float64", {rows.STRIP})
+new_float32_row = stack_row("float32", {rows.STRIP})
+new_int64_row = stack_row("int64", {rows.STRIP})
 at_marks = pointer_to("int64", "marks")
 at_cells = pointer_to("int64", "cells")
 at_bytes = pointer_to("uint8", None)
@@ -67,19 +66,21 @@ class Emitter:
         self._blocks = Blocks(staging, indices.geometry) if staging.stages else None
         if self._blocks is None:
             self._last = self._body(indices, proved, sharing)
-            self._loops = self._item_loops(self._last, "start{axis}", "stop{axis}", ())
+            ranges = {a: (f"start{a}", f"stop{a}") for a in range(len(self._counters))}
+            self._loops = self._item_loops(self._last, ranges)
             return
-        lines = []
+        stages = []
         for stage in staging.stages:
             part = staging.indices(stage)
             self._last = self._body(part, proved_in_bounds(part), analyse_sharing(part))
-            lines += self._item_loops(self._last, "low{axis}", "high{axis}", stage.extent)
-        self._loops = self._blocks.around(lines)
+            ranges = {a: (f"low{a}", f"high{a} + {stage.extent[a]}") for a in self._blocks.inner}
+            stages.append(self._item_loops(self._last, ranges))
+        self._loops = self._blocks.around(stages)
 
     def _body(self, indices: Indices, proved: set[Access], sharing: Sharing) -> Body:
         lanes = Lanes(indices, not sharing.unproved and can_run_in_step(indices))
-        strides = self._blocks.strides if self._blocks else {}
-        lowering = Lowering(indices, proved, self._watched, lanes, self._constants, strides)
+        scratch = self._blocks.layouts if self._blocks else {}
+        lowering = Lowering(indices, proved, self._watched, lanes, self._constants, scratch)
         return Body(lowering, sharing, self._rows, self._name, self._linear)
 
     def emit(self) -> Emitted:
@@ -163,26 +164,17 @@ class Emitter:
             ]
         return bounds
 
-    def _item_loops(self, strip: Body, low: str, high: str, extent: Sequence[int]) -> list[str]:
-        """From `low` to `high`, which are templates, and then for `extent` more items."""
-        *outer, (start, stop) = (
-            (
-                low.format(axis=axis),
-                high.format(axis=axis) + (f" + {extent[axis]}" if extent and extent[axis] else ""),
-            )
-            for axis in range(len(self._counters))
-        )
+    def _item_loops(self, strip: Body, ranges: dict[int, tuple[str, str]]) -> list[str]:
+        *outer, (_, (start, stop)) = ranges.items()
         if strip.needs_strips:
             lines = [
                 f"for first in range({start}, {stop}, {rows.STRIP}):",
-                *indented(
-                    [f"stop = min(first + {rows.STRIP}, {stop})", rows.ORIGIN, *strip.lines()]
-                ),
+                *indented([f"stop = min(first + {rows.STRIP}, {stop})", *strip.lines()]),
             ]
         else:
             lines = [f"first, stop = {start}, {stop}", *strip.lines()]
-        for counter, (start, stop) in reversed([*zip(self._counters, outer, strict=False)]):
-            lines = [f"for {counter} in range({start}, {stop}):", *indented(lines)]
+        for axis, (start, stop) in reversed(outer):
+            lines = [f"for {self._counters[axis]} in range({start}, {stop}):", *indented(lines)]
         return lines
 
 

@@ -74,6 +74,26 @@ def pointer_to(dtype: Any, region: str | None) -> Any:
     return pointer
 
 
+@intrinsic(prefer_literal=True)
+def in_part(typing_context: Any, pointer: Any, part: Any) -> Any:
+    """The same pointer, promising that up to the next `fence` it touches only that part."""
+    if not isinstance(part, types.IntegerLiteral):
+        return None
+    result = Pointer(pointer.dtype, f"{pointer.region} part {part.literal_value}")
+    return result(pointer, part), lambda context, builder, signature, args: args[0]
+
+
+@intrinsic
+def fence(typing_context: Any) -> Any:
+    """The compiler moves no access across this. It costs no instruction."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        builder.fence("seq_cst", "singlethread")
+        return context.get_dummy_value()
+
+    return types.none(), emit
+
+
 @cache
 def stack_row(dtype: Any, length: int) -> Any:
     """A function that gives `length` uninitialised cells on the stack, anew at each call site."""
@@ -190,6 +210,32 @@ def call(typing_context: Any, address: Any, words: Any) -> Any:
         return builder.call(function, cgutils.unpack_tuple(builder, args[1]))
 
     return types.int64(types.int64, types.UniTuple(types.int64, len(words))), emit
+
+
+@intrinsic
+def atomic_load(typing_context: Any, words: Any, n: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load_atomic(builder.gep(args[0], [args[1]]), "seq_cst", 8)
+
+    return types.int64(words, types.int64), emit
+
+
+def _atomic(operation: str) -> Any:
+    """Updates a word with a value, and gives what it held."""
+
+    @intrinsic
+    def update(typing_context: Any, words: Any, n: Any, value: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return builder.atomic_rmw(
+                operation, builder.gep(args[0], [args[1]]), args[2], "seq_cst"
+            )
+
+        return types.int64(words, types.int64, types.int64), emit
+
+    return update
+
+
+atomic_swap, atomic_sum, atomic_min = map(_atomic, ("xchg", "add", "min"))
 
 
 @register_jitable

@@ -1,20 +1,19 @@
 """Additions that neighbouring work items share, rearranged so that they vectorise.
 
-`d[j, i + 1] += x` inside the loop over `i` would depend on the iteration before. So the loop
-writes each such term to a small buffer, and a second loop adds the shifted buffers into the row.
+`d[j, i] += x; d[j, i + 1] += y` inside the loop over `i` would read what the iteration before has
+just written. So `y` is carried to the next iteration instead, which LLVM does with a shuffle, and
+each cell is added to once. Terms whose cells are not known wait in a buffer for a second loop.
 """
 
 from __future__ import annotations
 
-from ...compiler.ir import ArrayVar
+from ...compiler.ir import Access, ArrayVar
 from ...compiler.values import Type, Value, as_value, split_offset
 from ..lanes import Lanes
 from .syntax import TYPE_NAMES, Names, pointer_name
 
 STRIP = 128  # cells of a row done at a time, so that the buffers stay in the first-level cache
 _WIDEST_SHIFT = 8
-ROW_LENGTH = STRIP + 2 * _WIDEST_SHIFT
-ORIGIN = f"origin = first - {_WIDEST_SHIFT}"
 
 
 class Rows:
@@ -23,91 +22,112 @@ class Rows:
     def __init__(self) -> None:
         self.setup: list[str] = []
 
-    def new(self, type: Type) -> str:
-        name = f"row{len(self.setup)}"
-        self.setup.append(f"{name} = new_{TYPE_NAMES[max(type, Type.INT)]}_row()")
-        return name
-
     def new_cell(self, type: Type, column: str) -> str:
         """The current work item's cell of a new buffer."""
-        return f"{self.new(type)}[{column} - origin]"
+        name = f"row{len(self.setup)}"
+        self.setup.append(f"{name} = new_{TYPE_NAMES[max(type, Type.INT)]}_row()")
+        return f"{name}[{column} - first]"
 
 
 class RowAdditions:
-    """Collects the lines for either side of one loop over a strip."""
+    """Collects the lines for one loop over a strip, and for either side of it."""
 
     def __init__(self, rows: Rows, lanes: Lanes, names: Names) -> None:
         self._rows, self._lanes, self._name = rows, lanes, names
+        self._column = names(lanes.column)
         self.before: list[str] = []
-        self._after: list[str] = []
-        self._shifted: dict[tuple[str, Value], list[tuple[int, str]]] = {}
+        self.after: list[str] = []
+        self._shifted: dict[tuple[ArrayVar, int | None, Value], dict[int, list[str]]] = {}
 
-    def add(self, array: ArrayVar, offset: Value, term: str, safe: bool) -> list[str]:
+    def add(
+        self, array: ArrayVar, offset: Value, term: str, safe: bool, part: int | None
+    ) -> list[str]:
         """The lines that stand for `array[offset] += term` in the loop.
 
-        Unless it is `safe`, the cell may not exist where `term` is zero.
+        Unless it is `safe`, the cell may not exist where `term` is zero. Rows that are given
+        different numbers as their `part` of the array never overlap.
         """
-        pointer, i = pointer_name(array), self._name(self._lanes.column)
+        pointer, i = pointer_name(array), self._column
         if self._lanes.share(offset):
-            total = f"total{len(self.before)}_{TYPE_NAMES[array.type]}"
-            self.before.append(f"{total} = {TYPE_NAMES[array.type]}(0)")
-            self._after.append(f"if {total} != 0: {pointer}[{self._name(offset)}] += {total}")
+            total = self._new_variable("total", array)
+            self.after.append(f"if {total} != 0: {pointer}[{self._name(offset)}] += {total}")
             return [f"{total} = add_in_any_order({total}, {term})"]
 
-        terms, here = self._rows.new(array.type), f"[{i} - origin]"
-        lines = [f"{terms}{here} = {term}"]
-        row, shift = self._row_and_shift(offset)
+        row, shift = row_and_shift(offset, self._lanes)
         if row is not None and safe:
-            self._shifted.setdefault((pointer, row), []).append((shift, terms))
-            return lines
+            self._shifted.setdefault((array, part, row), {}).setdefault(shift, []).append(term)
+            return []
+        waiting = self._rows.new_cell(array.type, i)
+        lines = [f"{waiting} = {term}"]
         if row is not None:
             cell = f"{self._name(row)} + {shift} + {i}"
         else:
             cell = self._rows.new_cell(Type.INT, i)
             lines.append(f"{cell} = {self._name(offset)}")
-        self._after += [
+        self.after += [
             f"for {i} in range(first, stop):",
-            f"    if {terms}{here} != 0: {pointer}[{cell}] += {terms}{here}",
+            f"    if {waiting} != 0: {pointer}[{cell}] += {waiting}",
         ]
         return lines
 
-    def after(self) -> list[str]:
-        lines = list(self._after)
-        for (pointer, row), shifted in self._shifted.items():
-            waiting = sorted(shifted)
-            while waiting:
-                near = [entry for entry in waiting if entry[0] - waiting[0][0] <= _WIDEST_SHIFT]
-                lines += self._gather(pointer, self._name(row), near)
-                waiting = waiting[len(near) :]
-        return lines
+    def write_row_if(self, guard: str, access: Access, value: str) -> list[str]:
+        """The lines for a write to consecutive cells that the whole row makes or skips.
 
-    def _gather(self, pointer: str, row: str, shifted: list[tuple[int, str]]) -> list[str]:
-        """One pass over a row for several buffers, each padded with zeros to the common length."""
-        low, high = shifted[0][0], shifted[-1][0]
+        It is made after the loop, because a masked store is slow.
+        """
+        row, shift = row_and_shift(access.index[0], self._lanes)
+        assert row is not None
+        i, waiting = self._column, self._rows.new_cell(access.value.type, self._column)
+        cell = f"{pointer_name(access.array)}[{self._name(row)} + {shift} + {i}]"
+        self.after += [
+            f"if {guard}:",
+            f"    for {i} in range(first, stop):",
+            f"        {cell} {'+=' if access.kind == 'add' else '='} {waiting}",
+        ]
+        return [f"{waiting} = {value}"]
+
+    def finish(self) -> list[str]:
+        """The last lines of the loop."""
         lines = []
-        for shift, terms in shifted:
-            self._rows.setup += [
-                f"{terms}[{_WIDEST_SHIFT - 1 - n}] = 0" for n in range(shift - low)
-            ]
-            lines += [f"{terms}[stop - origin + {n}] = 0" for n in range(high - shift)]
-        total = " + ".join(
-            f"{terms}[n + {_WIDEST_SHIFT + low - shift}]" for shift, terms in shifted
+        for (array, part, row), terms in self._shifted.items():
+            while terms:
+                farthest = min(terms) + _WIDEST_SHIFT
+                near = {shift: terms.pop(shift) for shift in sorted(terms) if shift <= farthest}
+                lines += self._carried(array, part, self._name(row), near)
+        if any(part is not None for _, part, _ in self._shifted):
+            self.before.append("fence()")
+            self.after.insert(0, "fence()")
+        return lines
+
+    def _carried(
+        self, array: ArrayVar, part: int | None, row: str, terms: dict[int, list[str]]
+    ) -> list[str]:
+        low, high, pointer = min(terms), max(terms), pointer_name(array)
+        lines, updates, carried = [], [], list[str]()
+        for shift in range(high, low, -1):
+            name = self._new_variable("carried", array)
+            lines.append(f"next_{name} = {' + '.join([*terms.get(shift, ()), *carried])}")
+            updates.append(f"{name} = next_{name}")
+            self.after.append(f"{pointer}[{row} + stop + {shift - 1}] += {name}")
+            carried = [name]
+        # LLVM's own run-time tests of whether two rows overlap can fail when they do not.
+        target = pointer if part is None else f"in_part({pointer}, {part})"
+        addition = (
+            f"{target}[{row} + {self._column} + {low}] += {' + '.join([*terms[low], *carried])}"
         )
-        return [
-            *lines,
-            f"for n in range(stop - first + {high - low}):",
-            f"    {pointer}[{row} + first + {low} + n] += {total}",
-        ]
+        return [*lines, addition, *updates]
 
-    @property
-    def in_use(self) -> bool:
-        return bool(self.before)
+    def _new_variable(self, kind: str, array: ArrayVar) -> str:
+        name = f"{kind}{len(self.before)}_{TYPE_NAMES[array.type]}"
+        self.before.append(f"{name} = {TYPE_NAMES[array.type]}(0)")
+        return name
 
-    def _row_and_shift(self, offset: Value) -> tuple[Value | None, int]:
-        """`offset` as `row + column + shift`, if it is that."""
-        base, shift = split_offset(offset)
-        if base is self._lanes.column:
-            return as_value(0), shift
-        if base is not None and base.op == "add" and base.args[1] is self._lanes.column:
-            return (base.args[0] if self._lanes.share(base.args[0]) else None), shift
-        return None, shift
+
+def row_and_shift(offset: Value, lanes: Lanes) -> tuple[Value | None, int]:
+    """`offset` as `row + column + shift`, if it is that."""
+    base, shift = split_offset(offset)
+    if base is lanes.column:
+        return as_value(0), shift
+    if base is not None and base.op == "add" and base.args[1] is lanes.column:
+        return (base.args[0] if lanes.share(base.args[0]) else None), shift
+    return None, shift

@@ -17,11 +17,12 @@ import numpy as np
 from ...storage import Storage
 from .body import NO_FAULT
 from .compile import compiled
-from .threads import Threads
+from .threads import SHARING_TILES, Pool
+from .tiling import MOST_TILES
 
 # Besides the entries of the table, a place can start from these.
 TABLE, WORKSPACE = -1, -2
-_BYTES_PER_TILE, _MOST_TILES, _LINE = 2**18, 64, 64
+_BYTES_PER_TILE, _LINE = 2**17, 64
 
 
 class Place(NamedTuple):
@@ -46,19 +47,19 @@ class Command(NamedTuple):
 
 _HEADER = f"""\
 from numba import cfunc, int64, types
-from {__package__}.primitives import call, pointer_to, reallocate, release
+from {__package__}.primitives import pointer_to
 """
-_DRIVER = f"""{_HEADER}
-at = pointer_to("int64", "script")
-
-@cfunc(int64(int64, int64, int64, int64, int64), cache=True)
-def run(script, table, workspace, parallel, available):
-    code, entries = at(script), at(table)
+# Its one argument, for ctypes charges by the argument, is three words and then the table.
+_DRIVER = f"""{SHARING_TILES}
+@cfunc(int64(int64), error_model="numpy", cache=True)
+def run(given):
+    code, workspace, board, table = at(at(given)[0]), at(given)[1], at(given)[2], given + 24
     commands, address = code[0], reallocate(0, 8 * code[1])
-    words, here, fault = at(address), 2, {NO_FAULT}
+    words, entries, here, fault = at(address), at(table), 2, {NO_FAULT}
+    cores = borrow_threads(board)
     for command in range(commands):
         kernel, tiles, colours = code[here], code[here + 1], code[here + 2]
-        threads = min(code[here + 3] or available, tiles // colours)
+        threads = min(code[here + 3] or cores, cores, tiles // colours)
         places, length = code[here + 4], code[here + 5]
         here += 6
         for n in range(length):
@@ -68,15 +69,17 @@ def run(script, table, workspace, parallel, available):
             words[n] += entries[entry] if entry >= 0 else table if entry == {TABLE} else workspace
         here += length + places
         for colour in range(colours):
-            if parallel and threads > 1:
-                work = kernel, address, colour, colours, tiles // colours, threads
-                fault = min(fault, call(parallel, work))
+            if threads > 1:
+                job = kernel, address, colour, colours, tiles // colours
+                fault = min(fault, share_tiles(board, job, threads))
             else:
                 for tile in range(colour, tiles, colours):
                     fault = min(fault, call(kernel, (address, tile)))
         if fault != {NO_FAULT}:
             fault = fault * commands + command
             break
+    if cores:
+        return_threads(board)
     release(address)
     return fault
 """
@@ -119,8 +122,10 @@ def _address_of(source: str) -> int:
 
 @cache
 def _driver() -> Callable[..., int]:
-    word = ctypes.c_int64
-    return ctypes.CFUNCTYPE(word, word, ctypes.c_char_p, word, word, word)(_address_of(_DRIVER))
+    return ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p)(_address_of(_DRIVER))
+
+
+_pack_header = struct.Struct("3q").pack
 
 
 class Regions:
@@ -159,7 +164,7 @@ class Script:
         self._chore(target, source, True, nbytes)
 
     def _chore(self, target: Place, source: Place, copies: bool, nbytes: int) -> None:
-        tiles = min(_MOST_TILES, 1 << (nbytes // (2 * _BYTES_PER_TILE)).bit_length())
+        tiles = min(MOST_TILES, 1 << (nbytes // (2 * _BYTES_PER_TILE)).bit_length())
         literals = struct.pack("3q", copies, nbytes, tiles)
         self.commands.append(
             Command(_address_of(_CHORES), (target, source), literals, tiles, 1, self._threads)
@@ -171,7 +176,8 @@ class Script:
         self.commands.append(Command(kernel, (target, parts), struct.pack("2q", cells, count)))
 
     @cached_property
-    def _code(self) -> tuple[int, bool, object]:
+    def _code(self) -> tuple[int, int, object]:
+        """Its address, how many threads it can use, and the array that holds it."""
         code, longest = [len(self.commands), 0], 1
         for kernel, places, literals, tiles, colours, threads, _ in self.commands:
             words = [*(place.offset for place in places), *memoryview(literals).cast("q")]
@@ -180,18 +186,14 @@ class Script:
             longest = max(longest, len(words))
         code[1] = longest
         array = np.array(code, np.int64)
-        has_tiles = any(c.tiles > c.colours and c.threads != 1 for c in self.commands)
-        return array.ctypes.data, has_tiles, array
+        useful = [min(c.tiles // c.colours, c.threads or MOST_TILES) for c in self.commands]
+        return array.ctypes.data, max(useful, default=1), array
 
     def run(self, table: bytes) -> None:
-        code, has_tiles, _ = self._code
+        code, threads, _ = self._code
         storage = Storage(self.workspace.nbytes) if self.workspace.nbytes else None
-        workspace = storage.address if storage else 0
-        if has_tiles:
-            with Threads() as (parallel, available):
-                fault = _driver()(code, table, workspace, parallel, available)
-        else:
-            fault = _driver()(code, table, workspace, 0, 1)
+        board = Pool.board(threads) if threads > 1 else 0
+        fault = _driver()(_pack_header(code, storage.address if storage else 0, board) + table)
         if fault != NO_FAULT:
             fault, command = divmod(fault, len(self.commands))
             explain = self.commands[command].explain

@@ -15,8 +15,8 @@ from ...compiler.staging import Staging
 from ...compiler.values import Value, walk
 from ...ranges import CellMap
 
-_OPERATIONS_PER_TILE = 400_000  # several times what it costs to wake a thread
-_MOST_TILES = 64
+_OPERATIONS_PER_TILE = 100_000  # several times what it costs to hand one to a thread
+MOST_TILES = 64
 _SHORTEST_ROW = 256
 _THINNEST_STAGED_TILE = 16  # early stages repeat their work at the edge of each
 _TYPICAL_TRIPS = 16
@@ -39,7 +39,7 @@ def loop_sizes(indices: Indices) -> tuple[int, ...]:
 
 
 def choose_tiling(indices: Indices, sharing: Sharing, staging: Staging) -> Tiling:
-    wanted = min(_MOST_TILES, _operations(indices) // _OPERATIONS_PER_TILE)
+    wanted = min(MOST_TILES, _operations(indices) // _OPERATIONS_PER_TILE)
     if wanted < 2 or sharing.unproved:
         return Tiling()
     options = [
@@ -78,11 +78,11 @@ def _across(axis: int, wanted: int, indices: Indices, sharing: Sharing, staging:
         elif all(access.kind == "add" for access in group):
             layout = indices.geometry.layouts[group[0].array.slot]
             cells = (layout.stop - layout.start) // layout.dtype.itemsize
-            wanted = min(wanted, max(indices.geometry.range.count, _MOST_TILES) // max(cells, 1))
+            wanted = min(wanted, max(indices.geometry.range.count, MOST_TILES) // max(cells, 1))
             private.append(group[0].array)
         else:
             return Tiling()
-    most = min(wanted * colours, sizes[axis] // thickness, wanted if private else _MOST_TILES)
+    most = min(wanted * colours, sizes[axis] // thickness, wanted if private else MOST_TILES)
     count = 1 << max(most.bit_length() - 1, 0)
     return Tiling(axis, count, colours, tuple(private)) if count > colours else Tiling()
 
