@@ -49,10 +49,12 @@ class Case:
     def side(self, name: str) -> ModuleType:
         return import_module(f".{self.problem}.with_{name}", __package__)
 
-    def undertow(self, threads: int | None = None, snapshots: int | None = None) -> Runs:
+    def undertow(
+        self, threads: int | None = None, snapshots: int | None = None, **options: Any
+    ) -> Runs:
         arch = CPU(threads)
         fields = [arch.array(field) for field in self.fields()]
-        f = partial(self.side("undertow").objective, arch, self.steps, snapshots)
+        f = partial(self.side("undertow").objective, arch, self.steps, snapshots, **options)
         gradient = ad.value_and_grad(f, argnums=tuple(range(len(fields))))
         return Runs(lambda: float(f(*fields)), lambda: gradient(*fields))
 

@@ -24,7 +24,9 @@ COLUMNS = Case("columns", (32, 128, 128), 10)
 
 
 def shallow_water() -> Iterator[Row]:
-    for case in SHALLOW_WATER:
+    small, *others = SHALLOW_WATER
+    yield from compare("Shallow water", small, gradient_speedup=3, in_tens=True)
+    for case in others:
         yield from compare("Shallow water", case, gradient_speedup=3)
 
 
@@ -45,11 +47,13 @@ def check(name: str, ours: tuple[float, Sequence[Any]], peer: tuple[float, Seque
             raise RuntimeError(f"{name} differs from Undertow by {error:.1e} of its largest value")
 
 
-def compare(title: str, case: Case, gradient_speedup: float) -> Iterator[Row]:
+def compare(title: str, case: Case, gradient_speedup: float, **options: Any) -> Iterator[Row]:
+    """With `options` for our side, it is timed without them too."""
     formulations = case.side("jax").FORMULATIONS
     jax = {name: case.jax(formulation) for name, formulation in formulations.items()}
     short = replace(case, steps=min(case.steps, max(2, WARP_UPDATES // case.cells)))
-    sides: dict[str, Runs] = {"ours": case.undertow(), **jax, "Warp": short.warp()}
+    sides: dict[str, Runs] = {"ours": case.undertow(**options), **jax, "Warp": short.warp()}
+    sides |= {"plain": case.undertow()} if options else {}
 
     first = {name: timed(runs.gradient)[0] for name, runs in sides.items()}
     # Check second calls, which would show any state that a side keeps from its first.
@@ -71,6 +75,10 @@ def compare(title: str, case: Case, gradient_speedup: float) -> Iterator[Row]:
         best = min(jax, key=times.__getitem__)
         measure = f"{title}: {mode} speed-up over JAX"
         yield speedup(measure, times["ours"], times[best], best, at_least(bound))
+        if options:
+            yield speedup(
+                f"{title}, one step a program: {mode}", times["plain"], times[best], "JAX", None
+            )
     for mode, times, target in (("forward", forward, None), ("gradient", gradient, at_least(10))):
         measure = f"{title}: {mode} speed-up over Warp"
         yield speedup(measure, times["ours"], times["Warp"], f"{short.steps} steps", target)

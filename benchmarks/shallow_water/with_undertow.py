@@ -8,8 +8,6 @@ from undertow.kernels import CPU, Array, index, kernel, launch, program
 from ..halos import fill_halos_2d
 from . import Parameters
 
-SMALL = 10_000
-
 
 class State(NamedTuple):
     u: Array
@@ -84,16 +82,18 @@ def ten_steps(new: State, old: State, p: Parameters) -> None:
         step(old, new, p)
 
 
-def objective(arch: CPU, steps: int, snapshots: int | None, *fields: Array) -> Array:
+def objective(
+    arch: CPU, steps: int, snapshots: int | None, *fields: Array, in_tens: bool = False
+) -> Array:
+    """On a small grid, one call from Python costs about as much as a step: so go `in_tens`."""
     old = State(*(arch.array(field, halo=1) for field in fields))
     new = State(*(arch.zeros(field.shape, halo=1) for field in fields))
     p = Parameters()
     fill_halos_2d(arch, old)
-    if snapshots is None and old.h.size < SMALL:
-        for _ in range(steps // 10):
-            ten_steps(new, old, p)
-        steps %= 10
-    for _ in ad.steps(steps, snapshots=snapshots):
+    tens, ones = divmod(steps, 10) if in_tens else (0, steps)
+    for _ in ad.steps(tens, snapshots=snapshots):
+        ten_steps(new, old, p)
+    for _ in ad.steps(ones, snapshots=snapshots):
         step(new, old, p)
         new, old = old, new
     return (old.u**2).sum()

@@ -23,6 +23,11 @@ def _pointer_to(dtype, region):
     return lambda address: ctypes.cast(address, ctypes.POINTER(cell))
 
 
+def _row_or(exists, pointer, row, other, by):
+    cells, start = (pointer, row) if exists else (other, by)
+    return type("Row", (), {"__getitem__": lambda _, n: cells[start + n]})()
+
+
 _NAMES = {
     "math": math,
     "np": np,
@@ -42,6 +47,7 @@ _NAMES = {
     "reallocate": lambda stack, nbytes: [*(stack or []), *[None] * (nbytes // 8)],
     "release": lambda stack: None,
     "in_part": lambda pointer, part: pointer,
+    "row_or": _row_or,
     "fence": lambda: None,
     "collides": primitives.collides,
 }

@@ -31,8 +31,8 @@ _USES = {"load": 1, "add": 2, "store": 3}
 class _Sweep:
     """One loop over the items of a strip."""
 
-    def __init__(self, additions: rows.RowAdditions) -> None:
-        self.additions = additions
+    def __init__(self, accesses: rows.RowAccesses) -> None:
+        self.accesses = accesses
         self.before: list[str] = []  # what all its items share
         self.cell: list[str] = []
         self.known: set[Value] = set()
@@ -83,18 +83,18 @@ class Body:
         ]
 
     def _finished(self, sweep: _Sweep) -> list[str]:
-        sweep.cell += sweep.additions.finish()
-        lines = [*sweep.before, *sweep.additions.before]
+        sweep.cell += sweep.accesses.finish()
+        lines = [*sweep.before, *sweep.accesses.before]
         if sweep.pushed > 0:
             lines += _room_on_the_stack(sweep.pushed * rows.STRIP)
         if sweep.cell:
             lines += [f"for {self._column} in range(first, stop):", *indented(sweep.cell)]
         if sweep.pushed:
             lines.append(f"top += {sweep.pushed * rows.STRIP}")
-        return [*lines, *sweep.additions.after] or ["pass"]
+        return [*lines, *sweep.accesses.after] or ["pass"]
 
     def _new_sweep(self) -> _Sweep:
-        sweep = _Sweep(rows.RowAdditions(self._rows, self._lanes, self._name))
+        sweep = _Sweep(rows.RowAccesses(self._rows, self._lanes, self._name))
         self._parts.append((self._level, sweep))
         return sweep
 
@@ -154,17 +154,18 @@ class Body:
     def _access(self, access: Access, depth: int) -> None:
         array, origin = access.array, self._lowering.origin[access]
         is_deferrable = (depth == 0 or self._lanes.in_step) and origin in self._sharing.deferrable
-        is_by_row = self._is_made_by_row(access) and not (
-            is_deferrable and origin in self._lowering.proved
+        is_by_row = self._is_made_by_row(access)
+        is_late = (
+            is_by_row and access.writes and not (is_deferrable and origin in self._lowering.proved)
         )
-        if array.memory in self._sweep.written_late and not is_by_row:
+        if array.memory in self._sweep.written_late and not is_late:
             self._sweep = self._new_sweep()
         sweep = self._sweep
         offset, guard = map(self._use, (*access.index, access.guard))
         value = self._use(access.value) if access.writes else self._define(access.value)
         cell, zero = f"{pointer_name(array)}[{offset}]", literal(cast(as_value(0), array.type))
-        if is_by_row:
-            sweep.cell += sweep.additions.write_row_if(guard, access, value)
+        if is_late:
+            sweep.cell += sweep.accesses.write_row_if(guard, access, value)
             sweep.written_late |= set() if is_deferrable else {array.memory}
             return
         if is_deferrable:
@@ -172,11 +173,14 @@ class Body:
             # Padding a row is harmless only where nothing but additions touches the array.
             group = [a for a in self._function.accesses() if a.array.memory == array.memory]
             safe = origin in self._lowering.proved and all(a.kind == "add" for a in group)
-            sweep.cell += sweep.additions.add(
+            sweep.cell += sweep.accesses.add(
                 array, access.index[0], term, safe, self._part(origin, group)
             )
             return
 
+        is_guarded = access.guard is not TRUE
+        if is_by_row and not access.writes:
+            cell, is_guarded = sweep.accesses.read_row_if(guard, access), False
         if access.writes:
             lines = [f"{cell} {'+=' if access.kind == 'add' else '='} {value}"]
         else:
@@ -186,19 +190,18 @@ class Body:
             marks, item = f"marks_{pointer_name(array)}", self._linear(self._column)
             test = f"collides({marks}, {offset}, {item}, {_USES[access.kind]})"
             lines.append(self._fault_if(test, access))
-        if access.guard is not TRUE:
+        if is_guarded:
             lines = [*[f"{value} = {zero}"] * (not access.writes), f"if {guard}:", *indented(lines)]
         is_shared = not access.writes and self._lanes.share(access.value)
         (sweep.before if is_shared else sweep.cell).extend(lines)
 
     def _is_made_by_row(self, access: Access) -> bool:
-        is_conditional = (
-            access.writes and access.guard is not TRUE and self._lanes.share(access.guard)
-        )
+        """Whether this is to consecutive cells, on a condition that the whole row shares."""
+        is_conditional = access.guard is not TRUE and self._lanes.share(access.guard)
         return (
             is_conditional
             and self._can_split
-            and access.value.type.is_float
+            and (access.array.type.is_float or not access.writes)
             and rows.row_and_shift(access.index[0], self._lanes)[0] is not None
         )
 

@@ -84,6 +84,19 @@ def in_part(typing_context: Any, pointer: Any, part: Any) -> Any:
 
 
 @intrinsic
+def row_or(typing_context: Any, exists: Any, pointer: Any, row: Any, other: Any, by: Any) -> Any:
+    """`pointer + row` if that `exists`, or else `other + by`, counting in the first one's cells."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        spare = builder.bitcast(args[3], args[1].type)
+        return builder.select(
+            args[0], builder.gep(args[1], [args[2]]), builder.gep(spare, [args[4]])
+        )
+
+    return pointer(types.boolean, pointer, types.int64, other, types.int64), emit
+
+
+@intrinsic
 def fence(typing_context: Any) -> Any:
     """The compiler moves no access across this. It costs no instruction."""
 

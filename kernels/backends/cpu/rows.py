@@ -1,4 +1,4 @@
-"""Additions that neighbouring work items share, rearranged so that they vectorise.
+"""Accesses along a row, rearranged so that they vectorise.
 
 `d[j, i] += x; d[j, i + 1] += y` inside the loop over `i` would read what the iteration before has
 just written. So `y` is carried to the next iteration instead, which LLVM does with a shuffle, and
@@ -22,6 +22,15 @@ class Rows:
     def __init__(self) -> None:
         self.setup: list[str] = []
 
+    def zeros(self) -> str:
+        name = f"row{len(self.setup)}"
+        self.setup += [
+            f"{name} = new_int64_row()",
+            f"for n in range({STRIP}): {name}[n] = 0",
+            "fence()",
+        ]
+        return name
+
     def new_cell(self, type: Type, column: str) -> str:
         """The current work item's cell of a new buffer."""
         name = f"row{len(self.setup)}"
@@ -29,7 +38,7 @@ class Rows:
         return f"{name}[{column} - first]"
 
 
-class RowAdditions:
+class RowAccesses:
     """Collects the lines for one loop over a strip, and for either side of it."""
 
     def __init__(self, rows: Rows, lanes: Lanes, names: Names) -> None:
@@ -69,6 +78,18 @@ class RowAdditions:
             f"    if {waiting} != 0: {pointer}[{cell}] += {waiting}",
         ]
         return lines
+
+    def read_row_if(self, guard: str, access: Access) -> str:
+        """The cell for a load from consecutive cells that the whole row makes or skips.
+
+        A skipped one reads zeros, because a branch here can stop LLVM from vectorising.
+        """
+        row, shift = row_and_shift(access.index[0], self._lanes)
+        assert row is not None
+        name, pointer = f"{self._name(access.value)}_row", pointer_name(access.array)
+        start, spare = f"{self._name(row)} + {shift}", self._rows.zeros()
+        self.before.append(f"{name} = row_or({guard}, {pointer}, {start}, {spare}, -first)")
+        return f"{name}[{self._column}]"
 
     def write_row_if(self, guard: str, access: Access, value: str) -> list[str]:
         """The lines for a write to consecutive cells that the whole row makes or skips.
