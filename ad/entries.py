@@ -21,7 +21,7 @@ class Shadows(dict[Tag, Buffer]):
     """A derivative for each buffer, laid out like it. A missing one stands for zeros."""
 
     def __missing__(self, tag: Tag) -> Buffer:
-        shadow = self[tag] = Buffer.zeros(tag.nbytes)
+        shadow = self[tag] = Buffer.zeros_like(tag)
         return shadow
 
 
@@ -104,7 +104,9 @@ class LaunchEntry(NamedTuple):
         if adjoint.operands and any(tags[n] in shadows for n in self.derivative.outputs):
             primal: dict[int, Frozen] = {}
             for (members, is_written), frozen in zip(adjoint.needs, kept, strict=True):
-                primal |= dict.fromkeys(members, frozen.scratch_copy() if is_written else frozen)
+                primal |= dict.fromkeys(
+                    members, frozen.scratch_copy(self.arch.threads) if is_written else frozen
+                )
             for members in adjoint.scratch:
                 primal |= dict.fromkeys(
                     members, Frozen.blank(*self.plan.span(members, self.offsets))

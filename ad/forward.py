@@ -22,7 +22,7 @@ class Tangents(Differentiation):
 
     def __getitem__(self, tag: Tag) -> Buffer:
         if tag not in self._tangents:
-            self._tangents[tag] = Buffer.zeros(tag.nbytes)
+            self._tangents[tag] = Buffer.zeros_like(tag)
         return self._tangents[tag]
 
     def carry_out(

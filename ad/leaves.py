@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from ..kernels import CPU, Array, structs
 from ..kernels.errors import ArgumentError
+from ..kernels.layout import layout_of
 from ..kernels.memory import Buffer, Tag, view
 
 
@@ -122,7 +123,11 @@ def as_array(leaf: Any) -> Array:
 
 def private_copy(array: Array) -> Array:
     """A copy, halo included, that no recorder sees being made."""
-    return array.blank().untracked_fill(array.untracked_view(halo=True), halo=True)
+    layout, (start, stop) = array.layout, array.span
+    if layout is not layout_of(layout.dtype, layout.shape, layout.halo, weak=layout.kind.weak):
+        return array.blank().untracked_fill(array.untracked_view(halo=True), halo=True)
+    copy = Buffer.copy_of(array.buffer.address + start, stop - start, array.arch.threads)
+    return array.on(copy, -layout.start)
 
 
 def inactive_copy(leaf: Any) -> Any:

@@ -109,7 +109,7 @@ class Tape(Differentiation):
         copies = {}
         for buffer in {buffer for buffer in buffers if buffer.borrowed}:
             if buffer not in needed:
-                copies[buffer] = Buffer.zeros(buffer.tag.nbytes) if self._loop else buffer
+                copies[buffer] = Buffer.zeros_like(buffer.tag) if self._loop else buffer
             elif buffer in written:
                 copies[buffer] = Buffer.copy_of(buffer.address, buffer.tag.nbytes)
             else:

@@ -37,7 +37,11 @@ class Workspace:
     def _writable(self, tag: Tag) -> Buffer:
         held = self._held.get(tag)
         if not isinstance(held, Buffer):
-            fresh = Buffer.copy_of(held.address, tag.nbytes) if held else Buffer.zeros(tag.nbytes)
+            fresh = (
+                Buffer.copy_of(held.address, tag.nbytes, tag.threads)
+                if held
+                else Buffer.zeros_like(tag)
+            )
             held = self._held[tag] = fresh
         return held
 

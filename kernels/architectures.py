@@ -11,8 +11,10 @@ from numpy.typing import DTypeLike
 
 from .array import Array
 from .errors import ArgumentError
-from .layout import layout_of
+from .layout import Layout, layout_of
 from .ranges import integers
+
+_CHEAPER_TO_ZERO_WHOLE = 2**20
 
 
 @dataclass(frozen=True)
@@ -29,27 +31,41 @@ class CPU:
 
     def zeros(self, shape: Any, dtype: DTypeLike = np.float64, halo: Any = 0) -> Array:
         """An array of zeros. `halo` is one width, or one per axis."""
-        shape, widths = integers(shape, "a shape"), integers(halo, "halo")
-        if not np.ndim(halo):
-            widths *= len(shape)
-        if len(widths) != len(shape) or min((*shape, *widths), default=0) < 0:
-            raise ArgumentError(
-                f"shape {shape} and halo {halo} must have one entry an axis, and none negative"
-            )
-        return Array.allocate(self, layout_of(np.dtype(dtype).newbyteorder("="), shape, widths))
+        return Array.allocate(self, _layout(shape, dtype, halo))
 
     def array(self, values: Any, halo: Any = 0) -> Array:
         """A copy of `values`, inside a halo of zeros."""
         if type(values) is float:
             return Array.scalar(self, values)
         if isinstance(values, Array):
-            copy = self.zeros(values.shape, values.dtype, halo)
+            copy = self._inside_a_halo(values, halo)
             copy[...] = values
             return copy
         if np.ma.is_masked(values):
             raise ArgumentError("an Array has no mask; say what goes there with `.filled(value)`")
         values = np.asarray(values)
-        return self.zeros(values.shape, values.dtype, halo).untracked_fill(values)
+        return self._inside_a_halo(values, halo).untracked_fill(values)
+
+    def _inside_a_halo(self, values: Any, halo: Any) -> Array:
+        """Room for `values`, with zeros around it."""
+        layout = _layout(values.shape, values.dtype, halo)
+        is_small = layout.stop - layout.start < _CHEAPER_TO_ZERO_WHOLE
+        array = Array.allocate(self, layout, zeroed=is_small)
+        for axis, width in enumerate(() if is_small else layout.halo):
+            cells = np.moveaxis(array.untracked_view(halo=True), axis, 0)
+            cells[:width] = cells[len(cells) - width :] = 0
+        return array
 
     def synchronize(self) -> None:
         """Wait for earlier launches. On the CPU, a launch has finished when it returns."""
+
+
+def _layout(shape: Any, dtype: DTypeLike, halo: Any) -> Layout:
+    shape, widths = integers(shape, "a shape"), integers(halo, "halo")
+    if type(halo) is int or not np.ndim(halo):
+        widths *= len(shape)
+    if len(widths) != len(shape) or min((*shape, *widths), default=0) < 0:
+        raise ArgumentError(
+            f"shape {shape} and halo {halo} must have one entry an axis, and none negative"
+        )
+    return layout_of(np.dtype(dtype).newbyteorder("="), shape, widths)

@@ -48,7 +48,7 @@ class Array(NDArrayOperatorsMixin):
     @staticmethod
     def allocate(arch: CPU, layout: Layout, *, zeroed: bool = True) -> Array:
         """Unless it is `zeroed`, the caller must overwrite every cell."""
-        buffer = (Buffer.zeros if zeroed else Buffer.empty)(layout.stop - layout.start)
+        buffer = Buffer.new(layout.stop - layout.start, arch.threads, zeroed=zeroed)
         return Array(arch, buffer, -layout.start, layout)
 
     @staticmethod
@@ -89,7 +89,8 @@ class Array(NDArrayOperatorsMixin):
         """The same class, shape and halo, for the caller to overwrite."""
         layout = self.layout
         fresh = layout_of(layout.dtype, layout.shape, layout.halo, weak=layout.kind.weak)
-        twin = self.on(Buffer.empty(fresh.stop - fresh.start), -fresh.start)
+        memory = Array.allocate(self.arch, fresh, zeroed=False)
+        twin = self.on(memory.buffer, memory.offset)
         twin.layout = fresh
         return twin
 
@@ -133,6 +134,8 @@ class Array(NDArrayOperatorsMixin):
         return Array(self.arch, self.buffer, offset, layout)
 
     def _slice(self, key: Any) -> Array:
+        if key is Ellipsis:
+            return self._plain(halo=False)
         parts = key if isinstance(key, tuple) else (key,)
         for part in parts:
             basic = part is None or part is Ellipsis or isinstance(part, slice | int | np.integer)
@@ -175,11 +178,16 @@ class Array(NDArrayOperatorsMixin):
     def copy(self) -> Self:
         """A copy with the same halo, whose contents are copied too."""
         twin = self.blank()
-        _host().assign(
-            twin.view_of(twin.untracked_view(halo=True)),
-            self.view_of(self.untracked_view(halo=True)),
-        )
+        _host().assign(twin._plain(halo=True), self._plain(halo=True))
         return twin
+
+    def _plain(self, *, halo: bool) -> Array:
+        """A view with no halo: of the interior, or of the interior and the `halo`."""
+        old = self.layout
+        shape = old.padded_shape if halo else old.shape
+        layout = layout_of(old.dtype, shape, (0,) * len(shape), old.strides, old.kind.weak)
+        corner = sum(map(operator.mul, old.halo, old.strides)) * old.dtype.itemsize * halo
+        return Array(self.arch, self.buffer, self.offset - corner, layout)
 
     __copy__ = copy
 

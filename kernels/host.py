@@ -98,7 +98,7 @@ def assign(target: Array, values: Any) -> None:
     (source,) = _operands([values], target.arch)
     while isinstance(source, Array) and source.ndim > target.ndim and source.shape[0] == 1:
         source = source.view_of(source.untracked_view()[0, ...])
-    if isinstance(source, Array):
+    if isinstance(source, Array) and source.shape != target.shape:
         np.broadcast_to(source.untracked_view(), target.shape)  # raises if the shapes do not fit
     _launch(
         _identity if target.dtype.kind == "f" else _CONVERSIONS[target.dtype.kind], target, [source]
@@ -125,7 +125,8 @@ def elementwise(function: Any, inputs: Sequence[Any], arch: CPU, out: Any) -> An
             x.astype(wide) if getattr(x, "dtype", None) == np.float32 != wide else x
             for x, wide in zip(operands, computed_as, strict=True)
         ]
-    shape = np.broadcast_shapes(*(getattr(x, "shape", ()) for x in (*operands, out)))
+    shapes = {getattr(x, "shape", ()) for x in (*operands, out)} - {()}
+    shape = shapes.pop() if len(shapes) == 1 else np.broadcast_shapes(*shapes)
     if function is np.power and type(inputs[1]) in (int, float) and dtype == operands[0].dtype:
         function, operands = _with_constant_exponent(operands, inputs[1], dtype)
     elif function in (np.floor, np.ceil, np.trunc) and dtype.kind != "f":

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import itertools
 import operator
 import weakref
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .backends.cpu import bulk
 from .layout import Layout
 from .storage import Storage
 
@@ -24,10 +24,11 @@ now = itertools.count(1).__next__
 class Tag:
     """Names a buffer without keeping its memory alive. Later buffers have larger serials."""
 
-    __slots__ = ("__weakref__", "nbytes", "serial")
+    __slots__ = ("__weakref__", "nbytes", "serial", "threads")
 
-    def __init__(self, nbytes: int) -> None:
+    def __init__(self, nbytes: int, threads: int | None = 1) -> None:
         self.nbytes = nbytes
+        self.threads = threads  # how many may zero or copy it, as in `CPU`
         self.serial = now()
 
 
@@ -47,11 +48,11 @@ class Buffer:
         "writable",
     )
 
-    def __init__(self, storage: object, address: int, nbytes: int) -> None:
+    def __init__(self, storage: object, address: int, nbytes: int, threads: int | None = 1) -> None:
         self.storage = storage
         self._frozen: dict[tuple[int, int], weakref.ref[Frozen]] = {}
         self.address = address
-        self.tag = Tag(nbytes)
+        self.tag = Tag(nbytes, threads)
         self.version = 0  # when it was last written
         self.pristine = False  # unwritten: it holds zeros, or nothing that will be read
         self.borrowed = False  # belongs to a NumPy array, so it can change unseen
@@ -59,26 +60,24 @@ class Buffer:
         self.owner: Owner | None = None
 
     @staticmethod
-    def zeros(nbytes: int) -> Buffer:
-        storage = Storage(nbytes, zeroed=True)
-        buffer = Buffer(storage, storage.address, nbytes)
+    def new(nbytes: int, threads: int | None = 1, *, zeroed: bool = True) -> Buffer:
+        """Unless it is `zeroed`, the caller must overwrite all of it."""
+        storage = Storage(nbytes, zeroed)
+        if zeroed and not storage.is_zeroed:
+            bulk.zero(storage.address, nbytes, threads)
+        buffer = Buffer(storage, storage.address, nbytes, threads)
         buffer.pristine = True
         return buffer
 
     @staticmethod
-    def empty(nbytes: int) -> Buffer:
-        """For a caller that overwrites all of it at once."""
+    def zeros_like(tag: Tag) -> Buffer:
+        return Buffer.new(tag.nbytes, tag.threads)
+
+    @staticmethod
+    def copy_of(address: int, nbytes: int, threads: int | None = 1) -> Buffer:
         storage = Storage(nbytes)
-        buffer = Buffer(storage, storage.address, nbytes)
-        buffer.pristine = True
-        return buffer
-
-    @staticmethod
-    def copy_of(address: int, nbytes: int) -> Buffer:
-        buffer = Buffer.empty(nbytes)
-        ctypes.memmove(buffer.address, address, nbytes)
-        buffer.pristine = False
-        return buffer
+        bulk.copy(storage.address, address, nbytes, threads)
+        return Buffer(storage, storage.address, nbytes, threads)
 
     @staticmethod
     def borrow(lender: object, address: int, nbytes: int, *, writable: bool) -> Buffer:
@@ -112,7 +111,7 @@ class Buffer:
             return
         for span in [span for span in self._frozen if span[0] < stop and start < span[1]]:
             if frozen := self._frozen.pop(span)():
-                frozen.detach()
+                frozen.detach(self.tag.threads)
 
 
 class Frozen:
@@ -128,23 +127,23 @@ class Frozen:
     @staticmethod
     def blank(start: int, stop: int) -> Frozen:
         """Memory to write in, that stands for those bytes of a buffer."""
-        blank = Frozen(Buffer.empty(stop - start), start, stop)
+        blank = Frozen(Buffer.new(stop - start, zeroed=False), start, stop)
         blank.address -= start
         return blank
 
-    def detach(self) -> None:
+    def detach(self, threads: int | None) -> None:
         """Move to a private copy."""
         copy = Storage(self.stop - self.start)
-        ctypes.memmove(copy.address, self.address + self.start, copy.nbytes)
+        bulk.copy(copy.address, self.address + self.start, copy.nbytes, threads)
         self.storage, self.address = copy, copy.address - self.start
 
     def freeze(self, start: int, stop: int) -> Frozen:
         return self
 
-    def scratch_copy(self) -> Frozen:
+    def scratch_copy(self, threads: int | None) -> Frozen:
         """A copy that nothing else refers to, so that it may be written."""
         copy = Frozen(self, self.start, self.stop)
-        copy.detach()
+        copy.detach(threads)
         return copy
 
 

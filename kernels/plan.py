@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Sequence
 from functools import cached_property
+from operator import add, attrgetter
 from typing import Any, NamedTuple
 
 from .architectures import CPU
@@ -18,7 +18,7 @@ from .coverage import Coverage
 from .memory import Buffer, Tag
 from .recorder import recorder_for
 
-_address = operator.attrgetter("address")
+_address = attrgetter("address")
 
 
 class Plan:
@@ -69,11 +69,11 @@ class Plan:
         """Each operand's index 0 lies at its offset in its source, a `Buffer` if it is written."""
         for n, start, stop, replaces in self._written:
             sources[n].before_write(offsets[n] + start, offsets[n] + stop, replaces)
-        self.executable.run(addresses(sources, offsets), scalars, arch.threads)
+        self.executable.run(map(add, map(_address, sources), offsets), scalars, arch.threads)
 
 
 def addresses(sources: Sequence[Any], offsets: Sequence[int]) -> list[int]:
-    return [*map(operator.add, map(_address, sources), offsets)]
+    return [*map(add, map(_address, sources), offsets)]
 
 
 class Launch(NamedTuple):
@@ -91,7 +91,8 @@ class Launch(NamedTuple):
 
     def submit(self) -> None:
         """Run it, or hand it to the recorder of this context."""
-        if (recorder := recorder_for(self.buffers)) is None:
-            self.run()
+        plan, buffers, offsets, scalars, arch = self
+        if (recorder := recorder_for(buffers)) is None:
+            plan.run(buffers, offsets, scalars, arch)
         else:
             recorder.launch(self)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import ctypes
 import itertools
 from collections import defaultdict
 from tracemalloc import is_tracing
@@ -53,20 +52,21 @@ _idle = _Idle()
 class Storage:
     """`nbytes` at `address`. When it is dropped, they wait for the next request of that size."""
 
-    __slots__ = ("_block", "address", "nbytes")
+    __slots__ = ("_block", "address", "is_zeroed", "nbytes")
 
-    def __init__(self, nbytes: int, zeroed: bool = False) -> None:
+    def __init__(self, nbytes: int, prefer_zeros: bool = False) -> None:
+        """Fresh pages are zeros for nothing, so it says whether it `is_zeroed`."""
         self.nbytes = nbytes
         self._block: tuple[Any, int] | None = None
         try:
             # A memory profiler should see every allocation.
             block = _idle.blocks[-1 if is_tracing() else nbytes].pop()
         except IndexError:
-            block = _idle.new_block(nbytes, zeroed)
+            block = _idle.new_block(nbytes, prefer_zeros)
+            self.is_zeroed = prefer_zeros
         else:
             _idle.nbytes -= nbytes
-            if zeroed:
-                ctypes.memset(block[1], 0, nbytes)
+            self.is_zeroed = False
         self._block, self.address = block, block[1]
 
     # The defaults hold what it needs, because it may run when the module is gone.

@@ -54,7 +54,7 @@ class Staging:
         whole = Stage(indices.function, (0,) * len(indices.function.items))
         stages = self._split(whole)
         before, after = (sum(_cost(s.function.values()) for s in x) for x in ([whole], stages))
-        if after < (1 - _LEAST_SHARE_SAVED) * before:
+        if len(stages) > 1 and after < (1 - _LEAST_SHARE_SAVED) * before:
             self.stages = stages
 
     def derived(self, function: Function, stages: list[Stage]) -> Staging:

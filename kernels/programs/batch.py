@@ -107,7 +107,7 @@ class Batch:
 
     @cached_property
     def renewals(self) -> dict[Slot, list[int]]:
-        """The launches that begin to replace all of a slot, none of whose contents is read again."""
+        """The launches that begin to replace all of a slot, whose contents are not read again."""
         found: dict[Slot, list[int]] = {slot: [] for slot in self._tags}
         begun: dict[Slot, tuple[int, Coverage]] = {}
         for n, launch in enumerate(self.launches):
@@ -177,7 +177,7 @@ class Batch:
         for n, (plan, slots, offsets, scalars, arch) in enumerate(self.launches):
             for slot in (slot for slot in slots if slot not in held):
                 is_number = slot.number is not None
-                held[slot] = slot.holding(numbers) if is_number else Buffer.zeros(slot.nbytes)
+                held[slot] = slot.holding(numbers) if is_number else Buffer.new(slot.nbytes)
             placed = [starts.get(slot, 0) + o for slot, o in zip(slots, offsets, strict=True)]
             yield Launch(plan, [held[slot] for slot in slots], tuple(placed), scalars, arch)
             for slot in {slot for slot in slots if self._last_use[slot] == n}:

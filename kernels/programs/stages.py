@@ -32,7 +32,7 @@ class Frame(dict[Slot, Buffer]):
         elif contents := self.made[slot]:
             buffer = Buffer.copy_of(contents.address, slot.nbytes)
         else:
-            buffer = Buffer.zeros(slot.nbytes)
+            buffer = Buffer.new(slot.nbytes)
         self[slot] = buffer
         return buffer
 

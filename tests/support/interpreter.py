@@ -12,15 +12,25 @@ import struct
 import numpy as np
 
 from undertow.kernels import dispatch
-from undertow.kernels.backends.cpu import primitives, rows, threads, tiling
+from undertow.kernels.backends.cpu import blocks, primitives, rows, threads, tiling
 from undertow.kernels.backends.cpu.executable import Executable
+from undertow.kernels.compiler import staging
 
 
 def _pointer_to(dtype, region):
-    if region == "stack":
-        return lambda stack: stack
     cell = np.ctypeslib.as_ctypes_type(dtype)
     return lambda address: ctypes.cast(address, ctypes.POINTER(cell))
+
+
+_allocations = {}
+
+
+def _reallocate(address, nbytes):
+    memory = np.full(nbytes, 255, np.uint8)  # NaN, as a float
+    old = _allocations.pop(address, memory[:0])
+    memory[: old.size] = old
+    _allocations[memory.ctypes.data] = memory
+    return memory.ctypes.data
 
 
 def _row_or(exists, pointer, row, other, by):
@@ -44,8 +54,8 @@ _NAMES = {
     "add_in_any_order": lambda a, b: a + b,
     "from_bits": lambda word: struct.unpack("d", struct.pack("q", word))[0],
     "to_bits": lambda number: struct.unpack("q", struct.pack("d", number))[0],
-    "reallocate": lambda stack, nbytes: [*(stack or []), *[None] * (nbytes // 8)],
-    "release": lambda stack: None,
+    "reallocate": _reallocate,
+    "release": lambda address: _allocations.pop(address, None),
     "in_part": lambda pointer, part: pointer,
     "row_or": _row_or,
     "fence": lambda: None,
@@ -72,13 +82,18 @@ def _address(executable):
 
 
 def _run_tile(executable):
-    return lambda words, tile: _interpreted(executable.source)(memoryview(words).cast("q"), tile)
+    return lambda words, tile: _interpreted(executable.source)(memoryview(words).cast("q"), 0)
 
 
 def interpret_kernels(monkeypatch):
     # Tiny tiles and strips, so that small ranges are cut up as large ones are.
     monkeypatch.setattr(tiling, "_OPERATIONS_PER_TILE", 20)
     monkeypatch.setattr(tiling, "_SHORTEST_ROW", 2)
+    monkeypatch.setattr(tiling, "_THINNEST_STAGED_TILE", 1)
+    monkeypatch.setattr(staging, "_LEAST_SAVING", 1)
+    monkeypatch.setattr(staging, "_LEAST_SHARE_SAVED", -math.inf)
+    monkeypatch.setattr(blocks, "_LONGEST_ROW", 3)
+    monkeypatch.setattr(blocks, "_ROWS", 2)
     monkeypatch.setattr(rows, "STRIP", 3)
     monkeypatch.setattr(threads.Pool, "board", lambda threads: 0)
     monkeypatch.setattr(dispatch, "_traces", {})

@@ -64,7 +64,9 @@ class _Writer:
                 f"b[{self.nearby()}]",
                 f"{self.pick('own', 'out')}[{self.cell()}]",
             )
-        p, q = self.number(depth - 1), self.number(depth - 1)
+        return self.combined(self.number(depth - 1), self.number(depth - 1))
+
+    def combined(self, p, q):
         return self.pick(
             f"({p} + {q})",
             f"({p} - {q})",
@@ -154,6 +156,43 @@ class _Writer:
         )
 
 
+class _StencilWriter(_Writer):
+    """No loops, but helpers that neighbouring cells share, so that the kernel runs in stages."""
+
+    def __init__(self, random, ndim, columns):
+        super().__init__(random, ndim, columns, regular=True)
+        self.items = ["m", "j", "i"][-ndim:]
+        self.callee, self.shifts = None, (0,)
+
+    def shifted(self):
+        return [f"{i} + {self.pick(*self.shifts)}" for i in self.items]
+
+    def number(self, depth=2):
+        if depth and self.random.random() > 0.2:
+            return self.combined(self.number(depth - 1), self.number(depth - 1))
+        shared = [f"{self.callee}(a, b, s, n, {', '.join(self.shifted())})"] * 4
+        loads = [f"{self.pick('a', 'b')}[{self.cell(self.shifted())}]"] * 2
+        own = [f"own[{self.cell()}]", *self.names] if self.callee == "flux" else []
+        return self.pick("s", "i * 0.25", *loads, *own, *(shared if self.callee else []))
+
+    def statement(self, depth):
+        return super().statement(0) if self.pick(0, 1) or not depth else self.branch(depth)
+
+    def branch(self, depth):
+        return [f"if {self.condition()}:", *self.block(depth - 1)]
+
+    def kernel(self):
+        lines, items = [], ", ".join(self.items)
+        for name, shifts in (("inner", (-1, 0)), ("flux", (0, 1))):
+            result = f"{self.bounded()} + {self.number(0)}"
+            lines += [f"def {name}(a, b, s, n, {items}):", f"    return {result}"]
+            self.callee, self.shifts = name, shifts
+        lines += ["@kernel", "def k(out, own, a, b, sums, place, s, n):", f"    {items} = index()"]
+        lines += ["    x, y = s, 0.5", *self.block(2)]
+        lines.append(f"    out[{self.cell()}] = x * y + {self.bounded()} - {self.bounded()}")
+        return "\n".join([*lines, ""])
+
+
 _HELPER = """\
 def helper(p, q, n):
     for _ in range(n):
@@ -168,7 +207,9 @@ def helper(p, q, n):
 def programs(draw):
     random = draw(st.randoms(use_true_random=True))
     shape = random.choice([(5,), (9,), (3, 4), (4, 3)])
-    columns, aliased = random.random() < 0.5, random.random() < 0.3
+    style = random.choice(["any", "any", "regular", "stencil"])
+    shape = random.choice([shape, shape, (2, 3, 2)]) if style == "stencil" else shape
+    columns, aliased = random.random() < 0.5 and len(shape) < 3, random.random() < 0.3
     static, launches, ranges = random.random() < 0.5, [], None
     for _ in range(random.randint(2, 3)):
         # Each static range is another compilation, so those programs keep to one.
@@ -181,8 +222,12 @@ def programs(draw):
         launches.append(
             ((out, out, a, a) if aliased else (out, own, a, b), random.randint(0, 3), ranges)
         )
+    if style == "stencil":
+        writer = _StencilWriter(random, len(shape), columns)
+    else:
+        writer = _Writer(random, len(shape), columns, style == "regular")
     return Program(
-        source=_Writer(random, len(shape), columns, random.random() < 0.4).kernel(),
+        source=writer.kernel(),
         shape=shape,
         columns=columns,
         aliased=aliased,

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import ctypes
 import hashlib
 import os
 import sys
 import threading
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from .. import cache as disk_cache
 
@@ -39,3 +41,10 @@ def compiled(source: str) -> Any:
         if is_new:
             disk_cache.statistics["loaded" if module.run.cache_hits else "compiled"] += 1
         return module.run
+
+
+def callable_at(address: int) -> Callable[..., int]:
+    """It takes `bytes` and `c_int64`s. Declaring that would slow each call by a third."""
+    function: Any = ctypes.CFUNCTYPE(ctypes.c_int64)(address)
+    function.argtypes = None
+    return cast(Callable[..., int], function)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -21,12 +21,12 @@ from ...memory import bytes_at
 from ...ranges import CellMap
 from ..lowering import BoundsCheck
 from .body import NO_FAULT, OUT_OF_MEMORY
-from .compile import compiled
+from .compile import callable_at, compiled
 from .emit import Emitter
 from .script import Command, Place, Script
 from .tiling import choose_tiling
 
-_PROTOTYPE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p, ctypes.c_int64)
+_ONLY_TILE = ctypes.c_int64(0)
 
 
 class Executable:
@@ -56,15 +56,15 @@ class Executable:
         return int(compiled(self.source).address)
 
     @cached_property
-    def _run_tile(self) -> Callable[[bytes, int], int]:
-        return _PROTOTYPE(self._address)
+    def _run_tile(self) -> Callable[..., int]:
+        return callable_at(self._address)
 
-    def run(self, addresses: list[int], scalars: bytes, threads: int | None) -> None:
+    def run(self, addresses: Iterable[int], scalars: bytes, threads: int | None) -> None:
         """`addresses` are those of index 0 in each of `arrays`; `scalars` is one word each."""
         if self._is_plain:
-            fault = self._run_tile(self._pack(*addresses) + scalars + self._constants, 0)
+            fault = self._run_tile(self._pack(*addresses) + scalars + self._constants, _ONLY_TILE)
         elif self.is_watched:
-            fault = self._run_watched(addresses, scalars)
+            fault = self._run_watched([*addresses], scalars)
         else:
             script = self._scripts.get(threads) or self._new_script(threads)
             return script.run(self._pack(*addresses) + scalars)
@@ -118,7 +118,7 @@ class Executable:
         written = {access.array for access in self._function.accesses() if access.writes}
         backups = [(cells := self._cells(array, addresses), cells.copy()) for array in written]
         words = self._pack(*addresses, *mark_addresses) + scalars + self._constants
-        fault = self._run_tile(words, 0)
+        fault = self._run_tile(words, _ONLY_TILE)
         if fault != NO_FAULT:
             for cells, backup in backups:
                 cells[:] = backup

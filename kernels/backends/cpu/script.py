@@ -6,7 +6,6 @@ plus an offset, so one script serves any buffers.
 
 from __future__ import annotations
 
-import ctypes
 import struct
 from collections.abc import Callable, Sequence
 from functools import cache, cached_property
@@ -16,7 +15,7 @@ import numpy as np
 
 from ...storage import Storage
 from .body import NO_FAULT
-from .compile import compiled
+from .compile import callable_at, compiled
 from .threads import SHARING_TILES, Pool
 from .tiling import MOST_TILES
 
@@ -122,7 +121,7 @@ def _address_of(source: str) -> int:
 
 @cache
 def _driver() -> Callable[..., int]:
-    return ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p)(_address_of(_DRIVER))
+    return callable_at(_address_of(_DRIVER))
 
 
 _pack_header = struct.Struct("3q").pack
