@@ -57,6 +57,9 @@ class Lowering:
         for extent in indices.function.extents():
             slot, axis = extent.data
             self._new[extent] = constants(("extent", slot, axis), self._layouts[slot].shape[axis])
+        # Whether every statement stands directly in a loop over a row, and may wait for its end.
+        has_loops = any(isinstance(s, Loop) for s in indices.function.body)
+        self.is_flat = not watched and (lanes.in_step or not has_loops)
         self.body = self._block(indices.function.body, TRUE)
 
     def _block(self, block: list[Statement], mask: Value) -> list[Statement]:
@@ -107,8 +110,12 @@ class Lowering:
                 offset += index * self._constant(("stride", slot, axis), stride)
             if access not in self.proved and not self._trusted:
                 first, last = layout.limits[axis]
-                inside &= index >= self._constant(("first", slot, axis), first)
-                inside &= index <= self._constant(("last", slot, axis), last)
+                # A dynamic kernel has to serve every size, so it relies on no interval.
+                low, high = self.indices.interval(access.index[axis])
+                if low < first or not self.indices.geometry.static:
+                    inside &= index >= self._constant(("first", slot, axis), first)
+                if high > last or not self.indices.geometry.static:
+                    inside &= index <= self._constant(("last", slot, axis), last)
 
         guard = mask & self._new(access.guard)
         statements: list[Statement] = []

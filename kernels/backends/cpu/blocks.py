@@ -13,7 +13,7 @@ from ...compiler.indices import Geometry
 from ...compiler.ir import ArrayVar
 from ...compiler.staging import Stage, Staging
 from ..lowering import ScratchLayout
-from .body import OUT_OF_MEMORY
+from .faults import OUT_OF_MEMORY
 from .syntax import indented, pointer_name
 
 _LONGEST_ROW = 1024

@@ -19,7 +19,9 @@ from ..lanes import Lanes, can_run_in_step
 from ..lowering import Constants, Lowering
 from . import rows
 from .blocks import Blocks
-from .body import NO_FAULT, Body
+from .body import Body
+from .faults import NO_FAULT
+from .sweeps import Sweeps
 from .syntax import Names, from_word, indented, pointer_name
 from .tiling import Tiling, loop_sizes
 
@@ -44,7 +46,7 @@ class Emitted:
     source: str
     watched: list[ArrayVar]  # their race marks follow the arrays in the table of words
     constants: list[int]
-    faults: list[Check | Access]  # a fault's code is `linear index * len(faults) + place`
+    faults: list[Check | Access]
 
 
 class Emitter:
@@ -81,7 +83,7 @@ class Emitter:
         lanes = Lanes(indices, not sharing.unproved and can_run_in_step(indices))
         scratch = self._blocks.layouts if self._blocks else {}
         lowering = Lowering(indices, proved, self._watched, lanes, self._constants, scratch)
-        return Body(lowering, sharing, self._rows, self._name, self._linear)
+        return Body(lowering, sharing, Sweeps(lowering, self._rows, self._name, self._linear))
 
     def emit(self) -> Emitted:
         arrays, uses_stack = self._function.arrays(), self._last.uses_stack
@@ -123,7 +125,7 @@ class Emitter:
             *indented(body),
         ]
         constants = [constant.data for constant in self._constants.parameters.values()]
-        return Emitted("\n".join(lines) + "\n", watched, constants, self._last.faults)
+        return Emitted("\n".join(lines) + "\n", watched, constants, self._last.faults.sources)
 
     def _constant(self, key: object, number: int) -> str:
         return self._name(self._constants(key, number))
@@ -169,10 +171,10 @@ class Emitter:
         if strip.needs_strips:
             lines = [
                 f"for first in range({start}, {stop}, {rows.STRIP}):",
-                *indented([f"stop = min(first + {rows.STRIP}, {stop})", *strip.lines()]),
+                *indented([f"stop = min(first + {rows.STRIP}, {stop})", *strip.lines]),
             ]
         else:
-            lines = [f"first, stop = {start}, {stop}", *strip.lines()]
+            lines = [f"first, stop = {start}, {stop}", *strip.lines]
         for axis, (start, stop) in reversed(outer):
             lines = [f"for {self._counters[axis]} in range({start}, {stop}):", *indented(lines)]
         return lines

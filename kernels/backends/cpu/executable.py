@@ -20,9 +20,9 @@ from ...errors import BoundsError, KernelError, RaceError
 from ...memory import bytes_at
 from ...ranges import CellMap
 from ..lowering import BoundsCheck
-from .body import NO_FAULT, OUT_OF_MEMORY
 from .compile import callable_at, compiled
 from .emit import Emitter
+from .faults import NO_FAULT, OUT_OF_MEMORY
 from .script import Command, Place, Script
 from .tiling import choose_tiling
 

@@ -14,8 +14,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ...storage import Storage
-from .body import NO_FAULT
 from .compile import callable_at, compiled
+from .faults import NO_FAULT
 from .threads import SHARING_TILES, Pool
 from .tiling import MOST_TILES
 

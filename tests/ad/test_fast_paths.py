@@ -1,0 +1,110 @@
+"""Staged stencils and columns in step, at sizes that use vectors, strips, blocks and threads."""
+
+import re
+
+import numpy as np
+import pytest
+
+from undertow import ad
+from undertow.kernels import CPU, KernelParameters, index, kernel
+from undertow.kernels.backends.cpu.compile import compiled
+
+
+def limited_flux(left, right, a):
+    jump = right - left
+    return a * jump / (1 + jump * jump) + (left * right) / (2 + left * left + right * right)
+
+
+@kernel
+def conserve(new, c, a):
+    j, i = index()
+    along = limited_flux(c[j, i], c[j, i + 1], a) - limited_flux(c[j, i - 1], c[j, i], a)
+    across = limited_flux(c[j, i], c[j + 1, i], a) - limited_flux(c[j - 1, i], c[j, i], a)
+    new[j, i] = c[j, i] + (along + across)
+
+
+def conserve_in_numpy(c, a):
+    along = np.diff(limited_flux(c[1:-1, :-1], c[1:-1, 1:], a), axis=1)
+    across = np.diff(limited_flux(c[:-1, 1:-1], c[1:, 1:-1], a), axis=0)
+    return c[1:-1, 1:-1] + (along + across)
+
+
+@kernel
+def sink(new, c, bottom, a):
+    j, i = index()
+    carried = 0.0
+    for k in range(bottom[j, i], len(c)):
+        above = c[k + 1, j, i] if k + 1 < len(c) else 0.0
+        carried = (c[k, j, i] + a * carried) / (2 + above * above)
+        new[k, j, i] = carried
+
+
+def sink_in_numpy(c, bottom, a):
+    levels = [0 * c[0]]
+    for k, above in enumerate([*c[1:], 0]):
+        levels.append(np.where(k >= bottom, (c[k] + a * levels[-1]) / (2 + above * above), 0))
+    return np.array(levels[1:])
+
+
+def check(in_kernel, in_numpy, c):
+    """The same bits as NumPy, a gradient that matches a complex step, and both for any threads."""
+    random = np.random.default_rng(1)
+    expected = in_numpy(c, 0.3)
+    weights, direction = random.normal(size=expected.shape), random.normal(size=c.shape)
+    results = []
+    for threads in (1, 2):
+        out, pullback = ad.vjp(lambda c, a, n=threads: in_kernel(CPU(n), c, a), c, 0.3)
+        np.testing.assert_array_equal(out, expected)
+        results.append(pullback(weights))
+    (dc, da), (dc_again, da_again) = results
+    assert (dc == dc_again).all() and da == da_again
+    slope = (in_numpy(c + 1e-30j * direction, 0.3 + 1e-30j).imag * weights).sum() / 1e-30
+    assert (dc * direction).sum() + da == pytest.approx(slope, rel=1e-11)
+
+
+def run(k, arch, static, work, *args):
+    k(arch, None, work)(*args) if static else k(arch)(*args, ndrange=work)
+
+
+@pytest.mark.parametrize(
+    ("static", "shape"), [(True, (131, 67)), (False, (70, 1100)), (False, (1, 1))]
+)
+def test_a_staged_stencil(static, shape):
+    def in_kernel(arch, c, a):
+        new = arch.zeros(c.shape)
+        run(conserve, arch, static, KernelParameters(shape, (1, 1)), new, c, a)
+        return new[1:-1, 1:-1]
+
+    check(in_kernel, conserve_in_numpy, np.random.default_rng(0).normal(size=np.add(shape, 2)))
+
+
+@pytest.mark.parametrize("static", [True, False])
+def test_columns_of_different_depths(static):
+    random = np.random.default_rng(0)
+    c, bottom = random.normal(size=(9, 20, 301)), random.integers(0, 11, (20, 301))
+    bottom[3] = 9  # a whole row of land
+
+    def in_kernel(arch, c, a):
+        run(sink, arch, static, bottom.shape, new := arch.zeros(c.shape), c, bottom, a)
+        return new
+
+    check(in_kernel, lambda c, a: sink_in_numpy(c, bottom, a), c)
+
+
+def divisions(loop, *args, mode):
+    """How many there are in the source, and how many work on vectors once it is compiled."""
+    source = ad.generated_source(loop, *args, mode=mode)
+    code = compiled(f"{source}# afresh, since cached code cannot be inspected {np.random.rand()}\n")
+    return source.count(" / "), len(re.findall(r"fdiv <\d+ x double>", code.inspect_llvm()))
+
+
+@pytest.mark.parametrize("mode", [None, ad.Reverse])
+def test_every_division_is_vectorised(arch, mode):
+    c, new, bottom = arch.zeros((64, 64), halo=1), arch.zeros((64, 64)), np.zeros((64, 64), int)
+    written, vectorised = divisions(conserve(arch, None, c.shape), new, c, 0.3, mode=mode)
+    assert vectorised >= written > 0
+    if mode is None:
+        assert written == 4  # two for each flux, which is computed once and not once a side
+    c, new = arch.zeros((9, 64, 64)), arch.zeros((9, 64, 64))
+    written, vectorised = divisions(sink(arch, None, (64, 64)), new, c, bottom, 0.3, mode=mode)
+    assert vectorised >= written > 0
