@@ -26,6 +26,16 @@ class _Need(NamedTuple):
     version: int
 
 
+class _Use(NamedTuple):
+    """An adjoint's use of what it needs, through some of its launch's operands."""
+
+    need: _Need
+    members: list[int]
+    is_written: bool
+    start: int
+    stop: int
+
+
 class BatchDerivative(Observer):
     """The first or last contents of an outer slot are frozen. Other values that an adjoint reads
     go in one block of storage: made there if nothing will change them in place, else copied."""
@@ -60,23 +70,21 @@ class BatchDerivative(Observer):
         derivative: BatchDerivative | None = batch.derived[active]
         return derivative
 
-    def _needs(self, n: int) -> list[tuple[_Need, list[int], bool, int, int]]:
-        """Each with the operands of launch `n` that it serves, whether the adjoint writes to it,
-        and its span."""
-        launch, derivative, needs = self._batch.launches[n], self._derivatives[n], []
+    def _uses(self, n: int) -> list[_Use]:
+        launch, derivative, uses = self._batch.launches[n], self._derivatives[n], []
         for members, is_written in derivative.adjoint.needs if derivative else ():
             slot = launch.slots[members[0]]
             need = _Need(slot, bisect.bisect_left(self._writers.get(slot, []), n))
-            needs.append((need, members, is_written, *launch.span(*members)))
-        return needs
+            uses.append(_Use(need, members, is_written, *launch.span(*members)))
+        return uses
 
     def _plan_storage(self) -> None:
         outer = {slot: n for n, slot in enumerate(self._batch.outer)}
         spans: dict[_Need, list[int]] = {}
         for n in range(len(self._derivatives)):
-            for need, _, _, *span in self._needs(n):
-                if need.slot.number is None:
-                    spans.setdefault(need, []).extend(span)
+            for use in self._uses(n):
+                if use.need.slot.number is None:
+                    spans.setdefault(use.need, []).extend((use.start, use.stop))
         self._block = Regions(len(outer))
         self._stored: dict[_Need, Place] = {}  # where the start of each slot would be
         self._made_in_block: dict[tuple[Slot, int], Place] = {}
@@ -136,9 +144,10 @@ class BatchDerivative(Observer):
         self, entry: BatchEntry, sources: Sequence[Source], kept: list[Any], only_to_keep: bool
     ) -> None:
         batch, origins = self._batch, entry.offsets
-        batch.before_writes(sources, origins, not only_to_keep)
+        script = self._forward_to_keep if only_to_keep else self._forward
+        batch.before_writes(sources, origins, script.has_run and not only_to_keep)
         table = batch.pack(*addresses(sources, origins)) + _pack_word(kept[0].address)
-        (self._forward_to_keep if only_to_keep else self._forward).run(table + entry.numbers)
+        script.run(table + entry.numbers)
         if self._last:
             kept += _frozen(self._last, sources, origins)
 
@@ -161,7 +170,7 @@ class BatchDerivative(Observer):
                 continue
             primal: dict[int, Place] = {}
             scratch = []
-            for need, members, is_written, start, stop in self._needs(n):
+            for need, members, is_written, start, stop in self._uses(n):
                 number = need.slot.number
                 place = (
                     saved[need] if number is None else Place(TABLE, WORD * (first_number + number))

@@ -53,8 +53,8 @@ class Array(NDArrayOperatorsMixin):
 
     @staticmethod
     def scalar(arch: CPU, number: Any) -> Array:
-        """A number as a 0-d array. A Python float keeps yielding to the precision of arrays."""
-        layout = layout_of(np.asarray(number).dtype, (), (), weak=type(number) is float)
+        """A number as a 0-d array. A Python number keeps yielding to the precision of arrays."""
+        layout = layout_of(np.asarray(number).dtype, (), (), weak=type(number) in (float, int))
         array = Array.allocate(arch, layout).untracked_fill(number)
         array._is_scalar = True
         return array
@@ -137,6 +137,7 @@ class Array(NDArrayOperatorsMixin):
         if key is Ellipsis:
             return self._plain(halo=False)
         parts = key if isinstance(key, tuple) else (key,)
+        parts = tuple(operator.index(p) if _is_one_integer(p) else p for p in parts)
         for part in parts:
             basic = part is None or part is Ellipsis or isinstance(part, slice | int | np.integer)
             if not basic or isinstance(part, bool):
@@ -328,6 +329,10 @@ class Array(NDArrayOperatorsMixin):
             return f"{name}(active, shape={self.shape}, dtype={self.dtype}{halo})"
         cells = np.array2string(self.untracked_view(), prefix=f"{name}(")
         return f"{name}({cells}, {self.dtype}{halo})"
+
+
+def _is_one_integer(value: Any) -> bool:
+    return isinstance(value, Array) and not value.ndim and value.dtype.kind in "iu"
 
 
 def _unpickle(cls: type[Array], cells: NDArray[Any], shape: Any, halo: Any, weak: bool) -> Array:

@@ -90,7 +90,7 @@ def _promotes_as(operand: Any) -> Any:
     if type(operand) in (int, float):
         return type(operand)
     if isinstance(operand, Array):
-        return float if operand.layout.kind.weak else operand.dtype
+        return type(operand.dtype.type(0).item()) if operand.layout.kind.weak else operand.dtype
     return np.result_type(operand)
 
 
@@ -134,7 +134,7 @@ def elementwise(function: Any, inputs: Sequence[Any], arch: CPU, out: Any) -> An
 
     if out is None:
         all_yield = not any(isinstance(kind, np.dtype) and kind.kind != "b" for kind in kinds)
-        weak = all_yield and dtype.kind == "f" and not shape
+        weak = all_yield and dtype.kind in "fi" and not shape
         out = Array.allocate(
             arch, layout_of(dtype, shape, (0,) * len(shape), weak=weak), zeroed=False
         )

@@ -18,7 +18,7 @@ SUPPORTED_DTYPES = frozenset(
 
 @dataclass(frozen=True, eq=False)
 class ArrayKind:
-    """What a kernel's meaning depends on. A weak array stands for a Python float."""
+    """What a kernel's meaning depends on. A weak array stands for a Python number."""
 
     dtype: np.dtype[Any]
     ndim: int

@@ -34,6 +34,7 @@ class Plan:
         self.layouts = [geometry.layouts[array.slot] for array in self.operands]
         written = {access.array for access in function.accesses() if access.writes}
         self.writes = tuple(n for n, array in enumerate(self.operands) if array in written)
+        self._has_run = False  # until then it has to compile, and may well be interrupted
         self.preparations = 0  # how often a launch has come to it the long way
         self.derived: dict[Any, Any] = {}  # for whatever others work out from this plan
 
@@ -68,8 +69,11 @@ class Plan:
     ) -> None:
         """Each operand's index 0 lies at its offset in its source, a `Buffer` if it is written."""
         for n, start, stop, replaces in self._written:
-            sources[n].before_write(offsets[n] + start, offsets[n] + stop, replaces)
+            sources[n].before_write(
+                offsets[n] + start, offsets[n] + stop, replaces and self._has_run
+            )
         self.executable.run(map(add, map(_address, sources), offsets), scalars, arch.threads)
+        self._has_run = True
 
 
 def addresses(sources: Sequence[Any], offsets: Sequence[int]) -> list[int]:

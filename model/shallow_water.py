@@ -197,9 +197,11 @@ class ShallowWaterModel:
             for k in (commit, step_eta, step_u, step_v)
         )
 
+        fields = self.eta, self.u, self.v
+
         @program
         def step(dt: float) -> None:
-            for loop, field in zip(advance, (self.eta, self.u, self.v), strict=True):
+            for loop, field in zip(advance, fields, strict=True):
                 loop(new, grid.metrics, sea, dt)
                 store(field, new)
                 fill_halos(grid, field)

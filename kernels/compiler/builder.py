@@ -39,7 +39,7 @@ class Builder:
     def variable(self, array: ArrayRef) -> ArrayVar:
         """Until a launch says what overlaps, every array is in one group."""
         kind = array.kind
-        type = Type.WEAK if kind.weak else Type.of(kind.dtype)
+        type = Type.WEAK if kind.weak and kind.dtype.kind == "f" else Type.of(kind.dtype)
         fresh = ArrayVar(len(self.arrays), array.name, kind.dtype, type, kind.ndim, group=0)
         return self.arrays.setdefault(array.leaf, fresh)
 

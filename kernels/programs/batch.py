@@ -159,14 +159,14 @@ class Batch:
     def _script(self) -> Script:
         return self.assemble(Observer())
 
-    def before_writes(self, sources: Sequence[Any], origins: Sequence[int], whole: bool) -> None:
-        """Unless the `whole` batch is to run, nothing is sure to be replaced."""
+    def before_writes(self, sources: Sequence[Any], origins: Sequence[int], is_sure: bool) -> None:
+        """It `is_sure` to run to the end if all of it is wanted, and it has been compiled."""
         for n, start, stop, replaces in self._written:
-            sources[n].before_write(origins[n] + start, origins[n] + stop, replaces and whole)
+            sources[n].before_write(origins[n] + start, origins[n] + stop, replaces and is_sure)
 
     def run(self, sources: Sequence[Any], origins: Sequence[int], numbers: bytes) -> None:
         """Each outer slot starts at its origin in its source, a `Buffer` if it is written."""
-        self.before_writes(sources, origins, True)
+        self.before_writes(sources, origins, self._script.has_run)
         self._script.run(self.pack(*addresses(sources, origins)) + numbers)
 
     def one_by_one(

@@ -7,6 +7,9 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, cast
 
+import numpy as np
+from numpy.lib.array_utils import byte_bounds
+
 from .. import structs
 from ..architectures import CPU
 from ..array import Array
@@ -18,6 +21,7 @@ from ..recorder import Owner, current_recorder, recording
 from .batch import Slot, SlotLaunch
 from .signature import is_number, says_where_to_launch
 from .stages import ArrayInSlot, RuleStage, call_rule
+from .variables import Cells, Variable
 
 
 class ProgramError(KernelError):
@@ -42,11 +46,13 @@ class Capture(Owner):
         self.given: list[tuple[Slot, int, int]] = []  # with an argument, and where it is in that
         self.captured: dict[Buffer, Slot] = {}
         self.made: dict[Slot, Frozen | None] = {}  # with its first contents, unless they are zeros
+        self.passed_whole: set[int] = set()  # the ids of structs that a rule or the caller got
         self._arrays, self._outer, self._began = arrays, current_recorder(), now()
         self._stand_ins: dict[Buffer, StandIn] = {}
         self._slots: weakref.WeakKeyDictionary[Any, tuple[Slot, int]] = weakref.WeakKeyDictionary()
         self._lent: dict[tuple[int, int], Slot] = {}
         self._from_rules: set[Slot] = set()
+        self._seen_as: dict[int, Array] = {}  # one array that is passed twice arrives as one
         self._numbers = 0
 
     def run(self, function: Callable[..., Any], args: Any) -> tuple[Any, Any]:
@@ -62,10 +68,20 @@ class Capture(Owner):
                 "this program replaces a member of an argument, which a replay would not do; "
                 "write in place, as in `x[...] = new`, or return the new array"
             )
+        if any(isinstance(x, np.ndarray) for x in structs.leaves(result, says_where_to_launch)):
+            raise ProgramError("a program cannot return a NumPy array; return an `Array`")
         template = self._template(result)
         result = self._real(result)
         self._require_none_kept(result)
         return result, template
+
+    def has_launched_on(self, variable: Variable) -> bool:
+        """Whether this is the contents of a NumPy array that a kernel has read or written."""
+        if not isinstance(variable, Cells):
+            return False
+        low, high = byte_bounds(variable.array)
+        lent = [*self._lent, *((b.address, b.tag.nbytes) for b in self._stand_ins if b.borrowed)]
+        return any(start < high and low < start + nbytes for start, nbytes in lent)
 
     def _argument(self, leaf: Any, arrays: Any) -> Any:
         if is_number(leaf):
@@ -84,7 +100,8 @@ class Capture(Owner):
             stand_in = self._stand_ins[buffer] = StandIn(buffer, self)
             self._slots[stand_in] = slot, min(starts)
             self.given.append((slot, sharers[0], min(starts) - array.offset))
-        return array.on(cast(Buffer, self._stand_ins[buffer]), array.offset)
+        seen = array.on(cast(Buffer, self._stand_ins[buffer]), array.offset)
+        return self._seen_as.setdefault(id(leaf), seen)
 
     def _slot(self, buffer: Buffer, is_written: bool) -> tuple[Slot, int]:
         """A buffer's slot, and where in the buffer that starts."""
@@ -111,10 +128,14 @@ class Capture(Owner):
         def in_slot(leaf: Any) -> Any:
             if not isinstance(leaf, Array):
                 return leaf
-            slot, origin = self._slot(leaf.buffer, not leaf.buffer.borrowed)
-            return ArrayInSlot.of(leaf, slot, origin)
+            is_ours = not leaf.buffer.borrowed
+            return ArrayInSlot.of(leaf, *self._slot(leaf.buffer, is_written=is_ours))
 
-        return structs.mapped(in_slot, tree, says_where_to_launch)
+        def is_leaf(part: Any) -> bool:
+            self.passed_whole.add(id(part))
+            return says_where_to_launch(part)
+
+        return structs.mapped(in_slot, tree, is_leaf)
 
     def _real(self, tree: Any) -> Any:
         def real(leaf: Any) -> Any:
@@ -132,10 +153,13 @@ class Capture(Owner):
         def any_kept() -> bool:
             return any(s in suspects and b not in returned for b, (s, _) in self._slots.items())
 
-        if any_kept() and (gc.collect(), any_kept())[1]:
+        if any_kept():
+            gc.collect()  # it may be held only by a cycle
+        if any_kept():
             raise ProgramError(
-                "this program makes an array and keeps it, which a replay would not do; return "
-                "the array, or make it before the call"
+                "this program makes an array and keeps it, as a variable, a closure or a plain "
+                "object does, which a replay would not do; make it before the call, pass it to "
+                "a rule as an argument, or return it, bare or in a dataclass, tuple, list or dict"
             )
 
     def launch(self, launch: Launch) -> None:
@@ -171,9 +195,9 @@ class Capture(Owner):
 
     def refuse_export(self, how: str) -> KernelError:
         return ProgramError(
-            f"{how} reads an array or a number on the host inside a program, so a replay would "
-            "not see it change; decide in a kernel or outside the program, or close over a "
-            "number that is constant"
+            f"{how} reads an array or a number on the host inside a program, so a replay would not "
+            "see it change. Numbers in the arguments arrive as arrays: close over one that gives a "
+            "size, an index or a count, and decide anything else in a kernel or outside"
         )
 
     def refuse_outsider(self) -> KernelError:

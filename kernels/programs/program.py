@@ -14,10 +14,11 @@ from ..array import Array
 from ..errors import ArgumentError
 from ..patterns import is_array
 from ..recorder import current_recorder
-from .capture import Capture, ProgramError
+from .capture import Capture
 from .recording import Recording
 from .signature import Signature, is_number, on_common_buffers, says_where_to_launch
-from .surroundings import Surroundings, Variable
+from .surroundings import Surroundings
+from .variables import Variable
 
 _MOST_RECORDINGS = 32
 _RECORDINGS_BEFORE_A_WARNING = 50
@@ -63,28 +64,33 @@ class Program:
         return self._record((args, keywords))
 
     def _record(self, args: Any) -> Any:
-        self._warn_if_never_replayed()
-        signature = Signature(args)
+        try:
+            signature = Signature(args)
+        except RecursionError:
+            raise ArgumentError("an argument of this program contains itself") from None
         if (found := signature.match(*args)) is None:
             raise ArgumentError("an integer argument does not fit in 64 bits; pass it as a float")
-        arrays = found[0]
-        arrays, roots = on_common_buffers(arrays), [self._function, *signature.constants]
+        arrays, roots = on_common_buffers(found[0]), [self._function, *signature.constants]
+        current = [r for r in self._recordings if r.surroundings.are_unchanged()]
+        outdated = [r.surroundings for r in self._recordings if r not in current]
         before, capture = Surroundings(roots), Capture(arrays)
         result, template = capture.run(self._function, args)
-        after = Surroundings(roots, ignore=_harmless(before.changes()))
-        current = [r for r in self._recordings if r.surroundings.are_unchanged()]
-        new = Recording(signature, after, capture, arrays, template)
-        self._recordings, self._shortcuts = (new, *current[: _MOST_RECORDINGS - 1]), ()
+        # A replay would not make the function's own changes, so then it has to run again.
+        changed = [v for v in before.changes() if not capture.has_launched_on(v)]
+        if not changed:
+            after = Surroundings(roots, capture.passed_whole, capture.has_launched_on)
+            current.insert(0, Recording(signature, after, capture, arrays, template))
+        self._recordings, self._shortcuts = tuple(current[:_MOST_RECORDINGS]), ()
+        self._warn_if_never_replayed([*changed, *(v for s in outdated for v in s.changes())])
         return result
 
-    def _warn_if_never_replayed(self) -> None:
+    def _warn_if_never_replayed(self, changes: list[Variable]) -> None:
         self._calls_without_a_replay += 1
         if self._calls_without_a_replay == _RECORDINGS_BEFORE_A_WARNING:
-            changes = self._recordings[0].surroundings.changes() if self._recordings else []
-            why = f"{changes[0][0].label} keeps changing" if changes else "its arguments differ"
+            why = f"{changes[0].label} keeps changing" if changes else "its arguments differ"
             warnings.warn(
-                f"this program is recorded anew at every call, which is slow: {why}; pass what "
-                "varies as an array or a number",
+                f"this program is recorded anew at every call, which is slow: {why}; change it "
+                "outside the program, and pass it in as an array or a number",
                 stacklevel=4,
             )
 
@@ -102,14 +108,3 @@ def _as_array(leaf: Any) -> Any:
     if is_number(leaf):
         return Array.scalar(CPU(), leaf)
     return Array.borrow(leaf) if is_array(leaf) and not isinstance(leaf, Array) else leaf
-
-
-def _harmless(changes: list[tuple[Variable, Any]]) -> list[Variable]:
-    """A program may count its recordings or fill a cache, but not swap arrays or keep a clock."""
-    for variable, old in changes:
-        if isinstance(old, float) or any(map(is_array, structs.leaves(old))):
-            raise ProgramError(
-                f"this program changes {variable.label}, which a replay would not do; swap arrays "
-                "and advance clocks outside it, and pass them in"
-            )
-    return [variable for variable, _ in changes]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import struct
 from collections.abc import Mapping, Sequence
 from types import MethodType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -61,11 +61,13 @@ class Signature(Pattern):
         elif structs.parts(value) is None or says_where_to_launch(value):
             self._same(name, value)
         else:
+            self.constants.append(type(value))  # its methods may read variables too
             for member in self.members(name, value):
                 self._value(*member)
 
     def _attributes(self, name: str, array: Array) -> None:
         """Such as the architecture, or a field's grid."""
+        self.constants.append(type(array))
         keys = vars(array).keys() - _PLACING
         if type(array) is not Array or not array.ndim or keys != {"arch"}:
             self.require(f"len({name}.__dict__) == {len(vars(array))}")
@@ -90,18 +92,29 @@ def on_common_buffers(arrays: list[Array]) -> list[Array]:
     return arrays
 
 
-def sharing(arrays: Sequence[Array], captured: Mapping[Buffer, Any]) -> list[Any]:
-    """How each array lies against earlier ones, and against the memory that is `captured`."""
+class Sharing(NamedTuple):
+    """How an argument lies in memory, as far as a recording depends on that."""
+
+    leader: int  # the first argument with the same buffer
+    distance: int  # from that one
+    borrowed: bool
+    writable: bool
+    place: Any  # exactly where it is, if the program reaches that memory by another way too
+
+
+def sharing(arrays: Sequence[Array], captured: Mapping[Buffer, Any]) -> list[Sharing]:
     first: dict[Buffer, int] = {}
-    pattern: list[Any] = []
+    found = []
     for n, array in enumerate(arrays):
-        buffer = array.buffer
+        buffer, place = array.buffer, None
+        if buffer.borrowed and _touches(array, captured):
+            place = buffer.address, array.offset
+        elif buffer in captured:
+            place = buffer.tag.serial, array.offset
         leader = first.setdefault(buffer, n)
-        is_pinned = buffer in captured or (buffer.borrowed and _touches(array, captured))
-        pin = (buffer.borrowed or buffer, array.offset, buffer.borrowed and buffer.address)
-        kind = buffer.borrowed, buffer.writable
-        pattern.append((leader, array.offset - arrays[leader].offset, kind, is_pinned and pin))
-    return pattern
+        distance = array.offset - arrays[leader].offset
+        found.append(Sharing(leader, distance, buffer.borrowed, buffer.writable, place))
+    return found
 
 
 def _touches(array: Array, buffers: Mapping[Buffer, Any]) -> bool:

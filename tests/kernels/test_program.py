@@ -1,7 +1,9 @@
 """A program must do what its function does, or refuse."""
 
 import pickle
+from collections import deque
 from dataclasses import dataclass
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -135,6 +137,107 @@ def test_changed_variables_take_effect(monkeypatch):
     np.testing.assert_array_equal(result(), 3)
 
 
+@dataclass
+class Forced:
+    c: object
+
+    def force(self):
+        launch(arch, None, 4, amplify, self.c)
+
+
+scale = ad.custom_rule(lambda x, pair: x * pair.a, lambda args, out, dout: (None, None))
+
+
+def euler_first(c, s):
+    c += 1.0 if s.first else 1.5
+    s.first = False
+
+
+def counts_steps(c, s):
+    c += 0.1 * s.n
+    s.n += 1
+
+
+def swaps_its_levels(c, s):
+    s.levels[0] += c
+    s.levels.rotate()
+
+
+def by_name(c, s):
+    for name in ("first", "n"):
+        c += float(getattr(s, name))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        euler_first,
+        counts_steps,
+        swaps_its_levels,
+        by_name,
+        lambda c, s: c + s.levels[0],
+        lambda c, s: c * float(s.table[0]) + arch.array(s.table),
+        lambda c, s: scale(c, s.pair),
+        lambda c, s: Forced(c).force(),
+        lambda c, s: c + 1.0 if "a" in s.options else None,
+    ],
+)
+def test_state_that_changes_inside_or_between_calls(function, monkeypatch):
+    def history(f):
+        c, results = arch.array(X), []
+        s = SimpleNamespace(first=True, n=0, table=X.copy(), pair=Pair(2.0, 0), options=set())
+        s.levels = deque([arch.array(X), arch.array(-X)])
+        for call in range(8):
+            if call % 4 == 3:
+                s.n, s.table[0], s.pair.a = s.n + 5, call, s.pair.a + 1
+                s.options.add("a")
+                s.levels.rotate()
+            monkeypatch.setitem(globals(), "GAIN", 2.0 + call // 4)
+            result = f(c, s)
+            results += [np.array(x) for x in (c, *s.levels, c if result is None else result)]
+        return results
+
+    np.testing.assert_array_equal(history(program(function)), history(function))
+
+
+def test_the_methods_of_an_argument_are_watched(monkeypatch):
+    step, forced = program(lambda forced: forced.force()), Forced(arch.array(X))
+    for gain in (2.0, 2.0, 2.0, 5.0):
+        monkeypatch.setitem(globals(), "GAIN", gain)
+        step(forced)
+    np.testing.assert_array_equal(forced.c, 40 * X)
+
+
+@pytest.mark.parametrize("source", [np.random, np.random.default_rng(0)])
+def test_noise_is_fresh_each_time(source):
+    noisy = program(lambda c: c + source.normal(size=4))
+    assert len({noisy(arch.zeros(4)).to_numpy()[0] for _ in range(4)}) == 4
+
+
+def test_a_tally_does_not_stop_replay():
+    calls, boxed, named = 0, [0], SimpleNamespace(calls=0)
+
+    @program
+    def step(c):
+        nonlocal calls
+        calls += 1
+        boxed[0] += 1
+        named.calls += 1
+        c += table
+
+    c, table = arch.zeros(4), X.copy()
+    for _ in range(4):
+        step(c)
+        table *= 2  # a kernel reads it, so it is seen with no new recording
+    assert (calls, boxed, named.calls) == (1, [1], 1)
+    np.testing.assert_array_equal(c, 15 * X)
+
+
+def test_an_integer_yields_to_float32():
+    step = program(lambda x, n: x / (n + 1))
+    assert [step(arch.zeros(2, np.float32), n).dtype for n in range(3)] == [np.float32] * 3
+
+
 def test_a_program_that_is_never_replayed_says_why():
     c = arch.zeros(4)
     step = program(lambda: launch(arch, None, 4, axpy, c, clock, X))
@@ -163,11 +266,6 @@ def swaps(pair, n):
     pair.a, pair.b = pair.b, pair.a
 
 
-def rebinds(pair, n):
-    global CAPTURED
-    CAPTURED = pair.a
-
-
 @pytest.mark.parametrize(
     ("function", "message"),
     [
@@ -181,11 +279,11 @@ def rebinds(pair, n):
         (lambda pair, n: list(ad.steps(3, snapshots=2)), "checkpointed"),
         (lambda pair, n: ad.grad(lambda x: x.sum())(pair.a), "derivative"),
         (swaps, "replaces a member"),
-        (rebinds, "changes `CAPTURED`"),
+        (lambda pair, n: pair.a[n], "on the host"),
+        (lambda pair, n: np.zeros(2), "return a NumPy"),
     ],
 )
-def test_what_a_replay_could_not_repeat_is_refused(function, message, monkeypatch):
-    monkeypatch.setitem(globals(), "CAPTURED", arch.array(X))
+def test_what_a_replay_could_not_repeat_is_refused(function, message):
     with pytest.raises(KernelError, match=message):
         program(function)(Pair(arch.array(X), arch.array(X)), 2)
 

@@ -7,6 +7,7 @@ import pytest
 
 from undertow import ad
 from undertow.kernels import CPU, KernelError, index, kernel
+from undertow.kernels.backends.cpu import executable
 
 SHIFT = 1.0
 
@@ -65,6 +66,22 @@ def test_recycled_memory_never_shows(arch, n):
         assert arch.array(np.ones((n, n)), halo=1).to_numpy(halo=True).sum() == n * n
         gradient = ad.grad(lambda c: c[0, 0] ** 2)(arch.array(np.ones((n, n)), halo=1))
         assert gradient.to_numpy(halo=True).sum() == 2
+
+
+def test_an_interrupted_compilation_loses_nothing(arch, monkeypatch):
+    @kernel
+    def overwrite(a):
+        a[index()] = 1.5
+
+    def interrupt(source):
+        raise KeyboardInterrupt
+
+    a = arch.array(np.full(50, 2.0))
+    _, pullback = ad.vjp(lambda x: (x * a).sum(), np.ones(50))
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(executable, "compiled", interrupt)
+        overwrite(arch)(a, ndrange=50)
+    np.testing.assert_array_equal([a, pullback(1.0)[0]], 2)
 
 
 def test_stale_nans_do_not_hide_a_new_one(arch):

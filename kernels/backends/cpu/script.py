@@ -154,6 +154,7 @@ class Script:
     def __init__(self, threads: int | None) -> None:
         self.commands: list[Command] = []
         self.workspace = Regions(WORKSPACE)  # lasts for one run
+        self.has_run = False
         self._threads = threads  # for zeroing and copying
 
     def zero(self, target: Place, nbytes: int) -> None:
@@ -193,6 +194,7 @@ class Script:
         storage = Storage(self.workspace.nbytes) if self.workspace.nbytes else None
         board = Pool.board(threads) if threads > 1 else 0
         fault = _driver()(_pack_header(code, storage.address if storage else 0, board) + table)
+        self.has_run = True
         if fault != NO_FAULT:
             fault, command = divmod(fault, len(self.commands))
             explain = self.commands[command].explain
