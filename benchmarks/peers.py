@@ -25,7 +25,7 @@ COLUMNS = Case("columns", (32, 128, 128), 10)
 
 def shallow_water() -> Iterator[Row]:
     small, *others = SHALLOW_WATER
-    yield from compare("Shallow water", small, gradient_speedup=3, in_tens=True)
+    yield from compare("Shallow water", small, gradient_speedup=3, in_fifties=True)
     for case in others:
         yield from compare("Shallow water", case, gradient_speedup=3)
 

@@ -77,11 +77,11 @@ def test_the_value_matches_numpy(benchmarks, reference, shape):
     assert case.undertow().forward() == pytest.approx(reference(3, *case.fields()), rel=1e-12)
 
 
-def test_steps_in_tens_give_the_same_bits(benchmarks):
-    case = benchmarks.case.Case("shallow_water", (5, 6), steps=33)
-    plain, in_tens = (case.undertow(in_tens=choice).gradient() for choice in (False, True))
-    assert plain[0] == in_tens[0]
-    np.testing.assert_array_equal(plain[1], in_tens[1])
+def test_steps_in_fifties_give_the_same_bits(benchmarks):
+    case = benchmarks.case.Case("shallow_water", (5, 6), steps=153)
+    plain, in_fifties = (case.undertow(in_fifties=choice).gradient() for choice in (False, True))
+    assert plain[0] == in_fifties[0]
+    np.testing.assert_array_equal(plain[1], in_fifties[1])
 
 
 def test_a_gradient_matches_a_complex_step(benchmarks):

@@ -76,23 +76,23 @@ def step(new: State, old: State, p: Parameters) -> None:
 
 
 @program
-def ten_steps(new: State, old: State, p: Parameters) -> None:
-    for _ in range(5):
+def fifty_steps(new: State, old: State, p: Parameters) -> None:
+    for _ in range(25):
         step(new, old, p)
         step(old, new, p)
 
 
 def objective(
-    arch: CPU, steps: int, snapshots: int | None, *fields: Array, in_tens: bool = False
+    arch: CPU, steps: int, snapshots: int | None, *fields: Array, in_fifties: bool = False
 ) -> Array:
-    """On a small grid, one call from Python costs about as much as a step: so go `in_tens`."""
+    """On a small grid, one call from Python costs about as much as a step: so go `in_fifties`."""
     old = State(*(arch.array(field, halo=1) for field in fields))
     new = State(*(arch.zeros(field.shape, halo=1) for field in fields))
     p = Parameters()
     fill_halos_2d(arch, old)
-    tens, ones = divmod(steps, 10) if in_tens else (0, steps)
-    for _ in ad.steps(tens, snapshots=snapshots):
-        ten_steps(new, old, p)
+    fifties, ones = divmod(steps, 50) if in_fifties else (0, steps)
+    for _ in ad.steps(fifties, snapshots=snapshots):
+        fifty_steps(new, old, p)
     for _ in ad.steps(ones, snapshots=snapshots):
         step(new, old, p)
         new, old = old, new

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ..compiler.indices import Indices
-from ..compiler.ir import Access, Check, Loop, Memory, Statement
+from ..compiler.ir import Access, ArrayVar, Check, Loop, Memory, Statement
 from ..compiler.passes import Substitution
 from ..compiler.values import FALSE, TRUE, Type, Value, as_value, select
 from .lanes import Lanes
@@ -18,7 +18,7 @@ class BoundsCheck(Check):
 
 
 class ScratchLayout(NamedTuple):
-    """A staged kernel's own array. With a `ring`, a power of 2, its first index wraps around."""
+    """A kernel's own array. With a `ring`, a power of 2, its first index wraps around."""
 
     strides: tuple[int, ...]
     ring: int | None
@@ -47,7 +47,7 @@ class Lowering:
         watched: set[Memory],
         lanes: Lanes,
         constants: Constants,
-        scratch: Mapping[int, ScratchLayout],
+        scratch: Mapping[ArrayVar, ScratchLayout],
     ) -> None:
         self.indices, self.proved, self.watched, self.lanes = indices, proved, watched, lanes
         self.origin: dict[Access, Access] = {}
@@ -101,7 +101,7 @@ class Lowering:
         offset, inside = as_value(0), TRUE
         for axis, index in enumerate(map(self._new, access.index)):
             stride = layout.strides[axis]
-            if own := self._scratch.get(slot):
+            if own := self._scratch.get(access.array):
                 wrapped = index & (own.ring - 1) if own.ring and axis == 0 else index
                 offset += wrapped * own.strides[axis]
             elif stride == 1 and axis == len(layout.strides) - 1:

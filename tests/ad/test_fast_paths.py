@@ -108,3 +108,30 @@ def test_every_division_is_vectorised(arch, mode):
     c, new = arch.zeros((9, 64, 64)), arch.zeros((9, 64, 64))
     written, vectorised = divisions(sink(arch, None, (64, 64)), new, c, bottom, 0.3, mode=mode)
     assert vectorised >= written > 0
+
+
+@kernel
+def down_and_up(new, c, work, a):
+    j, i = index()
+    work[0, j, i] = c[0, j, i]
+    for k in range(1, len(c)):
+        work[k, j, i] = c[k, j, i] / (2 + a * work[k - 1, j, i] * work[k - 1, j, i])
+    above = 1.0
+    for k in range(len(c) - 1, -1, -1):
+        new[k, j, i] = above = above * work[k, j, i]
+
+
+def down_and_up_in_numpy(c, a):
+    work = [c[0]]
+    for level in c[1:]:
+        work.append(level / (2 + a * work[-1] * work[-1]))
+    return np.cumprod(work[::-1], axis=0)[::-1]
+
+
+def test_a_work_array_that_the_adjoint_recomputes():
+    def in_kernel(arch, c, a):
+        new, work = arch.zeros(c.shape), arch.zeros(c.shape, halo=1)
+        down_and_up(arch, None, c.shape[1:])(new, c, work, a)
+        return new
+
+    check(in_kernel, down_and_up_in_numpy, np.random.default_rng(0).normal(size=(7, 40, 150)))

@@ -33,14 +33,15 @@ class Blocks:
         self.arrays = sorted(
             filter(staging.is_scratch, touched), key=lambda a: (a.is_shadow, a.slot)
         )
-        self.layouts: dict[int, ScratchLayout] = {}
+        self.layouts: dict[ArrayVar, ScratchLayout] = {}
         nbytes = {}
         for array, extent in staging.scratch.items():
             *outer, row = (self._shape[axis] + extent[axis] for axis in self.inner)
             ring = [1 << extent[0].bit_length()] if ndim > 1 else []
             padded = [*ring, *outer, -(-row // _ALIGNMENT) * _ALIGNMENT]
             strides = tuple(math.prod(padded[axis + 1 :]) for axis in range(ndim))
-            self.layouts[array.slot] = ScratchLayout(strides, ring[0] if ring else None)
+            layout = ScratchLayout(strides, ring[0] if ring else None)
+            self.layouts[array] = self.layouts[array.shadow] = layout
             nbytes[array.slot] = math.prod(padded) * 8
         self._starts: dict[ArrayVar, int] = {}
         self._nbytes = 0
@@ -84,7 +85,7 @@ class Blocks:
 
     def _pointer(self, array: ArrayVar) -> str:
         """It is offset so that the indices of the whole range serve."""
-        strides = self.layouts[array.slot].strides
+        strides = self.layouts[array].strides
         first = " + ".join(f"low{axis} * {strides[axis]}" for axis in self.inner)
         address = f"scratch + {self._starts[array]} - ({first}) * {array.dtype.itemsize}"
         return f"{pointer_name(array)} = at_{pointer_name(array)}({address})"

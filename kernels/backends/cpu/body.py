@@ -143,7 +143,7 @@ class Body:
 
 def _room_on_the_stack(words: int) -> list[str]:
     grow = [
-        f"capacity = 2 * capacity + {512 + 32 * words}",
+        f"capacity = 2 * capacity + {512 + 128 * words}",
         "grown = reallocate(stack, 8 * capacity)",
         "if grown == 0:",
         *indented(["release(stack)", f"return {OUT_OF_MEMORY}"]),

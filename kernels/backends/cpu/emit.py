@@ -7,6 +7,7 @@ check that failed.
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from ...compiler.bounds import proved_in_bounds
@@ -16,11 +17,12 @@ from ...compiler.races import Sharing, analyse_sharing
 from ...compiler.staging import Staging
 from ...compiler.values import Type
 from ..lanes import Lanes, can_run_in_step
-from ..lowering import Constants, Lowering
+from ..lowering import Constants, Lowering, ScratchLayout
 from . import rows
 from .blocks import Blocks
 from .body import Body
 from .faults import NO_FAULT
+from .recomputed import Slabs
 from .sweeps import Sweeps
 from .syntax import Names, from_word, indented, pointer_name
 from .tiling import Tiling, loop_sizes
@@ -67,21 +69,29 @@ class Emitter:
         self._counters = [*map(self._name, Lanes(indices, False).counters)]
         self._blocks = Blocks(staging, indices.geometry) if staging.stages else None
         if self._blocks is None:
-            self._last = self._body(indices, proved, sharing)
+            slabs = Slabs(indices)
+            self._last = self._body(indices, proved, sharing, slabs.layouts)
             ranges = {a: (f"start{a}", f"stop{a}") for a in range(len(self._counters))}
-            self._loops = self._item_loops(self._last, ranges)
+            self._loops = slabs.around(self._item_loops(self._last, ranges))
             return
         stages = []
         for stage in staging.stages:
             part = staging.indices(stage)
-            self._last = self._body(part, proved_in_bounds(part), analyse_sharing(part))
+            self._last = self._body(
+                part, proved_in_bounds(part), analyse_sharing(part), self._blocks.layouts
+            )
             ranges = {a: (f"low{a}", f"high{a} + {stage.extent[a]}") for a in self._blocks.inner}
             stages.append(self._item_loops(self._last, ranges))
         self._loops = self._blocks.around(stages)
 
-    def _body(self, indices: Indices, proved: set[Access], sharing: Sharing) -> Body:
+    def _body(
+        self,
+        indices: Indices,
+        proved: set[Access],
+        sharing: Sharing,
+        scratch: Mapping[ArrayVar, ScratchLayout],
+    ) -> Body:
         lanes = Lanes(indices, not sharing.unproved and can_run_in_step(indices))
-        scratch = self._blocks.layouts if self._blocks else {}
         lowering = Lowering(indices, proved, self._watched, lanes, self._constants, scratch)
         return Body(lowering, sharing, Sweeps(lowering, self._rows, self._name, self._linear))
 
