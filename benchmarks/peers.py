@@ -64,7 +64,7 @@ def compare(title: str, case: Case, gradient_speedup: float, **options: Any) -> 
         check(name, (expected[0], ()), (runs.forward(), ()))
 
     forward_seconds = best_times({name: runs.forward for name, runs in sides.items()})
-    seconds = best_times({name: runs.gradient for name, runs in sides.items()}, rounds=3)
+    seconds = best_times({name: runs.gradient for name, runs in sides.items()}, rounds=8)
     forward, gradient = (
         {name: (short if name == "Warp" else case).nanoseconds(times[name]) for name in sides}
         for times in (forward_seconds, seconds)

@@ -12,6 +12,7 @@ from .dispatch import prepare, shortcuts
 from .errors import ArgumentError
 from .plan import Launch
 from .ranges import WorkRange, as_box, integers
+from .shortcuts import Shortcut
 
 
 class Kernel:
@@ -58,28 +59,31 @@ class Loop:
         self._shortcuts = shortcuts(kernel.py_func, static_range, True) if static_range else []
 
     def __call__(self, *args: Any, ndrange: Any = None) -> None:
-        for shortcut in self._shortcuts if ndrange is None else ():
-            if launch := shortcut(self.kernel.py_func, self.arch, args):
-                break
-        else:
-            launch = self.prepare(*args, ndrange=ndrange)
-        if launch:
+        function = self.kernel.py_func
+        is_plain = ndrange is None and self.static_range
+        for shortcut in self._shortcuts if is_plain else self._known(self._work(ndrange)):
+            if shortcut(function, self.arch, args):
+                return
+        if launch := self.prepare(*args, ndrange=ndrange):
             launch.submit()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Loop, (self.kernel, self.arch, self.static_range)
 
     def prepare(self, *args: Any, ndrange: Any = None) -> Launch | None:
-        function, static = self.kernel.py_func, self.static_range
+        work, is_static = self._work(ndrange), self.static_range is not None
+        return prepare(self.kernel.py_func, self.arch, work, is_static, args, self._known(work))
+
+    def _known(self, work: WorkRange) -> list[Shortcut]:
+        return self._shortcuts if self.static_range else shortcuts(self.kernel.py_func, work, False)
+
+    def _work(self, ndrange: Any) -> WorkRange:
+        name, static = self.kernel.py_func.__name__, self.static_range
         work = static if ndrange is None else as_box(ndrange)
         if work is None:
             cause = "its range is dynamic, so each call needs `ndrange=...`"
-            raise ArgumentError(cause, kernel=function.__name__)
+            raise ArgumentError(cause, kernel=name)
         if static is not None and work is not static and work != static:
             cause = f"its range was fixed when it was configured, so it cannot run over {ndrange}"
-            raise ArgumentError(cause, kernel=function.__name__)
-        known = self._shortcuts if static else shortcuts(function, work, False)
-        for shortcut in known if ndrange is not None else ():
-            if launch := shortcut(function, self.arch, args):
-                return launch
-        return prepare(function, self.arch, work, static is not None, args, known)
+            raise ArgumentError(cause, kernel=name)
+        return work

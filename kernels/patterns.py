@@ -38,6 +38,9 @@ class Pattern:
         self._lines.append(f"{name} = {expression}")
         return name
 
+    def do(self, statement: str) -> None:
+        self._lines.append(statement)
+
     def require(self, condition: str) -> None:
         self._lines.append(f"if not ({condition}): return None")
 

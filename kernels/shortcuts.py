@@ -16,9 +16,11 @@ from .compiler.trace import Trace
 from .overlap import aliasing
 from .patterns import Pattern, is_array, listed
 from .plan import Launch, Plan
+from .recorder import current_recorder
 
-# Given the kernel's function, the architecture and the arguments; None if they are of another kind.
-Shortcut: TypeAlias = Callable[[Any, CPU, Sequence[Any]], Launch | None]
+# Given the kernel's function, the architecture and the arguments, it submits the launch and returns
+# True; or None, if they are of another kind.
+Shortcut: TypeAlias = Callable[[Any, CPU, Sequence[Any]], bool | None]
 
 
 class _KernelPattern(Pattern):
@@ -98,11 +100,23 @@ def shortcut_to(
     for name, scalar in zip(numbers, trace.function.scalars, strict=True):
         if not scalar.type.is_float:
             pattern.require(f"-2**63 <= {name} < 2**63")
-    fields = (
-        pattern.constant(plan),
-        listed(buffers[slot] for slot in slots),
-        f"({''.join(f'{given[slot]}.offset, ' for slot in slots)})",
-        f"{pattern.constant(pack)}({', '.join(numbers)})",
-        "arch",
-    )
-    return pattern.function("function, arch, args", pattern.named_tuple(Launch, fields))
+    scalars = pattern.let(f"{pattern.constant(pack)}({', '.join(numbers)})")
+    operands = [(buffers[slot], f"{given[slot]}.offset") for slot in slots]
+    return _submitting(pattern, plan, operands, scalars)
+
+
+def _submitting(
+    pattern: Pattern, plan: Plan, operands: list[tuple[str, str]], scalars: str
+) -> Shortcut:
+    """Ends the function. With nothing recording, it does what `Launch.submit` would, in line."""
+    buffers, offsets = [b for b, _ in operands], "".join(f"{o}, " for _, o in operands)
+    fields = pattern.constant(plan), listed(buffers), f"({offsets})", scalars, "arch"
+    watchers = [f"{pattern.constant(current_recorder)}()", *(f"{b}.owner" for b in buffers)]
+    submit = f"{pattern.named_tuple(Launch, fields)}.submit()"
+    pattern.do(f"if {' or '.join(watchers)}: {submit}; return True")
+    for n in plan.writes:
+        (buffer, offset), layout = operands[n], plan.layouts[n]
+        pattern.do(f"{buffer}.before_write({offset} + {layout.start}, {offset} + {layout.stop})")
+    addresses = listed(f"{buffer}.address + {offset}" for buffer, offset in operands)
+    pattern.do(f"{pattern.constant(plan.executable.run)}({addresses}, {scalars}, arch.threads)")
+    return pattern.function("function, arch, args", "True")
