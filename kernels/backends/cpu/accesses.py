@@ -12,6 +12,7 @@ from .sweeps import Sweeps
 from .syntax import TYPE_NAMES, indented, literal, pointer_name
 
 _USES = {"load": 1, "add": 2, "store": 3}
+_MOST_TO_UNROLL = 80  # values in a kernel
 
 
 class Accesses:
@@ -25,6 +26,7 @@ class Accesses:
             faults,
         )
         self._indices, self._lanes = lowering.indices, lowering.lanes
+        self._is_long = len(self._indices.function.values()) > _MOST_TO_UNROLL
 
     def add(self, access: Access, depth: int) -> None:
         sweeps, origin = self._sweeps, self._lowering.origin[access]
@@ -77,14 +79,19 @@ class Accesses:
         return [*default, f"if {guard}:", *indented(lines)]
 
     def _defer(self, access: Access, origin: Access, term: str) -> None:
+        (offset,), sweep = access.index, self._sweeps.current
+        if self._lanes.share(offset):
+            sweep.cell += sweep.accesses.add_to_one_cell(access.array, offset, term, self._is_long)
+            return
         group = [
             a for a in self._indices.function.accesses() if a.array.memory == origin.array.memory
         ]
         # Adding a zero is harmless only where nothing but additions touches the array.
         safe = origin in self._lowering.proved and all(a.kind == "add" for a in group)
-        self._sweeps.use(access.index[0])
-        sweep, part = self._sweeps.current, self._part(origin, group)
-        sweep.cell += sweep.accesses.add(access.array, access.index[0], term, safe, part)
+        self._sweeps.use(offset)
+        sweep.cell += sweep.accesses.add(
+            access.array, offset, term, safe, self._part(origin, group)
+        )
 
     def _part(self, add: Access, group: list[Access]) -> int | None:
         """A number for the row that is added to, if the group keeps to rows at fixed offsets."""

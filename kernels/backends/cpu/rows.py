@@ -48,6 +48,27 @@ class RowAccesses:
         self.after: list[str] = []
         self._shifted: dict[tuple[ArrayVar, int | None, Value], dict[int, list[str]]] = {}
 
+    def add_to_one_cell(
+        self, array: ArrayVar, offset: Value, term: str, is_long: bool
+    ) -> list[str]:
+        """The lines that stand for `array[offset] += term`, where the row shares that cell.
+
+        LLVM unrolls any loop that holds a sum, so one that `is_long` leaves that to a second.
+        """
+        total = self._new_variable("total", array)
+        lines = [f"{total} = add_in_any_order({total}, {term})"]
+        if is_long:
+            waiting = self._rows.new_cell(array.type, self._column)
+            lines = [f"{waiting} = {term}"]
+            self.after += [
+                f"for {self._column} in range(first, stop):",
+                f"    {total} = add_in_any_order({total}, {waiting})",
+            ]
+        self.after.append(
+            f"if {total} != 0: {pointer_name(array)}[{self._name(offset)}] += {total}"
+        )
+        return lines
+
     def add(
         self, array: ArrayVar, offset: Value, term: str, safe: bool, part: int | None
     ) -> list[str]:
@@ -57,11 +78,6 @@ class RowAccesses:
         different numbers as their `part` of the array never overlap.
         """
         pointer, i = pointer_name(array), self._column
-        if self._lanes.share(offset):
-            total = self._new_variable("total", array)
-            self.after.append(f"if {total} != 0: {pointer}[{self._name(offset)}] += {total}")
-            return [f"{total} = add_in_any_order({total}, {term})"]
-
         row, shift = row_and_shift(offset, self._lanes)
         if row is not None and safe:
             self._shifted.setdefault((array, part, row), {}).setdefault(shift, []).append(term)
