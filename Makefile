@@ -3,10 +3,18 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 COMPILED ?= 200
 INTERPRETED ?= 5000
+EMULATED ?= 400
 SEED ?= 1
+# The extra that suits the NVIDIA driver. The tests use its compiler even where there is no GPU.
+CUDA ?= cuda13
+ifeq ($(shell nvidia-smi -L 2>/dev/null | grep ^GPU),)
+BENCH_PACKAGES := ".[bench]"
+else
+BENCH_PACKAGES := ".[bench,$(CUDA)]" "jax[$(CUDA)]"
+endif
 PACKAGES := kernels ad model experiments
 
-.PHONY: demo test validate fuzz bench lint typecheck format clean
+.PHONY: demo test test-gpu validate fuzz bench lint typecheck format clean
 
 demo: $(VENV)/.installed
 	$(BIN)/undertow sensitivity double-gyre --out results/double-gyre
@@ -14,12 +22,16 @@ demo: $(VENV)/.installed
 test: $(VENV)/.installed-dev
 	$(BIN)/pytest -n 2
 
+test-gpu: $(VENV)/.installed-dev
+	$(BIN)/python -c "from undertow.kernels import CUDA; CUDA()"
+	$(BIN)/pytest -n 4 --gpu
+
 validate: $(VENV)/.installed-dev
 	$(BIN)/pytest -m validation -s
 
 fuzz: $(VENV)/.installed-dev
-	FUZZ_COMPILED=$(COMPILED) FUZZ_INTERPRETED=$(INTERPRETED) FUZZ_SEED=$(SEED) \
-		$(BIN)/pytest -n 2 tests/ad/test_random_programs.py
+	FUZZ_COMPILED=$(COMPILED) FUZZ_INTERPRETED=$(INTERPRETED) FUZZ_CUDA=$(EMULATED) \
+		FUZZ_SEED=$(SEED) $(BIN)/pytest -n 2 tests/ad/test_random_programs.py
 
 bench: $(VENV)/.installed-bench
 	$(BIN)/python -m benchmarks
@@ -49,9 +61,9 @@ $(VENV)/.installed: pyproject.toml | $(BIN)/python
 	touch $@
 
 $(VENV)/.installed-dev: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	$(BIN)/python -m pip install --quiet --editable ".[dev,$(CUDA)]"
 	touch $@ $(VENV)/.installed
 
 $(VENV)/.installed-bench: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable ".[bench]"
+	$(BIN)/python -m pip install --quiet --editable $(BENCH_PACKAGES)
 	touch $@ $(VENV)/.installed

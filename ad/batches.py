@@ -8,15 +8,16 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from ..kernels.backends.cpu.script import TABLE, Place, Regions, Script
+from ..kernels.backends.interface import Script
+from ..kernels.backends.places import TABLE, Place, Regions
 from ..kernels.compiler.footprints import Footprint
 from ..kernels.layout import Layout
-from ..kernels.memory import Tag
-from ..kernels.plan import addresses
+from ..kernels.memory import Source, Tag
 from ..kernels.programs.batch import WORD, Batch, Observer, Slot
-from ..kernels.storage import Storage
+from ..kernels.reach import addresses, are_in, visit
+from ..kernels.storage import HOST_POOL, Storage
 from .derivative import Derivative
-from .entries import Shadows, Source
+from .entries import Shadows
 
 
 class _Need(NamedTuple):
@@ -137,13 +138,21 @@ class BatchDerivative(Observer):
 
     def keep(self, sources: Sequence[Source], origins: Sequence[int]) -> list[Any]:
         """The block of storage, then what is frozen."""
-        block = Storage(self._block.nbytes) if self._block.nbytes else _NO_BLOCK
+        nbytes = self._block.nbytes
+        block = self._batch.backend.allocate(nbytes) if nbytes else _NO_BLOCK
         return [block, *_frozen(self._first, sources, origins)]
 
     def run(
         self, entry: BatchEntry, sources: Sequence[Source], kept: list[Any], only_to_keep: bool
     ) -> None:
         batch, origins = self._batch, entry.offsets
+        if not are_in(batch.backend, sources):
+            return visit(
+                batch.backend,
+                sources,
+                batch.writes,
+                lambda s: self.run(entry, s, kept, only_to_keep),
+            )
         script = self._forward_to_keep if only_to_keep else self._forward
         batch.before_writes(sources, origins, script.has_run and not only_to_keep)
         table = batch.pack(*addresses(sources, origins)) + _pack_word(kept[0].address)
@@ -157,7 +166,7 @@ class BatchDerivative(Observer):
 
         Also the outer slots whose shadows it uses, and the one that each frozen part belongs to.
         """
-        batch, script = self._batch, Script(self._batch.threads)
+        batch, script = self._batch, self._batch.backend.script(self._batch.threads)
         outer = {slot: n for n, slot in enumerate(batch.outer)}
         saved = {need: Place(len(outer) + 1 + n) for n, need in enumerate(self._frozen)}
         saved |= self._stored
@@ -209,16 +218,18 @@ class BatchDerivative(Observer):
         tags, origins = entry.tags, entry.offsets
         if not shadows.keys().isdisjoint(map(tags.__getitem__, self.outputs)):
             script, used, owners = self._backward
-            table = [0] * len(tags)
+            table, backend = [0] * len(tags), self._batch.backend
+            if not are_in(backend, kept[1:]):
+                kept = [kept[0], *(frozen.seen_from(backend) for frozen in kept[1:])]
             for n in used:
-                table[n] = shadows[tags[n]].address + origins[n]
+                table[n] = shadows.on(backend, tags[n]).address + origins[n]
             table += addresses(kept, [0, *map(origins.__getitem__, owners)])
             script.run(struct.pack(f"{len(table)}q", *table) + entry.numbers)
         for n in self.activated:
             shadows.pop(tags[n], None)
 
 
-_NO_BLOCK = Storage(0)
+_NO_BLOCK = Storage(HOST_POOL, 0)
 _pack_word = struct.Struct("q").pack
 
 

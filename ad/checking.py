@@ -11,11 +11,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..kernels import Array
 from ..kernels.errors import ArgumentError
 from .functional import jvp, scalar_result, value_and_grad
 from .leaves import as_array, float_leaves, inactive_copy, like, map_floats, private_copy
 from .rules import NoTangentRule
 
+_UNORDERED_ROUND_OFF = 1000  # in units of the last place
 _STEPS = tuple(10.0**-n for n in range(2, 9))  # relative to the size of each cell
 _LOWEST_ORDER = 1.8
 _LOOSEST = 1e-3  # agreement that round-off can excuse; beyond it, nothing has been shown
@@ -94,9 +96,13 @@ def gradcheck(f: Callable[..., Any], *args: Any) -> GradientCheck:
     argnums = [n for n, argument in enumerate(args) if float_leaves(argument, "")]
     if not argnums:
         raise ArgumentError("`gradcheck` needs an argument that holds floats")
-    values = _value(f, args), _value(f, args)
+    first, second = (_result(f, args) for _ in range(2))
+    values = float(first), float(second)
+    # A GPU makes atomic additions in any order.
+    is_exact = first.buffer.backend.device is None or first.dtype.kind != "f"
+    slack = 0 if is_exact else _UNORDERED_ROUND_OFF * float(np.finfo(first.dtype).eps)
     report = GradientCheck(values)
-    if values[0] == values[1] and math.isfinite(values[0]):
+    if math.isclose(*values, rel_tol=slack) and math.isfinite(values[0]):
         gradients = value_and_grad(f, argnums)(*args)[1]
         random = np.random.default_rng(0)
         for n, gradient in zip(argnums, gradients, strict=True):
@@ -105,12 +111,12 @@ def gradcheck(f: Callable[..., Any], *args: Any) -> GradientCheck:
     return report
 
 
-def _value(f: Callable[..., Any], args: Any) -> float:
+def _result(f: Callable[..., Any], args: Any) -> Array:
     """`f` of copies, which are `Array`s just as they are under `grad`."""
     copies = map_floats(
         lambda _, leaf: private_copy(as_array(leaf)), args, path="", rest=inactive_copy
     )
-    return float(scalar_result(f(*copies)))
+    return private_copy(scalar_result(f(*copies)))
 
 
 def _cells(leaf: Any) -> NDArray[Any]:
@@ -134,13 +140,15 @@ class _Probe:
 
     def _argument_with(self, cells: Any, otherwise: Callable[[Any], Any], **options: Any) -> Any:
         def swap(path: str, leaf: Any) -> Any:
-            return like(leaf, cells) if path == self._path else otherwise(leaf)
+            if path != self._path:
+                return otherwise(leaf)
+            return like(leaf, as_array(leaf).blank().untracked_fill(cells, halo=True))
 
         return map_floats(swap, self._args[self._n], path=f"argument {self._n}", **options)
 
     def _moved(self, step: float) -> float:
         moved = self._argument_with(self._cells + step * self._direction, lambda leaf: leaf)
-        return _value(self._f, [*self._args[: self._n], moved, *self._args[self._n + 1 :]])
+        return float(_result(self._f, [*self._args[: self._n], moved, *self._args[self._n + 1 :]]))
 
     def _tangent(self) -> float | None:
         # Arguments without floats may be of any class, so they stay outside `jvp`.

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from ..kernels import Array, KernelError
+from ..kernels.backends.interface import Backend
 from ..kernels.memory import Buffer, Tag
 from ..kernels.overlap import extent, overlap
 from ..kernels.plan import Launch
@@ -34,6 +35,7 @@ class Differentiation(Owner):
         self._originals: dict[Buffer | None, list[tuple[Array, str]]] = {}
         self._ignoring_activity = False
         self.failure: BaseException | None = None
+        self.unsettled: set[Backend] = set()  # these may have a fault still to report
 
     @staticmethod
     def current() -> Differentiation | None:
@@ -61,7 +63,12 @@ class Differentiation(Owner):
                 buffer.owner = None
             self._originals.clear()
 
+    def note_failure(self, error: BaseException) -> None:
+        self.failure = error
+
     def require_complete(self) -> None:
+        for backend in self.unsettled:
+            backend.settle()
         if self.failure is not None:
             cause = "a launch failed partway and the error was caught, so its derivative is lost"
             raise GradientError(cause) from self.failure
@@ -131,9 +138,9 @@ class Differentiation(Owner):
             if buffers[n].borrowed:
                 name = plan.operands[n].name
                 raise GradientError(
-                    f"`{name}` is a NumPy array, and an active value written there would leave "
-                    "the tape unseen; make it an `Array` with `arch.zeros`, or declare it "
-                    "`Duplicated`",
+                    f"`{name}` is a NumPy array, or memory that CuPy can reach, and an active "
+                    "value written there would leave the tape unseen; make it an `Array` with "
+                    "`arch.zeros`, or declare it `Duplicated`",
                     kernel=plan.function.name,
                 )
         for n in activated:

@@ -39,12 +39,10 @@ class Derivative:
 
     @cached_property
     def adjoint(self) -> DerivedPlan:
-        function, staging = (
-            adjoint(self._plan.function, self._activity),
-            self._plan.executable.staging,
-        )
-        stages = staged_adjoint(staging, self._activity)
-        return DerivedPlan(function, self._plan, staging.derived(function, stages))
+        function = adjoint(self._plan.function, self._activity)
+        if staging := self._plan.executable.staging:
+            staging = staging.derived(function, staged_adjoint(staging, self._activity))
+        return DerivedPlan(function, self._plan, staging)
 
     @cached_property
     def tangent(self) -> DerivedPlan:
@@ -53,7 +51,7 @@ class Derivative:
 
 class DerivedPlan(Plan):
     def __init__(self, function: Function, primal: Plan, staging: Staging | None = None) -> None:
-        super().__init__(function, primal.geometry, staging)
+        super().__init__(function, primal.geometry, primal.backend, staging)
         place = {array.slot: n for n, array in enumerate(primal.operands)}
         # For each operand: the primal operand that it is, or is the shadow of.
         self.origins = [(place[array.slot], array.is_shadow) for array in self.operands]

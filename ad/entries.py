@@ -4,24 +4,32 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import nullcontext
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol
 
-from ..kernels import CPU
+from ..kernels import Array
+from ..kernels.architectures import Architecture
+from ..kernels.backends.interface import Backend
 from ..kernels.compiler.footprints import Footprint
 from ..kernels.layout import Layout
-from ..kernels.memory import Buffer, Frozen, Tag, view
+from ..kernels.memory import Buffer, Frozen, Source, Tag
 from ..kernels.plan import Plan
 from .derivative import Derivative
 from .nans import Site
-
-Source: TypeAlias = Buffer | Frozen
 
 
 class Shadows(dict[Tag, Buffer]):
     """A derivative for each buffer, laid out like it. A missing one stands for zeros."""
 
     def __missing__(self, tag: Tag) -> Buffer:
-        shadow = self[tag] = Buffer.zeros_like(tag)
+        return self.on(tag.backend, tag)
+
+    def on(self, backend: Backend, tag: Tag) -> Buffer:
+        """For an adjoint to write, which it does unannounced."""
+        if (shadow := self.get(tag)) is None:
+            shadow = self[tag] = Buffer.new(tag.nbytes, backend, tag.threads)
+            shadow.pristine = False
+        elif shadow.backend is not backend:
+            shadow.move_to(backend)
         return shadow
 
 
@@ -61,7 +69,7 @@ class LaunchEntry(NamedTuple):
     tags: tuple[Tag, ...]
     offsets: tuple[int, ...]
     scalars: bytes
-    arch: CPU
+    arch: Architecture
     derivative: Derivative | None
     activated: tuple[Tag, ...]  # before this launch these were inactive, and have no shadow
     site: Site | None  # only while looking for NaNs
@@ -103,16 +111,20 @@ class LaunchEntry(NamedTuple):
         adjoint, tags = self.derivative.adjoint, self.tags
         if adjoint.operands and any(tags[n] in shadows for n in self.derivative.outputs):
             primal: dict[int, Frozen] = {}
+            backend, threads = adjoint.backend, self.arch.threads
             for (members, is_written), frozen in zip(adjoint.needs, kept, strict=True):
                 primal |= dict.fromkeys(
-                    members, frozen.scratch_copy(self.arch.threads) if is_written else frozen
+                    members,
+                    frozen.scratch_copy(backend, threads)
+                    if is_written
+                    else frozen.seen_from(backend),
                 )
             for members in adjoint.scratch:
                 primal |= dict.fromkeys(
-                    members, Frozen.blank(*self.plan.span(members, self.offsets))
+                    members, Frozen.blank(*self.plan.span(members, self.offsets), backend)
                 )
             addresses = [
-                (shadows[tags[n]] if is_shadow else primal[n]).address + self.offsets[n]
+                (shadows.on(backend, tags[n]) if is_shadow else primal[n]).address + self.offsets[n]
                 for n, is_shadow in adjoint.origins
             ]
             with self._watching(shadows) if self.site else nullcontext():
@@ -123,9 +135,9 @@ class LaunchEntry(NamedTuple):
     def _watching(self, shadows: Shadows) -> Any:
         assert self.site is not None and self.derivative is not None
         outputs = {
-            f"the gradient of `{self.plan.operands[n].name}`": view(
-                shadows[self.tags[n]], self.offsets[n], self.layouts[n], halo=True
+            f"the gradient of `{self.plan.operands[n].name}`": Array(
+                self.arch, shadows[self.tags[n]], self.offsets[n], self.layouts[n]
             )
             for n in self.derivative.active
         }
-        return self.site.watching("backward", lambda: outputs)
+        return self.site.watching("backward", outputs)

@@ -6,10 +6,11 @@ import weakref
 from contextlib import AbstractContextManager, nullcontext
 
 from ..kernels.errors import host_location
-from ..kernels.memory import Buffer, Tag, view
+from ..kernels.memory import Buffer, Tag
 from ..kernels.plan import Launch
 from .context import Differentiation
 from .derivative import Derivative
+from .leaves import shadow_of
 from .nans import Site
 
 
@@ -42,11 +43,7 @@ class Tangents(Differentiation):
     def _watching(self, launch: Launch, derivative: Derivative) -> AbstractContextManager[None]:
         plan = launch.plan
         outputs = {
-            f"the tangent of `{plan.operands[n].name}`": view(
-                self[launch.buffers[n].tag], launch.offsets[n], plan.layouts[n], halo=True
-            )
+            f"the tangent of `{plan.operands[n].name}`": shadow_of(launch.operand(n), self)
             for n in derivative.outputs
         }
-        return Site(plan.function.name, host_location(), self.step).watching(
-            "forward", lambda: outputs
-        )
+        return Site(plan.function.name, host_location(), self.step).watching("forward", outputs)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..kernels import Array, structs
+from ..kernels.bare import BareArray
 from ..kernels.errors import ArgumentError
 from ..kernels.overlap import overlap
 from ..kernels.ranges import integers
@@ -91,7 +92,7 @@ def _none(_: Any) -> None:
 
 def require_differentiable(argument: Any, path: str) -> None:
     """Refuse an object that may hide floats where no walk would find them."""
-    plain = isinstance(argument, Array | np.ndarray | np.generic | int | float | str | None)
+    plain = isinstance(argument, Array | BareArray | np.generic | int | float | str | None)
     if not plain and structs.parts(argument) is None:
         raise ArgumentError(
             f"{path} is a `{type(argument).__name__}`, which cannot be differentiated; use "
@@ -100,7 +101,10 @@ def require_differentiable(argument: Any, path: str) -> None:
 
 
 def scalar_result(result: Any) -> Array:
-    if isinstance(result, Array | np.ndarray | np.number | int | float) and np.size(result) == 1:
+    if (
+        isinstance(result, Array | BareArray | np.number | int | float)
+        and getattr(result, "size", 1) == 1
+    ):
         return as_array(result if is_float(result) else float(as_array(result).item()))
     what = f"an array of shape {result.shape}" if hasattr(result, "shape") else repr(result)
     raise ArgumentError(f"the function must return a scalar, not {what}; sum it, or use `vjp`")
@@ -127,7 +131,7 @@ def value_and_grad(f: Callable[..., Any], argnums: int | Sequence[int] = 0) -> C
             given = [inputs.copies.get(n, arg) for n, arg in enumerate(args)]
             result = scalar_result(f(*given, **keywords))
             tape.admit([result])
-            shadow_of(result, shadows, halo=False)[...] = 1
+            shadow_of(result, shadows).untracked_fill(1)
             value = float(result.untracked_view().item())
             tape.finish(shadows)
         gradients = tuple(inputs.gradient(n, shadows) for n in numbers)

@@ -8,9 +8,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from ..kernels import Array
+from ..kernels.bare import BareArray
 from ..kernels.errors import ArgumentError
 from ..kernels.memory import Buffer
 from ..kernels.overlap import aliasing, extent, on_shared_buffers, overlap
@@ -57,11 +56,11 @@ class _Leaf:
 
     def __init__(self, path: str, given: Any, shadow: Any) -> None:
         self.path, self.given, self.shadow = path, given, shadow
-        self.is_array = isinstance(given, Array | np.ndarray)
+        self.is_array = isinstance(given, Array | BareArray)
         self.original = self.seen = as_array(given)
         if not self.is_array:
             return
-        if not isinstance(shadow, Array | np.ndarray):
+        if not isinstance(shadow, Array | BareArray):
             raise ArgumentError(f"{path} is an array, so it needs `Duplicated` with a shadow array")
         self.shadow = as_array(shadow)
         described = [(a.dtype, a.shape, a.halo) for a in (self.original, self.shadow)]
@@ -98,14 +97,14 @@ def autodiff(mode: Mode, f: Callable[..., Any], *annotated: Const | Active | Dup
     context = Tape() if mode is Reverse else Tangents()
     memory: ShadowMemory = context if isinstance(context, Tangents) else Shadows()
     with context.running():
-        _stand_in_for_numpy(arrays, context)
+        _stand_in_for_borrowed(arrays, context)
         for leaf in leaves:
             context.claim(leaf.seen.buffer)
             if leaf.is_array:
                 context.forbid(leaf.shadow, f"the shadow of {leaf.path}")
-                shadow_of(leaf.seen, memory)[...] = leaf.shadow.untracked_view(halo=True)
+                shadow_of(leaf.seen, memory).untracked_fill(leaf.shadow, halo=True)
             elif mode is Forward and leaf.shadow is not None:
-                shadow_of(leaf.seen, memory)[...] = float(leaf.shadow)
+                shadow_of(leaf.seen, memory).untracked_fill(float(leaf.shadow))
         args = [
             argument.value
             if isinstance(argument, Const)
@@ -120,14 +119,14 @@ def autodiff(mode: Mode, f: Callable[..., Any], *annotated: Const | Active | Dup
         else:
             assert isinstance(memory, Shadows)
             if any(as_array(leaf).buffer.owner for _, leaf in float_leaves(result, "the result")):
-                shadow_of(scalar_result(result), memory, halo=False)[...] += 1
+                shadow_of(scalar_result(result), memory).untracked_fill(1, add=True)
             context.finish(memory)
             answer = tuple(_scalar_gradients(tree, memory) for tree in trees)
 
     for leaf in arrays:
         was_written = leaf.seen.buffer.version and leaf.original.buffer.writable
         if leaf.seen is not leaf.original and was_written:
-            leaf.original.untracked_fill(leaf.seen.untracked_view())
+            leaf.original.untracked_fill(leaf.seen, halo=True)
         leaf.shadow.untracked_fill(shadow_of(leaf.seen, memory), halo=True)
     return answer
 
@@ -199,14 +198,14 @@ def _placing(a: Array, b: Array) -> tuple[Any, ...]:
     return extent(a)[0] - extent(b)[0], a.layout.strides, b.layout.strides
 
 
-def _stand_in_for_numpy(leaves: list[_Leaf], context: Differentiation) -> None:
-    """NumPy memory can be read and written unseen, so the function works on a copy of it."""
+def _stand_in_for_borrowed(leaves: list[_Leaf], context: Differentiation) -> None:
+    """Borrowed memory can be read and written unseen, so the function works on a copy of it."""
     borrowed = [leaf for leaf in leaves if leaf.original.buffer.borrowed]
     arrays = [leaf.original for leaf in borrowed]
     if aliases := aliasing(arrays):
         arrays = on_shared_buffers(arrays, aliases)
-    copies = {a.buffer: Buffer.copy_of(a.buffer.address, a.buffer.tag.nbytes) for a in arrays}
+    copies = {a.buffer: Buffer.copy_of(a.buffer, a.buffer.tag.nbytes) for a in arrays}
     for leaf, array in zip(borrowed, arrays, strict=True):
         copies[array.buffer].writable &= leaf.original.buffer.writable
-        leaf.seen = Array(array.arch, copies[array.buffer], array.offset, array.layout)
+        leaf.seen = leaf.original.on(copies[array.buffer], array.offset)
         context.forbid(leaf.original, leaf.path)

@@ -9,12 +9,13 @@ from types import MethodType, ModuleType
 from typing import Any, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ..kernels import CPU, Array, structs
+from ..kernels.backends.cuda.backend import gpu
+from ..kernels.bare import BareArray, CuPyArray
 from ..kernels.errors import ArgumentError
-from ..kernels.layout import layout_of
-from ..kernels.memory import Buffer, Tag, view
+from ..kernels.memory import Buffer, Tag
+from ..kernels.recorder import recording
 
 
 class ShadowMemory(Protocol):
@@ -22,7 +23,7 @@ class ShadowMemory(Protocol):
 
 
 def is_float(leaf: Any) -> bool:
-    if isinstance(leaf, Array | np.ndarray):
+    if isinstance(leaf, Array | BareArray):
         return bool(leaf.dtype.kind == "f")
     return isinstance(leaf, float | np.floating)
 
@@ -116,7 +117,7 @@ def as_array(leaf: Any) -> Array:
     """An `Array` over a leaf's own memory, or holding its value."""
     if isinstance(leaf, Array):
         return leaf
-    if isinstance(leaf, np.ndarray):
+    if isinstance(leaf, BareArray):
         return Array.borrow(leaf) if leaf.dtype.isnative else CPU().array(leaf)
     return Array.scalar(CPU(), leaf)
 
@@ -124,45 +125,47 @@ def as_array(leaf: Any) -> Array:
 def private_copy(array: Array) -> Array:
     """A copy, halo included, that no recorder sees being made."""
     layout, (start, stop) = array.layout, array.span
-    if layout is not layout_of(layout.dtype, layout.shape, layout.halo, weak=layout.kind.weak):
-        return array.blank().untracked_fill(array.untracked_view(halo=True), halo=True)
-    copy = Buffer.copy_of(array.buffer.address + start, stop - start, array.arch.threads)
+    if layout is not layout.packed:
+        return array.blank().untracked_fill(array, halo=True)
+    copy = Buffer.copy_of(array.buffer, stop - start, array.arch.threads, start)
     return array.on(copy, -layout.start)
 
 
 def inactive_copy(leaf: Any) -> Any:
     if isinstance(leaf, Array):
         return private_copy(leaf)
-    return leaf.copy() if isinstance(leaf, np.ndarray) else leaf
+    return leaf.copy() if isinstance(leaf, BareArray) else leaf
 
 
-def like(leaf: Any, cells: NDArray[Any]) -> Any:
-    """A new value of the same kind as `leaf`. For an `Array`, `cells` include the halo."""
+def like(leaf: Any, cells: Array) -> Any:
+    """A copy of `cells`, of the same kind as `leaf`."""
     if isinstance(leaf, Array):
-        return leaf.blank().untracked_fill(cells, halo=True)
-    return np.array(cells) if isinstance(leaf, np.ndarray) else type(leaf)(cells)
+        return private_copy(cells)
+    if isinstance(leaf, CuPyArray):
+        copy = as_array(leaf).blank().untracked_fill(cells)
+        with recording(None):
+            return gpu(copy.buffer.backend.device).driver.as_cupy(copy)
+    values = cells.untracked_view()
+    return np.array(values) if isinstance(leaf, np.ndarray) else type(leaf)(values)
 
 
-def shadow_of(array: Array, memory: ShadowMemory, *, halo: bool = True) -> NDArray[Any]:
-    return view(memory[array.buffer.tag], array.offset, array.layout, halo=halo)
+def shadow_of(array: Array, memory: ShadowMemory) -> Array:
+    return array.on(memory[array.buffer.tag], array.offset)
 
 
 def add_to_shadow(array: Array, memory: ShadowMemory, derivative: Any, path: str) -> None:
     """`derivative` is None, or shaped like the array; if it has the same halo, that counts too."""
     if derivative is None:
         return
-    if isinstance(derivative, Array):
-        if derivative.buffer.owner is not None:
-            raise derivative.buffer.owner.refuse_outsider()
-        halo = derivative.halo == array.halo
-        values = derivative.untracked_view(halo=halo)
-    else:
-        halo, values = False, np.asarray(derivative)
-    shadow = shadow_of(array, memory, halo=halo)
-    if values.shape != shadow.shape or values.dtype.kind not in "fiub":
+    values = as_array(derivative) if isinstance(derivative, CuPyArray) else derivative
+    if not isinstance(values, Array):
+        values = np.asarray(values)
+    elif values.buffer.owner is not None:
+        raise values.buffer.owner.refuse_outsider()
+    if values.shape != array.shape or values.dtype.kind not in "fiub":
         raise ArgumentError(
             f"{path} has the shape {array.shape}, so its derivative must be numbers of that "
-            f"shape, not {values.dtype} of shape {np.shape(derivative)}"
+            f"shape, not {values.dtype} of shape {values.shape}"
         )
-    with np.errstate(all="ignore"):
-        shadow += values
+    halo = isinstance(values, Array) and values.halo == array.halo
+    shadow_of(array, memory).untracked_fill(values, halo=halo, add=True)

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ..kernels import KernelError
+from ..kernels import Array, KernelError
 from ..kernels.errors import Location, host_location
 from ..kernels.plan import Launch
 from ..kernels.recorder import Recorder, current_recorder, recording
@@ -27,14 +26,12 @@ class Site(NamedTuple):
     step: int | None
 
     @contextmanager
-    def watching(
-        self, sweep: str, outputs: Callable[[], Mapping[str, NDArray[Any]]]
-    ) -> Iterator[None]:
-        """Refuse a NaN in a cell that did not hold one before. A launch may move its `outputs`."""
-        before = {name: np.isnan(cells) for name, cells in outputs().items()}
+    def watching(self, sweep: str, outputs: Mapping[str, Array]) -> Iterator[None]:
+        """Refuse a NaN in a cell that did not hold one before."""
+        before = {name: np.isnan(a.untracked_view(halo=True)) for name, a in outputs.items()}
         yield
-        for name, cells in outputs().items():
-            if count := np.count_nonzero(np.isnan(cells) & ~before[name]):
+        for name, array in outputs.items():
+            if count := np.count_nonzero(np.isnan(array.untracked_view(halo=True)) & ~before[name]):
                 when = sweep if self.step is None else f"{sweep}, in step {self.step}"
                 cause = f"NaN first appears going {when}, in {count} of the cells of {name}"
                 raise NanError(cause, self.location, self.kernel)
@@ -51,15 +48,10 @@ class NanWatch(Recorder):
 
     def watching(self, launch: Launch, step: int | None) -> Any:
         plan = launch.plan
-        for n in (n for n in plan.writes if launch.buffers[n].pristine):
-            launch.operand(n).untracked_view(halo=True)[...] = 0  # stale NaNs would hide new ones
-
-        def outputs() -> dict[str, NDArray[Any]]:
-            return {
-                f"`{plan.operands[n].name}`": launch.operand(n).untracked_view(halo=True)
-                for n in plan.writes
-            }
-
+        outputs = {f"`{plan.operands[n].name}`": launch.operand(n) for n in plan.writes}
+        for array in (array for array in outputs.values() if array.buffer.pristine):
+            array.untracked_fill(0, halo=True)  # stale NaNs would hide new ones
+            array.buffer.pristine = True
         return Site(plan.function.name, host_location(), step).watching("forward", outputs)
 
 

@@ -9,19 +9,17 @@ from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
 from ..kernels import Array
+from ..kernels.bare import BareArray
 from ..kernels.compiler.footprints import Footprint
-from ..kernels.memory import Buffer, Frozen, view
+from ..kernels.memory import Buffer, Frozen, Source
 from .context import GradientError
-from .entries import Shadows, Source
-from .leaves import ShadowMemory, add_to_shadow, map_floats, shadow_of
+from .entries import Shadows
+from .leaves import ShadowMemory, add_to_shadow, map_floats, private_copy, shadow_of
 
 
 def is_array(leaf: Any) -> bool:
-    return isinstance(leaf, Array | np.ndarray)
+    return isinstance(leaf, Array | BareArray)
 
 
 def arrays_in(tree: Any) -> list[Array]:
@@ -46,32 +44,18 @@ class Operands:
     def _name(self, _: str, leaf: Any) -> Any:
         if not isinstance(leaf, Array):
             return leaf.copy()
-        nameplate = Buffer(None, 0, 0)
-        nameplate.tag = leaf.buffer.tag
-        hollow = leaf.on(nameplate, leaf.offset)
+        hollow = leaf.on(leaf.buffer.nameplate(), leaf.offset)
         self.arrays.append(hollow)
         return hollow
 
-    def _filled(self, contents: Sequence[NDArray[Any]]) -> Any:
-        remaining = iter(contents)
-
-        def fill(_: str, leaf: Any) -> Any:
-            is_operand = isinstance(leaf, Array)
-            return (
-                leaf.blank().untracked_fill(next(remaining), halo=True)
-                if is_operand
-                else leaf.copy()
-            )
-
-        return map_floats(fill, self._tree, path="", is_leaf=is_array)
-
-    def _cells(self, sources: Sequence[Source]) -> list[NDArray[Any]]:
-        pairs = zip(self.arrays, sources, strict=True)
-        return [view(source, array.offset, array.layout, halo=True) for array, source in pairs]
-
     def load(self, sources: Sequence[Source]) -> Any:
         """The tree, with private copies of its arrays."""
-        return self._filled(self._cells(sources))
+        remaining = iter(sources)
+
+        def fill(_: str, leaf: Any) -> Any:
+            return _copy_from(next(remaining), leaf) if isinstance(leaf, Array) else leaf.copy()
+
+        return map_floats(fill, self._tree, path="", is_leaf=is_array)
 
     def load_shadows(self, memory: ShadowMemory, sources: Sequence[Source]) -> Any:
         """The same, with the shadow in the place of each float array."""
@@ -80,13 +64,12 @@ class Operands:
 
     def store(self, buffers: Sequence[Any], tree: Any) -> None:
         for array, buffer, new in zip(self.arrays, buffers, arrays_in(tree), strict=True):
-            buffer.before_write(*array.span)
-            view(buffer, array.offset, array.layout, halo=True)[...] = new.untracked_view(halo=True)
+            array.on(buffer, array.offset).untracked_fill(new, halo=True)
 
     def store_shadows(self, memory: ShadowMemory, tree: Any) -> None:
         for array, new in zip(self.arrays, arrays_in(tree), strict=True):
             if array.dtype.kind == "f":
-                shadow_of(array, memory)[...] = new.untracked_view(halo=True)
+                shadow_of(array, memory).untracked_fill(new, halo=True)
 
     def add_to_shadows(self, memory: ShadowMemory, derivatives: Any, path: str) -> None:
         def add(where: str, leaf: Any, derivative: Any) -> None:
@@ -94,6 +77,12 @@ class Operands:
                 add_to_shadow(leaf, memory, derivative, where)
 
         map_floats(add, self._tree, derivatives, path=path)
+
+
+def _copy_from(source: Source, hollow: Array) -> Array:
+    start, stop = hollow.span
+    span = Buffer(source.storage, source.address + start, stop - start, source.backend)
+    return private_copy(hollow.on(span, hollow.offset - start))
 
 
 def checksum(tree: Any) -> list[int]:

@@ -16,12 +16,13 @@ from typing import Any
 import numpy as np
 
 from ..kernels import Array, KernelError
-from ..kernels.memory import now
+from ..kernels.bare import BareArray
+from ..kernels.memory import Source, now
 from ..kernels.overlap import overlap
 from ..kernels.plan import Launch
 from ..kernels.recorder import Recorder, current_recorder, recording
 from .context import Differentiation, GradientError
-from .entries import Shadows, Source
+from .entries import Shadows
 from .forward import Tangents
 from .leaves import as_array, float_leaves, hidden_arrays, is_float, map_floats
 from .rule_entries import Operands, RuleAdjoint, RuleCall, arrays_in, checksum, is_array
@@ -257,9 +258,9 @@ def linear_rule(apply: Callable[..., None], transpose: Callable[..., None]) -> C
             apply(*args)
             return
         call = _Call(context, name, args)
-        if any(isinstance(leaf, np.ndarray) for _, leaf in float_leaves(args, "")):
+        if any(isinstance(leaf, BareArray) for _, leaf in float_leaves(args, "")):
             raise KernelError(
-                f"the rule `{name}` works in place, so it needs `Array`s, not NumPy's"
+                f"the rule `{name}` works in place, so it needs `Array`s, not NumPy's or CuPy's"
             )
         if any(overlap(a, b) for a, b in itertools.combinations(call.arrays, 2)):
             raise KernelError(f"the arguments of the rule `{name}` share memory")

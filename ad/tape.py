@@ -6,10 +6,9 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-import numpy as np
-
 from ..kernels.errors import host_location
-from ..kernels.memory import Buffer, bytes_at
+from ..kernels.host import have_same_bytes
+from ..kernels.memory import Buffer
 from ..kernels.plan import Launch
 from ..kernels.programs.batch import Replay
 from .batches import BatchDerivative, BatchEntry
@@ -72,6 +71,7 @@ class Tape(Differentiation):
 
     def replay(self, replay: Replay) -> None:
         batch, buffers, origins, numbers = replay
+        self.unsettled.add(batch.backend)
         if not (batch.is_compiled and self.is_routine(buffers, batch.writes)):
             return super().replay(replay)
         derivative = BatchDerivative.of(batch, tuple([b.owner is self for b in buffers]))
@@ -99,7 +99,7 @@ class Tape(Differentiation):
             self._entries.append((entry, kept))
 
     def _without_borrowed(self, launch: Launch, derivative: Derivative | None) -> list[Buffer]:
-        """NumPy's memory can change unseen, so the tape works from copies of what it needs."""
+        """Borrowed memory can change unseen, so the tape works from copies of what it needs."""
         plan, buffers = launch.plan, launch.buffers
         if self._loop is None and derivative is not None:
             needed = {buffers[n] for members, _ in derivative.adjoint.needs for n in members}
@@ -111,7 +111,7 @@ class Tape(Differentiation):
             if buffer not in needed:
                 copies[buffer] = Buffer.zeros_like(buffer.tag) if self._loop else buffer
             elif buffer in written:
-                copies[buffer] = Buffer.copy_of(buffer.address, buffer.tag.nbytes)
+                copies[buffer] = Buffer.copy_of(buffer, buffer.tag.nbytes)
             else:
                 copies[buffer] = self._mirror(buffer)
         return [copies.get(buffer, buffer) for buffer in buffers]
@@ -120,10 +120,8 @@ class Tape(Differentiation):
         """A copy that is shared between launches for as long as the contents stay the same."""
         place = buffer.address, buffer.tag.nbytes
         mirror = self._mirrors.get(place)
-        if mirror is None or not np.array_equal(
-            bytes_at(*place), bytes_at(mirror.address, place[1])
-        ):
-            mirror = self._mirrors[place] = Buffer.copy_of(*place)
+        if mirror is None or not have_same_bytes(buffer, mirror):
+            mirror = self._mirrors[place] = Buffer.copy_of(buffer, buffer.tag.nbytes)
         return mirror
 
     def finish(self, shadows: Shadows) -> None:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from ..kernels.memory import Buffer, Frozen, Tag
-from .entries import Entry, Source
+from ..kernels.memory import Buffer, Frozen, Source, Tag
+from .entries import Entry
 
 
 class Arrival(NamedTuple):
@@ -38,9 +38,7 @@ class Workspace:
         held = self._held.get(tag)
         if not isinstance(held, Buffer):
             fresh = (
-                Buffer.copy_of(held.address, tag.nbytes, tag.threads)
-                if held
-                else Buffer.zeros_like(tag)
+                Buffer.copy_of(held, tag.nbytes, tag.threads) if held else Buffer.zeros_like(tag)
             )
             held = self._held[tag] = fresh
         return held

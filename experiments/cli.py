@@ -14,7 +14,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..kernels import KernelError
+from ..kernels import CPU, CUDA, KernelError
 from ..kernels.backends import cache
 from ..model import SimulationError
 from . import output, scripts
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
 _AGREEMENT = 1e-6
+_ARCHITECTURES = {"cpu": CPU, "cuda": CUDA}
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -39,6 +40,7 @@ def _parser() -> argparse.ArgumentParser:
     add(
         "--out", type=Path, metavar="DIR", help="where to write (default: a new folder in results/)"
     )
+    add("--arch", choices=_ARCHITECTURES, help="where to run (default: what the script says)")
     add("--no-check", action="store_true", help="skip the finite-difference check")
     return parser
 
@@ -69,16 +71,24 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _run_sensitivity(options: argparse.Namespace) -> None:
     started = time.perf_counter()
     script = scripts.load(options.experiment)
-    settings = scripts.settings_for(script, options.set)
+    settings = scripts.settings_for(
+        script, options.set, options.arch and _ARCHITECTURES[options.arch]()
+    )
     name = Path(options.experiment).stem
     output.require_writable(options.out or output.unused_folder(name))
     experiment = script(**settings)
     if not isinstance(experiment, Experiment):
         raise ValueError(f"`experiment(...)` in {options.experiment} must return an Experiment")
     simulation = experiment.simulation
-    ny, nx = simulation.model.grid.shape
+    (ny, nx), arch = simulation.model.grid.shape, simulation.model.grid.arch
+    if options.arch and not isinstance(arch, _ARCHITECTURES[options.arch]):
+        raise ValueError(
+            f"{options.experiment} builds its grid on {arch}; for --arch to choose, give its "
+            "`experiment` a parameter `arch`, and build the grid on that"
+        )
     steps = f"{simulation.steps_left} steps of {simulation.dt:.4g} s"
-    print(f"{experiment.title}: {nx} x {ny} cells, {steps}", flush=True)
+    where = "GPU" if isinstance(arch, CUDA) else "CPU"
+    print(f"{experiment.title}: {nx} x {ny} cells, {steps}, on the {where}", flush=True)
 
     result = sensitivity(experiment, check=not options.no_check, progress=True)
     result.attrs["settings"] = json.dumps(settings, default=str)

@@ -51,14 +51,23 @@ def load(name: str) -> Callable[..., Any]:
     return typing.cast(Callable[..., Any], function)
 
 
-def settings_for(function: Callable[..., Any], assignments: Iterable[str]) -> dict[str, Any]:
-    """A value for each of the function's parameters: its default, unless it is assigned."""
+def settings_for(
+    function: Callable[..., Any], assignments: Iterable[str], arch: Any = None
+) -> dict[str, Any]:
+    """A value for each of the function's parameters: its default, unless it is assigned.
+
+    An `arch` goes to the parameter of that name.
+    """
     parameters = inspect.signature(function, eval_str=True).parameters
     settings = {name: parameter.default for name, parameter in parameters.items()}
+    if arch and "arch" in settings:
+        settings["arch"] = arch
     for assignment in assignments:
         key, equals, text = (part.strip() for part in assignment.partition("="))
         if not equals or not text:
             raise ValueError(f"--set needs key=value, not `{assignment}`")
+        if key == "arch":
+            raise ValueError("choose the architecture with --arch, not with --set")
         if key not in parameters:
             raise _unknown("--set key", key, list(parameters))
         settings[key] = _parsed(parameters[key], text)

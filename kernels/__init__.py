@@ -3,7 +3,7 @@
 if __name__ != "undertow.kernels":
     raise ImportError(f"import this package as `undertow.kernels`, not `{__name__}`")
 
-from .architectures import CPU
+from .architectures import CPU, CUDA
 from .array import Array
 from .definition import kernel
 from .errors import KernelError
@@ -14,6 +14,7 @@ from .ranges import KernelParameters, OffsetStaticSize
 
 __all__ = [
     "CPU",
+    "CUDA",
     "Array",
     "KernelError",
     "KernelParameters",

@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .array import Array
+from .array import Array, host_operations
+from .backends.cpu.backend import HOST
+from .backends.cuda.backend import gpu
+from .backends.interface import Backend
+from .bare import CuPyArray
 from .errors import ArgumentError
 from .layout import Layout, layout_of
 from .ranges import integers
@@ -17,17 +22,14 @@ from .ranges import integers
 _CHEAPER_TO_ZERO_WHOLE = 2**20
 
 
-@dataclass(frozen=True)
-class CPU:
-    """This machine's cores. `threads` caps how many a launch uses; results do not depend on it."""
+class Architecture:
+    """What `CPU` and `CUDA` have in common."""
 
     threads: int | None = None
 
-    def __post_init__(self) -> None:
-        if self.threads is not None and not (
-            isinstance(self.threads, Integral) and self.threads > 0
-        ):
-            raise ArgumentError(f"threads must be None or 1 or more, not {self.threads!r}")
+    @property
+    def backend(self) -> Backend:
+        raise NotImplementedError
 
     def zeros(self, shape: Any, dtype: DTypeLike = np.float64, halo: Any = 0) -> Array:
         """An array of zeros. `halo` is one width, or one per axis."""
@@ -37,9 +39,9 @@ class CPU:
         """A copy of `values`, inside a halo of zeros."""
         if type(values) is float:
             return Array.scalar(self, values)
-        if isinstance(values, Array):
+        if isinstance(values, Array | CuPyArray):
             copy = self._inside_a_halo(values, halo)
-            copy[...] = values
+            host_operations().assign(copy[...], values, self)
             return copy
         if np.ma.is_masked(values):
             raise ArgumentError("an Array has no mask; say what goes there with `.filled(value)`")
@@ -49,15 +51,64 @@ class CPU:
     def _inside_a_halo(self, values: Any, halo: Any) -> Array:
         """Room for `values`, with zeros around it."""
         layout = _layout(values.shape, values.dtype, halo)
-        is_small = layout.stop - layout.start < _CHEAPER_TO_ZERO_WHOLE
-        array = Array.allocate(self, layout, zeroed=is_small)
-        for axis, width in enumerate(() if is_small else layout.halo):
+        is_zeroed = layout.stop - layout.start < _CHEAPER_TO_ZERO_WHOLE or self.backend is not HOST
+        array = Array.allocate(self, layout, zeroed=is_zeroed)
+        for axis, width in enumerate(() if is_zeroed else layout.halo):
             cells = np.moveaxis(array.untracked_view(halo=True), axis, 0)
             cells[:width] = cells[len(cells) - width :] = 0
         return array
 
     def synchronize(self) -> None:
         """Wait for earlier launches. On the CPU, a launch has finished when it returns."""
+        self.backend.synchronize()
+
+
+@dataclass(frozen=True)
+class CPU(Architecture):
+    """This machine's cores. `threads` caps how many a launch uses; results do not depend on it."""
+
+    threads: int | None = None
+    backend: ClassVar[Backend] = HOST
+
+    def __post_init__(self) -> None:
+        if self.threads is not None and not (
+            isinstance(self.threads, Integral) and self.threads > 0
+        ):
+            raise ArgumentError(f"threads must be None or 1 or more, not {self.threads!r}")
+
+
+@dataclass(frozen=True)
+class CUDA(Architecture):
+    """An NVIDIA GPU. If CuPy, the driver or the GPU is missing, this raises and says which."""
+
+    device: int = 0
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.device, Integral) and self.device >= 0):
+            raise ArgumentError(f"device must be a whole number from 0, not {self.device!r}")
+        gpu(self.device)
+
+    @property
+    def backend(self) -> Backend:
+        return gpu(self.device)
+
+
+_ALL_CORES = CPU()
+
+
+def architecture_of(backend: Backend) -> Architecture:
+    return _ALL_CORES if backend.device is None else CUDA(backend.device)
+
+
+def preferred(arrays: Iterable[Any], otherwise: Architecture = _ALL_CORES) -> Architecture:
+    """Where to work on some arrays: on the GPU, if any was made for one or has moved to one."""
+    for array in arrays:
+        if isinstance(array, Array):
+            if type(array.arch) is CUDA:
+                return array.arch
+            if array.buffer.backend is not HOST:
+                return architecture_of(array.buffer.backend)
+    return otherwise
 
 
 def _layout(shape: Any, dtype: DTypeLike, halo: Any) -> Layout:

@@ -10,6 +10,7 @@ import numpy as np
 
 from . import structs
 from .array import Array
+from .bare import BareArray
 from .compiler.values import PYTHON_TYPES, Type
 from .intrinsics import INTRINSICS
 from .layout import SUPPORTED_DTYPES
@@ -42,7 +43,7 @@ class Arguments:
             return PYTHON_TYPES[cls]
         if value is None or cls is str or cls in PYTHON_TYPES:
             return "constant", cls, value
-        if isinstance(value, np.ndarray) and value.dtype in SUPPORTED_DTYPES:
+        if isinstance(value, BareArray) and value.dtype in SUPPORTED_DTYPES:
             return self.describe(Array.borrow(value))
         if isinstance(value, np.floating):
             self.scalars.append(float(value))

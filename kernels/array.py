@@ -12,17 +12,23 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import NDArray
 
+from .backends.cpu.backend import HOST
+from .backends.cuda.backend import gpu
+from .bare import borrowed
 from .errors import ArgumentError
 from .layout import Layout, layout_of
-from .memory import Buffer, view
+from .memory import Buffer
+from .reach import array_interface, editing, offset_of, outline, view
 from .recorder import current_recorder
 
 if TYPE_CHECKING:
-    from .architectures import CPU
+    from .architectures import Architecture
+
+_DLPACK_CPU, _DLPACK_CUDA = 1, 2
 
 
 @cache
-def _host() -> Any:
+def host_operations() -> Any:
     """Host operations are launches, and launches need this class first."""
     from . import host
 
@@ -39,20 +45,20 @@ class Array(NDArrayOperatorsMixin):
     # Stands for a Python or NumPy scalar, which `+=` replaces and does not change.
     _is_scalar = False
 
-    def __init__(self, arch: CPU, buffer: Buffer, offset: int, layout: Layout) -> None:
+    def __init__(self, arch: Architecture, buffer: Buffer, offset: int, layout: Layout) -> None:
         self.arch = arch
         self.buffer = buffer
         self.offset = offset  # bytes from the start of the buffer to index 0
         self.layout = layout
 
     @staticmethod
-    def allocate(arch: CPU, layout: Layout, *, zeroed: bool = True) -> Array:
+    def allocate(arch: Architecture, layout: Layout, *, zeroed: bool = True) -> Array:
         """Unless it is `zeroed`, the caller must overwrite every cell."""
-        buffer = Buffer.new(layout.stop - layout.start, arch.threads, zeroed=zeroed)
+        buffer = Buffer.new(layout.stop - layout.start, arch.backend, arch.threads, zeroed=zeroed)
         return Array(arch, buffer, -layout.start, layout)
 
     @staticmethod
-    def scalar(arch: CPU, number: Any) -> Array:
+    def scalar(arch: Architecture, number: Any) -> Array:
         """A number as a 0-d array. A Python number keeps yielding to the precision of arrays."""
         layout = layout_of(np.asarray(number).dtype, (), (), weak=type(number) in (float, int))
         array = Array.allocate(arch, layout).untracked_fill(number)
@@ -60,23 +66,29 @@ class Array(NDArrayOperatorsMixin):
         return array
 
     @staticmethod
-    def borrow(values: NDArray[Any]) -> Array:
-        """The memory of a NumPy array, with no copy."""
-        size, flags = values.itemsize, values.flags
-        if isinstance(values, np.ma.MaskedArray):
-            raise ArgumentError("a kernel would ignore this array's mask; use `.filled(value)`")
-        if not flags.aligned or any(stride % size for stride in values.strides):
-            raise ArgumentError("this NumPy array is not aligned in memory; pass a copy of it")
-        strides = tuple([stride // size for stride in values.strides])
-        layout = layout_of(values.dtype, values.shape, (0,) * values.ndim, strides)
-        start, nbytes = values.ctypes.data + layout.start, layout.stop - layout.start
-        buffer = Buffer.borrow(values, start, nbytes, writable=flags.writeable)
-        return Array(_host().DEFAULT_ARCH, buffer, -layout.start, layout)
+    def borrow(values: Any) -> Array:
+        """The memory of a NumPy or CuPy array, with no copy."""
+        buffer, layout = borrowed(values)
+        arch = host_operations().architecture_of(buffer.backend)
+        return Array(arch, buffer, -layout.start, layout)
 
-    def untracked_fill(self, values: Any, *, halo: bool = False) -> Self:
-        """Set the contents directly, for the machinery's own use: nothing records it."""
-        self.buffer.before_write(*self.span)
-        self.untracked_view(halo=halo)[...] = values
+    def untracked_fill(self, values: Any, *, halo: bool = False, add: bool = False) -> Self:
+        """Set or `add` to the contents, for the machinery's own use: nothing records it."""
+        buffer, layout = self.buffer, self.layout
+        if isinstance(values, Array):
+            if buffer.backend is values.buffer.backend is not HOST:
+                target, source = self._plain(halo=halo), values._plain(halo=halo)
+                host_operations().fill_untracked(target, source, add)
+                return self
+            values = values.untracked_view(halo=halo)
+        is_whole = (halo or not any(layout.halo)) and layout is layout.packed
+        with editing(buffer, *self.span, replaces=is_whole and not add) as on_host:
+            cells = view(on_host, self.offset, layout, halo=halo)
+            if add:
+                with np.errstate(all="ignore"):
+                    cells += values
+            else:
+                cells[...] = values
         return self
 
     def on(self, buffer: Buffer, offset: int) -> Self:
@@ -87,15 +99,15 @@ class Array(NDArrayOperatorsMixin):
 
     def blank(self) -> Self:
         """The same class, shape and halo, for the caller to overwrite."""
-        layout = self.layout
-        fresh = layout_of(layout.dtype, layout.shape, layout.halo, weak=layout.kind.weak)
-        memory = Array.allocate(self.arch, fresh, zeroed=False)
-        twin = self.on(memory.buffer, memory.offset)
-        twin.layout = fresh
+        layout, buffer = self.layout.packed, self.buffer
+        nbytes = layout.stop - layout.start
+        memory = Buffer.new(nbytes, buffer.backend, self.arch.threads, zeroed=False)
+        twin = self.on(memory, -layout.start)
+        twin.layout = layout
         return twin
 
     def untracked_view(self, *, halo: bool = False) -> NDArray[Any]:
-        """A NumPy view, for the machinery's own use: nothing sees what is done through it."""
+        """The cells, for the machinery's own use: nothing sees that they are read."""
         return view(self.buffer, self.offset, self.layout, halo=halo)
 
     @property
@@ -124,14 +136,16 @@ class Array(NDArrayOperatorsMixin):
     def size(self) -> int:
         return math.prod(self.shape)
 
-    def view_of(self, cells: NDArray[Any]) -> Array:
-        """The `Array` for a NumPy view that was derived from `untracked_view()`."""
-        strides = tuple(stride // cells.itemsize for stride in cells.strides)
-        layout = layout_of(
-            self.dtype, cells.shape, (0,) * cells.ndim, strides, self.layout.kind.weak
-        )
-        offset = cells.ctypes.data - self.buffer.address if cells.size else 0
-        return Array(self.arch, self.buffer, offset, layout)
+    @property
+    def outline(self) -> NDArray[Any]:
+        """A NumPy array that has this one's shape and strides, and no contents."""
+        return outline(self.offset, self.layout)
+
+    def view_of(self, part: NDArray[Any]) -> Array:
+        """The `Array` for a view of `outline`."""
+        strides = tuple(stride // self.dtype.itemsize for stride in part.strides)
+        layout = layout_of(self.dtype, part.shape, (0,) * part.ndim, strides, self.layout.kind.weak)
+        return Array(self.arch, self.buffer, offset_of(part) if part.size else 0, layout)
 
     def _slice(self, key: Any) -> Array:
         if key is Ellipsis:
@@ -146,7 +160,7 @@ class Array(NDArrayOperatorsMixin):
                     "select with `np.where` or a product with a mask, or gather in a kernel"
                 )
         # With an ellipsis NumPy gives a view even of one cell.
-        return self.view_of(self.untracked_view()[parts if Ellipsis in parts else (*parts, ...)])
+        return self.view_of(self.outline[parts if Ellipsis in parts else (*parts, ...)])
 
     def __getitem__(self, key: Any) -> Array:
         part = self._slice(key)
@@ -157,29 +171,28 @@ class Array(NDArrayOperatorsMixin):
         return cell
 
     def __setitem__(self, key: Any, values: Any) -> None:
-        _host().assign(self._slice(key), values)
+        host_operations().assign(self._slice(key), values)
 
     @property
     def T(self) -> Array:
         return self.transpose()
 
     def transpose(self, *axes: Any) -> Array:
-        return self.view_of(self.untracked_view().transpose(*axes))
+        return self.view_of(self.outline.transpose(*axes))
 
     def ravel(self) -> Array:
         return self.reshape(-1)
 
     def reshape(self, *shape: Any) -> Array:
         """A view where the layout allows one; a copy where strides or a halo are in the way."""
-        cells = self.untracked_view()
-        if not np.may_share_memory(reshaped := cells.reshape(*shape), cells) and self.size:
-            return self.arch.array(self).reshape(*shape)
+        if offset_of(reshaped := self.outline.reshape(*shape)) != self.offset and self.size:
+            return self._arch.array(self).reshape(*shape)
         return self.view_of(reshaped)
 
     def copy(self) -> Self:
         """A copy with the same halo, whose contents are copied too."""
         twin = self.blank()
-        _host().assign(twin._plain(halo=True), self._plain(halo=True))
+        host_operations().assign(twin._plain(halo=True), self._plain(halo=True))
         return twin
 
     def _plain(self, *, halo: bool) -> Array:
@@ -187,8 +200,13 @@ class Array(NDArrayOperatorsMixin):
         old = self.layout
         shape = old.padded_shape if halo else old.shape
         layout = layout_of(old.dtype, shape, (0,) * len(shape), old.strides, old.kind.weak)
-        corner = sum(map(operator.mul, old.halo, old.strides)) * old.dtype.itemsize * halo
-        return Array(self.arch, self.buffer, self.offset - corner, layout)
+        return Array(self.arch, self.buffer, self.offset - old.corner * halo, layout)
+
+    @property
+    def _arch(self) -> Architecture:
+        """Where host operations on it run."""
+        arch: Architecture = host_operations().preferred([self], self.arch)
+        return arch
 
     __copy__ = copy
 
@@ -196,13 +214,13 @@ class Array(NDArrayOperatorsMixin):
         return self.copy()
 
     def astype(self, dtype: Any) -> Array:
-        converted = self.arch.zeros(self.shape, dtype)
+        converted = self._arch.zeros(self.shape, dtype)
         converted[...] = self
         return converted
 
     def sum(self, axis: Any = None, keepdims: bool = False) -> Array:
         """The sum over the interior, made in the same order for any number of threads."""
-        total: Array = _host().total(self, axis, keepdims)
+        total: Array = host_operations().total(self, axis, keepdims)
         total._is_scalar = not total.ndim
         return total
 
@@ -213,18 +231,18 @@ class Array(NDArrayOperatorsMixin):
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
         (out,) = options.pop("out", (None,))
-        if method != "__call__" or options or not _host().supports(ufunc):
+        if method != "__call__" or options or not host_operations().supports(ufunc):
             return self._in_numpy(getattr(ufunc, method), inputs, options, out)
         if out is inputs[0] and getattr(out, "_is_scalar", False):
             out = None
-        result = _host().elementwise(ufunc, inputs, self.arch, out)
+        result = host_operations().elementwise(ufunc, inputs, self.arch, out)
         if out is None and isinstance(result, Array):
             result._is_scalar = not result.ndim
         return result
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
         if function in (np.where, np.clip) and sum(a is not None for a in args) == len(args) == 3:
-            return _host().elementwise(function, args, self.arch, options.get("out"))
+            return host_operations().elementwise(function, args, self.arch, options.get("out"))
         if function in (np.copy, np.ravel, np.reshape, np.transpose) and not options:
             return getattr(self, function.__name__)(*args[1:])
         if function in (np.sum, np.mean) and options.keys() <= {"axis", "keepdims"}:
@@ -248,23 +266,26 @@ class Array(NDArrayOperatorsMixin):
         return function(*plain(args), **{name: plain(value) for name, value in options.items()})
 
     def __eq__(self, other: Any) -> Any:
-        return np.equal(self, other) if _host().is_operand(other) else NotImplemented
+        return np.equal(self, other) if host_operations().is_operand(other) else NotImplemented
 
     def __ne__(self, other: Any) -> Any:
-        return np.not_equal(self, other) if _host().is_operand(other) else NotImplemented
+        return np.not_equal(self, other) if host_operations().is_operand(other) else NotImplemented
 
     def __len__(self) -> int:
-        return len(self.untracked_view())
+        return len(self.outline)
 
     def __iter__(self) -> Iterator[Array]:
         return (self[n] for n in range(len(self)))
 
-    def _export(self, how: str, *, halo: bool = False) -> NDArray[Any]:
-        """Every way for values to reach the host comes through here."""
+    def _admit_export(self, how: str) -> None:
+        """Every way for values to leave comes through here."""
         if self.buffer.owner is not None and self.dtype.kind == "f":
             raise self.buffer.owner.refuse_export(how)
         if (recorder := current_recorder()) is not None:
             recorder.admit([self])
+
+    def _export(self, how: str, *, halo: bool = False) -> NDArray[Any]:
+        self._admit_export(how)
         return self.untracked_view(halo=halo).copy()
 
     def _tested(self) -> NDArray[Any]:
@@ -282,11 +303,29 @@ class Array(NDArrayOperatorsMixin):
             raise ValueError("an Array reaches NumPy only as a copy")
         return np.asarray(self._export("conversion to a NumPy array"), dtype)
 
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        """The interior, with no copy. From then on it may change unseen, as CuPy's arrays may."""
+        if (backend := self._arch.backend) is HOST:
+            raise AttributeError("an Array on the CPU has no `__cuda_array_interface__`")
+        self._admit_export("the CUDA array interface")
+        self.buffer.lend(backend)
+        backend.settle()
+        address = self.buffer.address + self.offset if self.size else 0
+        interface = array_interface(
+            address, self.layout, halo=False, read_only=not self.buffer.writable
+        )
+        return interface | {"version": 3, "stream": 1}  # the legacy default stream
+
     def __dlpack__(self, **options: Any) -> Any:
-        return self._export("DLPack").__dlpack__(**options)
+        self._admit_export("DLPack")
+        device = self._arch.backend.device
+        lender = self.to_numpy() if device is None else gpu(device).driver.as_cupy(self)
+        return lender.__dlpack__(**options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return self.untracked_view().__dlpack_device__()
+        device = self._arch.backend.device
+        return (_DLPACK_CPU, 0) if device is None else (_DLPACK_CUDA, device)
 
     def item(self) -> Any:
         return self._export("`item`").item()
@@ -338,5 +377,5 @@ def _is_one_integer(value: Any) -> bool:
 def _unpickle(cls: type[Array], cells: NDArray[Any], shape: Any, halo: Any, weak: bool) -> Array:
     array = object.__new__(cls)
     layout = layout_of(cells.dtype, shape, halo, weak=weak)
-    vars(array).update(vars(Array.allocate(_host().DEFAULT_ARCH, layout)))
+    vars(array).update(vars(Array.allocate(host_operations().architecture_of(HOST), layout)))
     return array.untracked_fill(cells, halo=True)

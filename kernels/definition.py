@@ -7,8 +7,8 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
-from .architectures import CPU
-from .dispatch import prepare, shortcuts
+from .architectures import CPU, Architecture
+from .dispatch import Configuration, prepare, shortcuts
 from .errors import ArgumentError
 from .plan import Launch
 from .ranges import WorkRange, as_box, integers
@@ -24,20 +24,24 @@ class Kernel:
         self.py_func = function
         functools.update_wrapper(self, function)
 
-    def __call__(self, arch: CPU, workgroup: Any = None, ndrange: Any = None, *extra: Any) -> Loop:
+    def __call__(
+        self, arch: Architecture, workgroup: Any = None, ndrange: Any = None, *extra: Any
+    ) -> Loop:
         """Configure for `arch`. With an `ndrange`, the range is static: it is compiled in.
 
-        The CPU cuts a range into tiles by itself, so there `workgroup` changes nothing.
+        On a GPU, `workgroup` is the shape of a block. The CPU cuts a range into tiles by itself.
         """
-        if extra or not isinstance(arch, CPU):
+        if extra or not isinstance(arch, Architecture):
             name = self.py_func.__name__
             raise ArgumentError(
                 f"a kernel is configured with an architecture first: `{name}(CPU())(*args, "
                 f"ndrange=...)`, or `launch(arch, grid, workspec, {name}, *args)`"
             )
-        if workgroup is not None and min(integers(workgroup, "a workgroup"), default=0) < 1:
+        sizes = None if workgroup is None else integers(workgroup, "a workgroup")
+        if sizes is not None and min(sizes, default=0) < 1:
             raise ArgumentError(f"a workgroup needs sizes of 1 or more, not {workgroup!r}")
-        return Loop(self, arch, None if ndrange is None else as_box(ndrange))
+        work = None if ndrange is None else as_box(ndrange)
+        return Loop(self, arch, work, None if isinstance(arch, CPU) else sizes)
 
     def __reduce__(self) -> str:
         return self.py_func.__qualname__
@@ -54,9 +58,16 @@ def kernel(function: Callable[..., None]) -> Kernel:
 class Loop:
     """A configured kernel. Call it with the kernel's arguments, and `ndrange` if it is dynamic."""
 
-    def __init__(self, kernel: Kernel, arch: CPU, static_range: WorkRange | None) -> None:
-        self.kernel, self.arch, self.static_range = kernel, arch, static_range
-        self._shortcuts = shortcuts(kernel.py_func, static_range, True) if static_range else []
+    def __init__(
+        self,
+        kernel: Kernel,
+        arch: Architecture,
+        static_range: WorkRange | None,
+        workgroup: tuple[int, ...] | None = None,
+    ) -> None:
+        self.kernel, self.arch = kernel, arch
+        self.static_range, self.workgroup = static_range, workgroup
+        self._shortcuts = self._known(static_range) if static_range else []
 
     def __call__(self, *args: Any, ndrange: Any = None) -> None:
         function = self.kernel.py_func
@@ -68,14 +79,18 @@ class Loop:
             launch.submit()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Loop, (self.kernel, self.arch, self.static_range)
+        return Loop, (self.kernel, self.arch, self.static_range, self.workgroup)
 
     def prepare(self, *args: Any, ndrange: Any = None) -> Launch | None:
-        work, is_static = self._work(ndrange), self.static_range is not None
-        return prepare(self.kernel.py_func, self.arch, work, is_static, args, self._known(work))
+        configuration = self._configuration(work := self._work(ndrange))
+        known = self._shortcuts if self.static_range else self._known(work)
+        return prepare(self.kernel.py_func, self.arch, configuration, args, known)
+
+    def _configuration(self, work: WorkRange) -> Configuration:
+        return Configuration(work, self.static_range is not None, self.arch.backend, self.workgroup)
 
     def _known(self, work: WorkRange) -> list[Shortcut]:
-        return self._shortcuts if self.static_range else shortcuts(self.kernel.py_func, work, False)
+        return shortcuts(self.kernel.py_func, self._configuration(work))
 
     def _work(self, ndrange: Any) -> WorkRange:
         name, static = self.kernel.py_func.__name__, self.static_range

@@ -5,11 +5,12 @@ from __future__ import annotations
 import struct
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
-from .architectures import CPU
+from .architectures import Architecture
 from .arguments import Arguments
 from .array import Array
+from .backends.interface import Backend
 from .compiler.indices import Geometry
 from .compiler.ir import ArrayVar, Function
 from .compiler.passes import number_loads, remove_dead_code
@@ -24,6 +25,15 @@ _Value = TypeVar("_Value")
 _MOST_CACHED = 512
 _MOST_SHORTCUTS = 8
 _USES_TO_REPAY_A_SHORTCUT = 50
+
+
+class Configuration(NamedTuple):
+    """What a plan depends on, besides the kernel and its arguments."""
+
+    work: WorkRange
+    static: bool
+    backend: Backend
+    workgroup: tuple[int, ...] | None
 
 
 def _remember(table: dict[Any, _Value], key: Any, value: _Value) -> _Value:
@@ -45,14 +55,14 @@ class _Variants:
         self.functions: dict[Aliasing | None, Function] = {}
         self.plans: dict[Any, Plan] = {}
 
-    def new_plan(self, aliases: Aliasing | None, geometry: Geometry) -> Plan:
+    def new_plan(self, aliases: Aliasing | None, geometry: Geometry, backend: Backend) -> Plan:
         if aliases not in self.functions:
             variables = list(self.trace.arrays.values())
             pairs = aliases or [(slot, slot) for slot in range(len(variables))]
             actual = {n: replace(variables[same], group=g) for n, (same, g) in enumerate(pairs)}
             self._require_one_dtype_per_group(actual)
             self.functions[aliases] = remove_dead_code(number_loads(self.trace.function, actual))
-        return Plan(self.functions[aliases], geometry)
+        return Plan(self.functions[aliases], geometry, backend)
 
     def _require_one_dtype_per_group(self, arrays: dict[int, ArrayVar]) -> None:
         for array in arrays.values():
@@ -67,22 +77,22 @@ _traces: dict[Any, _Variants] = {}
 _shortcuts: dict[Any, list[Shortcut]] = {}
 
 
-def shortcuts(function: Callable[..., Any], work: WorkRange, static: bool) -> list[Shortcut]:
+def shortcuts(function: Callable[..., Any], configuration: Configuration) -> list[Shortcut]:
     """Those to try before `prepare`."""
-    key = id(function.__code__), work, static
+    key = id(function.__code__), configuration
     known = _shortcuts.get(key)
     return _remember(_shortcuts, key, []) if known is None else known
 
 
 def prepare(
     function: Callable[..., Any],
-    arch: CPU,
-    work: WorkRange,
-    static: bool,
+    arch: Architecture,
+    configuration: Configuration,
     args: Sequence[Any],
     known: list[Shortcut],
 ) -> Launch | None:
     """None if the range is empty. A launch that keeps coming is added to the `known` ones."""
+    work, static, backend, workgroup = configuration
     arguments = Arguments()
     key = work.ndim, arguments.describe(function), *map(arguments.describe, args)
     variants = _traces.get(key)
@@ -97,10 +107,10 @@ def prepare(
     given: list[Array] = [arguments.arrays[leaf] for leaf in variants.trace.arrays]
     aliases = aliasing(given)
     layouts = tuple([array.layout for array in given])
-    plan_key = work, static, aliases, layouts
-    plan = variants.plans.get(plan_key) or _remember(
-        variants.plans, plan_key, variants.new_plan(aliases, Geometry(work, layouts, static))
-    )
+    plan_key = configuration, aliases, layouts
+    if (plan := variants.plans.get(plan_key)) is None:
+        plan = variants.new_plan(aliases, Geometry(work, layouts, static, workgroup), backend)
+        _remember(variants.plans, plan_key, plan)
     for n in plan.writes:
         if not given[plan.operands[n].slot].buffer.writable:
             cause = f"`{plan.operands[n].name}` is written, but it is a read-only NumPy array"

@@ -70,6 +70,13 @@ class ArgumentError(KernelError, ValueError):
     """A range, option or array that cannot be used as given."""
 
 
+class DeviceError(KernelError, RuntimeError):
+    """A GPU that cannot be used."""
+
+    def __str__(self) -> str:
+        return self.cause  # no line of the program is at fault
+
+
 class BoundsError(KernelError, IndexError):
     """An index outside an array and its halo."""
 

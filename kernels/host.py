@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from .architectures import CPU
+from .architectures import Architecture, architecture_of, preferred
 from .array import Array
+from .bare import BareArray
 from .compiler.library import NUMERIC
 from .definition import kernel
 from .intrinsics import atomic_add, index
 from .layout import layout_of
+from .memory import Buffer
 from .overlap import overlap
-
-DEFAULT_ARCH = CPU()
 
 
 def _here(array: Any) -> Any:
@@ -37,6 +37,11 @@ def add_up(total: Any, terms: Any) -> None:
     atomic_add(total, _here(total), _value(terms))
 
 
+@kernel
+def count_differences(count: Any, a: Any, b: Any) -> None:
+    atomic_add(count, (), a[index()] != b[index()])
+
+
 def _identity(x: Any) -> Any:
     return x
 
@@ -50,13 +55,13 @@ def supports(ufunc: Any) -> bool:
 
 
 def is_operand(value: Any) -> bool:
-    return isinstance(value, Array | np.ndarray | np.generic | int | float | list | tuple)
+    return isinstance(value, Array | BareArray | np.generic | int | float | list | tuple)
 
 
-def _as_array(value: Any, arch: CPU) -> Array:
+def _as_array(value: Any, arch: Architecture) -> Array:
     if isinstance(value, Array):
         return value
-    if isinstance(value, np.ndarray) and value.dtype.isnative:
+    if isinstance(value, BareArray) and value.dtype.isnative:
         return Array.borrow(value)
     return arch.array(value)
 
@@ -64,23 +69,23 @@ def _as_array(value: Any, arch: CPU) -> Array:
 def _broadcast(array: Array, shape: tuple[int, ...]) -> Array:
     if array.shape == shape or not array.ndim:
         return array
-    return array.view_of(np.broadcast_to(array.untracked_view(), shape))
+    return array.view_of(np.broadcast_to(array.outline, shape))
 
 
-def _launch(function: Any, out: Array, operands: Sequence[Any]) -> None:
+def _launch(function: Any, out: Array, operands: Sequence[Any], arch: Architecture) -> None:
     """`out[...] = function(*operands)`, as if every operand were read before any write."""
     ready = []
     for operand in operands:
         if isinstance(operand, Array):
             same = operand.offset == out.offset and operand.layout.same_cells(out.layout)
             if overlap(operand, out) and not (same and operand.buffer is out.buffer):
-                operand = out.arch.array(operand)
+                operand = arch.array(operand)
             operand = _broadcast(operand, out.shape)
         ready.append(operand)
-    apply_elementwise(out.arch)(function, out, *ready, ndrange=out.shape or 1)
+    apply_elementwise(arch)(function, out, *ready, ndrange=out.shape or 1)
 
 
-def _operands(values: Sequence[Any], arch: CPU) -> list[Any]:
+def _operands(values: Sequence[Any], arch: Architecture) -> list[Any]:
     numbers = int | float | np.floating | np.integer | np.bool_
     return [value if isinstance(value, numbers) else _as_array(value, arch) for value in values]
 
@@ -94,24 +99,44 @@ def _promotes_as(operand: Any) -> Any:
     return np.result_type(operand)
 
 
-def assign(target: Array, values: Any) -> None:
+def assign(target: Array, values: Any, arch: Architecture | None = None) -> None:
     (source,) = _operands([values], target.arch)
     while isinstance(source, Array) and source.ndim > target.ndim and source.shape[0] == 1:
-        source = source.view_of(source.untracked_view()[0, ...])
+        source = source.view_of(source.outline[0, ...])
     if isinstance(source, Array) and source.shape != target.shape:
-        np.broadcast_to(source.untracked_view(), target.shape)  # raises if the shapes do not fit
-    _launch(
-        _identity if target.dtype.kind == "f" else _CONVERSIONS[target.dtype.kind], target, [source]
-    )
+        np.broadcast_to(source.outline, target.shape)  # raises if the shapes do not fit
+    arch = arch or preferred([target, source], target.arch)
+    _launch(_CONVERSIONS[target.dtype.kind], target, [source], arch)
 
 
-_CONVERSIONS = {"b": bool, "i": int, "u": int}
+def fill_untracked(target: Array, source: Array, add: bool) -> None:
+    """For two arrays of one shape, on one GPU."""
+    operation = (np.add, target, target) if add else (_CONVERSIONS[target.dtype.kind], target)
+    loop = apply_elementwise(architecture_of(target.buffer.backend))
+    if launch := loop.prepare(*operation, source, ndrange=target.shape or 1):
+        launch.run()
 
 
-def elementwise(function: Any, inputs: Sequence[Any], arch: CPU, out: Any) -> Any:
+def have_same_bytes(a: Buffer, b: Buffer) -> bool:
+    """For two buffers of one size, in one back end."""
+    arch, layout = architecture_of(a.backend), layout_of(np.dtype(np.uint8), (a.tag.nbytes,), (0,))
+    x, y = (Array(arch, buffer, 0, layout) for buffer in (a, b))
+    if a.backend.device is None:
+        return np.array_equal(x.untracked_view(), y.untracked_view())
+    count = arch.zeros((), np.int64)
+    if launch := count_differences(arch).prepare(count, x, y, ndrange=layout.shape):
+        launch.run()
+    return not count.untracked_view()
+
+
+_CONVERSIONS = {"f": _identity, "b": bool, "i": int, "u": int}
+
+
+def elementwise(function: Any, inputs: Sequence[Any], arch: Architecture, out: Any) -> Any:
     if not all(map(is_operand, inputs)):
         return NotImplemented
     operands = _operands(inputs, arch)
+    arch = preferred([out, *operands], out.arch if isinstance(out, Array) else arch)
     kinds = list(map(_promotes_as, operands))
     if isinstance(function, np.ufunc):
         *computed_as, dtype = function.resolve_dtypes((*kinds, None))
@@ -140,7 +165,7 @@ def elementwise(function: Any, inputs: Sequence[Any], arch: CPU, out: Any) -> An
         )
     elif shape != out.shape:
         raise ValueError(f"a result of shape {shape} does not fit in an array of shape {out.shape}")
-    _launch(function, _as_array(out, arch), operands)
+    _launch(function, _as_array(out, arch), operands, arch)
     return out
 
 
@@ -160,7 +185,8 @@ def total(terms: Array, axis: Any, keepdims: bool) -> Array:
     kept = tuple(1 if a in axes else n for a, n in enumerate(terms.shape))
     shape = kept if keepdims else tuple(n for a, n in enumerate(kept) if a not in axes)
     # Float32 sums are made in float64: a long sum would otherwise stop growing.
-    result = terms.arch.zeros(shape, np.float64 if terms.dtype.kind == "f" else np.int64)
+    arch = preferred([terms], terms.arch)
+    result = arch.zeros(shape, np.float64 if terms.dtype.kind == "f" else np.int64)
     target = _broadcast(result.reshape(kept), terms.shape) if result.ndim else result
-    add_up(terms.arch)(target, terms, ndrange=terms.shape or 1)
+    add_up(arch)(target, terms, ndrange=terms.shape or 1)
     return result.astype(terms.dtype) if terms.dtype == np.float32 else result

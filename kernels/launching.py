@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from .architectures import CPU
+from .architectures import Architecture
 from .definition import Kernel, Loop
 from .errors import ArgumentError
 from .ranges import CellMap, KernelParameters
@@ -13,7 +13,7 @@ from .workspecs import resolve
 
 
 def configure_kernel(
-    arch: CPU, grid: Any, workspec: Any, k: Kernel, **options: Any
+    arch: Architecture, grid: Any, workspec: Any, k: Kernel, **options: Any
 ) -> tuple[Callable[..., None], Any]:
     """Fix a kernel's range. Returns `(loop, worksize)`; `loop(*args)` launches it.
 
@@ -33,7 +33,7 @@ def configure_kernel(
 
 
 def _configure_each(
-    arch: CPU, grid: Any, workspecs: list[Any], k: Kernel, options: dict[str, Any]
+    arch: Architecture, grid: Any, workspecs: list[Any], k: Kernel, options: dict[str, Any]
 ) -> tuple[Callable[..., None], Any]:
     if any(isinstance(entry, int) for entry in workspecs):
         raise ArgumentError(f"a list holds whole workspecs; for one size, write {tuple(workspecs)}")
@@ -52,6 +52,8 @@ def _configure_each(
     return loop_over_each, [worksize for _, worksize in configured]
 
 
-def launch(arch: CPU, grid: Any, workspec: Any, k: Kernel, *args: Any, **options: Any) -> None:
+def launch(
+    arch: Architecture, grid: Any, workspec: Any, k: Kernel, *args: Any, **options: Any
+) -> None:
     """Run a kernel over a workspec; see `configure_kernel`."""
     configure_kernel(arch, grid, workspec, k, **options)[0](*args)

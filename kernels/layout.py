@@ -52,8 +52,16 @@ class Layout:
         # The bytes that the array and its halo span, counted from the cell at index 0.
         self.start = first * dtype.itemsize if all(self.padded_shape) else 0
         self.stop = (last + 1) * dtype.itemsize if all(self.padded_shape) else 0
+        self.byte_strides = tuple(stride * dtype.itemsize for stride in strides)
+        # The bytes from the first corner of the halo to index 0.
+        self.corner = sum(h * stride for h, stride in zip(halo, self.byte_strides, strict=True))
         self.overlaps_itself = _may_overlap_itself(self.padded_shape, strides)
         self.repeats_cells = self.overlaps_itself or 0 in strides
+
+    @property
+    def packed(self) -> Layout:
+        """The same, but contiguous."""
+        return layout_of(self.dtype, self.shape, self.halo, weak=self.kind.weak)
 
     def same_cells(self, other: Layout) -> bool:
         """Whether, from one address, every index means the same cell in both."""

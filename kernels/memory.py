@@ -5,13 +5,10 @@ from __future__ import annotations
 import itertools
 import operator
 import weakref
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, TypeAlias
 
-import numpy as np
-from numpy.typing import NDArray
-
-from .backends.cpu import bulk
-from .layout import Layout
+from .backends.cpu.backend import HOST
+from .backends.interface import Backend
 from .storage import Storage
 
 if TYPE_CHECKING:
@@ -24,10 +21,11 @@ now = itertools.count(1).__next__
 class Tag:
     """Names a buffer without keeping its memory alive. Later buffers have larger serials."""
 
-    __slots__ = ("__weakref__", "nbytes", "serial", "threads")
+    __slots__ = ("__weakref__", "backend", "nbytes", "serial", "threads")
 
-    def __init__(self, nbytes: int, threads: int | None = 1) -> None:
+    def __init__(self, nbytes: int, backend: Backend = HOST, threads: int | None = 1) -> None:
         self.nbytes = nbytes
+        self.backend = backend  # where the buffer last was
         self.threads = threads  # how many may zero or copy it, as in `CPU`
         self.serial = now()
 
@@ -38,7 +36,9 @@ class Buffer:
     __slots__ = (
         "__weakref__",
         "_frozen",
+        "_replica",
         "address",
+        "backend",
         "borrowed",
         "owner",
         "pristine",
@@ -48,42 +48,51 @@ class Buffer:
         "writable",
     )
 
-    def __init__(self, storage: object, address: int, nbytes: int, threads: int | None = 1) -> None:
-        self.storage = storage
+    def __init__(
+        self, storage: object, address: int, nbytes: int, backend: Backend, threads: int | None = 1
+    ) -> None:
+        self.storage, self.address, self.backend = storage, address, backend
         self._frozen: dict[tuple[int, int], weakref.ref[Frozen]] = {}
-        self.address = address
-        self.tag = Tag(nbytes, threads)
+        self._replica: Frozen | None = None
+        self.tag = Tag(nbytes, backend, threads)
         self.version = 0  # when it was last written
         self.pristine = False  # unwritten: it holds zeros, or nothing that will be read
-        self.borrowed = False  # belongs to a NumPy array, so it can change unseen
+        self.borrowed = False  # NumPy or CuPy can reach it, so it can change unseen
         self.writable = True
         self.owner: Owner | None = None
 
     @staticmethod
-    def new(nbytes: int, threads: int | None = 1, *, zeroed: bool = True) -> Buffer:
+    def new(
+        nbytes: int, backend: Backend, threads: int | None = 1, *, zeroed: bool = True
+    ) -> Buffer:
         """Unless it is `zeroed`, the caller must overwrite all of it."""
-        storage = Storage(nbytes, zeroed)
-        if zeroed and not storage.is_zeroed:
-            bulk.zero(storage.address, nbytes, threads)
-        buffer = Buffer(storage, storage.address, nbytes, threads)
+        storage = backend.allocate(nbytes, zeroed, threads)
+        buffer = Buffer(storage, storage.address, nbytes, backend, threads)
         buffer.pristine = True
         return buffer
 
     @staticmethod
     def zeros_like(tag: Tag) -> Buffer:
-        return Buffer.new(tag.nbytes, tag.threads)
+        return Buffer.new(tag.nbytes, tag.backend, tag.threads)
 
     @staticmethod
-    def copy_of(address: int, nbytes: int, threads: int | None = 1) -> Buffer:
-        storage = Storage(nbytes)
-        bulk.copy(storage.address, address, nbytes, threads)
-        return Buffer(storage, storage.address, nbytes, threads)
+    def copy_of(source: Source, nbytes: int, threads: int | None = 1, start: int = 0) -> Buffer:
+        storage = _copied(source, start, nbytes, source.backend, threads)
+        return Buffer(storage, storage.address, nbytes, source.backend, threads)
 
     @staticmethod
-    def borrow(lender: object, address: int, nbytes: int, *, writable: bool) -> Buffer:
-        buffer = Buffer(lender, address, nbytes)
+    def borrow(
+        lender: object, address: int, nbytes: int, backend: Backend, *, writable: bool
+    ) -> Buffer:
+        buffer = Buffer(lender, address, nbytes, backend)
         buffer.borrowed, buffer.writable = True, writable
         return buffer
+
+    def nameplate(self) -> Buffer:
+        """A stand-in with the same tag, that holds no memory."""
+        plate = Buffer(None, 0, 0, self.backend)
+        plate.tag = self.tag
+        return plate
 
     def freeze(self, start: int, stop: int) -> Frozen:
         """The present contents of bytes `start:stop`, safe from later writes."""
@@ -101,78 +110,105 @@ class Buffer:
         """
         self.version = now()
         self.pristine = False
+        self._replica = None
         if not self._frozen:
             return
         if replaces and stop - start == self.tag.nbytes and not self.borrowed:
             if any(map(operator.call, self._frozen.values())):
-                storage = self.storage = Storage(stop - start)
+                storage = self.storage = self.backend.allocate(stop - start)
                 self.address = storage.address
             self._frozen.clear()
             return
         for span in [span for span in self._frozen if span[0] < stop and start < span[1]]:
             if frozen := self._frozen.pop(span)():
-                frozen.detach(self.tag.threads)
+                frozen.detach(frozen.backend, self.tag.threads)
+
+    def seen_from(self, backend: Backend) -> Source:
+        """The contents, for reading. A copy is kept until the next write."""
+        if backend is self.backend:
+            return self
+        replica = self._replica
+        if replica is None or replica.backend is not backend:
+            replica = Frozen(self, 0, self.tag.nbytes).detach(backend)
+            self._replica = None if self.borrowed else replica
+        return replica
+
+    def lend(self, backend: Backend) -> None:
+        """Settle in a back end for good, where another library may read and write it."""
+        if not self.borrowed:
+            self.move_to(backend)
+            self.before_write(0, self.tag.nbytes)
+            self.borrowed = True
+
+    def move_to(self, backend: Backend) -> None:
+        """Frozen views are left the old storage."""
+        if backend is not self.backend:
+            nbytes = self.tag.nbytes
+            storage = (
+                backend.allocate(nbytes, True)
+                if self.pristine
+                else _copied(self, 0, nbytes, backend)
+            )
+            self.storage, self.address, self._replica = storage, storage.address, None
+            self.backend = self.tag.backend = backend
+            self._frozen.clear()
 
 
 class Frozen:
     """Part of a buffer as it once was. `address` stands for the buffer's own, for reading."""
 
-    __slots__ = ("__weakref__", "address", "start", "stop", "storage")
+    __slots__ = ("__weakref__", "_replica", "address", "backend", "start", "stop", "storage")
 
-    def __init__(self, source: Buffer | Frozen, start: int, stop: int) -> None:
+    def __init__(self, source: Source, start: int, stop: int) -> None:
         self.storage: object = source.storage
         self.address: int = source.address
+        self.backend: Backend = source.backend
         self.start, self.stop = start, stop
+        self._replica: Frozen | None = None
 
     @staticmethod
-    def blank(start: int, stop: int) -> Frozen:
+    def blank(start: int, stop: int, backend: Backend, *, zeroed: bool = False) -> Frozen:
         """Memory to write in, that stands for those bytes of a buffer."""
-        blank = Frozen(Buffer.new(stop - start, zeroed=False), start, stop)
+        blank = Frozen(Buffer.new(stop - start, backend, zeroed=zeroed), start, stop)
         blank.address -= start
         return blank
 
-    def detach(self, threads: int | None) -> None:
+    def detach(self, backend: Backend, threads: int | None = 1) -> Frozen:
         """Move to a private copy."""
-        copy = Storage(self.stop - self.start)
-        bulk.copy(copy.address, self.address + self.start, copy.nbytes, threads)
-        self.storage, self.address = copy, copy.address - self.start
+        copy = _copied(self, self.start, self.stop - self.start, backend, threads)
+        self.storage, self.address, self.backend = copy, copy.address - self.start, backend
+        return self
 
     def freeze(self, start: int, stop: int) -> Frozen:
         return self
 
-    def scratch_copy(self, threads: int | None) -> Frozen:
+    def scratch_copy(self, backend: Backend, threads: int | None = 1) -> Frozen:
         """A copy that nothing else refers to, so that it may be written."""
-        copy = Frozen(self, self.start, self.stop)
-        copy.detach(threads)
-        return copy
+        return Frozen(self, self.start, self.stop).detach(backend, threads)
+
+    def seen_from(self, backend: Backend) -> Frozen:
+        if backend is self.backend:
+            return self
+        replica = self._replica
+        if replica is None or replica.backend is not backend:
+            replica = self._replica = self.scratch_copy(backend)
+        return replica
 
 
-class _Window:
-    """Presents raw memory to NumPy, and keeps its holder alive meanwhile."""
-
-    def __init__(self, holder: object, interface: dict[str, Any]) -> None:
-        self.holder = holder
-        self.__array_interface__ = {"version": 3, **interface}
+Source: TypeAlias = Buffer | Frozen
 
 
-def bytes_at(address: int, nbytes: int) -> NDArray[np.uint8]:
-    """A view of raw memory, which the caller keeps alive."""
-    interface = {"data": (address, False), "shape": (nbytes,), "typestr": "|u1"}
-    return np.asarray(_Window(None, interface))
-
-
-def view(source: Buffer | Frozen, offset: int, layout: Layout, *, halo: bool) -> NDArray[Any]:
-    """A NumPy view of the array whose index 0 lies `offset` bytes into `source`.
-
-    It is good until the next launch that writes there.
-    """
-    strides = tuple(stride * layout.dtype.itemsize for stride in layout.strides)
-    if halo:
-        offset -= sum(h * stride for h, stride in zip(layout.halo, strides, strict=True))
-    interface = {
-        "data": (source.address + offset, False),
-        "shape": layout.padded_shape if halo else layout.shape,
-        "strides": strides,
-        "typestr": layout.dtype.str,
-    }
-    return np.asarray(_Window(source.storage, interface))
+def _copied(
+    source: Source, start: int, nbytes: int, backend: Backend, threads: int | None = 1
+) -> Storage:
+    copy, address = backend.allocate(nbytes), source.address + start
+    if backend is source.backend:
+        backend.copy(copy.address, address, nbytes, threads)
+    elif backend is HOST:
+        source.backend.download(copy.address, address, nbytes)
+    elif source.backend is HOST:
+        backend.upload(copy.address, address, nbytes)
+    else:
+        on_host = _copied(source, start, nbytes, HOST)
+        backend.upload(copy.address, on_host.address, nbytes)
+    return copy

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .array import Array
 from .memory import Buffer
+from .reach import array_interface
+from .storage import Window
 
 # For each array: the first that is the very same cells, and the first of its overlapping group.
 Aliasing: TypeAlias = tuple[tuple[int, int], ...]
@@ -26,12 +29,18 @@ def overlap(a: Array, b: Array) -> bool:
     (a_start, a_stop), (b_start, b_stop) = extent(a), extent(b)
     if a_stop <= b_start or b_stop <= a_start:
         return False
-    return a is b or np.shares_memory(a.untracked_view(halo=True), b.untracked_view(halo=True))
+    return a is b or np.shares_memory(_addresses_only(a), _addresses_only(b))
+
+
+def _addresses_only(array: Array) -> NDArray[Any]:
+    """Never to be read, for it may be on a GPU. No two back ends have an address in common."""
+    address = array.buffer.address + array.offset
+    return np.asarray(Window(None, array_interface(address, array.layout, halo=True)))
 
 
 def aliasing(arrays: Sequence[Array]) -> Aliasing | None:
     """None if no two overlap."""
-    # Buffers of our own overlap nothing else; NumPy's may overlap each other.
+    # Buffers of our own overlap nothing else; borrowed ones may overlap each other.
     if len({None if array.buffer.borrowed else array.buffer.tag for array in arrays}) == len(
         arrays
     ):
@@ -47,7 +56,7 @@ def aliasing(arrays: Sequence[Array]) -> Aliasing | None:
 
 
 def on_shared_buffers(arrays: Sequence[Array], aliases: Aliasing) -> list[Array]:
-    """Put NumPy arrays that overlap on one buffer, as views of an `Array` already are."""
+    """Put bare arrays that overlap on one buffer, as views of an `Array` already are."""
     result = list(arrays)
     for leader in {group for n, (_, group) in enumerate(aliases) if group != n}:
         if arrays[leader].buffer.borrowed:
@@ -55,7 +64,8 @@ def on_shared_buffers(arrays: Sequence[Array], aliases: Aliasing) -> list[Array]
             if len({array.buffer for array in members.values()}) == 1:
                 continue
             starts, stops = zip(*map(extent, members.values()), strict=True)
-            buffer = Buffer.borrow(members, min(starts), max(stops) - min(starts), writable=True)
+            nbytes, backend = max(stops) - min(starts), arrays[leader].buffer.backend
+            buffer = Buffer.borrow(members, min(starts), nbytes, backend, writable=True)
             for n, array in members.items():
                 offset = array.buffer.address + array.offset - buffer.address
                 result[n] = Array(array.arch, buffer, offset, array.layout)

@@ -9,10 +9,9 @@ import copy
 from collections.abc import Callable, Iterable
 from typing import Any, Self
 
-import numpy as np
-
 from . import structs
 from .array import Array
+from .bare import BareArray
 from .layout import SUPPORTED_DTYPES
 
 
@@ -48,7 +47,7 @@ class Pattern:
         self.require(f"type({name}) is {self.constant(type(value))}")
 
     def array(self, name: str, value: Any) -> str:
-        """Match an `Array` or a NumPy array."""
+        """Match an `Array` or a bare one."""
         self.require_type(name, value)
         if not isinstance(value, Array):
             self.require(f"{name}.dtype == {self.constant(value.dtype)}")
@@ -103,7 +102,7 @@ class Pattern:
 
 def is_array(value: Any) -> bool:
     return isinstance(value, Array) or (
-        isinstance(value, np.ndarray) and value.dtype in SUPPORTED_DTYPES
+        isinstance(value, BareArray) and value.dtype in SUPPORTED_DTYPES
     )
 
 

@@ -4,32 +4,34 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
-from operator import add, attrgetter
 from typing import Any, NamedTuple
 
-from .architectures import CPU
+from .architectures import Architecture
 from .array import Array
-from .backends.cpu.executable import Executable
+from .backends.interface import Backend
 from .compiler.footprints import Footprint, footprints
 from .compiler.indices import Geometry, Indices
 from .compiler.ir import Function
 from .compiler.staging import Staging
 from .coverage import Coverage
 from .memory import Buffer, Tag
+from .reach import addresses, are_in, visit
 from .recorder import recorder_for
-
-_address = attrgetter("address")
 
 
 class Plan:
     """IR and its geometry, checked and ready to run. A launch passes its `operands`, in order."""
 
     def __init__(
-        self, function: Function, geometry: Geometry, staging: Staging | None = None
+        self,
+        function: Function,
+        geometry: Geometry,
+        backend: Backend,
+        staging: Staging | None = None,
     ) -> None:
-        self.function, self.geometry = function, geometry
+        self.function, self.geometry, self.backend = function, geometry, backend
         self._indices = Indices(function, geometry)
-        self.executable = Executable(self._indices, staging)
+        self.executable = backend.executable(self._indices, staging)
         self.operands = self.executable.arrays
         self.layouts = [geometry.layouts[array.slot] for array in self.operands]
         written = {access.array for access in function.accesses() if access.writes}
@@ -65,19 +67,19 @@ class Plan:
         return written
 
     def run(
-        self, sources: Sequence[Any], offsets: Sequence[int], scalars: bytes, arch: CPU
+        self, sources: Sequence[Any], offsets: Sequence[int], scalars: bytes, arch: Architecture
     ) -> None:
         """Each operand's index 0 lies at its offset in its source, a `Buffer` if it is written."""
+        if not are_in(self.backend, sources):
+            return visit(
+                self.backend, sources, self.writes, lambda s: self.run(s, offsets, scalars, arch)
+            )
         for n, start, stop, replaces in self._written:
             sources[n].before_write(
                 offsets[n] + start, offsets[n] + stop, replaces and self._has_run
             )
-        self.executable.run(map(add, map(_address, sources), offsets), scalars, arch.threads)
+        self.executable.run(addresses(sources, offsets), scalars, arch.threads)
         self._has_run = True
-
-
-def addresses(sources: Sequence[Any], offsets: Sequence[int]) -> list[int]:
-    return [*map(add, map(_address, sources), offsets)]
 
 
 class Launch(NamedTuple):
@@ -85,7 +87,7 @@ class Launch(NamedTuple):
     buffers: list[Buffer]
     offsets: tuple[int, ...]
     scalars: bytes
-    arch: CPU
+    arch: Architecture
 
     def operand(self, n: int) -> Array:
         return Array(self.arch, self.buffers[n], self.offsets[n], self.plan.layouts[n])

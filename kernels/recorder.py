@@ -37,6 +37,9 @@ class Recorder:
     def admit_test(self) -> None:
         """Raise if arrays may not decide the host's control flow in this context."""
 
+    def note_failure(self, error: BaseException) -> None:
+        """An earlier launch has failed partway."""
+
     def may_use(self, buffer: Buffer) -> bool:
         """Whether this context can launch on a buffer that has an owner."""
         return buffer.owner is self

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from . import structs
-from .architectures import CPU
+from .architectures import Architecture
 from .arguments import Arguments
 from .compiler.captures import MISSING
 from .compiler.trace import Trace
@@ -20,7 +20,7 @@ from .recorder import current_recorder
 
 # Given the kernel's function, the architecture and the arguments, it submits the launch and returns
 # True; or None, if they are of another kind.
-Shortcut: TypeAlias = Callable[[Any, CPU, Sequence[Any]], bool | None]
+Shortcut: TypeAlias = Callable[[Any, Architecture, Sequence[Any]], bool | None]
 
 
 class _KernelPattern(Pattern):
@@ -108,10 +108,11 @@ def shortcut_to(
 def _submitting(
     pattern: Pattern, plan: Plan, operands: list[tuple[str, str]], scalars: str
 ) -> Shortcut:
-    """Ends the function. With nothing recording, it does what `Launch.submit` would, in line."""
+    """Ends the function. With nothing to record or move, it does `Launch.submit` in line."""
     buffers, offsets = [b for b, _ in operands], "".join(f"{o}, " for _, o in operands)
     fields = pattern.constant(plan), listed(buffers), f"({offsets})", scalars, "arch"
     watchers = [f"{pattern.constant(current_recorder)}()", *(f"{b}.owner" for b in buffers)]
+    watchers += [f"{b}.backend is not {pattern.constant(plan.backend)}" for b in buffers]
     submit = f"{pattern.named_tuple(Launch, fields)}.submit()"
     pattern.do(f"if {' or '.join(watchers)}: {submit}; return True")
     for n in plan.writes:

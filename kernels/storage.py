@@ -1,82 +1,110 @@
-"""Raw memory, recycled: touching a fresh page costs more than a time step spends on it."""
+"""Raw memory, recycled: a fresh page costs more than a time step spends on it."""
 
 from __future__ import annotations
 
 import contextlib
 import itertools
 from collections import defaultdict
+from collections.abc import Callable
 from tracemalloc import is_tracing
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
-_MOST_IDLE = 2**30
+Block: TypeAlias = tuple[Any, int]  # what keeps the memory alive, and its address
+
 _LINE, _PAGE = 64, 4096
 # Large arrays that all began at one place in a page would fight over the same cache sets.
 _places_in_page = itertools.cycle([n * 7 * _LINE % _PAGE for n in range(_PAGE // _LINE)])
 
 
-class _Idle:
-    """The blocks that wait, by size. Any thread may add one at any time, so there is no lock."""
+class Pool:
+    """The blocks that wait, by size. Any thread may add one at any time, so there is no lock.
 
-    def __init__(self) -> None:
-        self.blocks: defaultdict[int, list[tuple[Any, int]]] = defaultdict(list)
-        self.nbytes = 0
+    `new_block(nbytes, zeroed)` makes one.
+    """
+
+    def __init__(self, new_block: Callable[[int, bool], Block], most_idle: float) -> None:
+        self.blocks: defaultdict[int, list[Block]] = defaultdict(list)
+        self.idle, self.most_idle = 0, most_idle
         self.held = 0  # in all blocks, idle or not
-        self._peak = 0
+        self._new_block, self._peak = new_block, 0
 
-    def new_block(self, nbytes: int, zeroed: bool) -> tuple[Any, int]:
-        self._make_room(nbytes)
-        period, place = (_PAGE, next(_places_in_page)) if nbytes > 4 * _PAGE else (_LINE, 0)
-        memory = (np.zeros if zeroed else np.empty)(nbytes + period, np.uint8)
+    def grow(self, nbytes: int, zeroed: bool) -> Block:
+        # Idle memory may not raise the peak by more than a tenth.
+        peak = max(self._peak, self.held - self.idle + nbytes)
+        self._shrink_to(1.1 * peak - nbytes)
+        try:
+            block = self._new_block(nbytes, zeroed)
+        except MemoryError:
+            self._shrink_to(0)
+            block = self._new_block(nbytes, zeroed)
+        self._peak = peak
         self.held += nbytes
-        start = memory.ctypes.data
-        return memory, start + (place - start) % period
+        return block
 
-    def _make_room(self, nbytes: int) -> None:
-        """Idle memory may not raise the peak by more than a tenth."""
-        self._peak = max(self._peak, self.held - self.nbytes + nbytes)
-        for size in list(self.blocks) if self.held + nbytes > 1.1 * self._peak else ():
+    def _shrink_to(self, nbytes: float) -> None:
+        for size in list(self.blocks) if self.held > nbytes else ():
             with contextlib.suppress(IndexError):
-                while self.held + nbytes > 1.1 * self._peak:
+                while self.held > nbytes:
                     self.blocks[size].pop()
-                    self.nbytes -= size
+                    self.idle -= size
                     self.held -= size
                 return
             self.blocks.pop(size, None)
 
 
-_idle = _Idle()
-
-
 class Storage:
     """`nbytes` at `address`. When it is dropped, they wait for the next request of that size."""
 
-    __slots__ = ("_block", "address", "is_zeroed", "nbytes")
+    __slots__ = ("_block", "_pool", "address", "is_fresh", "nbytes")
 
-    def __init__(self, nbytes: int, prefer_zeros: bool = False) -> None:
-        """Fresh pages are zeros for nothing, so it says whether it `is_zeroed`."""
-        self.nbytes = nbytes
-        self._block: tuple[Any, int] | None = None
+    def __init__(self, pool: Pool, nbytes: int, zeroed_if_fresh: bool = False) -> None:
+        self._pool, self.nbytes = pool, nbytes
+        self._block: Block | None = None
         try:
             # A memory profiler should see every allocation.
-            block = _idle.blocks[-1 if is_tracing() else nbytes].pop()
+            block = pool.blocks[-1 if is_tracing() else nbytes].pop()
         except IndexError:
-            block = _idle.new_block(nbytes, prefer_zeros)
-            self.is_zeroed = prefer_zeros
+            block = pool.grow(nbytes, zeroed_if_fresh)
+            self.is_fresh = True
         else:
-            _idle.nbytes -= nbytes
-            self.is_zeroed = False
+            pool.idle -= nbytes
+            self.is_fresh = False
         self._block, self.address = block, block[1]
 
-    # The defaults hold what it needs, because it may run when the module is gone.
-    def __del__(
-        self, idle: _Idle = _idle, most: int = _MOST_IDLE, is_tracing: Any = is_tracing
-    ) -> None:
+    # The default holds what it needs, because it may run when the module is gone.
+    def __del__(self, is_tracing: Any = is_tracing) -> None:
         if self._block is None:
             return
-        if idle.nbytes + self.nbytes > most or is_tracing():
-            idle.held -= self.nbytes
+        pool = self._pool
+        if pool.idle + self.nbytes > pool.most_idle or is_tracing():
+            pool.held -= self.nbytes
         else:
-            idle.nbytes += self.nbytes
-            idle.blocks[self.nbytes].append(self._block)
+            pool.idle += self.nbytes
+            pool.blocks[self.nbytes].append(self._block)
+
+
+def _new_host_block(nbytes: int, zeroed: bool) -> Block:
+    period, place = (_PAGE, next(_places_in_page)) if nbytes > 4 * _PAGE else (_LINE, 0)
+    memory = (np.zeros if zeroed else np.empty)(nbytes + period, np.uint8)
+    start = memory.ctypes.data
+    return memory, start + (place - start) % period
+
+
+HOST_POOL = Pool(_new_host_block, most_idle=2**30)
+
+
+class Window:
+    """Presents raw memory to NumPy, and keeps its holder alive meanwhile."""
+
+    def __init__(self, holder: object, interface: dict[str, Any]) -> None:
+        self.holder = holder
+        self.__array_interface__ = {"version": 3, **interface}
+
+
+def bytes_at(address: int, nbytes: int, holder: object = None) -> NDArray[np.uint8]:
+    """A view of the host's raw memory, which the `holder` or the caller keeps alive."""
+    interface = {"data": (address, False), "shape": (nbytes,), "typestr": "|u1"}
+    return np.asarray(Window(holder, interface))

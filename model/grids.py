@@ -14,7 +14,8 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ..kernels import CPU, Array
+from ..kernels import Array
+from ..kernels.architectures import Architecture
 
 EARTH_RADIUS = 6.37122e6  # m
 HALO = 2
@@ -44,7 +45,7 @@ class Grid:
     axis_names: ClassVar[tuple[str, str]]
     axis_attributes: ClassVar[tuple[dict[str, str], dict[str, str]]]
 
-    arch: CPU
+    arch: Architecture
     shape: tuple[int, int]
     bounds: tuple[tuple[float, float], tuple[float, float]]
     topology: tuple[str, str]
@@ -52,7 +53,7 @@ class Grid:
     metrics: Metrics
 
     def _build(
-        self, arch: CPU, shape: Any, bounds: Any, topology: Any, land: Any, dtype: Any
+        self, arch: Architecture, shape: Any, bounds: Any, topology: Any, land: Any, dtype: Any
     ) -> None:
         if np.shape(shape) != (2,) or not all(
             isinstance(n, int | np.integer) and n > 0 for n in shape
@@ -171,7 +172,7 @@ class RectilinearGrid(Grid):
 
     def __init__(
         self,
-        arch: CPU,
+        arch: Architecture,
         shape: tuple[int, int],
         *,
         x: tuple[float, float],
@@ -203,7 +204,7 @@ class LatitudeLongitudeGrid(Grid):
 
     def __init__(
         self,
-        arch: CPU,
+        arch: Architecture,
         shape: tuple[int, int],
         *,
         longitude: tuple[float, float],

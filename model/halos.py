@@ -6,7 +6,8 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
-from ..kernels import CPU, KernelParameters, configure_kernel, index, kernel
+from ..kernels import KernelParameters, configure_kernel, index, kernel
+from ..kernels.architectures import Architecture
 from .grids import HALO, Grid
 
 
@@ -42,7 +43,7 @@ def clear_beyond_walls(grid: Grid, field: Any) -> None:
 
 @lru_cache(maxsize=64)
 def _loops(
-    arch: CPU, shape: tuple[int, int], topology: tuple[str, str]
+    arch: Architecture, shape: tuple[int, int], topology: tuple[str, str]
 ) -> list[Callable[..., None]]:
     # Rows go second and take the filled columns with them, which fills the corners.
     work = (

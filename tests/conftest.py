@@ -1,11 +1,22 @@
 import os
+import shutil
 from pathlib import Path
 
+import emulation
 import pytest
 
-from undertow.kernels import CPU
+from undertow.kernels import CPU, CUDA
 
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
+
+
+def pytest_addoption(parser):
+    parser.addoption("--gpu", action="store_true", help="run CUDA on a GPU, not in emulation")
+
+
+def pytest_configure(config):
+    if not config.getoption("gpu"):
+        emulation.install()
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -18,8 +29,21 @@ def kernel_cache(tmp_path_factory):
 
 
 @pytest.fixture
-def arch():
-    return CPU()
+def cuda(request):
+    if not (request.config.getoption("gpu") or shutil.which("g++")):
+        pytest.skip("emulating CUDA needs g++")
+    return CUDA()
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def arch(request):
+    return CPU() if request.param == "cpu" else request.getfixturevalue("cuda")
+
+
+@pytest.fixture
+def each_architecture(arch, request, monkeypatch):
+    """For a file whose helpers read a global `arch`."""
+    monkeypatch.setattr(request.module, "arch", arch)
 
 
 @pytest.fixture(scope="session")

@@ -5,7 +5,7 @@ import functools
 import numpy as np
 
 from undertow.experiments import Experiment, SectionTransport, datasets, dt_for
-from undertow.kernels import CPU
+from undertow.kernels import CPU, CUDA
 from undertow.model import (
     DAY,
     LatitudeLongitudeGrid,
@@ -46,6 +46,7 @@ def experiment(
     wind: str | None = None,  # a NetCDF file of stress; by default Trenberth's
     dt: float | None = None,  # s; by default, just inside the stable limit
     snapshots: int | None = None,  # by default, as many as fit in 500 MB
+    arch: CPU | CUDA = CPU(),
 ) -> Experiment:
     if not 0 < resolution <= 10:
         raise ValueError(f"resolution must be above 0 and at most 10 degrees, not {resolution:g}")
@@ -56,7 +57,7 @@ def experiment(
 
     shape = round(150 / resolution), round(360 / resolution)
     world = functools.partial(
-        LatitudeLongitudeGrid, CPU(), shape, longitude=(0, 360), latitude=(-75, 75)
+        LatitudeLongitudeGrid, arch, shape, longitude=(0, 360), latitude=(-75, 75)
     )
     globe = world()
     # A cell is sea if most of it is, and is then as deep as that part.

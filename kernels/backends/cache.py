@@ -1,8 +1,9 @@
-"""The disk cache: generated modules, stored under a hash of everything that they depend on."""
+"""The disk cache: generated code, stored under a hash of everything that they depend on."""
 
 from __future__ import annotations
 
 import atexit
+import contextlib
 import hashlib
 import os
 import shutil
@@ -10,6 +11,7 @@ import sys
 import tempfile
 import warnings
 from collections import Counter
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from types import ModuleType
@@ -20,9 +22,10 @@ statistics: Counter[str] = Counter()
 
 def directory() -> Path:
     """`$UNDERTOW_CACHE`, or the user's cache folder."""
-    import platformdirs
+    if not (wanted := os.environ.get("UNDERTOW_CACHE")):
+        import platformdirs
 
-    wanted = os.environ.get("UNDERTOW_CACHE") or platformdirs.user_cache_dir("undertow")
+        wanted = platformdirs.user_cache_dir("undertow")
     return _writable(Path(wanted).expanduser().absolute() / "kernels")
 
 
@@ -42,6 +45,27 @@ def _writable(folder: Path) -> Path:
     return folder
 
 
+def _digest(source: str, toolchain: str) -> str:
+    return hashlib.sha256(f"{toolchain}\n{source}".encode()).hexdigest()[:32]
+
+
+def load_binary(source: str, toolchain: str, build: Callable[[str], bytes]) -> bytes:
+    """`build(source)`. An entry starts with its own hash, so a damaged one is built again."""
+    path = directory() / f"{_digest(source, toolchain)}.bin"
+    with contextlib.suppress(OSError):
+        entry = path.read_bytes()
+        if hashlib.sha256(entry[32:]).digest() == entry[:32]:
+            statistics["loaded"] += 1
+            return entry[32:]
+    binary = build(source)
+    statistics["compiled"] += 1
+    with contextlib.suppress(OSError), tempfile.TemporaryDirectory(dir=path.parent) as folder:
+        partial = Path(folder, path.name)
+        partial.write_bytes(hashlib.sha256(binary).digest() + binary)
+        partial.replace(path)
+    return binary
+
+
 def load_module(source: str, toolchain: str) -> tuple[ModuleType, bool]:
     """Run `source` as a module in a folder of its own, where numba keeps its machine code.
 
@@ -49,7 +73,7 @@ def load_module(source: str, toolchain: str) -> tuple[ModuleType, bool]:
     """
     from filelock import FileLock
 
-    digest = hashlib.sha256(f"{toolchain}\n{source}".encode()).hexdigest()[:32]
+    digest = _digest(source, toolchain)
     name = f"undertow_kernel_{digest}"
     if name in sys.modules:
         return sys.modules[name], False

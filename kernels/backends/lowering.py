@@ -10,7 +10,14 @@ from ..compiler.indices import Indices
 from ..compiler.ir import Access, ArrayVar, Check, Loop, Memory, Statement
 from ..compiler.passes import Substitution
 from ..compiler.values import FALSE, TRUE, Type, Value, as_value, select
+from ..ranges import CellMap
 from .lanes import Lanes
+
+
+def loop_sizes(indices: Indices) -> tuple[int, ...]:
+    """The lengths of the loops over work items: a cell map is one long row."""
+    work = indices.geometry.range
+    return (work.count,) if isinstance(work, CellMap) else work.size
 
 
 class BoundsCheck(Check):
@@ -38,7 +45,10 @@ class Constants:
 
 
 class Lowering:
-    """`body` is the kernel with one offset an access; `origin` maps each to the one it replaces."""
+    """`body` is the kernel with one offset an access; `origin` maps each to the one it replaces.
+
+    A trusted function has no checks. Unless this `trusts` it, it skips accesses that go outside.
+    """
 
     def __init__(
         self,
@@ -48,11 +58,14 @@ class Lowering:
         lanes: Lanes,
         constants: Constants,
         scratch: Mapping[ArrayVar, ScratchLayout],
+        *,
+        trusts: bool = True,
     ) -> None:
         self.indices, self.proved, self.watched, self.lanes = indices, proved, watched, lanes
         self.origin: dict[Access, Access] = {}
         self._constant, self._scratch = constants, scratch
         self._trusted, self._layouts = indices.function.trusted, indices.geometry.layouts
+        self._guards_bounds = not (self._trusted and trusts)
         self._new = Substitution()
         for extent in indices.function.extents():
             slot, axis = extent.data
@@ -72,7 +85,8 @@ class Lowering:
             elif isinstance(s, Loop):
                 result.append(self._loop(s, mask))
             elif isinstance(s, Check):
-                result.append(replace(s, failed=mask & new(s.failed)))
+                if (failed := mask & new(s.failed)) is not FALSE:
+                    result.append(replace(s, failed=failed))
             else:
                 result.append(replace(s, value=new(s.value)))
         return result
@@ -108,7 +122,7 @@ class Lowering:
                 offset += index
             elif stride:
                 offset += index * self._constant(("stride", slot, axis), stride)
-            if access not in self.proved and not self._trusted:
+            if access not in self.proved and self._guards_bounds:
                 first, last = layout.limits[axis]
                 # A dynamic kernel has to serve every size, so it relies on no interval.
                 low, high = self.indices.interval(access.index[axis])
@@ -119,7 +133,7 @@ class Lowering:
 
         guard = mask & self._new(access.guard)
         statements: list[Statement] = []
-        if (outside := guard & ~inside) is not FALSE:
+        if (outside := guard & ~inside) is not FALSE and not self._trusted:
             message = f"an index of `{access.array.name}` is outside the array and its halo"
             statements.append(BoundsCheck(outside, message, access.location))
         # A load that is always safe needs no guard, and then vectorises without a mask.

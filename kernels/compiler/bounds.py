@@ -22,7 +22,8 @@ def proved_in_bounds(indices: Indices) -> set[Access]:
             if first <= low and high <= last:
                 continue
             inside = False
-            if indices.is_unconditional(access) and indices.reaches_its_ends(indices.form(index)):
+            is_sure = indices.is_unconditional(access) and not indices.function.trusted
+            if is_sure and indices.reaches_its_ends(indices.form(index)):
                 raise _out_of_bounds(indices, access, axis)
         # A guard may be there for some sizes only, and a dynamic kernel has to serve them all.
         if inside and (indices.geometry.static or access.guard is TRUE or not access.index):

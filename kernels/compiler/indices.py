@@ -21,6 +21,7 @@ class Geometry:
     range: WorkRange
     layouts: tuple[Layout, ...]
     static: bool
+    workgroup: tuple[int, ...] | None = None  # what the user asks of a GPU
 
 
 @dataclass(frozen=True)

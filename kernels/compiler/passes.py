@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
-from .ir import Access, ArrayVar, Carry, Check, Function, Loop, Pop, Statement, nested
+from .ir import Access, ArrayVar, Carry, Check, Function, Loop, Pop, Push, Statement, nested
 from .values import FALSE, TRUE, Value, implies, select, split_offset, walk, with_args
 
 Cell: TypeAlias = tuple[ArrayVar, tuple[Value, ...]]
@@ -31,6 +31,35 @@ class Substitution:
             if args != value.args:
                 self._new[value] = with_args(value, args)
         return self._new.get(root, root)
+
+
+def rewritten(
+    block: list[Statement], new: Substitution, replacements: Mapping[Access, Sequence[Access]]
+) -> list[Statement]:
+    """The statements with `new` values, after some accesses have been replaced by others."""
+    pushes: dict[Push, Push] = {}
+
+    def rewrite(s: Statement) -> list[Statement]:
+        match s:
+            case Access():
+                return [
+                    replace(
+                        a, index=tuple(map(new, a.index)), value=new(a.value), guard=new(a.guard)
+                    )
+                    for a in replacements.get(s, [s])
+                ]
+            case Check():
+                return [replace(s, failed=new(s.failed))]
+            case Push():
+                return [pushes.setdefault(s, Push(new(s.value)))]
+            case Pop():
+                return [Pop(s.value, pushes[s.push])]
+        body = [part for inner in s.body for part in rewrite(inner)]
+        carries = [replace(c, initial=new(c.initial), next=new(c.next)) for c in s.carries]
+        start, stop, step, guard = map(new, (s.start, s.stop, s.step, s.guard))
+        return [Loop(start, stop, step, guard, s.counter, carries, body, new(s.proceed))]
+
+    return [part for statement in block for part in rewrite(statement)]
 
 
 def number_loads(function: Function, aliases: Mapping[int, ArrayVar]) -> Function:
@@ -84,7 +113,7 @@ def _known_value(contents: Contents, access: Access) -> Value | None:
 def _note_write(contents: Contents, access: Access) -> None:
     cell = access.array, access.index
     before = contents.get(cell, [])
-    for other in [other for other in contents if _may_be_same_cell(cell, other)]:
+    for other in [other for other in contents if may_be_same_cell(cell, other)]:
         del contents[other]
     # A narrow integer array does not give back what was stored in it.
     truncates = access.array.dtype.kind in "iu" and access.array.dtype.itemsize < 8
@@ -96,7 +125,7 @@ def _note_write(contents: Contents, access: Access) -> None:
         ]
 
 
-def _may_be_same_cell(a: Cell, b: Cell) -> bool:
+def may_be_same_cell(a: Cell, b: Cell) -> bool:
     if a[0] != b[0]:
         return a[0].memory == b[0].memory
     pairs = zip(map(split_offset, a[1]), map(split_offset, b[1]), strict=True)

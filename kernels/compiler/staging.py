@@ -53,7 +53,7 @@ class Staging:
             return
         whole = Stage(indices.function, (0,) * len(indices.function.items))
         stages = self._split(whole)
-        before, after = (sum(_cost(s.function.values()) for s in x) for x in ([whole], stages))
+        before, after = (sum(cost(s.function.values()) for s in x) for x in ([whole], stages))
         if len(stages) > 1 and after < (1 - _LEAST_SHARE_SAVED) * before:
             self.stages = stages
 
@@ -146,7 +146,7 @@ class Staging:
         for n, old in enumerate(stages):
             stores = [a for stage in (old, new) for a in stage.function.accesses() if a.writes]
             both = Stage(shifter.function(stores), tuple(map(max, old.extent, new.extent)))
-            costs = [_cost(stage.function.values()) for stage in (old, new, both)]
+            costs = [cost(stage.function.values()) for stage in (old, new, both)]
             is_cheap = both.extent == old.extent == new.extent or costs[2] < 0.9 * sum(costs[:2])
             if is_cheap and self.stays_within(both, hull):
                 self.scratch |= dict.fromkeys((store.array for store in stores), both.extent)
@@ -154,7 +154,7 @@ class Staging:
         return [*stages, new]
 
 
-def _cost(values: Iterable[Value]) -> int:
+def cost(values: Iterable[Value]) -> int:
     return sum(_COSTS.get(v.op, 1) for v in values if v.args and v.type.is_float)
 
 
@@ -163,7 +163,7 @@ def _worth_storing(function: Function, fields: Fields) -> list[list[Value]]:
 
     def varying_cost(roots: list[Value]) -> int:
         """What does not vary along a row is computed once a row anyway."""
-        return _cost(value for value in walk(roots) if fields.offset(value)[-1] is not None)
+        return cost(value for value in walk(roots) if fields.offset(value)[-1] is not None)
 
     roots = [value for statement in function.body for value in statement.inputs()]
     needed, stored = set(values := function.values()), set[Value]()

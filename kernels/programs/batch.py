@@ -10,14 +10,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..architectures import CPU
-from ..backends.cpu.script import TABLE, WORKSPACE, Place, Script
+from ..architectures import Architecture
+from ..backends.cpu.backend import HOST
+from ..backends.interface import Backend, Script
+from ..backends.places import TABLE, WORKSPACE, Place
 from ..compiler.footprints import Footprint
 from ..coverage import Coverage
 from ..layout import Layout, layout_of
 from ..memory import Buffer, Tag
-from ..plan import Launch, Plan, addresses
+from ..plan import Launch, Plan
+from ..reach import addresses, are_in, visit
 from ..recorder import recorder_for
+from ..storage import bytes_at
 
 WORD = 8  # the bytes that each of a call's numbers takes
 
@@ -27,12 +31,19 @@ class Slot:
     """Memory that a program uses: part of a buffer, or the `number`th number of a call."""
 
     nbytes: int
+    backend: Backend = HOST  # where it was first met
     number: int | None = None
+
+    def zeros(self) -> Buffer:
+        return Buffer.new(self.nbytes, self.backend)
 
     def holding(self, numbers: bytes) -> Buffer:
         assert self.number is not None
         word = np.frombuffer(numbers, np.uint8, self.nbytes, WORD * self.number)
-        return Buffer.copy_of(word.ctypes.data, self.nbytes)
+        buffer = Buffer.new(self.nbytes, HOST, zeroed=False)
+        buffer.before_write(0, self.nbytes)
+        bytes_at(buffer.address, self.nbytes)[:] = word
+        return buffer
 
 
 class SlotLaunch(NamedTuple):
@@ -42,7 +53,7 @@ class SlotLaunch(NamedTuple):
     slots: tuple[Slot, ...]
     offsets: tuple[int, ...]
     scalars: bytes
-    arch: CPU
+    arch: Architecture
 
     @property
     def written(self) -> list[Slot]:
@@ -57,8 +68,11 @@ class Batch:
 
     def __init__(self, launches: Sequence[SlotLaunch], outer: Sequence[Slot]) -> None:
         self.launches, self.outer = launches, outer
-        self.threads = launches[0].arch.threads
-        self.is_compiled = not any(launch.plan.executable.is_watched for launch in launches)
+        self.backend, self.threads = launches[0].plan.backend, launches[0].arch.threads
+        self.is_compiled = all(
+            launch.plan.backend is self.backend and not launch.plan.executable.is_watched
+            for launch in launches
+        )
         self.pack = struct.Struct(f"{len(outer)}q").pack
         self.derived: dict[Any, Any] = {}  # for whatever others work out from this batch
         self.first_use = {
@@ -131,7 +145,7 @@ class Batch:
     def assemble(self, observer: Observer, stop: int | None = None) -> Script:
         """The first `stop` launches, for a table of the outer slots, the observer's entries, and
         the numbers."""
-        script = Script(self.threads)
+        script = self.backend.script(self.threads)
         homes = {slot: Place(n) for n, slot in enumerate(self.outer)}
         places: dict[Slot, Place] = {}
         for n, launch in enumerate(self.launches[:stop]):
@@ -166,6 +180,10 @@ class Batch:
 
     def run(self, sources: Sequence[Any], origins: Sequence[int], numbers: bytes) -> None:
         """Each outer slot starts at its origin in its source, a `Buffer` if it is written."""
+        if not are_in(self.backend, sources):
+            return visit(
+                self.backend, sources, self.writes, lambda s: self.run(s, origins, numbers)
+            )
         self.before_writes(sources, origins, self._script.has_run)
         self._script.run(self.pack(*addresses(sources, origins)) + numbers)
 
@@ -176,8 +194,7 @@ class Batch:
         starts = dict(zip(self.outer, origins, strict=True))
         for n, (plan, slots, offsets, scalars, arch) in enumerate(self.launches):
             for slot in (slot for slot in slots if slot not in held):
-                is_number = slot.number is not None
-                held[slot] = slot.holding(numbers) if is_number else Buffer.new(slot.nbytes)
+                held[slot] = slot.zeros() if slot.number is None else slot.holding(numbers)
             placed = [starts.get(slot, 0) + o for slot, o in zip(slots, offsets, strict=True)]
             yield Launch(plan, [held[slot] for slot in slots], tuple(placed), scalars, arch)
             for slot in {slot for slot in slots if self._last_use[slot] == n}:

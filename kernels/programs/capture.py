@@ -11,13 +11,16 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from .. import structs
-from ..architectures import CPU
+from ..architectures import CPU, preferred
 from ..array import Array
+from ..bare import BareArray
 from ..errors import KernelError
 from ..memory import Buffer, Frozen, now
+from ..overlap import extent
 from ..patterns import is_array
 from ..plan import Launch
 from ..recorder import Owner, current_recorder, recording
+from ..storage import Storage
 from .batch import Slot, SlotLaunch
 from .signature import is_number, says_where_to_launch
 from .stages import ArrayInSlot, RuleStage, call_rule
@@ -54,6 +57,7 @@ class Capture(Owner):
         self._from_rules: set[Slot] = set()
         self._seen_as: dict[int, Array] = {}  # one array that is passed twice arrives as one
         self._numbers = 0
+        self._arch = preferred(arrays, arrays[0].arch if arrays else CPU())
 
     def run(self, function: Callable[..., Any], args: Any) -> tuple[Any, Any]:
         """Calls `function(*args[0], **args[1])`. Gives its result, and that in terms of slots."""
@@ -68,26 +72,31 @@ class Capture(Owner):
                 "this program replaces a member of an argument, which a replay would not do; "
                 "write in place, as in `x[...] = new`, or return the new array"
             )
-        if any(isinstance(x, np.ndarray) for x in structs.leaves(result, says_where_to_launch)):
-            raise ProgramError("a program cannot return a NumPy array; return an `Array`")
+        if any(isinstance(x, BareArray) for x in structs.leaves(result, says_where_to_launch)):
+            raise ProgramError("a program cannot return a NumPy or CuPy array; return an `Array`")
         template = self._template(result)
         result = self._real(result)
         self._require_none_kept(result)
         return result, template
 
     def has_launched_on(self, variable: Variable) -> bool:
-        """Whether this is the contents of a NumPy array that a kernel has read or written."""
+        """Whether this is the contents of a bare array that a kernel has read or written."""
         if not isinstance(variable, Cells):
             return False
-        low, high = byte_bounds(variable.array)
+        cells = variable.array
+        if not is_array(cells):
+            return False
+        low, high = (
+            byte_bounds(cells) if isinstance(cells, np.ndarray) else extent(Array.borrow(cells))
+        )
         lent = [*self._lent, *((b.address, b.tag.nbytes) for b in self._stand_ins if b.borrowed)]
         return any(start < high and low < start + nbytes for start, nbytes in lent)
 
     def _argument(self, leaf: Any, arrays: Any) -> Any:
         if is_number(leaf):
-            array = Array.scalar(self._arrays[0].arch if self._arrays else CPU(), leaf)
+            array = Array.scalar(self._arch, leaf)
             array.buffer.writable = False
-            self._slots[array.buffer] = Slot(array.dtype.itemsize, self._numbers), 0
+            self._slots[array.buffer] = Slot(array.dtype.itemsize, number=self._numbers), 0
             self._numbers += 1
             return array
         if not is_array(leaf):
@@ -96,26 +105,28 @@ class Capture(Owner):
         if (buffer := array.buffer) not in self._stand_ins:
             sharers = [n for n, other in enumerate(self._arrays) if other.buffer is buffer]
             starts, stops = zip(*(self._arrays[n].span for n in sharers), strict=True)
-            slot = Slot(max(stops) - min(starts))
+            slot = Slot(max(stops) - min(starts), buffer.backend)
             stand_in = self._stand_ins[buffer] = StandIn(buffer, self)
             self._slots[stand_in] = slot, min(starts)
             self.given.append((slot, sharers[0], min(starts) - array.offset))
         seen = array.on(cast(Buffer, self._stand_ins[buffer]), array.offset)
+        if not seen.ndim:  # so that arithmetic on scalars does not split a GPU's batch
+            seen.arch = preferred([seen], self._arch)
         return self._seen_as.setdefault(id(leaf), seen)
 
     def _slot(self, buffer: Buffer, is_written: bool) -> tuple[Slot, int]:
         """A buffer's slot, and where in the buffer that starts."""
         if buffer not in self._slots:
-            slot = Slot(buffer.tag.nbytes)
+            slot = Slot(buffer.tag.nbytes, buffer.backend)
             if buffer.borrowed:  # each launch borrows a NumPy array anew
                 slot = self._lent.setdefault((buffer.address, slot.nbytes), slot)
             self._slots[buffer] = slot, 0
             self.captured[buffer] = slot
         if is_written and buffer in self.captured:
-            if buffer.borrowed:
+            if not isinstance(buffer.storage, Storage):
                 raise ProgramError(
-                    "a program writes to a NumPy array that is not one of its arguments; pass it "
-                    "in, or make it an `Array` with `arch.zeros`"
+                    "a program writes to a NumPy array or a CuPy array that is not one of its "
+                    "arguments; pass it in, or make it an `Array` with `arch.zeros`"
                 )
             if buffer.tag.serial > self._began:
                 contents = None if buffer.pristine else buffer.freeze(0, buffer.tag.nbytes)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import structs
-from ..architectures import CPU
+from ..architectures import Architecture
 from ..array import Array
 from ..memory import Buffer
 from ..overlap import aliasing, extent, on_shared_buffers
@@ -18,7 +18,7 @@ from ..patterns import Pattern, is_array, listed
 from ..ranges import KernelParameters, OffsetStaticSize
 from .batch import WORD
 
-_WORK = (CPU, KernelParameters, OffsetStaticSize)
+_WORK = (Architecture, KernelParameters, OffsetStaticSize)
 _COMPARED_BY_VALUE = (*_WORK, str, range, MethodType, np.dtype)
 _PLACING = ("buffer", "offset", "layout")
 

@@ -11,6 +11,7 @@ import numpy as np
 from .. import structs
 from ..architectures import CPU
 from ..array import Array
+from ..bare import CuPyArray
 from ..errors import KernelError
 from ..memory import Buffer, Frozen, now
 from .batch import Batch, Replay, Slot
@@ -30,9 +31,9 @@ class Frame(dict[Slot, Buffer]):
         if slot.number is not None:
             buffer = slot.holding(self.numbers)
         elif contents := self.made[slot]:
-            buffer = Buffer.copy_of(contents.address, slot.nbytes)
+            buffer = Buffer.copy_of(contents, slot.nbytes)
         else:
-            buffer = Buffer.new(slot.nbytes)
+            buffer = slot.zeros()
         self[slot] = buffer
         return buffer
 
@@ -54,7 +55,7 @@ class ArrayInSlot:
 
     @staticmethod
     def of(array: Array, slot: Slot, origin: int) -> ArrayInSlot:
-        return ArrayInSlot(array.on(Buffer(None, 0, 0), array.offset - origin), slot)
+        return ArrayInSlot(array.on(array.buffer.nameplate(), array.offset - origin), slot)
 
 
 def slots_in(template: Any) -> list[Slot]:
@@ -111,6 +112,8 @@ def call_rule(function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
     def on_its_own(leaf: Any) -> Any:
         if isinstance(leaf, np.ndarray):
             return CPU().array(leaf)
+        if isinstance(leaf, CuPyArray):
+            leaf = Array.borrow(leaf)
         if isinstance(leaf, float | int | np.number | np.bool_):
             return Array.scalar(CPU(), leaf)
         if not isinstance(leaf, Array):

@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 
 from ..array import Array
+from ..bare import BareArray
 from ..errors import MACHINERY
 from ..patterns import Pattern
 from .names import names_in
@@ -77,8 +78,9 @@ class _Search:
             yield value.__func__
         elif isinstance(value, tuple | frozenset):
             yield from value
-        elif isinstance(value, np.ndarray):
-            self._watch(Cells, value, "a NumPy array")
+        elif isinstance(value, BareArray):
+            library = "NumPy" if isinstance(value, np.ndarray) else "CuPy"
+            self._watch(Cells, value, f"a {library} array")
         elif type(value) in (np.random.Generator, np.random.RandomState, random.Random):
             self._watch(RandomState, value, "a random generator")
         elif isinstance(value, BuiltinMethodType) and not isinstance(value.__self__, ModuleType):

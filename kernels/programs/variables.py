@@ -8,8 +8,6 @@ import pickle
 from collections.abc import Collection
 from typing import Any
 
-from numpy.typing import NDArray
-
 from ..patterns import Pattern
 
 MISSING: Any = object()
@@ -80,7 +78,7 @@ class Members(Variable):
 
 
 class Cells(Variable):
-    def __init__(self, array: NDArray[Any], label: str) -> None:
+    def __init__(self, array: Any, label: str) -> None:
         self.array = array
         super().__init__(label)
 

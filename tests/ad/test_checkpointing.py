@@ -2,6 +2,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from architectures import cpu_only
 from checkpoint_schedules import optimal_steps_binomial
 
 from undertow import ad
@@ -9,6 +10,7 @@ from undertow.kernels import CPU, KernelError, KernelParameters, index, kernel, 
 from undertow.kernels.plan import Plan
 
 arch = CPU()
+pytestmark = pytest.mark.usefixtures("each_architecture")
 
 
 @pytest.mark.parametrize("snapshots", [None, 1, 2, 3, 4, 5])
@@ -77,6 +79,7 @@ def test_a_checkpointed_pullback_can_be_repeated():
         np.testing.assert_array_equal(pullback(1.0)[0], ad.grad(diffuse)(c, 20))
 
 
+@cpu_only
 def test_the_schedule_is_binomial(monkeypatch):
     runs, run = [], Plan.run
     monkeypatch.setattr(
@@ -99,6 +102,7 @@ def peak_in_states(f, *args, **limits):
         tracemalloc.stop()
 
 
+@cpu_only
 def test_memory_follows_the_snapshots_and_not_the_steps():
     few, many = peak_in_states(diffuse, 40, snapshots=5), peak_in_states(diffuse, 200, snapshots=5)
     assert many < 1.2 * few
@@ -106,6 +110,7 @@ def test_memory_follows_the_snapshots_and_not_the_steps():
     assert peak_in_states(diffuse, 200, memory=20 * 800_000) - few < (20 - 5) + 1
 
 
+@cpu_only
 def test_a_linear_launch_saves_nothing():
     def f(c, n):
         for _ in ad.steps(n):

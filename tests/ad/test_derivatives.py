@@ -9,6 +9,7 @@ from undertow import ad
 from undertow.kernels import CPU, KernelParameters, atomic_add, index, kernel, launch
 
 arch = CPU()
+pytestmark = pytest.mark.usefixtures("each_architecture")
 
 
 @kernel

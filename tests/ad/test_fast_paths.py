@@ -1,6 +1,7 @@
 """Staged stencils and columns in step, at sizes that use vectors, strips, blocks and threads."""
 
 import re
+from functools import partial
 
 import numpy as np
 import pytest
@@ -46,17 +47,17 @@ def sink_in_numpy(c, bottom, a):
     return np.array(levels[1:])
 
 
-def check(in_kernel, in_numpy, c):
+def check(arch, in_kernel, in_numpy, c):
     """The same bits as NumPy, a gradient that matches a complex step, and both for any threads."""
     random = np.random.default_rng(1)
     expected = in_numpy(c, 0.3)
     weights, direction = random.normal(size=expected.shape), random.normal(size=c.shape)
     results = []
-    for threads in (1, 2):
-        out, pullback = ad.vjp(lambda c, a, n=threads: in_kernel(CPU(n), c, a), c, 0.3)
+    for each in (CPU(1), CPU(2)) if isinstance(arch, CPU) else (arch,):
+        out, pullback = ad.vjp(partial(in_kernel, each), c, 0.3)
         np.testing.assert_array_equal(out, expected)
         results.append(pullback(weights))
-    (dc, da), (dc_again, da_again) = results
+    (dc, da), (dc_again, da_again) = results[0], results[-1]
     assert (dc == dc_again).all() and da == da_again
     slope = (in_numpy(c + 1e-30j * direction, 0.3 + 1e-30j).imag * weights).sum() / 1e-30
     assert (dc * direction).sum() + da == pytest.approx(slope, rel=1e-11)
@@ -69,17 +70,17 @@ def run(k, arch, static, work, *args):
 @pytest.mark.parametrize(
     ("static", "shape"), [(True, (131, 67)), (False, (70, 1100)), (False, (1, 1))]
 )
-def test_a_staged_stencil(static, shape):
+def test_a_staged_stencil(arch, static, shape):
     def in_kernel(arch, c, a):
         new = arch.zeros(c.shape)
         run(conserve, arch, static, KernelParameters(shape, (1, 1)), new, c, a)
         return new[1:-1, 1:-1]
 
-    check(in_kernel, conserve_in_numpy, np.random.default_rng(0).normal(size=np.add(shape, 2)))
+    check(arch, in_kernel, conserve_in_numpy, np.random.default_rng(0).normal(size=np.add(shape, 2)))
 
 
 @pytest.mark.parametrize("static", [True, False])
-def test_columns_of_different_depths(static):
+def test_columns_of_different_depths(arch, static):
     random = np.random.default_rng(0)
     c, bottom = random.normal(size=(9, 20, 301)), random.integers(0, 11, (20, 301))
     bottom[3] = 9  # a whole row of land
@@ -88,7 +89,7 @@ def test_columns_of_different_depths(static):
         run(sink, arch, static, bottom.shape, new := arch.zeros(c.shape), c, bottom, a)
         return new
 
-    check(in_kernel, lambda c, a: sink_in_numpy(c, bottom, a), c)
+    check(arch, in_kernel, lambda c, a: sink_in_numpy(c, bottom, a), c)
 
 
 def divisions(loop, *args, mode):
@@ -99,7 +100,8 @@ def divisions(loop, *args, mode):
 
 
 @pytest.mark.parametrize("mode", [None, ad.Reverse])
-def test_every_division_is_vectorised(arch, mode):
+def test_every_division_is_vectorised(mode):
+    arch = CPU()
     c, new, bottom = arch.zeros((64, 64), halo=1), arch.zeros((64, 64)), np.zeros((64, 64), int)
     written, vectorised = divisions(conserve(arch, None, c.shape), new, c, 0.3, mode=mode)
     assert vectorised >= written > 0
@@ -128,10 +130,10 @@ def down_and_up_in_numpy(c, a):
     return np.cumprod(work[::-1], axis=0)[::-1]
 
 
-def test_a_work_array_that_the_adjoint_recomputes():
+def test_a_work_array_that_the_adjoint_recomputes(arch):
     def in_kernel(arch, c, a):
         new, work = arch.zeros(c.shape), arch.zeros(c.shape, halo=1)
         down_and_up(arch, None, c.shape[1:])(new, c, work, a)
         return new
 
-    check(in_kernel, down_and_up_in_numpy, np.random.default_rng(0).normal(size=(7, 40, 150)))
+    check(arch, in_kernel, down_and_up_in_numpy, np.random.default_rng(0).normal(size=(7, 40, 150)))

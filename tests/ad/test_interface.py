@@ -12,6 +12,7 @@ from undertow.ad import Active, Const, Duplicated, Forward, Reverse, autodiff
 from undertow.kernels import CPU, Array, KernelError, index, kernel, launch
 
 arch = CPU()
+pytestmark = pytest.mark.usefixtures("each_architecture")
 Pair = namedtuple("Pair", "a b")
 
 

@@ -16,6 +16,7 @@ from undertow import ad
 from undertow.kernels import CPU, KernelError, index, kernel, launch
 
 arch = CPU()
+pytestmark = pytest.mark.usefixtures("each_architecture")
 
 
 @kernel

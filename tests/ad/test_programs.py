@@ -7,6 +7,7 @@ from undertow import ad
 from undertow.kernels import CPU, KernelError, KernelParameters, index, kernel, launch, program
 
 arch = CPU()
+pytestmark = pytest.mark.usefixtures("each_architecture")
 N = 8
 START = np.linspace(0.5, 1.5, N)
 MASK = np.arange(N) % 3 * 0.5

@@ -17,6 +17,7 @@ from undertow.kernels import CPU, KernelParameters, launch
 COUNTS = {
     "compiled": int(os.environ.get("FUZZ_COMPILED", "12")),
     "interpreted": int(os.environ.get("FUZZ_INTERPRETED", "200")),
+    "cuda": int(os.environ.get("FUZZ_CUDA", "24")),
 }
 SEED = int(os.environ.get("FUZZ_SEED", "0"))
 IMPORTS = "import math\nfrom undertow.kernels import atomic_add, index, kernel\n"
@@ -38,7 +39,8 @@ def oracle(program, starts, s, place, weights):
 
 @pytest.mark.parametrize("half", [0, 1])
 @pytest.mark.parametrize("how", [how for how, count in COUNTS.items() if count])
-def test_values_and_gradients_match_plain_python(how, half, tmp_path, monkeypatch):
+def test_values_and_gradients_match_plain_python(how, half, tmp_path, monkeypatch, request):
+    arch = request.getfixturevalue("cuda") if how == "cuda" else CPU()
     if how == "interpreted":
         interpret_kernels(monkeypatch)
 
@@ -52,15 +54,15 @@ def test_values_and_gradients_match_plain_python(how, half, tmp_path, monkeypatc
     )
     @given(programs())
     def check(program):
-        compare(program, tmp_path)
+        compare(program, tmp_path, arch)
 
     check()
 
 
-def compare(program, folder):
+def compare(program, folder, arch):
     path = folder / f"program_{hashlib.sha256(program.source.encode()).hexdigest()[:16]}.py"
     path.write_text(IMPORTS + program.source)
-    k, arch, random = import_file(path).k, CPU(), np.random.default_rng(program.seed)
+    k, random = import_file(path).k, np.random.default_rng(program.seed)
     shape = (LEVELS,) * program.columns + program.shape
     starts = random.uniform(-1, 1, (ARRAYS, *(n + 2 * HALO for n in shape)))
     weights, place = random.normal(size=(ARRAYS, *shape)), random.integers(0, 3, 12)
@@ -95,8 +97,10 @@ def compare(program, folder):
     step = kernels.program(step)
     for _ in range(2):
         again, (darrays, ds) = ad.value_and_grad(objective, (0, 1))(with_halos(starts), 0.6)
-        assert again == value
-        assert (np.append([d.to_numpy(halo=True) for d in darrays], ds) == gradient).all()
+        replayed = np.append([d.to_numpy(halo=True) for d in darrays], [ds, again])
+        # Only the CPU adds in a fixed order.
+        slack = 0 if isinstance(arch, CPU) else 1e-12 * (scale + abs(value))
+        np.testing.assert_allclose(replayed, [*gradient, value], rtol=0, atol=slack)
 
     if program.seed % 4 == 0:
         direction = random.normal(size=starts.shape)

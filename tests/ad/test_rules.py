@@ -7,6 +7,7 @@ from undertow import ad
 from undertow.kernels import CPU, KernelError
 
 arch = CPU()
+pytestmark = pytest.mark.usefixtures("each_architecture")
 SNAPSHOTS = [None, 1, 2, 4]
 
 solve = ad.custom_rule(

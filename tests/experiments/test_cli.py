@@ -60,6 +60,7 @@ def test_results_go_to_a_new_folder_unless_one_is_named(tmp_path):
         (["double-gyre", "--set", "days"], "key=value"),
         (["double-gyre", "--set", "days=0"], "no steps"),
         (["double-gyre", "--set", "resolution=0"], "resolution must be"),
+        (["double-gyre", "--set", "arch=cuda"], "with --arch"),
         (["double-gire"], "did you mean `double-gyre`"),
         (["missing.py"], "no such script"),
         ([*SMALL_GYRE, "--set", "dt=5000"], "dt = 5000 s is unstable"),
@@ -85,7 +86,19 @@ def test_a_full_disk_keeps_the_earlier_results(tmp_path, monkeypatch, capsys):
     assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
 
 
-def test_a_users_script_on_a_plane(tmp_path):
+def test_the_double_gyre_on_cuda_matches_the_cpu(cuda, capsys):
+    for arch in ("cpu", "cuda"):
+        assert main(["sensitivity", *SMALL_GYRE, "--no-check", "--arch", arch, "--out", arch]) == 0
+    assert "on the GPU" in capsys.readouterr().out
+    expected, found = (xr.load_dataset(f"{arch}/gradients.nc") for arch in ("cpu", "cuda"))
+    assert json.loads(found.settings)["arch"] == "CUDA(device=0)"
+    for name, values in expected.items():
+        scale = float(abs(values).max())
+        assert scale > 0 or name == "tauy"
+        xr.testing.assert_allclose(found[name], values, rtol=0, atol=1e-12 * scale)
+
+
+def test_a_users_script_on_a_plane(tmp_path, cuda, capsys):
     (tmp_path / "channel.py").write_text(
         """
 from undertow.experiments import Experiment, SectionTransport
@@ -105,3 +118,5 @@ def experiment(days=1, stress=0.1):
     # Uniform acceleration: the mean over steps 26 to 50 is the transport after 38 of them.
     assert float(result.J) == pytest.approx(0.2 / 1000 * 38 * 864)
     assert float(result.dJ_dtaux.sum()) == pytest.approx(float(result.J) / 0.2)
+    assert main(["sensitivity", "channel.py", "--arch", "cuda"]) == 1
+    assert "give its `experiment` a parameter `arch`" in capsys.readouterr().err

@@ -12,6 +12,7 @@ from undertow import ad
 from undertow.kernels import CPU, KernelError, index, kernel, launch, program
 
 arch = CPU()
+pytestmark = pytest.mark.usefixtures("each_architecture")
 GAIN = 2.0
 X = np.array([1.0, 2.0, 3.0, 4.0])
 

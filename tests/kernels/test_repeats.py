@@ -7,6 +7,7 @@ import pytest
 
 from undertow import ad
 from undertow.kernels import CPU, KernelError, index, kernel
+from undertow.kernels.backends import cache
 from undertow.kernels.backends.cpu import executable
 
 SHIFT = 1.0
@@ -73,13 +74,14 @@ def test_an_interrupted_compilation_loses_nothing(arch, monkeypatch):
     def overwrite(a):
         a[index()] = 1.5
 
-    def interrupt(source):
+    def interrupt(*_):
         raise KeyboardInterrupt
 
     a = arch.array(np.full(50, 2.0))
     _, pullback = ad.vjp(lambda x: (x * a).sum(), np.ones(50))
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(executable, "compiled", interrupt)
+        patch.setattr(cache, "load_binary", interrupt)
         overwrite(arch)(a, ndrange=50)
     np.testing.assert_array_equal([a, pullback(1.0)[0]], 2)
 

@@ -38,7 +38,7 @@ def store_through(out, places, x):
 @pytest.mark.parametrize(
     ("places", "message"),
     [
-        ([0, 0, 1], "work item 1.*another work item"),
+        ([0, 0, 1], "work item [01].*another work item"),
         ([0, -1, 2], "work item 1.*outside"),
         ([0, 1, 10**12], "outside"),
     ],

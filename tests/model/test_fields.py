@@ -30,8 +30,8 @@ def test_areas_add_up_to_the_sphere():
 
 
 @pytest.mark.parametrize("location", [CENTER, U_FACE, V_FACE, CORNER])
-def test_round_trip_through_xarray(location):
-    grid = rough_world().grid
+def test_round_trip_through_xarray(arch, location):
+    grid = rough_world(arch).grid
     field = Field(grid, location, lambda lon, lat: 1000 + lon + lat / 1000)
     data = field.to_xarray("c", units="m")
     lat, lon = (data[name] for name in data.dims)
@@ -50,8 +50,8 @@ def test_faces_beside_land_and_walls_are_dry():
 
 
 @pytest.mark.parametrize("shape", [(3, 4), (1, 1)])
-def test_periodic_halos_with_corners(shape):
-    grid = RectilinearGrid(CPU(), shape, x=(0, 1), y=(0, 1), topology=("periodic", "periodic"))
+def test_periodic_halos_with_corners(arch, shape):
+    grid = RectilinearGrid(arch, shape, x=(0, 1), y=(0, 1), topology=("periodic", "periodic"))
     values = np.random.default_rng(0).random(shape)
     np.testing.assert_array_equal(
         Field(grid, CENTER, values).to_numpy(halo=True), np.pad(values, 2, "wrap")

@@ -31,8 +31,8 @@ def objective(model, snapshots=4):
     return (u * u + v * eta).sum()
 
 
-def test_every_parameter_against_differences():
-    model = rough_world()
+def test_every_parameter_against_differences(arch):
+    model = rough_world(arch)
     names, values = zip(*((name, p.value) for name, p in model.parameters().items()), strict=True)
     copies = [value.copy() if isinstance(value, Field) else value for value in values]
     report = ad.gradcheck(
@@ -42,8 +42,8 @@ def test_every_parameter_against_differences():
     assert all(check.derivative != 0 for check in report.checks)
 
 
-def test_the_gradient_is_shaped_like_the_model_and_the_same_for_any_snapshots():
-    model = rough_world()
+def test_the_gradient_is_shaped_like_the_model_and_the_same_for_any_snapshots(arch):
+    model = rough_world(arch)
     stored = ad.grad(objective)(model, None)
     assert (
         model.iteration == 0 and stored.grid is None and isinstance(stored.drag.coefficient, float)
@@ -54,7 +54,10 @@ def test_the_gradient_is_shaped_like_the_model_and_the_same_for_any_snapshots():
     )
     for snapshots in (1, 3, 11):
         for name, parameter in ad.grad(objective)(model, snapshots).parameters().items():
-            np.testing.assert_array_equal(parameter.value, stored.parameters()[name].value)
+            expected = np.asarray(stored.parameters()[name].value)
+            # Only the CPU adds in a fixed order.
+            slack = 0 if isinstance(arch, CPU) else 1e-12 * np.abs(expected).max()
+            np.testing.assert_allclose(parameter.value, expected, rtol=0, atol=slack)
 
 
 def dot_product_error(f, *args):
@@ -78,8 +81,8 @@ def dot_product_error(f, *args):
     return abs(forward - backward) / abs(forward)
 
 
-def plane(**changes):
-    grid = RectilinearGrid(CPU(), (6, 7), x=(0, 4e6), y=(0, 3e6), topology=("periodic", "periodic"))
+def plane(arch):
+    grid = RectilinearGrid(arch, (6, 7), x=(0, 4e6), y=(0, 3e6), topology=("periodic", "periodic"))
     u, v, eta, depth = np.random.default_rng(0).uniform(0.1, 1, (4, 6, 7))
     parts = {"coriolis": BetaPlane(), "drag": LinearDrag(), "viscosity": Viscosity(1e5)}
     return ShallowWaterModel(
@@ -95,18 +98,18 @@ def plane(**changes):
 
 
 @pytest.mark.parametrize("make", [rough_world, plane])
-def test_dot_product_identity_for_a_checkpointed_run(make):
-    model = make()
+def test_dot_product_identity_for_a_checkpointed_run(arch, make):
+    model = make(arch)
     names = list(model.parameters())
 
     def run(*values):
         return final_state(model.with_parameters(**dict(zip(names, values, strict=True))))
 
-    assert dot_product_error(run, *(p.value for p in make().parameters().values())) < 1e-12
+    assert dot_product_error(run, *(p.value for p in make(arch).parameters().values())) < 1e-12
 
 
-def test_dot_product_identity_for_every_kernel():
-    model = rough_world()
+def test_dot_product_identity_for_every_kernel(arch):
+    model = rough_world(arch)
     grid, sea, K = model.grid, model._sea(), shallow_water_kernels
     names = [name for name, value in sea._asdict().items() if isinstance(value, Field | float)]
     ny, nx = grid.shape

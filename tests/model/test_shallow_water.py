@@ -22,6 +22,8 @@ from undertow.model import (
 )
 
 L = 1e5
+arch = CPU()
+pytestmark = pytest.mark.usefixtures("each_architecture")
 
 
 def run(model, stop_time, share=0.5):
@@ -29,11 +31,11 @@ def run(model, stop_time, share=0.5):
 
 
 def box(shape=(16, 16), topology=("periodic", "periodic"), **options):
-    return RectilinearGrid(CPU(), shape, x=(0, L), y=(0, L), topology=topology, **options)
+    return RectilinearGrid(arch, shape, x=(0, L), y=(0, L), topology=topology, **options)
 
 
 def test_mass_is_conserved_to_round_off():
-    model = rough_world()
+    model = rough_world(arch)
     areas, before = model.grid.areas(), model.eta.to_numpy()
     after = run(model, 30 * DAY).eta.to_numpy()
     assert np.abs(after - before).max() > 0.1
@@ -52,7 +54,7 @@ def test_energy_is_conserved_over_rough_ground_as_the_step_shrinks():
         return total.sum()
 
     def drift(share):
-        model = rough_world(wind_stress=None, drag=None, viscosity=None)
+        model = rough_world(arch, wind_stress=None, drag=None, viscosity=None)
         history = [energy(model)]
         dt, record = share * model.max_stable_dt(), lambda model: history.append(energy(model))
         Simulation(model, dt=dt, stop_time=DAY / 2, callbacks=[record]).run()
@@ -63,7 +65,7 @@ def test_energy_is_conserved_over_rough_ground_as_the_step_shrinks():
 
 
 def test_a_lake_at_rest_stays_at_rest():
-    model = run(rough_world(wind_stress=None, u=0, v=0, eta=0.3), DAY)
+    model = run(rough_world(arch, wind_stress=None, u=0, v=0, eta=0.3), DAY)
     assert not model.u.any() and not model.v.any()
 
 
@@ -71,7 +73,7 @@ def test_steady_zonal_flow_on_the_sphere():
     """Williamson's second case, between walls. Viscosity must leave solid rotation alone."""
 
     def drift(n):
-        grid = LatitudeLongitudeGrid(CPU(), (n, 8), longitude=(0, 360), latitude=(-60, 60))
+        grid = LatitudeLongitudeGrid(arch, (n, 8), longitude=(0, 360), latitude=(-60, 60))
         fall = (6.37122e6 * 7.292e-5 * 38.6107 + 38.6107**2 / 2) / 9.80616
         model = ShallowWaterModel(
             grid,
@@ -128,7 +130,7 @@ def test_drag_balances_the_wind(drag, speed, dtype):
 
 
 def test_export_and_a_pause_change_nothing():
-    unbroken, broken = rough_world(), rough_world()
+    unbroken, broken = rough_world(arch), rough_world(arch)
     Simulation(unbroken, dt=600, stop_time=6000).run()
     state = Simulation(broken, dt=600, stop_time=3000).run().to_xarray()
     Simulation(broken, dt=600, stop_time=6000).run()
@@ -158,7 +160,7 @@ def test_the_stable_limit_is_sharp():
 
 
 def test_an_unstable_step_is_refused_and_a_blow_up_is_caught():
-    model = rough_world(wind_stress=WindStress(1e6))
+    model = rough_world(arch, wind_stress=WindStress(1e6))
     with pytest.raises(SimulationError, match="unstable"):
         run(model, DAY, share=1.01)
     assert model.iteration == 0
@@ -180,4 +182,4 @@ def test_an_unstable_step_is_refused_and_a_blow_up_is_caught():
 )
 def test_bad_models(changes, message):
     with pytest.raises((TypeError, ValueError), match=message):
-        rough_world(**changes)
+        rough_world(arch, **changes)

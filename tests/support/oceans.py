@@ -13,11 +13,13 @@ from undertow.model import (
 )
 
 
-def rough_world(**changes):
+def rough_world(arch=None, dtype=float, **changes):
     """A small periodic ocean in motion, with islands, a rough floor and every kind of physics."""
     random, shape = np.random.default_rng(0), (10, 16)
     land = random.random(shape) < 0.15
-    grid = LatitudeLongitudeGrid(CPU(), shape, longitude=(0, 360), latitude=(-60, 60), land=land)
+    grid = LatitudeLongitudeGrid(
+        arch or CPU(), shape, longitude=(0, 360), latitude=(-60, 60), land=land, dtype=dtype
+    )
     settings = {
         "depth": random.uniform(50, 4000, shape),
         "coriolis": SphericalCoriolis(),

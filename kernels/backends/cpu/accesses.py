@@ -5,13 +5,14 @@ from __future__ import annotations
 from ...compiler.ir import Access
 from ...compiler.races import Sharing
 from ...compiler.values import TRUE, as_value, cast
+from ..checks import USES
 from ..lowering import Lowering
+from ..names import pointer_name
 from .faults import Faults
 from .rows import row_and_shift
 from .sweeps import Sweeps
-from .syntax import TYPE_NAMES, indented, literal, pointer_name
+from .syntax import TYPE_NAMES, indented, literal
 
-_USES = {"load": 1, "add": 2, "store": 3}
 _MOST_TO_UNROLL = 80  # values in a kernel
 
 
@@ -71,7 +72,7 @@ class Accesses:
             lines = [f"{value} = {widened}"]
         if array.memory in self._lowering.watched:
             marks, item = f"marks_{pointer_name(array)}", sweeps.linear(sweeps.column)
-            test = f"collides({marks}, {offset}, {item}, {_USES[access.kind]})"
+            test = f"collides({marks}, {offset}, {item}, {USES[access.kind]})"
             lines.append(self._faults.noted(test, access, sweeps.column))
         if not is_guarded:
             return lines

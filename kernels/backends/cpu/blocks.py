@@ -13,8 +13,9 @@ from ...compiler.indices import Geometry
 from ...compiler.ir import ArrayVar
 from ...compiler.staging import Stage, Staging
 from ..lowering import ScratchLayout
+from ..names import pointer_name
 from .faults import OUT_OF_MEMORY
-from .syntax import indented, pointer_name
+from .syntax import indented
 
 _LONGEST_ROW = 1024
 _ROWS = 32  # along an inner axis on which stages overlap

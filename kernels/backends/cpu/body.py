@@ -7,10 +7,11 @@ from collections.abc import Sequence
 from ...compiler.ir import Access, Check, Loop, Pop, Push, Statement, nested, schedule
 from ...compiler.races import Sharing
 from ...compiler.values import INT_MAX, INT_MIN, TRUE, Value
+from ..checks import NO_FAULT
 from ..lowering import Lowering
 from . import rows
 from .accesses import Accesses
-from .faults import NO_FAULT, OUT_OF_MEMORY, Faults
+from .faults import OUT_OF_MEMORY, Faults
 from .sweeps import Sweeps
 from .syntax import expression, from_word, indented
 

@@ -6,7 +6,8 @@ import ctypes
 import struct
 from functools import lru_cache
 
-from .script import Place, Script
+from ..places import Place
+from .script import Script
 
 _WORTH_SHARING = 2**19
 

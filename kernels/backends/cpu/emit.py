@@ -16,16 +16,17 @@ from ...compiler.ir import Access, ArrayVar, Check
 from ...compiler.races import Sharing, analyse_sharing
 from ...compiler.staging import Staging
 from ...compiler.values import Type
+from ..checks import NO_FAULT
 from ..lanes import Lanes, can_run_in_step
-from ..lowering import Constants, Lowering, ScratchLayout
+from ..lowering import Constants, Lowering, ScratchLayout, loop_sizes
+from ..names import Names, pointer_name
 from . import rows
 from .blocks import Blocks
 from .body import Body
-from .faults import NO_FAULT
 from .recomputed import Slabs
 from .sweeps import Sweeps
-from .syntax import Names, from_word, indented, pointer_name
-from .tiling import Tiling, loop_sizes
+from .syntax import from_word, indented, literal
+from .tiling import Tiling
 
 _HEADER = f"""\
 import math
@@ -64,8 +65,7 @@ class Emitter:
         self._indices, self._sharing, self._tiling = indices, sharing, tiling
         self._watched = set() if function.trusted else sharing.unproved
         self._constants, self._rows = Constants(indices.geometry.static), rows.Rows()
-        self._name = Names({item: f"i{axis}" for axis, item in enumerate(function.items)})
-        self._name[function.linear] = "linear"
+        self._name = Names(literal, function)
         self._counters = [*map(self._name, Lanes(indices, False).counters)]
         self._blocks = Blocks(staging, indices.geometry) if staging.stages else None
         if self._blocks is None:

@@ -6,34 +6,30 @@ import ctypes
 import struct
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ...compiler.bounds import proved_in_bounds
 from ...compiler.indices import Indices
-from ...compiler.ir import Access, ArrayVar, Memory
 from ...compiler.races import analyse_sharing
 from ...compiler.staging import Staging
-from ...errors import BoundsError, KernelError, RaceError
-from ...memory import bytes_at
 from ...ranges import CellMap
-from ..lowering import BoundsCheck
+from ...storage import bytes_at
+from ..checks import NO_FAULT, error_for, lay_out_marks, span_of
+from ..places import Place
 from .compile import callable_at, compiled
 from .emit import Emitter
-from .faults import NO_FAULT, OUT_OF_MEMORY
-from .script import Command, Place, Script
+from .faults import OUT_OF_MEMORY
+from .script import Command, Script
 from .tiling import choose_tiling
 
 _ONLY_TILE = ctypes.c_int64(0)
 
 
 class Executable:
-    """Checks bounds and races when it is made, and compiles when it is first run."""
-
     def __init__(self, indices: Indices, staging: Staging | None = None) -> None:
         self._function, self._geometry = indices.function, indices.geometry
+        self._indices = indices
         self.arrays = indices.function.arrays()
         proved, sharing = proved_in_bounds(indices), analyse_sharing(indices)
         self.staging = staging or Staging(indices)
@@ -45,7 +41,7 @@ class Executable:
         work = self._geometry.range
         cell_map = [work.cells.ctypes.data] if isinstance(work, CellMap) else []
         self.can_fault = bool(self._emitted.faults)
-        self.is_watched = bool(self._emitted.watched)  # then it cannot be part of a script
+        self.is_watched = bool(self._emitted.watched)
         self._pack = struct.Struct(f"{len(self.arrays) + len(self._emitted.watched)}q").pack
         self._constants = np.array([*self._emitted.constants, *cell_map], np.int64).tobytes()
         self._is_plain = self.tiling.count == 1 and not self.is_watched
@@ -60,7 +56,6 @@ class Executable:
         return callable_at(self._address)
 
     def run(self, addresses: Iterable[int], scalars: bytes, threads: int | None) -> None:
-        """`addresses` are those of index 0 in each of `arrays`; `scalars` is one word each."""
         if self._is_plain:
             fault = self._run_tile(self._pack(*addresses) + scalars + self._constants, _ONLY_TILE)
         elif self.is_watched:
@@ -96,47 +91,23 @@ class Executable:
             script.add_up(target, parts, dtype.name, nbytes // dtype.itemsize, tiles)
             script.workspace.give_back(parts)
 
-    def _cells(self, array: ArrayVar, addresses: list[int]) -> NDArray[Any]:
-        """All the memory that an array spans."""
-        layout = self._geometry.layouts[array.slot]
-        address = addresses[self.arrays.index(array)]
-        return bytes_at(address + layout.start, layout.stop - layout.start).view(array.dtype)
-
     def _run_watched(self, addresses: list[int], scalars: bytes) -> int:
         """Run serially, marking who touches each cell, and undo the launch if there is a fault."""
-        watched = self._emitted.watched
-        marks: dict[Memory, NDArray[np.int64]] = {}
-        mark_addresses = []
-        for array in watched:
-            spans = [self._cells(a, addresses) for a in watched if a.memory == array.memory]
-            low = min(span.ctypes.data for span in spans)
-            high = max(span.ctypes.data + span.nbytes for span in spans)
-            size = array.dtype.itemsize
-            table = marks.setdefault(array.memory, np.zeros((high - low) // size + 1, np.int64))
-            place = (addresses[self.arrays.index(array)] - low) // size
-            mark_addresses.append(table.ctypes.data + 8 * place)
+        at, geometry = dict(zip(self.arrays, addresses, strict=True)), self._geometry
+        nbytes, origins = lay_out_marks({a: at[a] for a in self._emitted.watched}, geometry)
+        marks = np.zeros(nbytes // 8, np.int64)
         written = {access.array for access in self._function.accesses() if access.writes}
-        backups = [(cells := self._cells(array, addresses), cells.copy()) for array in written]
-        words = self._pack(*addresses, *mark_addresses) + scalars + self._constants
-        fault = self._run_tile(words, _ONLY_TILE)
+        spans = [bytes_at(*span_of(array, at[array], geometry)) for array in written]
+        backups = [(cells, cells.copy()) for cells in spans]
+        words = self._pack(*addresses, *(marks.ctypes.data + origin for origin in origins))
+        fault = self._run_tile(words + scalars + self._constants, _ONLY_TILE)
         if fault != NO_FAULT:
             for cells, backup in backups:
                 cells[:] = backup
         return fault
 
     def _error(self, fault: int) -> Exception:
-        name = self._function.name
         if fault == OUT_OF_MEMORY:
+            name = self._function.name
             return MemoryError(f"kernel `{name}`: no memory is left for the values of its loops")
-        linear, place = divmod(fault, len(self._emitted.faults))
-        source, cell = self._emitted.faults[place], self._geometry.range.cell(linear)
-        where = f"at work item {cell if cell[1:] else cell[0]}"
-        if isinstance(source, Access):
-            cause = (
-                f"{where}, a cell of `{source.array.name}` is one that another work item touches "
-                "too, and one of them writes it; give each its own cell, write to a second "
-                "array, or sum with `atomic_add`"
-            )
-            return RaceError(cause, source.location, name)
-        error = BoundsError if isinstance(source, BoundsCheck) else KernelError
-        return error(f"{where}, {source.message}", source.location, name)
+        return error_for(fault, self._emitted.faults, self._indices)

@@ -2,24 +2,18 @@
 
 from __future__ import annotations
 
-from ...compiler.ir import Access, Check, nested
-from ...compiler.values import INT_MAX, Type
+from ...compiler.ir import Access, Check
+from ...compiler.values import Type
+from ..checks import NO_FAULT, fault_sources
 from ..lowering import Lowering
 from .sweeps import Sweep, Sweeps
 
-NO_FAULT, OUT_OF_MEMORY = INT_MAX, -1
+OUT_OF_MEMORY = -1
 
 
 class Faults:
-    """A fault's code is `linear index * len(sources) + its place in sources`."""
-
     def __init__(self, lowering: Lowering, sweeps: Sweeps) -> None:
-        self.sources = [
-            s
-            for s, _ in nested(lowering.body)
-            if isinstance(s, Check)
-            or (isinstance(s, Access) and s.array.memory in lowering.watched)
-        ]
+        self.sources = fault_sources(lowering)
         self._sweeps, self._may_wait = sweeps, lowering.is_flat
 
     def noted(self, condition: str, source: Check | Access, column: str) -> str:

@@ -10,8 +10,8 @@ from ...compiler.footprints import footprints
 from ...compiler.indices import Indices
 from ...compiler.ir import ArrayVar
 from ..lowering import ScratchLayout
+from ..names import pointer_name
 from .faults import OUT_OF_MEMORY
-from .syntax import pointer_name
 
 
 class Slabs:

@@ -10,7 +10,8 @@ from __future__ import annotations
 from ...compiler.ir import Access, ArrayVar
 from ...compiler.values import Type, Value, as_value, split_offset
 from ..lanes import Lanes
-from .syntax import TYPE_NAMES, Names, pointer_name
+from ..names import Names, pointer_name
+from .syntax import TYPE_NAMES
 
 STRIP = 128  # cells of a row done at a time, so that the buffers stay in the first-level cache
 _WIDEST_SHIFT = 8

@@ -1,8 +1,4 @@
-"""A list of kernel calls that compiled code runs, with no Python between them.
-
-A script is given a table of 64-bit words. Each address in it is a `Place`, an entry of that table
-plus an offset, so one script serves any buffers.
-"""
+"""A list of kernel calls that compiled code runs, with no Python between them."""
 
 from __future__ import annotations
 
@@ -13,23 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...storage import Storage
+from ...storage import HOST_POOL, Storage
+from ..checks import NO_FAULT
+from ..places import TABLE, WORKSPACE, Place, Regions
 from .compile import callable_at, compiled
-from .faults import NO_FAULT
 from .threads import SHARING_TILES, Pool
 from .tiling import MOST_TILES
 
-# Besides the entries of the table, a place can start from these.
-TABLE, WORKSPACE = -1, -2
-_BYTES_PER_TILE, _LINE = 2**17, 64
-
-
-class Place(NamedTuple):
-    entry: int
-    offset: int = 0
-
-    def plus(self, nbytes: int) -> Place:
-        return Place(self.entry, self.offset + nbytes)
+_BYTES_PER_TILE = 2**17
 
 
 class Command(NamedTuple):
@@ -127,30 +114,7 @@ def _driver() -> Callable[..., int]:
 _pack_header = struct.Struct("3q").pack
 
 
-class Regions:
-    """Lays out regions of one block of memory, reusing those that are given back."""
-
-    def __init__(self, entry: int) -> None:
-        self.nbytes = 0
-        self._entry = entry
-        self._sizes: dict[Place, int] = {}
-        self._free: dict[int, list[Place]] = {}
-
-    def take(self, nbytes: int) -> Place:
-        if self._free.get(nbytes):
-            return self._free[nbytes].pop()
-        place = Place(self._entry, self.nbytes)
-        self._sizes[place] = nbytes
-        self.nbytes += (nbytes // _LINE + 1) * _LINE
-        return place
-
-    def give_back(self, place: Place) -> None:
-        self._free.setdefault(self._sizes[place], []).append(place)
-
-
 class Script:
-    """Add the commands, and then run it any number of times, from any thread."""
-
     def __init__(self, threads: int | None) -> None:
         self.commands: list[Command] = []
         self.workspace = Regions(WORKSPACE)  # lasts for one run
@@ -191,7 +155,7 @@ class Script:
 
     def run(self, table: bytes) -> None:
         code, threads, _ = self._code
-        storage = Storage(self.workspace.nbytes) if self.workspace.nbytes else None
+        storage = Storage(HOST_POOL, self.workspace.nbytes) if self.workspace.nbytes else None
         board = Pool.board(threads) if threads > 1 else 0
         fault = _driver()(_pack_header(code, storage.address if storage else 0, board) + table)
         self.has_run = True

@@ -13,8 +13,9 @@ from contextlib import contextmanager
 from ...compiler.ir import Memory
 from ...compiler.values import Value
 from ..lowering import Lowering
+from ..names import Names
 from .rows import RowAccesses, Rows
-from .syntax import TYPE_NAMES, Names, expression, indented
+from .syntax import TYPE_NAMES, expression, indented
 
 
 class Sweep:

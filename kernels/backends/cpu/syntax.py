@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-import re
 
-from ...compiler.ir import ArrayVar
 from ...compiler.values import FLOAT_FUNCTIONS, INT_MIN, Type, Value
 
 TYPE_NAMES = {
@@ -63,18 +61,6 @@ def expression(value: Value, args: list[str]) -> str:
     if op in FLOAT_FUNCTIONS:
         return f"{'np' if op in _FROM_NUMPY else 'math'}.{op}({', '.join(args)})"
     return _TEMPLATES[op].format(*args)
-
-
-class Names(dict[Value, str]):
-    """Call it with a value, for the variable or literal that stands for it."""
-
-    def __call__(self, value: Value) -> str:
-        return literal(value) if value.is_constant else self.setdefault(value, f"v{len(self)}")
-
-
-def pointer_name(array: ArrayVar) -> str:
-    name = re.sub(r"[^A-Za-z0-9]+", "_", array.name).strip("_")
-    return f"{'d' if array.is_shadow else 'a'}{array.slot}_{name}"
 
 
 def from_word(type: Type) -> str:

@@ -17,8 +17,8 @@ from typing import ClassVar
 
 import numpy as np
 
+from ..checks import NO_FAULT
 from .compile import compiled
-from .faults import NO_FAULT
 from .tiling import MOST_TILES
 
 # Places in the board of 64-bit words that the threads share. Busy ones have a cache line each.

@@ -13,7 +13,7 @@ from ...compiler.ir import Access, ArrayVar
 from ...compiler.races import Sharing
 from ...compiler.staging import Staging
 from ...compiler.values import Value, walk
-from ...ranges import CellMap
+from ..lowering import loop_sizes
 
 _OPERATIONS_PER_TILE = 100_000  # several times what it costs to hand one to a thread
 MOST_TILES = 64
@@ -30,12 +30,6 @@ class Tiling:
     count: int = 1
     colours: int = 1
     private: tuple[ArrayVar, ...] = ()  # each tile adds into its own copy of these
-
-
-def loop_sizes(indices: Indices) -> tuple[int, ...]:
-    """The lengths of the loops over work items: a cell map is one long row."""
-    work = indices.geometry.range
-    return (work.count,) if isinstance(work, CellMap) else work.size
 
 
 def choose_tiling(indices: Indices, sharing: Sharing, staging: Staging) -> Tiling:

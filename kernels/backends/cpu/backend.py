@@ -1,0 +1,42 @@
+"""The host's memory and cores, as a back end."""
+
+from __future__ import annotations
+
+import ctypes
+
+from ...storage import HOST_POOL, Storage
+from ..interface import Backend
+from . import bulk
+from .executable import Executable
+from .script import Script
+
+
+class Host:
+    device: int | None = None
+
+    def allocate(self, nbytes: int, zeroed: bool = False, threads: int | None = 1) -> Storage:
+        storage = Storage(HOST_POOL, nbytes, zeroed)
+        if zeroed and not storage.is_fresh:
+            bulk.zero(storage.address, nbytes, threads)
+        return storage
+
+    def copy(self, target: int, source: int, nbytes: int, threads: int | None) -> None:
+        bulk.copy(target, source, nbytes, threads)
+
+    def upload(self, target: int, source: int, nbytes: int) -> None:
+        ctypes.memmove(target, source, nbytes)
+
+    download = upload
+
+    def synchronize(self) -> None:
+        """A launch has finished when it returns."""
+
+    settle = synchronize
+
+    def script(self, threads: int | None) -> Script:
+        return Script(threads)
+
+    executable = staticmethod(Executable)
+
+
+HOST: Backend = Host()

@@ -1,0 +1,1 @@
+"""The CUDA back end: IR -> CUDA C, compiled by NVRTC and launched through CuPy."""

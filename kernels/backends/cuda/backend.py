@@ -1,0 +1,92 @@
+"""A GPU's memory and queue, as a back end."""
+
+from __future__ import annotations
+
+import ctypes
+import struct
+import threading
+from typing import Any
+
+from ...compiler.indices import Indices
+from ...compiler.staging import Staging
+from ...storage import Pool, Storage
+from . import chores, driver
+from .executable import Executable
+from .faults import Faults
+from .modules import Modules
+from .script import Script
+
+_MOST_IDLE = 2**30  # the rest waits in CuPy's pool
+_DEFAULT_STREAMS = (None, 0, 1)
+
+
+class GPU:
+    """It has one queue, so memory can be handed on as soon as its last use has been queued."""
+
+    def __init__(self, device: int) -> None:
+        self.device = device
+        self.driver = driver.Driver(device)
+        self.lock = threading.RLock()  # for work that another thread's must not come between
+        self.modules = Modules(self.driver)
+        self._pool = Pool(lambda nbytes, _: self.driver.allocate(max(nbytes, 1)), _MOST_IDLE)
+        self.faults = Faults(self.driver, self.allocate(Faults.NBYTES, zeroed=True), self.lock)
+
+    def allocate(self, nbytes: int, zeroed: bool = False, threads: int | None = 1) -> Storage:
+        storage = Storage(self._pool, nbytes)
+        if zeroed and nbytes:
+            self.driver.zero(storage.address, nbytes)
+        return storage
+
+    def copy(self, target: int, source: int, nbytes: int, threads: int | None = 1) -> None:
+        if nbytes:
+            self.driver.copy(target, source, nbytes)
+
+    def write(self, target: int, contents: bytes) -> None:
+        """Queue a write of a few bytes."""
+        self.driver.launch(chores.writes(self.modules, target, contents))
+
+    def upload(self, target: int, source: int, nbytes: int) -> None:
+        if nbytes > chores.CARRIED_BYTES:
+            self.driver.upload(target, source, nbytes)
+        elif nbytes:
+            self.write(target, ctypes.string_at(source, nbytes))
+
+    def download(self, target: int, source: int, nbytes: int) -> None:
+        self.settle()
+        if nbytes:
+            self.driver.download(target, source, nbytes)
+
+    def read_word(self, source: int) -> int:
+        word = ctypes.c_int64()
+        self.download(ctypes.addressof(word), source, struct.calcsize("q"))
+        return word.value
+
+    def settle(self) -> None:
+        self.faults.raise_any()
+
+    def synchronize(self) -> None:
+        self.driver.synchronize()
+        self.settle()
+
+    def wait_for(self, stream: int | None) -> None:
+        """Wait for a stream that the CUDA array interface names, unless it is ours."""
+        if stream not in _DEFAULT_STREAMS:
+            assert stream is not None
+            self.driver.synchronize(stream)
+
+    def script(self, threads: int | None = None) -> Script:
+        return Script(self)
+
+    def executable(self, indices: Indices, staging: Staging | None) -> Executable:
+        return Executable(self, indices)
+
+
+_opening = threading.Lock()
+_open: dict[int, GPU] = {}
+
+
+def gpu(device: Any) -> GPU:
+    if (found := _open.get(device)) is None:
+        with _opening:
+            found = _open[device] = _open.get(device) or GPU(int(device))
+    return found

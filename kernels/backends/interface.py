@@ -1,0 +1,72 @@
+"""What a back end provides: memory, kernels, and scripts of them.
+
+`threads` is always that of a `CPU`. A GPU has no use for it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any, Protocol
+
+from ..compiler.indices import Indices
+from ..compiler.ir import ArrayVar
+from ..compiler.staging import Staging
+from ..storage import Storage
+from .places import Place, Regions
+
+
+class Script(Protocol):
+    """Add the commands, and then run it any number of times, from any thread."""
+
+    workspace: Regions  # lasts for one run
+    has_run: bool
+
+    def zero(self, target: Place, nbytes: int) -> None: ...
+    def copy(self, target: Place, source: Place, nbytes: int) -> None: ...
+
+    def run(self, table: bytes) -> None:
+        """`table` is 64-bit words."""
+
+
+class Executable(Protocol):
+    """Checks bounds and races when it is made, and compiles when it is first run."""
+
+    arrays: list[ArrayVar]
+    source: str
+    can_fault: bool
+    is_watched: bool  # for races as it runs; then it is undone if it fails, and is in no script
+
+    @property
+    def staging(self) -> Staging | None: ...
+
+    def run(self, addresses: Iterable[int], scalars: bytes, threads: int | None) -> None:
+        """`addresses` are those of index 0 in each of `arrays`; `scalars` is one word each."""
+
+    def add_to(
+        self, script: Any, places: Sequence[Place], scalars: bytes, threads: int | None
+    ) -> None:
+        """As `run`, but as commands in a script of the same back end."""
+
+
+class Backend(Protocol):
+    """One memory and what runs in it. Its work takes effect in the order that it is asked for."""
+
+    @property
+    def device(self) -> int | None:
+        """Which GPU it is, if it is one."""
+
+    def allocate(self, nbytes: int, zeroed: bool = False, threads: int | None = 1) -> Storage: ...
+    def copy(self, target: int, source: int, nbytes: int, threads: int | None) -> None: ...
+
+    def upload(self, target: int, source: int, nbytes: int) -> None:
+        """Copy from the host's memory, which may then be changed at once."""
+
+    def download(self, target: int, source: int, nbytes: int) -> None:
+        """Copy to the host's memory, and wait for that."""
+
+    def settle(self) -> None:
+        """Raise the fault of any earlier script. It waits only if there could be one."""
+
+    def synchronize(self) -> None: ...
+    def script(self, threads: int | None) -> Script: ...
+    def executable(self, indices: Indices, staging: Staging | None) -> Executable: ...
