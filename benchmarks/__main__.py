@@ -5,7 +5,7 @@ from argparse import ArgumentParser
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from . import bandwidth, overhead, parallel, peers, ranges, report, snapshots
+from . import bandwidth, gpu, overhead, parallel, peers, ranges, report, snapshots
 
 GROUPS = {
     "shallow-water": peers.shallow_water,
@@ -18,6 +18,7 @@ GROUPS = {
     "memory": snapshots.memory,
     "ensemble": parallel.ensemble,
     "ranges": ranges.static_and_dynamic,
+    "gpu": gpu.everything,
 }
 
 
@@ -30,6 +31,7 @@ def main() -> None:
         parser.error(f"no group is called {unknown[0]!r}; choose from {', '.join(GROUPS)}")
     options.out.mkdir(parents=True, exist_ok=True)
 
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # JAX shares the GPU with us
     rows = []
     print(report.HEADER)
     with TemporaryDirectory() as cache:

@@ -58,13 +58,18 @@ def stencil() -> Iterator[Row]:
             },
             rounds=6,
         )
+    return rows(
+        "5-point stencil", seconds, min("np.copyto", "copy kernel", key=seconds.__getitem__)
+    )
+
+
+def rows(title: str, seconds: dict[str, float], peer: str) -> Iterator[Row]:
     # The difference leaves out what a pullback does once: allocating, seeding and copying out.
     seconds["adjoint"] = (seconds["long"] - seconds["short"]) / (LONG - SHORT)
 
     def rate(name: str, bytes_a_cell: int) -> float:
         return bytes_a_cell * prod(SHAPE) / seconds[name] / 1e9
 
-    peer = min("np.copyto", "copy kernel", key=seconds.__getitem__)
     for mode, moved in (("forward", 16), ("adjoint", 32)):
-        measure = f"5-point stencil at {SHAPE[0]}²: {mode} bandwidth"
+        measure = f"{title} at {SHAPE[0]}²: {mode} bandwidth"
         yield multiple(measure, rate(mode, moved), rate(peer, 16), peer, at_least(0.7), "GB/s")

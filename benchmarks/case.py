@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from undertow import ad
-from undertow.kernels import CPU
+from undertow.kernels import CPU, CUDA
 
 
 @dataclass(frozen=True)
@@ -50,19 +50,24 @@ class Case:
         return import_module(f".{self.problem}.with_{name}", __package__)
 
     def undertow(
-        self, threads: int | None = None, snapshots: int | None = None, **options: Any
+        self, arch: CPU | CUDA = CPU(), snapshots: int | None = None, **options: Any
     ) -> Runs:
-        arch = CPU(threads)
         fields = [arch.array(field) for field in self.fields()]
         f = partial(self.side("undertow").objective, arch, self.steps, snapshots, **options)
         gradient = ad.value_and_grad(f, argnums=tuple(range(len(fields))))
-        return Runs(lambda: float(f(*fields)), lambda: gradient(*fields))
 
-    def jax(self, formulation: Callable[..., Any]) -> Runs:
+        def finished_gradient() -> tuple[float, Sequence[Any]]:
+            result = gradient(*fields)
+            arch.synchronize()
+            return result
+
+        return Runs(lambda: float(f(*fields)), finished_gradient)
+
+    def jax(self, formulation: Callable[..., Any], platform: str = "cpu") -> Runs:
         import jax
 
         jax.config.update("jax_enable_x64", True)
-        fields = [jax.numpy.asarray(field) for field in self.fields()]
+        fields = [jax.device_put(field, jax.devices(platform)[0]) for field in self.fields()]
         f = partial(formulation, self.steps)
         forward = jax.jit(f)
         gradient = jax.jit(jax.value_and_grad(f, argnums=tuple(range(len(fields)))))

@@ -1,6 +1,6 @@
 """Periodic halos for the Undertow side: one launch an axis, for all the fields at once."""
 
-from undertow.kernels import CPU, Array, KernelParameters, index, kernel, launch
+from undertow.kernels import CPU, CUDA, Array, KernelParameters, index, kernel, launch
 
 
 @kernel
@@ -19,7 +19,7 @@ def wrap_columns(fields):
         a[a.shape[0], i] = a[0, i]
 
 
-def fill_halos_2d(arch: CPU, fields: tuple[Array, ...]) -> None:
+def fill_halos_2d(arch: CPU | CUDA, fields: tuple[Array, ...]) -> None:
     """One cell wide, corners included."""
     ny, nx = fields[0].shape
     launch(arch, None, (ny,), wrap_rows, fields)
@@ -53,7 +53,7 @@ def wrap_z(fields):
             a[a.shape[0] + n, j, i] = a[n, j, i]
 
 
-def fill_halos_3d(arch: CPU, fields: tuple[Array, ...]) -> None:
+def fill_halos_3d(arch: CPU | CUDA, fields: tuple[Array, ...]) -> None:
     """Three cells wide, without the edges and corners, which no stencil along an axis reads."""
     nz, ny, nx = fields[0].shape
     launch(arch, None, (nz, ny), wrap_x, fields)

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from multiprocessing import get_context
 from threading import Barrier
 
+from undertow.kernels import CPU
+
 from .case import Case
 from .report import Row, at_least, at_most, multiple, speedup
 from .timing import best_times, in_new_processes, timed
@@ -16,7 +18,7 @@ def threads() -> Iterator[Row]:
     case = Case("shallow_water", (1024, 1024), 20)
     for mode in MODES:
         seconds = best_times(
-            {n: getattr(case.undertow(threads=n), mode) for n in (1, 2)}, rounds=10
+            {n: getattr(case.undertow(CPU(n)), mode) for n in (1, 2)}, rounds=10
         )
         one, two = map(case.nanoseconds, seconds.values())
         measure = f"Two threads at {case.size}: {mode} speed-up"

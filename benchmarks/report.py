@@ -3,6 +3,8 @@
 import os
 import platform
 import re
+import shutil
+import subprocess
 from collections.abc import Iterable
 from dataclasses import dataclass
 from importlib.metadata import distributions
@@ -86,12 +88,17 @@ def hardware() -> str:
     info = Path("/proc/cpuinfo")
     model = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
     name = model[1] if model else platform.processor()
-    return f"{name}, {cores()} cores, {platform.system()} {platform.machine()}"
+    parts = [name, f"{cores()} cores", f"{platform.system()} {platform.machine()}"]
+    if shutil.which("nvidia-smi"):
+        query = ["nvidia-smi", "--query-gpu=name", "--format=csv,noheader", "--id=0"]
+        card = subprocess.run(query, capture_output=True, text=True)
+        parts += [] if card.returncode else [card.stdout.strip()]
+    return ", ".join(parts)
 
 
 def versions() -> str:
     installed = {package.name.lower(): package.version for package in distributions()}
-    names = ("undertow", "numpy", "numba", "jax", "warp-lang")
+    names = ("undertow", "numpy", "numba", "jax", "warp-lang", "cupy-cuda12x", "cupy-cuda13x")
     libraries = [f"{name} {installed[name]}" for name in names if name in installed]
     return ", ".join([f"Python {platform.python_version()}", *libraries])
 

@@ -53,3 +53,18 @@ def data():
     if not (folder / "upstream" / "etopo60.cdf").exists():
         pytest.skip(f"no public data in {folder}; set UNDERTOW_TEST_DATA")
     return folder
+
+
+def pytest_terminal_summary(terminalreporter):
+    """Shows what NVRTC has reported."""
+    reports = terminalreporter.getreports("passed")
+    columns = dict(
+        value for r in reports for name, value in r.user_properties if name == "registers"
+    )
+    if columns:
+        terminalreporter.section("registers (and bytes spilled)")
+        rows = [["", *sorted(columns)]]
+        for title in sorted(next(iter(columns.values())), key=lambda t: t.split()[::-1]):
+            rows.append([title, *("{} ({})".format(*columns[c][title]) for c in rows[0][1:])])
+        for title, *cells in rows:
+            terminalreporter.line(f"{title:<30}" + "".join(f"{cell:>16}" for cell in cells))

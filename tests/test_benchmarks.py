@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from architectures import assert_close
 
 
 @pytest.fixture(scope="module")
@@ -98,3 +99,12 @@ def test_a_peer_that_disagrees_is_refused(benchmarks, wrong):
     benchmarks.peers.check("peer", ours, ours)
     with pytest.raises(RuntimeError, match="peer differs"):
         benchmarks.peers.check("peer", ours, (1.0, [np.array([1, wrong])]))
+
+
+@pytest.mark.parametrize(
+    ("problem", "shape"),
+    [("shallow_water", (5, 6)), ("advection", (4, 5, 6)), ("columns", (5, 3, 4))],
+)
+def test_the_problems_on_cuda_match_the_cpu(benchmarks, cuda, problem, shape):
+    case = benchmarks.case.Case(problem, shape, steps=3)
+    assert_close(case.undertow(cuda).gradient(), case.undertow().gradient())

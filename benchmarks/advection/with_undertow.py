@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from undertow import ad
-from undertow.kernels import CPU, Array, index, kernel, launch, program
+from undertow.kernels import CPU, CUDA, Array, index, kernel, launch, program
 
 from ..halos import fill_halos_3d
 from . import COURANT, weno5
@@ -53,7 +53,7 @@ def step(new: Array, old: Array, flow: Flow) -> None:
     fill_halos_3d(new.arch, (new,))
 
 
-def objective(arch: CPU, steps: int, snapshots: int | None, *fields: Array) -> Array:
+def objective(arch: CPU | CUDA, steps: int, snapshots: int | None, *fields: Array) -> Array:
     old, w, v, u = (arch.array(field, halo=3) for field in fields)
     new, flow = arch.zeros(old.shape, halo=3), Flow(w, v, u, COURANT)
     fill_halos_3d(arch, (old, w, v, u))

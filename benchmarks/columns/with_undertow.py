@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from undertow import ad
-from undertow.kernels import CPU, Array, index, kernel, launch, program
+from undertow.kernels import CPU, CUDA, Array, index, kernel, launch, program
 
 from . import RATIO
 
@@ -40,7 +40,7 @@ def step(new: Array, old: Array, mixing: Mixing) -> None:
     launch(new.arch, None, new.shape[1:], solve, new, old, mixing)
 
 
-def objective(arch: CPU, steps: int, snapshots: int | None, c: Array, kappa: Array) -> Array:
+def objective(arch: CPU | CUDA, steps: int, snapshots: int | None, c: Array, kappa: Array) -> Array:
     old, new = c.copy(), arch.zeros(c.shape)
     mixing = Mixing(kappa, RATIO, arch.zeros(c.shape))
     for _ in ad.steps(steps, snapshots=snapshots):

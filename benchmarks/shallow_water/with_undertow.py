@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from undertow import ad
-from undertow.kernels import CPU, Array, index, kernel, launch, program
+from undertow.kernels import CPU, CUDA, Array, index, kernel, launch, program
 
 from ..halos import fill_halos_2d
 from . import Parameters
@@ -83,7 +83,7 @@ def fifty_steps(new: State, old: State, p: Parameters) -> None:
 
 
 def objective(
-    arch: CPU, steps: int, snapshots: int | None, *fields: Array, in_fifties: bool = False
+    arch: CPU | CUDA, steps: int, snapshots: int | None, *fields: Array, in_fifties: bool = False
 ) -> Array:
     """On a small grid, one call from Python costs about as much as a step: so go `in_fifties`."""
     old = State(*(arch.array(field, halo=1) for field in fields))

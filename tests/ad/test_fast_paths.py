@@ -76,7 +76,9 @@ def test_a_staged_stencil(arch, static, shape):
         run(conserve, arch, static, KernelParameters(shape, (1, 1)), new, c, a)
         return new[1:-1, 1:-1]
 
-    check(arch, in_kernel, conserve_in_numpy, np.random.default_rng(0).normal(size=np.add(shape, 2)))
+    check(
+        arch, in_kernel, conserve_in_numpy, np.random.default_rng(0).normal(size=np.add(shape, 2))
+    )
 
 
 @pytest.mark.parametrize("static", [True, False])

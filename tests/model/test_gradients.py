@@ -2,19 +2,13 @@
 
 import numpy as np
 import pytest
-from oceans import rough_world
+from oceans import plane, rough_world
 
 from undertow import ad
 from undertow.kernels import CPU, KernelParameters, launch
 from undertow.model import (
-    BetaPlane,
     Field,
-    LinearDrag,
-    RectilinearGrid,
-    ShallowWaterModel,
     Simulation,
-    Viscosity,
-    WindStress,
     fields,
     halos,
     shallow_water_kernels,
@@ -79,22 +73,6 @@ def dot_product_error(f, *args):
     forward, backward = dot(v, Ju), dot(ad.vjp(f, *args)[1](v), u)
     assert forward != 0
     return abs(forward - backward) / abs(forward)
-
-
-def plane(arch):
-    grid = RectilinearGrid(arch, (6, 7), x=(0, 4e6), y=(0, 3e6), topology=("periodic", "periodic"))
-    u, v, eta, depth = np.random.default_rng(0).uniform(0.1, 1, (4, 6, 7))
-    parts = {"coriolis": BetaPlane(), "drag": LinearDrag(), "viscosity": Viscosity(1e5)}
-    return ShallowWaterModel(
-        grid,
-        depth=1e3 * depth,
-        u=u,
-        v=v,
-        eta=eta,
-        wind_stress=WindStress(0.1),
-        linear=True,
-        **parts,
-    )
 
 
 @pytest.mark.parametrize("make", [rough_world, plane])

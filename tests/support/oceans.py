@@ -4,8 +4,11 @@ import numpy as np
 
 from undertow.kernels import CPU
 from undertow.model import (
+    BetaPlane,
     LatitudeLongitudeGrid,
+    LinearDrag,
     QuadraticDrag,
+    RectilinearGrid,
     ShallowWaterModel,
     SphericalCoriolis,
     Viscosity,
@@ -32,3 +35,22 @@ def rough_world(arch=None, dtype=float, **changes):
         "eta": random.normal(0, 0.5, shape),
     }
     return ShallowWaterModel(grid, **settings | changes)
+
+
+def plane(arch, dtype=float):
+    """A linear model that is periodic both ways."""
+    grid = RectilinearGrid(
+        arch, (6, 7), x=(0, 4e6), y=(0, 3e6), topology=("periodic", "periodic"), dtype=dtype
+    )
+    u, v, eta, depth = np.random.default_rng(0).uniform(0.1, 1, (4, 6, 7))
+    parts = {"coriolis": BetaPlane(), "drag": LinearDrag(), "viscosity": Viscosity(1e5)}
+    return ShallowWaterModel(
+        grid,
+        depth=1e3 * depth,
+        u=u,
+        v=v,
+        eta=eta,
+        wind_stress=WindStress(0.1),
+        linear=True,
+        **parts,
+    )

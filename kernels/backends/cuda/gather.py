@@ -16,7 +16,7 @@ from ...compiler.ir import Access, Memory, Statement
 from ...compiler.passes import Substitution, may_be_same_cell
 from ...compiler.races import analyse_sharing
 from ...compiler.staging import cost
-from ...compiler.values import TRUE, Value, select, split_offset, walk
+from ...compiler.values import TRUE, Value, select, split_offset
 from ...ranges import OffsetStaticSize
 from ..lowering import Constants
 from .parts import Part
@@ -28,49 +28,50 @@ _COST_OF_AN_ATOMIC = 32  # in additions
 
 
 def with_gathering(whole: Part) -> list[Part]:
-    indices = whole.indices
-    function, accesses = indices.function, indices.function.accesses()
-    is_plain = accesses == function.body and function.linear not in function.values()
-    if not (function.trusted and is_plain) or indices.is_mapped:
+    if (indices := _with_loads_first(whole.indices)) is None:
         return [whole]
-    contended, sums = analyse_sharing(indices).contended, _movable_sums(accesses)
-    stencils = [
-        shifts
-        for adds in sums
-        if contended.intersection(adds) and (shifts := _shifts(adds, indices))
-    ]
-    if not stencils:
+    function, accesses = indices.function, indices.function.accesses()
+    mixed = {access.array.memory for access in accesses if access.kind != "add"}
+    sums: dict[Memory, list[Access]] = {}
+    for add in (access for access in accesses if access.array.memory not in mixed):
+        sums.setdefault(add.array.memory, []).append(add)
+    contended = analyse_sharing(indices).contended
+    candidates = [_shifts(adds, indices) for adds in sums.values() if contended.intersection(adds)]
+    if not (stencils := [shifts for shifts in candidates if shifts]):
         return [whole]
     gathered = {add for shifts in stencils for add in shifts}
     # The other sums come along, which mostly leaves the second kernel nothing to compute.
-    moved = [add for adds in sums for add in adds]
-    first = _Gathering(indices, stencils).part([add for add in moved if add not in gathered])
-    rest: list[Statement] = [access for access in accesses if access not in moved]
-    parts = [first, Part.of(replace(function, body=rest), indices.geometry)]
+    others = [add for adds in sums.values() for add in adds if add not in gathered]
+    rest: list[Statement] = [access for access in accesses if access.array.memory in mixed]
+    parts = [
+        _Gathering(indices, stencils).part(others),
+        Part.of(replace(function, body=rest), indices.geometry),
+    ]
     extra = sum(cost(part.indices.function.values()) for part in parts) - cost(function.values())
     return parts if extra <= _COST_OF_AN_ATOMIC * len(gathered) else [whole]
 
 
-def _movable_sums(accesses: list[Access]) -> list[list[Access]]:
-    """The accesses to each memory that is only added to, with terms that depend on no write."""
-    writes: list[Access] = []
-    late: set[Value] = set()
-    groups: dict[Memory, list[Access]] = {}
-    for access in accesses:
-        groups.setdefault(access.array.memory, []).append(access)
-        cell = access.array, access.index
+def _with_loads_first(indices: Indices) -> Indices | None:
+    """If it is an adjoint with no loops: the same, but with no load that depends on a write."""
+    function, accesses = indices.function, indices.function.accesses()
+    is_plain = accesses == function.body and function.linear not in function.values()
+    if not (function.trusted and is_plain) or indices.is_mapped:
+        return None
+    new, loads, writes = Substitution(), list[Access](), list[Access]()
+    for old in accesses:
+        access = replace(old, index=tuple(map(new, old.index)), guard=new(old.guard))
         if access.writes:
-            writes.append(access)
-        elif any(may_be_same_cell(cell, (w.array, w.index)) for w in writes) or (
-            not late.isdisjoint(walk(access.inputs()))
-        ):
-            late.add(access.value)
-    return [
-        group
-        for group in groups.values()
-        if all(access.kind == "add" for access in group)
-        and late.isdisjoint(walk(value for access in group for value in access.inputs()))
-    ]
+            writes.append(replace(access, value=new(old.value)))
+            continue
+        cell, value = (access.array, access.index), Value("load", old.value.type)
+        loads.append(replace(access, value=value))
+        for write in (w for w in writes if may_be_same_cell(cell, (w.array, w.index))):
+            if (write.array, write.index) != cell or not value.type.is_float:
+                return None
+            written = write.value if write.kind == "store" else value + write.value
+            value = select(write.guard, written, value)
+        new[old.value] = value
+    return Indices(replace(function, body=[*loads, *writes]), indices.geometry)
 
 
 def _shifts(adds: list[Access], indices: Indices) -> dict[Access, Shift] | None:

@@ -103,7 +103,7 @@ class Driver:
         return tuple(launches)
 
     def replay(self, graph):
-        self.launch(graph)
+        Driver.launch(self, graph)
 
     def synchronize(self, stream=0):
         """Everything has run by the time that it returns."""

@@ -1,0 +1,82 @@
+"""NVIDIA's own compiler, which needs no GPU, on the source that emulation has run."""
+
+import re
+
+import pytest
+from oceans import plane, rough_world
+
+from undertow import ad
+from undertow.kernels import KernelError
+from undertow.kernels.backends.cuda import chores, driver
+from undertow.kernels.backends.cuda.modules import complete
+from undertow.model import Simulation, fields, halos, shallow_water_kernels
+
+pytest.importorskip("cupy")
+
+MODEL_KERNELS = {
+    name
+    for module in (fields, halos, shallow_water_kernels)
+    for name, value in vars(module).items()
+    if hasattr(value, "py_func")
+}
+
+
+def launched_sources(cuda, monkeypatch, run):
+    modules, sources = cuda.backend.modules, {}
+    function = modules.function
+    monkeypatch.setattr(
+        modules, "function", lambda source, name: function(sources.setdefault(source, source), name)
+    )
+    run()
+    return [source for source in sources if source != chores.source()]
+
+
+def gradient_of_the_model(cuda, dtype):
+    def f(model):
+        Simulation(model, dt=900, stop_time=1800).run()
+        return model.eastward_transport(range(3), 2)
+
+    for make in (rough_world, plane):
+        ad.grad(f)(make(cuda, dtype))
+
+
+def compiled_parts(source, architecture):
+    """The title, source, PTX, registers and spilled bytes of each kernel in a module."""
+    binary, ptx, log = driver.compile_for(complete(source), architecture, "--ptxas-options=-v")
+    assert binary.startswith(b"\x7fELF") and "warning" not in log
+    for text in source.split("// '")[1:]:
+        title, name = re.match(r"(.*)'\n.* (part\d+)\(", text).groups()
+        (entry,) = (e for e in ptx.split(".entry ") if e.startswith(f"{name}("))
+        usage = re.search(rf"for {name}\n.* (\d+) bytes spill stores.*\n.*Used (\d+) reg", log)
+        yield title, text, entry, int(usage[2]), int(usage[1])
+
+
+@pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+def test_every_model_kernel_and_adjoint(cuda, monkeypatch, record_property, dtype, architecture):
+    sources = launched_sources(cuda, monkeypatch, lambda: gradient_of_the_model(cuda, dtype))
+    usage = {}
+    for source in sources:
+        for title, text, ptx, registers, spilled in compiled_parts(source, architecture):
+            if title.removeprefix("adjoint of ") not in MODEL_KERNELS:
+                continue
+            usage[title] = max(usage.get(title, (0, 0)), (registers, spilled))
+            assert "fma.rn" not in ptx or re.search(r"(sin|cos)f?\(", text), title
+            if dtype == "float32" and title.endswith("sum_transport_x"):
+                continue  # its total is float64 on purpose
+            if dtype == "float32":
+                # CUDA's `sinf` makes one float64 product, for angles beyond 105,615.
+                allowed = ["mul"] * len(re.findall(r"(?:sin|cos)f\(", text))
+                assert re.findall(r"(\w+)(?:\.\w+)*\.f64(?<!cvt.rn.f32.f64)\s", ptx) == allowed
+    assert usage.keys() == MODEL_KERNELS | {f"adjoint of {name}" for name in MODEL_KERNELS}
+    record_property("registers", (f"{dtype} {architecture}", usage))
+
+
+@pytest.mark.parametrize("architecture", ["sm_80", "sm_90", "compute_80"])
+def test_the_chores(architecture):
+    assert driver.compile_for(complete(chores.source()), architecture).binary.endswith(b"\0")
+
+
+def test_an_error_shows_the_log():
+    with pytest.raises(KernelError, match="nonsense"):
+        driver.compile_for("nonsense", "sm_80")
