@@ -17,9 +17,7 @@ MEMBER = Case("shallow_water", (256, 256), 400)
 def threads() -> Iterator[Row]:
     case = Case("shallow_water", (1024, 1024), 20)
     for mode in MODES:
-        seconds = best_times(
-            {n: getattr(case.undertow(CPU(n)), mode) for n in (1, 2)}, rounds=10
-        )
+        seconds = best_times({n: getattr(case.undertow(CPU(n)), mode) for n in (1, 2)}, rounds=10)
         one, two = map(case.nanoseconds, seconds.values())
         measure = f"Two threads at {case.size}: {mode} speed-up"
         yield speedup(measure, two, one, "one thread", at_least(1.7))

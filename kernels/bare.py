@@ -42,7 +42,7 @@ def borrowed(values: Any) -> tuple[Buffer, Layout]:
     else:
         interface, backend = values.__cuda_array_interface__, gpu(values.device.id)
         address, writable = interface["data"][0], not interface["data"][1]
-        backend.wait_for(interface.get("stream"))
+        backend.require_order_with(interface.get("stream"))
     if address % values.dtype.alignment or any(stride % size for stride in values.strides):
         raise ArgumentError("this array is not aligned in memory; pass a copy of it")
     strides = tuple([stride // size for stride in values.strides])

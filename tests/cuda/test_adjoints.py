@@ -9,7 +9,7 @@ from architectures import assert_close
 
 from undertow import ad
 from undertow.kernels import CPU, KernelParameters, index, kernel, launch, program
-from undertow.kernels.backends.cuda import executable
+from undertow.kernels.backends.cuda import emit
 
 RANDOM = np.random.default_rng(0)
 
@@ -121,7 +121,7 @@ def until_small(out, c):
 
 
 def test_a_stack_is_sized_from_the_range_and_the_arrays(cuda, calls, monkeypatch):
-    monkeypatch.setattr(executable, "_MOST_STACK_WORDS", 9 * 512)  # so threads take several items
+    monkeypatch.setattr(emit, "_MOST_STACK_WORDS", 9 * 512)  # so threads take several items
     c, top = cuda.array(RANDOM.normal(size=(9, 2000))), cuda.array(RANDOM.integers(0, 10, 2000))
 
     def pullback(arch):

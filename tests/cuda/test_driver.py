@@ -1,12 +1,14 @@
 """`CUDA()` says what is missing, and nothing overruns its memory."""
 
+import inspect
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from emulation import RealDriver
+from emulation import Driver, RealDriver
 
 from undertow.kernels import CUDA, KernelError
 
@@ -99,3 +101,25 @@ def test_under_address_sanitizer(cuda, request, tmp_path):
     wanted = "(cuda and not test_launches) or (each_item and not 70) or no_addition"
     result = run("-m", "pytest", "-qs", *(TESTS / f for f in files), "-k", wanted)
     assert result.returncode == 0, result.stdout[-3000:] + result.stderr[-3000:]
+
+
+def test_the_emulation_has_every_method_of_the_driver():
+    real, emulated = (
+        {
+            name: [*inspect.signature(f).parameters]
+            for name, f in vars(cls).items()
+            if name[0] != "_" and callable(f)
+        }
+        for cls in (RealDriver, Driver)
+    )
+    assert real == emulated
+
+
+def test_the_driver_uses_only_what_cupy_has():
+    cuda, source = (
+        pytest.importorskip("cupy").cuda,
+        inspect.getsource(inspect.getmodule(RealDriver)),
+    )
+    for word, module in (("_cuda", cuda), ("runtime", cuda.runtime), ("nvrtc", cuda.nvrtc)):
+        names = set(re.findall(rf"{word}(?:\(\))?\.(\w+)", source))
+        assert names and not {name for name in names if not hasattr(module, name)}

@@ -3,6 +3,7 @@
 import pickle
 import threading
 
+import emulation
 import numpy as np
 import pytest
 from architectures import assert_close
@@ -115,6 +116,15 @@ def test_cupy_arrays_go_in_and_out_without_a_copy(cuda, calls, to_cupy):
     assert not hasattr(CPU().zeros(3), "__cuda_array_interface__")
 
 
+def test_a_stream_that_is_not_ordered_with_ours_is_refused(cuda, monkeypatch):
+    x = emulation.DeviceArray(np.ones(2))
+    interface = x.__cuda_array_interface__ | {"stream": 12345}
+    monkeypatch.setattr(type(x), "__cuda_array_interface__", interface)
+    monkeypatch.setattr(cuda.backend.driver, "is_ordered_with", lambda stream: stream != 12345)
+    with pytest.raises(KernelError, match="non-blocking"):
+        square(cuda)(cuda.zeros(2), x, ndrange=2)
+
+
 def test_the_gradient_of_a_cupy_array_is_one(cuda, to_cupy):
     x, weights = to_cupy([1.0, 2.0]), to_cupy([3.0, 4.0])
     gradient = ad.grad(lambda x: (x * x * weights).sum())(x)
@@ -146,6 +156,12 @@ def test_an_active_array_cannot_leave_through_cupy(cuda, to_cupy):
     ):
         with pytest.raises(KernelError, match="the tape"):
             ad.grad(leak)(np.ones(2))
+
+    def probe(x):
+        assert not hasattr(x, "__cuda_array_interface__")  # as CuPy asks before `theirs * x`
+        return x.sum()
+
+    ad.grad(probe)(cuda.zeros(2))
 
 
 @kernel

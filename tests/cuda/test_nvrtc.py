@@ -61,6 +61,7 @@ def test_every_model_kernel_and_adjoint(cuda, monkeypatch, record_property, dtyp
             if title.removeprefix("adjoint of ") not in MODEL_KERNELS:
                 continue
             usage[title] = max(usage.get(title, (0, 0)), (registers, spilled))
+            assert not re.search(r"\b(atom|red|ld|st)\.(?!global|param|local)", ptx), title
             assert "fma.rn" not in ptx or re.search(r"(sin|cos)f?\(", text), title
             if dtype == "float32" and title.endswith("sum_transport_x"):
                 continue  # its total is float64 on purpose

@@ -9,6 +9,7 @@ from typing import Any
 
 from ...compiler.indices import Indices
 from ...compiler.staging import Staging
+from ...errors import ArgumentError
 from ...storage import Pool, Storage
 from . import chores, driver
 from .executable import Executable
@@ -17,7 +18,7 @@ from .modules import Modules
 from .script import Script
 
 _MOST_IDLE = 2**30  # the rest waits in CuPy's pool
-_DEFAULT_STREAMS = (None, 0, 1)
+_DEFAULT_STREAMS = (1, 2)  # the legacy one, and that of each thread
 
 
 class GPU:
@@ -68,11 +69,13 @@ class GPU:
         self.driver.synchronize()
         self.settle()
 
-    def wait_for(self, stream: int | None) -> None:
-        """Wait for a stream that the CUDA array interface names, unless it is ours."""
-        if stream not in _DEFAULT_STREAMS:
-            assert stream is not None
-            self.driver.synchronize(stream)
+    def require_order_with(self, stream: int | None) -> None:
+        """For the stream that the CUDA array interface names."""
+        if stream and stream not in _DEFAULT_STREAMS and not self.driver.is_ordered_with(stream):
+            raise ArgumentError(
+                "CuPy's current stream is non-blocking, so this launch could overlap its work on "
+                "the arrays; synchronize that stream and launch outside it, or use a blocking one"
+            )
 
     def script(self, threads: int | None = None) -> Script:
         return Script(self)

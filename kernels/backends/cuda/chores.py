@@ -36,7 +36,7 @@ def source() -> str:
 def copy(target: Place, origin: Place | None, nbytes: int) -> Call:
     """With no `origin`, it writes zeros."""
     literals = struct.pack("2q", origin is not None, nbytes)
-    shape = shape_for((nbytes // 8 + 1,))
+    shape = shape_for((nbytes // 32 + 1,))
     return Call(source(), "copy_bytes", shape, (target, origin or target), literals)
 
 

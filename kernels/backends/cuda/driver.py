@@ -5,9 +5,8 @@ All work goes to the legacy default stream, so it is ordered with itself and wit
 
 from __future__ import annotations
 
-import contextlib
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +19,7 @@ _OLDEST = 60  # the first to add float64 atomically
 _INSUFFICIENT_DRIVER, _NO_DEVICE = 35, 100
 _INSTALL = (
     'In a checkout of Undertow, run `pip install ".[cuda13]"`, or ".[cuda12]" if `nvidia-smi` '
-    "shows a CUDA version of 12"
+    "shows a CUDA version of 12. The two cannot share an environment"
 )
 
 
@@ -110,7 +109,10 @@ class Driver:
     def __init__(self, device: int) -> None:
         self._cupy = _cupy()
         self._cuda, self._runtime, self._device = self._cupy.cuda, self._cupy.cuda.runtime, device
+        self._stream = self._cuda.Stream.null
         _require_device(self._runtime, device)
+        if _nvrtc().getVersion()[0] > self._runtime.driverGetVersion() // 1000:
+            raise DeviceError(f"the NVRTC that CuPy finds is too new for the driver. {_INSTALL}")
         capability = int(self._cuda.Device(device).compute_capability)
         known = [n for n in _nvrtc().getSupportedArchs() if _OLDEST <= n <= capability]
         if not known:
@@ -122,11 +124,9 @@ class Driver:
         self._architecture = f"sm_{capability}" if capability in known else f"compute_{max(known)}"
         self.toolchain = repr((_nvrtc().getVersion(), self._architecture, _OPTIONS))
 
-    @contextlib.contextmanager
-    def _current(self) -> Iterator[Any]:
-        """Whatever device and stream the caller has chosen in CuPy, ours are used inside."""
-        with self._cuda.Device(self._device), self._cuda.Stream.null as stream:
-            yield stream
+    def _current(self) -> Any:
+        """A context in which this is the device, whichever the caller has chosen in CuPy."""
+        return self._cuda.Device(self._device)
 
     def compile(self, source: str) -> bytes:
         return compile_for(source, self._architecture).binary
@@ -139,21 +139,28 @@ class Driver:
 
     def function(self, module: Any, name: str) -> Any:
         with self._current():
+            self._runtime.setDevice(self._device)  # a new thread has no context until then
             return module.get_function(name)
 
     def allocate(self, nbytes: int) -> tuple[Any, int]:
         with self._current():
-            memory = self._cuda.alloc(nbytes)
+            # CuPy's pool hands memory on in the order of the current stream.
+            theirs = self._cuda.get_current_stream()
+            self._stream.use()
+            try:
+                memory = self._cuda.alloc(nbytes)
+            finally:
+                theirs.use()
         return memory, memory.ptr
 
     def zero(self, target: int, nbytes: int) -> None:
-        with self._current() as stream:
-            self._runtime.memsetAsync(target, 0, nbytes, stream.ptr)
+        with self._current():
+            self._runtime.memsetAsync(target, 0, nbytes, 0)
 
     def copy(self, target: int, source: int, nbytes: int) -> None:
         runtime = self._runtime
-        with self._current() as stream:
-            runtime.memcpyAsync(target, source, nbytes, runtime.memcpyDeviceToDevice, stream.ptr)
+        with self._current():
+            runtime.memcpyAsync(target, source, nbytes, runtime.memcpyDeviceToDevice, 0)
 
     def upload(self, target: int, source: int, nbytes: int) -> None:
         with self._current():
@@ -164,8 +171,8 @@ class Driver:
             self._runtime.memcpy(target, source, nbytes, self._runtime.memcpyDeviceToHost)
 
     def launch(self, launches: Sequence[Launch]) -> None:
-        with self._current() as stream:
-            _launch_on(stream, launches)
+        with self._current():
+            _launch_on(self._stream, launches)
 
     def capture(self, launches: Sequence[Launch]) -> Any:
         """A graph of the launches, which are not run. Nothing is allocated meanwhile."""
@@ -179,12 +186,17 @@ class Driver:
         return graph
 
     def replay(self, graph: Any) -> None:
-        with self._current() as stream:
-            graph.launch(stream)
-
-    def synchronize(self, stream: int = 0) -> None:
         with self._current():
-            self._runtime.streamSynchronize(stream)
+            graph.launch(self._stream)
+
+    def synchronize(self) -> None:
+        with self._current():
+            self._runtime.streamSynchronize(0)
+
+    def is_ordered_with(self, stream: int) -> bool:
+        """Whether work on another stream and ours wait for each other."""
+        with self._current():
+            return not self._runtime.streamGetFlags(stream) & self._runtime.streamNonBlocking
 
     def as_cupy(self, array: Any) -> Any:
         """A CuPy view of anything that has the CUDA array interface."""

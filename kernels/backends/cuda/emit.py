@@ -20,8 +20,11 @@ from ..names import Names, pointer_name
 from .body import Body, atomic_addition
 from .parts import Part
 from .replicas import replicas_for
-from .shapes import LARGEST_BLOCK, USUAL_BLOCK
+from .shapes import LARGEST_BLOCK, USUAL_BLOCK, Shape, shape_for
 from .syntax import TYPE_NAMES, braced, cell_type, from_word, literal
+
+_MOST_THREADS_IN_A_SUM = 2**18  # each leaves a part to add up
+_MOST_STACK_WORDS = 2**26  # with deep stacks, fewer threads share the range
 
 
 class Extras(NamedTuple):
@@ -54,6 +57,12 @@ class Kernel:
         self.source = self._source()
         numbers = [constant.data for constant in self._constants.parameters.values()]
         self.constants = struct.pack(f"{len(numbers)}q", *numbers)
+
+    def shape(self, stack_depth: int) -> Shape:
+        workgroup = self.indices.geometry.workgroup
+        limits = [_MOST_THREADS_IN_A_SUM] * bool(self._body.totals)
+        limits += [_MOST_STACK_WORDS // max(stack_depth, 1)] * self.uses_stack
+        return shape_for(self.sizes, workgroup, min(limits, default=None))
 
     def _source(self) -> str:
         work = [*self._before(), *self._over_items(self._body.lines), *self._after()]
@@ -135,8 +144,11 @@ class Kernel:
             *(f"const i64 {self._name(item)} = {text};" for item, text in items),
             *body,
         ]
+        # A loop costs registers, so it is left out where it could never repeat.
+        is_fixed = self.indices.geometry.static and not (self._body.totals or self.uses_stack)
+        header = "AT_MOST_ONE" if is_fixed and self.shape(0).covers(self.sizes) else "FOR_EACH"
         for axis, extent in extents.items():
-            lines = braced(f"FOR_EACH({axis}, {extent})", lines)
+            lines = braced(f"{header}({axis}, {extent})", lines)
         return lines
 
     def _items(self, sizes: list[str]) -> list[str]:

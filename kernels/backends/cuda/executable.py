@@ -20,14 +20,11 @@ from .emit import Extras, Kernel
 from .gather import with_gathering
 from .precision import Narrowing
 from .script import Script
-from .shapes import MOST_THREADS, Shape, shape_for
 from .stacks import stack_depth
 
 if TYPE_CHECKING:
     from .backend import GPU
 
-_MOST_THREADS_IN_A_SUM = 2**18  # each leaves a part to add up
-_MOST_STACK_WORDS = 2**26  # with deep stacks, fewer threads share the range
 _FIRST_DEPTH_TO_TRY = 64
 _pack_extras = struct.Struct(f"{len(Extras._fields)}q").pack
 
@@ -103,16 +100,8 @@ class Executable:
         self._depth = max(self._depth, needed + needed // 2)
         return not needed
 
-    def _shape(self, kernel: Kernel) -> Shape:
-        most = MOST_THREADS
-        if any(not array.ndim for array in kernel.replicas):
-            most = _MOST_THREADS_IN_A_SUM
-        if kernel.uses_stack:
-            most = min(most, _MOST_STACK_WORDS // max(self._depth, 1))
-        return shape_for(kernel.sizes, kernel.indices.geometry.workgroup, most)
-
     def _stack_bytes(self) -> int:
-        return 8 * (1 + self._depth * self._shape(self._main).threads)
+        return 8 * (1 + self._depth * self._main.shape(self._depth).threads)
 
     @cached_property
     def _cell_map(self) -> Storage | None:
@@ -154,7 +143,7 @@ class Executable:
         own: list[Place],
         literals: bytes,
     ) -> None:
-        shape, places, sums, taken = self._shape(kernel), dict(at), list[chores.Call](), []
+        shape, places, sums, taken = kernel.shape(self._depth), dict(at), list[chores.Call](), []
         for array, replicas in kernel.replicas.items():
             count = replicas.copies if array.ndim else shape.threads
             if count == 1 and array.ndim:

@@ -11,15 +11,17 @@ typedef unsigned long long u64;
 // A kernel's one parameter.
 template <int N> struct Words { i64 at[N]; };
 
-template <class T> INLINE T* pointer(i64 address) { return reinterpret_cast<T*>(address); }
+// Unless it is known to be global, each atomic tests what kind of memory it is in.
+template <class T> INLINE T* pointer(i64 address) { return (T*)__cvta_global_to_generic(address); }
 // A graph's parameters are fixed, so its kernels find their memory through a table's `entry`.
 template <class T> INLINE T* place(i64 entry, i64 offset) {
     return pointer<T>((entry ? *pointer<const i64>(entry) : 0) + offset);
 }
 
-// The grid may be smaller or larger than the range. Most threads take one item, so nothing unrolls.
+// The grid may be larger than the range, and for `FOR_EACH`, smaller.
 #define POSITION(axis) ((i64)blockIdx.axis * blockDim.axis + threadIdx.axis)
 #define THREADS(axis) ((i64)gridDim.axis * blockDim.axis)
+#define AT_MOST_ONE(axis, size) if (const i64 axis = POSITION(axis); axis < size)
 #define FOR_EACH(axis, size) \
     _Pragma("unroll 1") for (i64 axis = POSITION(axis); axis < size; axis += THREADS(axis))
 #define ROW (POSITION(z) * THREADS(y) + POSITION(y))

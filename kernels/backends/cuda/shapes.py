@@ -10,8 +10,6 @@ Triple: TypeAlias = tuple[int, int, int]  # x, y, z
 
 USUAL_BLOCK, LARGEST_BLOCK = 256, 1024
 _BLOCK_LIMITS, _GRID_LIMITS = (1024, 1024, 64), (2**31 - 1, 65535, 65535)
-# Several times what a GPU runs at once. Beyond that, each thread takes more than one work item.
-MOST_THREADS = 2**21
 
 
 class Shape(NamedTuple):
@@ -22,6 +20,10 @@ class Shape(NamedTuple):
     def threads(self) -> int:
         return math.prod(self.grid) * math.prod(self.block)
 
+    def covers(self, sizes: tuple[int, ...]) -> bool:
+        """Whether there is a thread for each work item."""
+        return all(g * b >= n for g, b, n in zip(*self, _folded(sizes), strict=True))
+
 
 def _folded(sizes: tuple[int, ...]) -> list[int]:
     """In the order x, y, z. All but the last two axes go on z."""
@@ -31,7 +33,7 @@ def _folded(sizes: tuple[int, ...]) -> list[int]:
 
 @lru_cache(maxsize=1024)
 def shape_for(
-    sizes: tuple[int, ...], workgroup: tuple[int, ...] | None = None, most: int = MOST_THREADS
+    sizes: tuple[int, ...], workgroup: tuple[int, ...] | None = None, most: int | None = None
 ) -> Shape:
     """It has at `most` that many threads, or one block. A `workgroup` is cut down until it fits."""
     extents = _folded(sizes)
@@ -42,6 +44,6 @@ def shape_for(
         block[axis] = min(wanted[axis], _BLOCK_LIMITS[axis], room, 1 << (extent - 1).bit_length())
     grid = [1, 1, 1]
     for axis, extent in enumerate(extents):
-        room = max(1, most // (math.prod(block) * math.prod(grid)))
+        room = extent if most is None else max(1, most // (math.prod(block) * math.prod(grid)))
         grid[axis] = min(-(-extent // block[axis]), _GRID_LIMITS[axis], room)
     return Shape((grid[0], grid[1], grid[2]), (block[0], block[1], block[2]))

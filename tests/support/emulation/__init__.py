@@ -105,8 +105,11 @@ class Driver:
     def replay(self, graph):
         Driver.launch(self, graph)
 
-    def synchronize(self, stream=0):
+    def synchronize(self):
         """Everything has run by the time that it returns."""
+
+    def is_ordered_with(self, stream):
+        return True
 
     def as_cupy(self, array):
         interface = dict(array.__cuda_array_interface__)

@@ -9,11 +9,10 @@ struct Triple { unsigned x, y, z; };
 extern __thread Triple threadIdx, blockIdx, blockDim, gridDim;
 
 // Device addresses have a mark in their top bits, so neither side can use the other's by mistake.
-template <class Pointer> inline Pointer on_the_device(long long address) {
+inline void* __cvta_global_to_generic(long long address) {
     if (address >> 52 == 0) __builtin_trap();
-    return (Pointer)(address & ((1LL << 52) - 1));
+    return (void*)(address & ((1LL << 52) - 1));
 }
-#define reinterpret_cast on_the_device
 
 template <class T> inline T __ldg(const T* cell) { return *cell; }
 inline double __longlong_as_double(long long bits) { return __builtin_bit_cast(double, bits); }
