@@ -99,13 +99,18 @@ class Channel(veros.VerosSetup):
         x, y = fields.xt[:, None], fields.yt
         wall, gap = (x > 470e3) & (x < 530e3), (y > 400e3) & (y < 1000e3)
         fields.kbot = jnp.where(wall & ~gap, 0, 1)  # the deepest wet level, from 1; 0 is land
+        # Veros has just put each face midway between centres, which on these levels makes the
+        # centres zigzag and lifts the top one out of the water. Put them midway between faces.
+        fields.zt = fields.zw - DZ / 2
+        fields.dzw = jnp.append(jnp.diff(fields.zt), DZ[-1])
 
     @veros_routine
     def set_initial_conditions(self, state: VerosState) -> None:
         fields = state.variables
         y, wet = fields.yt, fields.maskT[..., None]
         fields.temp = jnp.full_like(fields.temp, wet * stratification(fields.zt)[:, None])
-        fields.salt = jnp.full_like(fields.salt, wet * 35.0)
+        # Under Veros's free surface only zero stays uniform. It costs the same to step.
+        fields.salt = jnp.zeros_like(fields.salt)
         fields.kappaM = jnp.full_like(fields.kappaM, 3e-3)
         fields.kappaH = jnp.full_like(fields.kappaH, 5e-5)
         fields.surface_taux = 0.2 * jnp.sin(np.pi * y / LY) * fields.maskU[..., -1]
