@@ -33,7 +33,7 @@ fuzz: $(VENV)/.installed-dev
 	FUZZ_COMPILED=$(COMPILED) FUZZ_INTERPRETED=$(INTERPRETED) FUZZ_CUDA=$(EMULATED) \
 		FUZZ_SEED=$(SEED) $(BIN)/pytest -n 2 tests/ad/test_random_programs.py
 
-bench: $(VENV)/.installed-bench
+bench: $(VENV)/.installed-bench $(VENV)/veros/.installed
 	$(BIN)/python -m benchmarks
 
 lint: $(VENV)/.installed-dev
@@ -67,3 +67,9 @@ $(VENV)/.installed-dev: pyproject.toml | $(BIN)/python
 $(VENV)/.installed-bench: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable $(BENCH_PACKAGES)
 	touch $@ $(VENV)/.installed
+
+# Veros pins its dependencies, so it has an environment of its own.
+$(VENV)/veros/.installed: benchmarks/ocean/veros-requirements.txt | $(BIN)/python
+	$(PYTHON) -m venv $(VENV)/veros
+	$(VENV)/veros/bin/python -m pip install --quiet --requirement $<
+	touch $@

@@ -14,6 +14,7 @@ from ..kernels.overlap import extent, overlap
 from ..kernels.plan import Launch
 from ..kernels.programs.capture import Capture, ProgramError
 from ..kernels.recorder import Owner, current_recorder, recording
+from ..kernels.storage import Storage
 from .derivative import Derivative
 from .nans import NanWatch
 
@@ -138,9 +139,12 @@ class Differentiation(Owner):
             if buffers[n].borrowed:
                 name = plan.operands[n].name
                 raise GradientError(
-                    f"`{name}` is a NumPy array, or memory that CuPy can reach, and an active "
-                    "value written there would leave the tape unseen; make it an `Array` with "
-                    "`arch.zeros`, or declare it `Duplicated`",
+                    f"`{name}` has been exported to CuPy, so an active value written there would "
+                    "leave the tape unseen; export a copy of it, or write to a new `Array`"
+                    if isinstance(buffers[n].storage, Storage)
+                    else f"`{name}` is a NumPy array or a CuPy array, and an active value written "
+                    "there would leave the tape unseen; make it an `Array` with `arch.zeros`, or "
+                    "declare it `Duplicated`",
                     kernel=plan.function.name,
                 )
         for n in activated:

@@ -17,9 +17,10 @@ import numpy as np
 
 from ..kernels import Array, KernelError
 from ..kernels.bare import BareArray
-from ..kernels.memory import Source, now
+from ..kernels.memory import Buffer, Source, now
 from ..kernels.overlap import overlap
 from ..kernels.plan import Launch
+from ..kernels.programs.batch import Replay
 from ..kernels.recorder import Recorder, current_recorder, recording
 from .context import Differentiation, GradientError
 from .entries import Shadows
@@ -144,11 +145,21 @@ class _InsideRule(Recorder):
                 )
 
     def launch(self, launch: Launch) -> None:
-        for buffer in (launch.buffers[n] for n in launch.plan.writes):
-            if buffer.tag.serial < self._began and self._call.is_active:
-                self._call.context.rule_scratch.add(buffer)
+        self._note_writes([launch.buffers[n] for n in launch.plan.writes])
         self.admit([launch.operand(n) for n in range(len(launch.buffers))])
         launch.run()
+
+    def replay(self, replay: Replay) -> None:
+        batch, buffers, origins, _ = replay
+        self._note_writes([buffers[n] for n in batch.writes])
+        arrays = zip(buffers, origins, batch.layouts, strict=True)
+        self.admit([Array(batch.launches[0].arch, *array) for array in arrays])
+        replay.run()
+
+    def _note_writes(self, buffers: Sequence[Buffer]) -> None:
+        for buffer in buffers:
+            if buffer.tag.serial < self._began and self._call.is_active:
+                self._call.context.rule_scratch.add(buffer)
 
 
 def custom_rule(

@@ -5,7 +5,7 @@ from argparse import ArgumentParser
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from . import bandwidth, gpu, overhead, parallel, peers, ranges, report, snapshots
+from . import bandwidth, gpu, ocean, overhead, parallel, peers, ranges, report, snapshots
 
 GROUPS = {
     "shallow-water": peers.shallow_water,
@@ -18,6 +18,7 @@ GROUPS = {
     "memory": snapshots.memory,
     "ensemble": parallel.ensemble,
     "ranges": ranges.static_and_dynamic,
+    "ocean": ocean.everything,
     "gpu": gpu.everything,
 }
 

@@ -19,6 +19,10 @@ log = logging.getLogger("undertow")
 
 ETOPO_CREDIT = "ETOPO, NOAA National Geophysical Data Center"
 TRENBERTH_CREDIT = "wind stress of Trenberth, Large and Olson (1990), from MITgcm"
+FOUR_DEGREE_CREDIT = (
+    "ETOPO5, NOAA; World Ocean Atlas 1994 (Levitus); NCEP fluxes (Kalnay et al. 1996); "
+    f"{TRENBERTH_CREDIT}"
+)
 
 _GITHUB = "https://raw.githubusercontent.com"
 _FERRET = f"{_GITHUB}/NOAA-PMEL/FerretDatasets/32a063b95c4d688f373449992e56d46e460ffdd3/data"
@@ -29,6 +33,13 @@ _MITGCM = (
 # Each file's folder and SHA-256.
 REGISTRY = {
     "etopo60.cdf": (_FERRET, "36b4cb72a01cf4c6dc155e52dca6c4ff148aea5958d056d3136fe2789646c4ad"),
+    "bathymetry.bin": (_MITGCM, "0dc460095c0f18957c0d52fceb661df9135d5ee491facad63fd442b288119816"),
+    "lev_s.bin": (_MITGCM, "6de8c9c7e1a0cfe7fc35af1a79e764c6d41e6b9794c9f67a2bf1f5941a34e860"),
+    "lev_sss.bin": (_MITGCM, "2c5db1deb1e28ae78ad2509397307f36d7cfe68f93dfa92f4e1418b431f39048"),
+    "lev_sst.bin": (_MITGCM, "805511dabfb3332f3df0df3fd26c0edf475829cd9c683504d82e46ae207b9d1f"),
+    "lev_t.bin": (_MITGCM, "adb387af31d8357a40151a584cc3e603ae15d670c8e9f5217ba4197b4a6e13c0"),
+    "ncep_emp.bin": (_MITGCM, "e78f8f5b8f756a868d04d69c66efe27144caf6fc75be6d650556710c66996442"),
+    "ncep_qnet.bin": (_MITGCM, "d939fde6d8758da0c28ae427fa559b6780522f97fb62a08d8a79186fa68d61fd"),
     "trenberth_taux.bin": (
         _MITGCM,
         "5d0b2dde4434f27688b6915cb880ed50eb3fef7f035b50a190095a128cc9804b",
@@ -66,7 +77,7 @@ def fetch(name: str) -> Path:
         why = type(error).__name__ if network else "what arrived does not match its checksum"
         raise InputFileError(
             f"cannot download {url} to {folder} ({why}); put the file in the folder that "
-            "UNDERTOW_DATA names, or give your own with --set"
+            "UNDERTOW_DATA names"
         ) from error
 
 
@@ -75,14 +86,19 @@ def etopo_depth() -> xr.DataArray:
     return read_depth(fetch("etopo60.cdf"))
 
 
+def four_degree(name: str) -> np.typing.NDArray[np.float64]:
+    """The maps in one of MITgcm's files: 40 by 90 cells from 80S and 0E, by month and by level."""
+    return np.fromfile(fetch(f"{name}.bin"), ">f4").reshape(-1, 40, 90).astype(float)
+
+
 def trenberth_wind_stress() -> tuple[xr.DataArray, xr.DataArray]:
     """The annual-mean eastward and northward stress at 4°, in N m-2."""
     import xarray as xr
 
     def annual_mean(name: str, west: float, south: float) -> xr.DataArray:
-        months = np.fromfile(fetch(f"trenberth_{name}.bin"), ">f4").reshape(12, 40, 90)
+        months = four_degree(f"trenberth_{name}")
         nodes = {"lat": south + 4.0 * np.arange(40), "lon": west + 4.0 * np.arange(90)}
-        return xr.DataArray(months.astype(float).mean(axis=0), nodes, ("lat", "lon"), name)
+        return xr.DataArray(months.mean(axis=0), nodes, ("lat", "lon"), name)
 
     # They lie on the western and southern faces of cells that start at 0E and 80S.
     return annual_mean("taux", 0, -78), annual_mean("tauy", 2, -80)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+import textwrap
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,18 +20,31 @@ _OUTLIER_RATIO = 12  # of the strongest values to the usual ones, beyond which t
 
 
 def maps(result: xr.Dataset) -> dict[str, Figure]:
-    """A figure for each gradient that is a field, and for the final sea level, by variable name."""
+    """Figures of each gradient that is a field, and of the final sea level, by name."""
     J = result.J
     summary = f"J = {J.long_name} = {float(J):.4g} Sv after {result.days:g} days"
     figures = {}
     for name in result.controls.split():
-        if result[name].ndim:
-            units = _typeset(result[name].units)
-            per = f"({units})" if " " in units else units
-            title = f"Sensitivity of J to {result[name].long_name}"
-            density = result[f"dJ_d{name}_per_area"] * 1e12
-            label = f"Sv per {per} per 10$^6$ km$^2$"
-            figures[f"dJ_d{name}"] = _map(result, density, title, summary, label)
+        if not result[name].ndim:
+            continue
+        units = _typeset(result[name].units.replace("degC", "°C"))
+        per = f"Sv per ({units})" if " " in units else f"Sv per {units}"
+        title = f"Sensitivity of J to {result[name].long_name}"
+        density = result[f"dJ_d{name}_per_area"] * 1e12
+        *others, _, _ = map(str, density.dims)
+        over = " and ".join("time" if axis.endswith("_time") else "depth" for axis in others)
+        figures[f"dJ_d{name}"] = _map(
+            result,
+            density.sum(others, min_count=1) if others else density,
+            f"{title}, summed over {over}" if others else title,
+            summary,
+            f"{per} per 10$^6$ km$^2$",
+        )
+        if f"dJ_d{name}_per_volume" in result:
+            density = result[f"dJ_d{name}_per_volume"]
+            density = density.sum(others[:-1], min_count=1) if others[1:] else density
+            label = f"{per} per 10$^6$ km$^3$"
+            figures[f"dJ_d{name}_section"] = _section(density * 1e15, title, summary, label)
     figures["eta_final"] = _map(
         result, result.eta_final, "Final sea-surface height", summary, "m", linear=True
     )
@@ -54,12 +68,15 @@ def _map(
     from matplotlib import patheffects
     from matplotlib.figure import Figure
 
-    field, (section_x, *section_y) = _at_centres(field, result.depth), result.J.section
+    field, (section_x, section_y) = (
+        _at_centres(field, result.depth),
+        np.reshape(result.J.section, (2, 2)),
+    )
     y, x = (field[name].to_numpy() for name in field.dims)
     on_sphere = field.dims == ("lat", "lon")
     if _is_global(field):
         # Put the section in the middle, where the seam of the map cannot cut through it.
-        x = (x - section_x + 180) % 360 + section_x - 180
+        x = (x - section_x.mean() + 180) % 360 + section_x.mean() - 180
         field, x = field[:, np.argsort(x)], np.sort(x)
     stretch = 1 / math.cos(math.radians(y.mean())) if on_sphere else 1
     shape = stretch * (np.ptp(y) or 1) / (np.ptp(x) or 1)
@@ -71,18 +88,47 @@ def _map(
     norm, ticks = _symmetric_scale(field.to_numpy(), linear)
     mesh = axes.pcolormesh(x, y, field, cmap=cmocean.cm.balance, norm=norm, rasterized=True)
     halo = [patheffects.withStroke(linewidth=3.6, foreground="white")]
-    axes.plot(
-        [section_x] * 2, section_y, "k", linewidth=1.8, path_effects=halo, solid_capstyle="butt"
-    )
+    axes.plot(section_x, section_y, "k", linewidth=1.8, path_effects=halo, solid_capstyle="butt")
     axes.set_aspect(stretch)
     _label_axes(axes, on_sphere, np.ptp(x))
-    axes.set_title(f"{title}\n", loc="left", fontsize=12, fontweight="bold")
-    axes.text(
-        0, 1.02, f"{subtitle} (black line)", transform=axes.transAxes, fontsize=8.5, va="bottom"
-    )
+    _set_titles(axes, title, f"{subtitle} (black line)")
     bar = axes.inset_axes((1.025, 0, 0.18 / width, 1))
     figure.colorbar(mesh, bar, label=label, extend="both", ticks=ticks, format="{x:g}")
     return figure
+
+
+def _section(field: xr.DataArray, title: str, subtitle: str, label: str) -> Figure:
+    """The mean along x, against y and depth."""
+    import cmocean
+    from matplotlib.figure import Figure
+
+    mean = field.mean(field.dims[-1:])
+    z, y = (mean[name].to_numpy() for name in mean.dims)
+    figure = Figure(figsize=(8, 4.2), dpi=200, layout="constrained")
+    axes = figure.add_subplot(facecolor=_LAND)
+    norm, ticks = _symmetric_scale(mean.to_numpy(), linear=False)
+    mesh = axes.pcolormesh(y, -z, mean, cmap=cmocean.cm.balance, norm=norm, rasterized=True)
+    axes.set(ylim=(axes.get_ylim()[1], 0), ylabel="depth (m)")
+    axes.tick_params(labelsize=9)
+    if str(mean.dims[1]).startswith("lat"):
+        axes.xaxis.set_major_formatter(lambda lat, _: _degrees(lat, "N", "S"))
+    else:
+        axes.set(xlabel="y (km)")
+        axes.xaxis.set_major_formatter(lambda metres, _: f"{metres / 1e3:g}")
+    _set_titles(axes, f"{title}, zonal mean", subtitle)
+    figure.colorbar(mesh, label=label, extend="both", ticks=ticks, format="{x:g}")
+    return figure
+
+
+def _set_titles(axes: Axes, title: str, subtitle: str) -> None:
+    lines = textwrap.fill(title, int(9 * axes.figure.bbox.width / axes.figure.dpi) - 6)
+    axes.set_title(f"{lines}\n", loc="left", fontsize=12, fontweight="bold")
+    axes.text(0, 1.02, subtitle, transform=axes.transAxes, fontsize=8.5, va="bottom")
+
+
+def _degrees(value: float, positive: str, negative: str) -> str:
+    side = "" if value in (0, -180) else positive if value > 0 else negative
+    return f"{abs(value):g}°{side}"
 
 
 def _is_global(field: xr.DataArray) -> bool:
@@ -117,10 +163,6 @@ def _symmetric_scale(values: Any, linear: bool) -> tuple[Any, list[float] | None
 def _label_axes(axes: Axes, on_sphere: bool, span: float) -> None:
     from matplotlib.ticker import MaxNLocator, MultipleLocator
 
-    def degrees(value: float, positive: str, negative: str) -> str:
-        side = "" if value in (0, -180) else positive if value > 0 else negative
-        return f"{abs(value):g}°{side}"
-
     axes.tick_params(labelsize=9)
     if not on_sphere:
         axes.set(xlabel="x (km)", ylabel="y (km)")
@@ -131,5 +173,5 @@ def _label_axes(axes: Axes, on_sphere: bool, span: float) -> None:
         axis.set_major_locator(
             MultipleLocator(step) if span > 180 else MaxNLocator(6, steps=[1, 2, 5, 10])
         )
-    axes.xaxis.set_major_formatter(lambda lon, _: degrees((lon + 180) % 360 - 180, "E", "W"))
-    axes.yaxis.set_major_formatter(lambda lat, _: degrees(lat, "N", "S"))
+    axes.xaxis.set_major_formatter(lambda lon, _: _degrees((lon + 180) % 360 - 180, "E", "W"))
+    axes.yaxis.set_major_formatter(lambda lat, _: _degrees(lat, "N", "S"))

@@ -6,7 +6,7 @@ import sys
 from typing import Any, Self
 
 from .. import ad
-from ..model import ShallowWaterModel
+from ..model.base import Model
 
 _TICKS = 50
 
@@ -39,15 +39,15 @@ class Progress:
         elif self._shown:
             print(f"{stage}: {runs * self._steps} steps", file=sys.stderr, flush=True)
 
-    def after_step(self, model: ShallowWaterModel) -> None:
+    def after_step(self, model: Model) -> None:
         self._done += 1
         if self._bar is not None:
             self._bar.update()
 
-    def after_recorded_step(self, model: ShallowWaterModel) -> None:
+    def after_recorded_step(self, model: Model) -> None:
         self.after_step(model)
         if self._shown and (self._steps - self._done) % max(1, self._steps // _TICKS) == 0:
-            self._milestone(model.u, self._done)
+            self._milestone(model.state()["eta"], self._done)
 
     def _reversed_to(self, step: int) -> None:
         if self._stage != "reverse sweep":

@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .. import ad
-from ..model import DAY, Field, ShallowWaterModel, SimulationError
+from ..model import DAY, SimulationError, TimeSeries
+from ..model.base import Model
+from ..model.series import fields_in
 from .differences import compare
 from .experiment import Experiment
 from .progress import Progress
@@ -31,7 +33,7 @@ def sensitivity(
     simulation, controls = experiment.simulation, experiment.control_values()
     final: list[xr.Dataset] = []
 
-    def keep_final_state(model: ShallowWaterModel) -> None:
+    def keep_final_state(model: Model) -> None:
         if model.time == simulation.stop_time:
             final.append(model.to_xarray())
 
@@ -73,40 +75,50 @@ def _dataset(
     simulation, objective = experiment.simulation, experiment.objective
     grid, table = simulation.model.grid, simulation.model.parameters()
 
-    def labelled(value: Any, **attributes: Any) -> xr.DataArray:
-        if isinstance(value, Field):
-            return value.to_xarray(**attributes)
-        return xr.DataArray(value, attrs=attributes)
+    def labelled(name: str, value: Any, **attributes: Any) -> xr.DataArray:
+        if not fields_in(value):
+            return xr.DataArray(value, attrs=attributes)
+        data: xr.DataArray = value.to_xarray(**attributes)
+        # Each series has its own times.
+        return data.rename(time=f"{name}_time") if isinstance(value, TimeSeries) else data
 
     days = (simulation.stop_time - simulation.model.time) / DAY
     window = min(objective.window / DAY, days)
+    mean = f"the mean over the last {window:g} of {days:g} days"
     variables = {
         "J": labelled(
+            "J",
             J,
             units=objective.units,
             long_name=objective.name,
-            comment=f"Positive eastward; the mean over the last {window:g} of {days:g} days.",
+            comment=f"Positive {objective.direction}; {mean}.",
             section=objective.outline(grid),
         ),
         "depth": final.depth.drop_vars("time"),
         "eta_final": final.eta.drop_vars("time").assign_attrs(long_name="final sea-surface height"),
     }
     for name, value in controls.items():
-        _, units, meaning = table[name]
-        where = " at one point" if isinstance(value, Field) else ""
-        variables[name] = labelled(value, units=units, long_name=meaning)
+        (_, units, meaning, _), fields = table[name], fields_in(value)
+        where = (" at one point" if fields else "") + (" in one record" if fields[1:] else "")
+        variables[name] = labelled(name, value, units=units, long_name=meaning)
         raw = variables[f"dJ_d{name}"] = labelled(
+            name,
             gradients[name],
             units=quotient(objective.units, units),
             long_name=f"derivative of J with respect to {meaning}",
             comment=f"The change in J for a unit rise in {name}{where}.",
         )
-        if isinstance(value, Field):
-            per_area = variables[f"dJ_d{name}_per_area"] = raw / grid.areas(value.location)
-            per_area.attrs = {
-                "units": quotient(objective.units, units, "m2"),
-                "long_name": f"{raw.long_name}, per unit area",
-            }
+        for field in fields[:1]:
+            sizes = {("area", "m2"): grid.areas(field.location)}
+            if field.ndim == 3:
+                volumes = grid.volumes(field.location)
+                sizes["volume", "m3"] = np.where(volumes, volumes, np.nan)
+            for (measure, unit), size in sizes.items():
+                density = variables[f"dJ_d{name}_per_{measure}"] = raw / size
+                density.attrs = {
+                    "units": quotient(objective.units, units, unit),
+                    "long_name": f"{raw.long_name}, per unit {measure}",
+                }
     attributes = {
         "Conventions": "CF-1.8",
         "title": experiment.title,

@@ -10,7 +10,7 @@ def quotient(numerator: str, *denominators: str) -> str:
     """The numerator may start with a scale; the denominators are products of powers, or "1"."""
     scale, powers = [], Counter[str]()
     for sign, units in [(1, numerator), *((-1, units) for units in denominators)]:
-        for word in units.split():
+        for word in units.replace("degC", "K").split():  # a change in temperature
             if match := re.fullmatch(r"([A-Za-z_]+)(-?\d+)?", word):
                 powers[match[1]] += sign * int(match[2] or 1)
             elif word != "1":

@@ -8,8 +8,18 @@ from .coriolis import BetaPlane, FPlane, SphericalCoriolis
 from .drag import LinearDrag, QuadraticDrag
 from .fields import Field
 from .files import read_depth, read_wind_stress
-from .grids import CENTER, CORNER, U_FACE, V_FACE, LatitudeLongitudeGrid, RectilinearGrid
+from .grids import CENTER, CORNER, U_FACE, V_FACE, W_FACE, LatitudeLongitudeGrid, RectilinearGrid
+from .hydrostatic.advection import WENO5, Centered, Upwind3
+from .hydrostatic.forcing import Forcing, Sponge, SurfaceFlux, SurfaceRestoring
+from .hydrostatic.free_surface import ImplicitFreeSurface, SplitExplicitFreeSurface
+from .hydrostatic.mixing import ConvectiveAdjustment, Diffusivity, VerticalMixing
+from .hydrostatic.model import HydrostaticModel
+from .hydrostatic.momentum import BiharmonicViscosity
+from .hydrostatic.seawater import LinearEquationOfState, NonlinearEquationOfState
+from .output import NetCDFWriter
 from .regridding import cell_means
+from .restarts import RestartWriter, load_restart, save_restart
+from .series import TimeSeries
 from .shallow_water import ShallowWaterModel
 from .simulation import DAY, Simulation, SimulationError
 from .viscosity import Viscosity
@@ -21,22 +31,44 @@ __all__ = [
     "DAY",
     "U_FACE",
     "V_FACE",
+    "WENO5",
+    "W_FACE",
     "BetaPlane",
+    "BiharmonicViscosity",
+    "Centered",
+    "ConvectiveAdjustment",
+    "Diffusivity",
     "FPlane",
     "Field",
+    "Forcing",
+    "HydrostaticModel",
+    "ImplicitFreeSurface",
     "LatitudeLongitudeGrid",
     "LinearDrag",
+    "LinearEquationOfState",
+    "NetCDFWriter",
+    "NonlinearEquationOfState",
     "QuadraticDrag",
     "RectilinearGrid",
+    "RestartWriter",
     "ShallowWaterModel",
     "Simulation",
     "SimulationError",
     "SphericalCoriolis",
+    "SplitExplicitFreeSurface",
+    "Sponge",
+    "SurfaceFlux",
+    "SurfaceRestoring",
+    "TimeSeries",
+    "Upwind3",
+    "VerticalMixing",
     "Viscosity",
     "WindStress",
     "barrier",
     "cell_means",
     "connected_ocean",
+    "load_restart",
     "read_depth",
     "read_wind_stress",
+    "save_restart",
 ]

@@ -6,14 +6,16 @@ import math
 from dataclasses import dataclass
 
 from .operators import Number
-from .parameters import parameter
+from .parameters import NOT_NEGATIVE, parameter
 
 
 @dataclass(frozen=True)
 class LinearDrag:
     """A stress in proportion to the velocity."""
 
-    coefficient: Number = parameter("m s-1", "linear bottom drag", name="drag", default=1e-3)
+    coefficient: Number = parameter(
+        "m s-1", "linear bottom drag", NOT_NEGATIVE, name="drag", default=1e-3
+    )
 
     def speed_scale(self, u: Number, v: Number) -> Number:
         return self.coefficient
@@ -23,7 +25,9 @@ class LinearDrag:
 class QuadraticDrag:
     """A stress in proportion to the square of the velocity."""
 
-    coefficient: Number = parameter("1", "quadratic drag coefficient", name="drag", default=2.5e-3)
+    coefficient: Number = parameter(
+        "1", "quadratic drag coefficient", NOT_NEGATIVE, name="drag", default=2.5e-3
+    )
 
     def speed_scale(self, u: Number, v: Number) -> Number:
         return self.coefficient * math.sqrt(u * u + v * v)

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from ..kernels import Array, index, kernel, launch
-from .grids import CENTER, HALO, Grid
+from ..kernels.bare import CuPyArray
+from .grids import CENTER, Grid, Location
 from .halos import clear_beyond_walls, fill_halos
 from .operators import at, is_wet
 from .regridding import interpolated
@@ -18,34 +19,32 @@ if TYPE_CHECKING:
 
 @kernel
 def keep_the_sea(field: Any, values: Any, grid: Any, location: Any) -> None:
-    j, i = index()
-    value = at(0, j, i, grid, values)
-    field[j, i] = value if is_wet(0, j, i, grid, location) else 0
+    k, j, i = (0, *index())[-3:]
+    value = at(k, j, i, grid, values)
+    field[index()] = value if is_wet(k, j, i, grid, location) else 0
 
 
 class Field(Array):
-    """Values at one `location` of every cell: `CENTER`, `U_FACE`, `V_FACE` or `CORNER`.
+    """Values at one `location` of every cell: `CENTER`, `U_FACE`, `V_FACE`, `W_FACE` or `CORNER`.
 
     It is an `Array`, so it can be passed to kernels, used in arithmetic and differentiated.
     """
 
-    def __init__(self, grid: Grid, location: tuple[str, str] = CENTER, values: Any = None) -> None:
-        if len(location) != 2 or not set(location) <= {"center", "face"}:
-            raise ValueError(f"location must be 'center' or 'face' for y and x, not {location!r}")
-        zeros = grid.arch.zeros(grid.shape, grid.dtype, HALO)
+    def __init__(self, grid: Grid, location: Location = CENTER, values: Any = None) -> None:
+        zeros = grid.arch.zeros(grid.shape, grid.dtype, grid.halo)
         super().__init__(zeros.arch, zeros.buffer, zeros.offset, zeros.layout)
         self.grid = grid
-        self.location = (location[0], location[1])
+        self.location = grid.place(location)
         if values is not None:
             self.set(values)
 
     def set(self, values: Any) -> Self:
-        """Take a number, an array, a function of `(x, y)` or a `DataArray`, which is interpolated.
+        """Take a number, an array, a function of `(x, y)` or `(x, y, z)`, or a `DataArray`.
 
         Land and walls become 0, and the halo is filled. An active value stays on the tape.
         """
         grid, values = self.grid, self._as_array(values)
-        launch(grid.arch, grid, "xy", keep_the_sea, self, values, grid.metrics, self.location)
+        launch(grid.arch, grid, grid.shape, keep_the_sea, self, values, grid.metrics, self.location)
         clear_beyond_walls(grid, self)
         fill_halos(grid, self)
         return self
@@ -54,16 +53,23 @@ class Field(Array):
         """One number, or an array of the grid's shape that can be read while this is written."""
         grid = self.grid
         if callable(values):
-            values = values(*np.meshgrid(*grid.nodes(self.location)[::-1]))
+            values = values(*np.meshgrid(*grid.nodes(self.location), indexing="ij")[::-1])
         if hasattr(values, "dims"):
             values = interpolated(values, grid, self.location)
-        if isinstance(values, Field) and values.location != self.location:
+        if hasattr(values, "records"):
+            raise TypeError("this input cannot vary in time")
+        if isinstance(values, Field) and values.location != self.location[-values.ndim :]:
             raise ValueError(f"a field at {self.location} cannot take one at {values.location}")
+        if isinstance(values, CuPyArray):
+            values = Array.borrow(values)
         if not isinstance(values, Array):
             values = np.ma.filled(np.ma.asarray(values, grid.dtype), np.nan)
         sizes = zip(values.shape[::-1], grid.shape[::-1], strict=False)
-        if values.ndim > 2 or any(size not in (1, wanted) for size, wanted in sizes):
-            raise ValueError(f"values of shape {values.shape} do not fit a grid of {grid.shape}")
+        if values.ndim > self.ndim or any(size not in (1, wanted) for size, wanted in sizes):
+            hint = "; a profile has the shape (nz, 1, 1)" * (values.shape == grid.shape[:-2])
+            raise ValueError(
+                f"values of shape {values.shape} do not fit a grid of {grid.shape}{hint}"
+            )
         is_a_view = values is not self and getattr(values, "buffer", None) is self.buffer
         if is_a_view or values.shape not in ((), grid.shape):
             return grid.arch.zeros(grid.shape, grid.dtype) + values
@@ -76,21 +82,13 @@ class Field(Array):
         """A labelled copy on the field's own coordinates, missing over land and on walls."""
         import xarray as xr
 
-        grid, dimensions = self.grid, self.grid.dimensions(self.location)
-        coordinates = {}
-        for axis, nodes in enumerate(grid.nodes(self.location)):
-            labels: dict[str, Any] = {**grid.axis_attributes[axis], "axis": "YX"[axis]}
-            if self.location[axis] == "face":
-                labels["c_grid_axis_shift"] = -0.5
-            coordinates[dimensions[axis]] = (dimensions[axis], nodes, labels)
-        values = np.where(grid.is_wet(self.location), self.to_numpy(), np.nan)
-        return xr.DataArray(values, coordinates, dimensions, name, attributes)
+        coordinates = self.grid.coordinates(self.location)
+        values = np.where(self.grid.is_wet(self.location), self.to_numpy(), np.nan)
+        return xr.DataArray(values, coordinates, tuple(coordinates), name, attributes)
 
     @classmethod
-    def from_xarray(
-        cls, data: xr.DataArray, grid: Grid, location: tuple[str, str] | None = None
-    ) -> Self:
+    def from_xarray(cls, data: xr.DataArray, grid: Grid, location: Location | None = None) -> Self:
         """The field for labelled data. By default, its dimensions' names give the location."""
-        faces = grid.dimensions(("face", "face"))
-        y, x = ("face" if name in data.dims else "center" for name in faces)
-        return cls(grid, location or (y, x), data)
+        faces = grid.dimensions(("face",) * len(grid.shape))
+        named = tuple("face" if name in data.dims else "center" for name in faces)
+        return cls(grid, location or named, data)

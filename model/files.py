@@ -34,7 +34,7 @@ class InputFileError(ValueError):
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[xr.Dataset]:
+def opened(path: Path) -> Iterator[xr.Dataset]:
     import xarray as xr
 
     try:
@@ -106,7 +106,7 @@ def _in_si(
 def read_depth(source: str | os.PathLike[str]) -> xr.DataArray:
     """The depth of the sea in metres, 0 on land, from a file of depth or of elevation."""
     path, chosen = _split(source)
-    with _opened(path) as dataset:
+    with opened(path) as dataset:
         only = ".*" if sum(v.ndim > 1 for v in dataset.data_vars.values()) == 1 else _DEPTH_NAMES
         data = _variable(dataset, path, "depth or elevation", only, chosen[0] if chosen else None)
     heights = _in_si(data, path, _LENGTHS, "a length in m")
@@ -129,7 +129,7 @@ def read_wind_stress(source: str | os.PathLike[str]) -> tuple[xr.DataArray, xr.D
         chosen or (None, None),
         strict=True,
     )
-    with _opened(path) as dataset:
+    with opened(path) as dataset:
         parts = [_variable(dataset, path, *part) for part in wanted]
     means = []
     for part in parts:

@@ -1,68 +1,70 @@
-"""Arakawa C grids, with land.
+"""Arakawa C grids, with land, and with levels if they have three axes.
 
 Cell `(j, i)` has its tracer at the centre, `u` on its western face, `v` on its southern face and
 vorticity at its south-west corner. On a bounded axis, face 0 is a wall, and the far wall is the
-first halo cell.
+first halo cell. Level `k` is counted down from the surface, and has `w` on its top face.
 """
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ..kernels import Array
 from ..kernels.architectures import Architecture
+from .levels import Floats, level_arrays, level_faces, thicknesses
+from .metrics import LevelMetrics, Metrics
 
 EARTH_RADIUS = 6.37122e6  # m
-HALO = 2
-Floats = NDArray[np.float64]
+HALO = 3  # along y and x; there is one cell above and below the levels
 
-# Where a field lives in a cell, in array order: (y, x).
+# Where a field lives in a cell, in array order. With levels, (y, x) stands for their centres.
+Location: TypeAlias = tuple[str, ...]
 CENTER, U_FACE = ("center", "center"), ("center", "face")
 V_FACE, CORNER = ("face", "center"), ("face", "face")
-
-
-class Metrics(NamedTuple):
-    """What kernels know of a grid. Lengths vary only with `j`: `_c` at centres, `_f` at faces."""
-
-    dx_c: Array
-    dx_f: Array
-    dy: float
-    area_c: Array
-    area_f: Array
-    y_f: Array
-    wet: Array  # 1 in the sea, 0 on land and beyond walls
+W_FACE = ("face", "center", "center")
+_Z_ATTRIBUTES = {"units": "m", "long_name": "height above the resting surface", "positive": "up"}
 
 
 @dataclass(frozen=True, eq=False, repr=False, init=False)
 class Grid:
-    """What the two kinds of grid share. Everything is in array order, `(y, x)`."""
+    """What the two kinds of grid share. Everything is in array order, `(y, x)` or `(z, y, x)`.
+
+    `axis_names`, `bounds` and `spacing` are for y and x alone.
+    """
 
     axis_names: ClassVar[tuple[str, str]]
     axis_attributes: ClassVar[tuple[dict[str, str], dict[str, str]]]
 
     arch: Architecture
-    shape: tuple[int, int]
+    shape: tuple[int, ...]
     bounds: tuple[tuple[float, float], tuple[float, float]]
-    topology: tuple[str, str]
+    topology: tuple[str, ...]
     dtype: np.dtype[Any]
-    metrics: Metrics
+    metrics: Any  # `Metrics`, or with levels `LevelMetrics`
+    z_faces: tuple[float, ...]  # from the surface down
+    _surface: Grid | None
 
     def _build(
-        self, arch: Architecture, shape: Any, bounds: Any, topology: Any, land: Any, dtype: Any
+        self, arch: Architecture, shape: Any, bounds: Any, topology: Any, dtype: Any
     ) -> None:
-        if np.shape(shape) != (2,) or not all(
-            isinstance(n, int | np.integer) and n > 0 for n in shape
-        ):
-            raise ValueError(f"shape must be two positive integers, (ny, nx), not {shape!r}")
+        is_whole = np.shape(shape) in ((2,), (3,)) and np.asarray(shape).dtype.kind in "iu"
+        if not (is_whole and min(shape) > 0):
+            raise ValueError(
+                f"shape must be positive integers, (ny, nx) or (nz, ny, nx), not {shape!r}"
+            )
         for name, ends in zip(self.axis_names, bounds, strict=True):
             if np.shape(ends) != (2,) or not -np.inf < ends[0] < ends[1] < np.inf:
                 raise ValueError(f"{name} must be a pair of increasing edges, not {ends!r}")
-        if len(topology) != 2 or not set(topology) <= {"periodic", "bounded"}:
+        is_horizontal = len(topology) == 2 or (
+            len(topology) == len(shape) and topology[0] == "bounded"
+        )
+        if not is_horizontal or not set(topology) <= {"periodic", "bounded"}:
             raise ValueError(
                 f"topology must be 'periodic' or 'bounded' for y and x, not {topology!r}"
             )
@@ -70,86 +72,174 @@ class Grid:
             raise ValueError(f"dtype must be float64 or float32, not {dtype!r}")
         vars(self).update(
             arch=arch,
-            shape=tuple(map(int, shape)),
+            shape=tuple(map(int, shape[-2:])),
             bounds=tuple((float(low), float(high)) for low, high in bounds),
-            topology=tuple(topology),
+            topology=tuple(topology[-2:]),
             dtype=np.dtype(dtype),
+            z_faces=(),
+            _surface=None,
         )
-        vars(self).update(metrics=self._metrics(land))
+
+    def _fill(self, shape: Any, land: Any, z: Any, depth: Any, thinnest: Any) -> None:
+        """Put water in it."""
+        wet = self._map("land", False if land is None else land) == 0
+        if len(shape) == 2:
+            if z is not None or depth is not None:
+                raise ValueError("`z` and `depth` are for a shape of (nz, ny, nx)")
+            return self._set_metrics(wet)
+        faces = level_faces(z, shape[0])
+        if hasattr(depth, "dims"):
+            from .regridding import cell_means
+
+            self._set_metrics(wet)
+            depth = cell_means(depth, self)
+        floor = np.nan_to_num(self._map("depth", -faces[-1] if depth is None else depth))
+        h = thicknesses(faces, floor * wet, thinnest)
+        self._set_metrics(h[0] > 0)
+        vars(self).update(
+            _surface=copy.copy(self),
+            shape=h.shape,
+            topology=("bounded", *self.topology),
+            z_faces=tuple(faces.tolist()),
+        )
+        arrays = level_arrays(faces, np.pad(self._padded(h), [(1, 1), (0, 0), (0, 0)]))
+        own: dict[str, Any] = {
+            n: self._array(a, 1 if a.ndim == 1 else self.halo[-a.ndim :]) for n, a in arrays.items()
+        }
+        vars(self).update(metrics=LevelMetrics(**vars(self.metrics), **own))
+
+    def _map(self, name: str, values: Any) -> Floats:
+        if callable(values):
+            values = values(*np.meshgrid(*self.nodes(CENTER)[::-1]))
+        if np.shape(values) not in ((), self.shape):
+            raise ValueError(
+                f"{name} must have the grid's shape {self.shape}, not {np.shape(values)}"
+            )
+        return np.broadcast_to(np.ma.filled(np.ma.asarray(values, float), np.nan), self.shape)
+
+    def _padded(self, values: Floats) -> Floats:
+        """With the halo along y and x."""
+        for axis in (-2, -1):
+            widths = [(0, 0)] * values.ndim
+            widths[axis] = HALO, HALO
+            values = np.pad(values, widths, "wrap" if self.is_periodic(axis) else "constant")
+        return values
+
+    def _array(self, padded: Floats, halo: Any) -> Array:
+        interior = np.subtract(padded.shape, np.multiply(2, halo))
+        return self.arch.zeros(interior, self.dtype, halo).untracked_fill(padded, halo=True)
 
     def _lengths(self, y: Floats) -> tuple[Floats, float, Floats]:
         """`dx`, `dy` and the area of cells that are centred on `y`."""
         raise NotImplementedError
 
-    def _metrics(self, land: ArrayLike | Callable[..., Any] | None) -> Metrics:
-        if callable(land):
-            land = land(*np.meshgrid(*self.nodes(CENTER)[::-1]))
-        wet = np.ones(self.shape) if land is None else 1.0 - np.asarray(land, bool)
-        if wet.shape != self.shape:
-            raise ValueError(f"land must have the grid's shape {self.shape}, not {wet.shape}")
+    def _curvature(self, y: Floats) -> Floats:
+        return np.zeros_like(y)
+
+    def _set_metrics(self, wet: NDArray[np.bool_]) -> None:
         if not wet.any():
-            raise ValueError("every cell of the grid is land")
-        for axis, topology in enumerate(self.topology):
-            widths = [(HALO, HALO) if a == axis else (0, 0) for a in range(2)]
-            wet = np.pad(wet, widths, "wrap") if topology == "periodic" else np.pad(wet, widths)
+            raise ValueError("every cell of the grid is land; a depth is positive in the sea")
+        arrays = {"wet": self._padded(wet.astype(float))}
+        for axis, name in enumerate("yx"):
+            n, step = self.shape[axis], self.spacing[axis]
+            cells = np.arange(-HALO, n + HALO)
+            faces = self.bounds[axis][0] + step * (cells % n if self.is_periodic(axis) else cells)
+            arrays |= {f"{name}_f": faces, f"{name}_c": faces + step / 2}
+        for place in "cf":
+            y = arrays[f"y_{place}"]
+            arrays[f"dx_{place}"], dy, arrays[f"area_{place}"] = self._lengths(y)
+            arrays[f"curvature_{place}"] = self._curvature(y)
+        metrics = Metrics(dy=dy, **{name: self._array(a, HALO) for name, a in arrays.items()})
+        vars(self).update(metrics=metrics)
 
-        def with_halo(values: Floats) -> Array:
-            interior = tuple(n - 2 * HALO for n in values.shape)
-            return self.arch.zeros(interior, self.dtype, HALO).untracked_fill(values, halo=True)
+    @property
+    def surface(self) -> Grid:
+        """The same grid without levels, for fields such as the sea-surface height."""
+        return self._surface or self
 
-        rows = np.arange(-HALO, self.shape[0] + HALO)
-        y_f = self.bounds[0][0] + self.spacing[0] * (
-            rows % self.shape[0] if self.is_periodic(0) else rows
-        )
-        (dx_c, dy, area_c), (dx_f, _, area_f) = (
-            self._lengths(y_f + self.spacing[0] / 2),
-            self._lengths(y_f),
-        )
-        arrays = {
-            "dx_c": dx_c,
-            "dx_f": dx_f,
-            "area_c": area_c,
-            "area_f": area_f,
-            "y_f": y_f,
-            "wet": wet,
-        }
-        return Metrics(dy=dy, **{name: with_halo(values) for name, values in arrays.items()})
+    @property
+    def halo(self) -> tuple[int, ...]:
+        return (1, HALO, HALO)[-len(self.shape) :]
 
     @property
     def spacing(self) -> tuple[float, float]:
         """The size of a cell, in the units of the coordinates."""
         (south, north), (west, east) = self.bounds
-        return (north - south) / self.shape[0], (east - west) / self.shape[1]
+        return (north - south) / self.shape[-2], (east - west) / self.shape[-1]
 
     def is_periodic(self, axis: int) -> bool:
         return self.topology[axis] == "periodic"
 
-    def nodes(self, location: tuple[str, str] = CENTER) -> tuple[Floats, Floats]:
-        """The 1-D coordinates `(y, x)` of the points at a location."""
-        y, x = (
-            low + step * (np.arange(n) + (0.5 if place == "center" else 0))
-            for (low, _), step, n, place in zip(
-                self.bounds, self.spacing, self.shape, location, strict=True
-            )
+    def place(self, location: Location) -> Location:
+        """A location with an entry for each axis."""
+        if len(location) not in (2, len(self.shape)) or not set(location) <= {"center", "face"}:
+            raise ValueError(f"location must be 'center' or 'face' for each axis, not {location!r}")
+        return ("center", *location)[-len(self.shape) :]
+
+    def nodes(self, location: Location = CENTER) -> tuple[Floats, ...]:
+        """The 1-D coordinates of the points at a location, for each axis."""
+        ends = zip(self.bounds, self.spacing, self.shape[-2:], strict=True)
+        faces = [low + step * np.arange(n + 1) for (low, _), step, n in ends]
+        axes = [np.array(self.z_faces), *faces][-len(self.shape) :]
+        return tuple(
+            (edges[:-1] + edges[1:]) / 2 if place == "center" else edges[:-1]
+            for edges, place in zip(axes, self.place(location), strict=True)
         )
-        return y, x
 
-    def dimensions(self, location: tuple[str, str] = CENTER) -> tuple[str, str]:
+    def dimensions(self, location: Location = CENTER) -> tuple[str, ...]:
         """The names of those coordinates in xarray, such as `("lat", "lon_u")`."""
-        y, x = self.axis_names
-        return y + "_v" * (location[0] == "face"), x + "_u" * (location[1] == "face")
+        axes = zip(("z", *self.axis_names)[::-1], "uvw", self.place(location)[::-1], strict=False)
+        return tuple(f"{name}_{part}" if at == "face" else name for name, part, at in axes)[::-1]
 
-    def is_wet(self, location: tuple[str, str] = CENTER) -> NDArray[np.bool_]:
-        """Where every cell that touches a point is sea."""
-        wet = self.metrics.wet.to_numpy(halo=True) > 0
-        for axis, place in enumerate(location):
-            wet = wet & np.roll(wet, 1, axis) if place == "face" else wet
-        return wet[HALO:-HALO, HALO:-HALO]
+    def coordinates(self, location: Location = CENTER) -> dict[str, Any]:
+        """Those coordinates for xarray, with the attributes of CF and COMODO."""
+        count, found = len(self.shape), {}
+        attributes, letters = (_Z_ATTRIBUTES, *self.axis_attributes)[-count:], "ZYX"[-count:]
+        for axis, (name, nodes) in enumerate(
+            zip(self.dimensions(location), self.nodes(location), strict=True)
+        ):
+            labels: dict[str, Any] = {**attributes[axis], "axis": letters[axis]}
+            if self.place(location)[axis] == "face":
+                labels["c_grid_axis_shift"] = -0.5
+            found[name] = name, nodes, labels
+        return found
 
-    def areas(self, location: tuple[str, str] = CENTER) -> Floats:
-        """The area around each point, in m2."""
-        by_row = self.metrics.area_c if location[0] == "center" else self.metrics.area_f
-        return np.broadcast_to(by_row.to_numpy()[:, None], self.shape).astype(float)
+    def is_wet(self, location: Location = CENTER) -> NDArray[np.bool_]:
+        """Where every cell that touches a point is sea. A top face is as its cell is."""
+        return self._least_around(location) > 0
+
+    def _least_around(self, location: Location) -> Floats:
+        cells = (self.metrics.h_c if self.z_faces else self.metrics.wet).to_numpy(halo=True)
+        for axis in (-2, -1):
+            if self.place(location)[axis] == "face":
+                cells = np.minimum(cells, np.roll(cells, 1, axis))
+        return np.array(cells[tuple(slice(width, -width) for width in self.halo)], float)
+
+    def areas(self, location: Location = CENTER) -> Floats:
+        """The horizontal area around each point, in m2, with the shape `(ny, nx)`."""
+        by_row = self.metrics.area_c if location[-2] == "center" else self.metrics.area_f
+        return np.broadcast_to(by_row.to_numpy()[:, None], self.shape[-2:]).astype(float)
+
+    def wavenumbers_squared(self) -> Floats:
+        """Of the shortest wave in each cell, as differences see it, with the shape `(ny, nx)`."""
+        # An axis with one cell carries no waves.
+        along_y, along_x = (4 * (n > 1) for n in self.shape[-2:])
+        dx = self.metrics.dx_c.to_numpy().astype(float)[:, None]
+        return np.broadcast_to(along_y / self.metrics.dy**2 + along_x / dx**2, self.shape[-2:])
+
+    def thicknesses(self, location: Location = CENTER) -> Floats:
+        """The height of water around each point, in m."""
+        if not self.z_faces:
+            raise ValueError("this grid has no levels; give it a shape of (nz, ny, nx)")
+        h = self._least_around(location)
+        if self.place(location)[0] == "face":
+            h[1:] += h[:-1] * (h[1:] > 0)
+            h /= 2
+        return h
+
+    def volumes(self, location: Location = CENTER) -> Floats:
+        """The volume of water around each point, in m3."""
+        return self.thicknesses(location) * self.areas(location)
 
     def __deepcopy__(self, memo: Any) -> Self:
         return self  # It never changes, and fields recognise their grid by identity.
@@ -158,13 +248,18 @@ class Grid:
         axes = ", ".join(
             f"{name}={ends}" for name, ends in zip(self.axis_names, self.bounds, strict=True)
         )
-        return f"{type(self).__name__}(shape={self.shape}, {axes}, topology={self.topology})"
+        z = f"z=({self.z_faces[-1]:g}, 0), " if self.z_faces else ""
+        return f"{type(self).__name__}(shape={self.shape}, {z}{axes}, topology={self.topology})"
 
 
 class RectilinearGrid(Grid):
     """Equal rectangles on a plane. `x` and `y` are the edges of the domain, in metres.
 
-    `shape` and `topology` are for `(y, x)`. `land` is a boolean array or a function of `(x, y)`.
+    `topology` is for `(y, x)`. `land` is a boolean array or a function of `(x, y)`.
+
+    With a `shape` of `(nz, ny, nx)`, `z` is `(-depth, 0)` or the faces of the levels. `depth` is
+    the sea floor: an array, a function of `(x, y)` or a `DataArray`. The cells on it are partial,
+    but no thinner than the `thinnest` share of their level.
     """
 
     axis_names = "y", "x"
@@ -173,15 +268,19 @@ class RectilinearGrid(Grid):
     def __init__(
         self,
         arch: Architecture,
-        shape: tuple[int, int],
+        shape: tuple[int, ...],
         *,
         x: tuple[float, float],
         y: tuple[float, float],
-        topology: tuple[str, str] = ("bounded", "bounded"),
+        topology: tuple[str, ...] = ("bounded", "bounded"),
         land: ArrayLike | Callable[..., Any] | None = None,
+        z: ArrayLike | None = None,
+        depth: Any = None,
+        thinnest: ArrayLike = 0.2,
         dtype: Any = np.float64,
     ) -> None:
-        self._build(arch, shape, (y, x), topology, land, dtype)
+        self._build(arch, shape, (y, x), topology, dtype)
+        self._fill(shape, land, z, depth, thinnest)
 
     def _lengths(self, y: Floats) -> tuple[Floats, float, Floats]:
         dy, dx = self.spacing
@@ -192,7 +291,7 @@ class LatitudeLongitudeGrid(Grid):
     """Equal angles on a sphere, short of the poles. The edges are in degrees.
 
     It is periodic in longitude if that spans 360°, unless `topology` says otherwise. `land` is a
-    boolean array or a function of `(longitude, latitude)`.
+    boolean array or a function of `(longitude, latitude)`. Levels are as in `RectilinearGrid`.
     """
 
     axis_names = "lat", "lon"
@@ -205,12 +304,15 @@ class LatitudeLongitudeGrid(Grid):
     def __init__(
         self,
         arch: Architecture,
-        shape: tuple[int, int],
+        shape: tuple[int, ...],
         *,
         longitude: tuple[float, float],
         latitude: tuple[float, float],
-        topology: tuple[str, str] | None = None,
+        topology: tuple[str, ...] | None = None,
         land: ArrayLike | Callable[..., Any] | None = None,
+        z: ArrayLike | None = None,
+        depth: Any = None,
+        thinnest: ArrayLike = 0.2,
         radius: float = EARTH_RADIUS,
         dtype: Any = np.float64,
     ) -> None:
@@ -219,7 +321,7 @@ class LatitudeLongitudeGrid(Grid):
         if (
             np.abs(latitude).max() >= 90
             or span > 360.000001
-            or topology[0] == "periodic"
+            or "periodic" in topology[:-1]
             or not radius > 0
         ):
             raise ValueError(
@@ -228,7 +330,8 @@ class LatitudeLongitudeGrid(Grid):
                 f"topology={topology}, radius={radius}"
             )
         vars(self).update(radius=float(radius))
-        self._build(arch, shape, (latitude, longitude), topology, land, dtype)
+        self._build(arch, shape, (latitude, longitude), topology, dtype)
+        self._fill(shape, land, z, depth, thinnest)
 
     def _lengths(self, y: Floats) -> tuple[Floats, float, Floats]:
         dlat, dlon = np.radians(self.spacing)
@@ -236,3 +339,7 @@ class LatitudeLongitudeGrid(Grid):
         cosine = np.maximum(np.cos(np.radians(y)), 1e-6)
         area = self.radius**2 * dlon * 2 * np.sin(dlat / 2) * cosine
         return self.radius * dlon * cosine, float(self.radius * dlat), area
+
+    def _curvature(self, y: Floats) -> Floats:
+        curvature: Floats = np.tan(np.radians(np.clip(y, -89.999, 89.999))) / self.radius
+        return curvature

@@ -13,18 +13,18 @@ from .grids import HALO, Grid
 
 @kernel
 def wrap_x(*fields: Any) -> None:
-    (j, i), n = index(), fields[0].shape[1]
+    (*row, i), n = index(), fields[0].shape[-1]
     for c in fields:
-        c[j, i - HALO] = c[j, (i - HALO) % n]
-        c[j, n + i] = c[j, i % n]
+        c[*row, i - HALO] = c[*row, (i - HALO) % n]
+        c[*row, n + i] = c[*row, i % n]
 
 
 @kernel
 def wrap_y(*fields: Any) -> None:
-    (j, i), n = index(), fields[0].shape[0]
+    (*level, j, i), n = index(), fields[0].shape[-2]
     for c in fields:
-        c[j - HALO, i] = c[(j - HALO) % n, i]
-        c[n + j, i] = c[j % n, i]
+        c[*level, j - HALO, i] = c[*level, (j - HALO) % n, i]
+        c[*level, n + j, i] = c[*level, j % n, i]
 
 
 @kernel
@@ -33,27 +33,28 @@ def clear(c: Any) -> None:
 
 
 def clear_beyond_walls(grid: Grid, field: Any) -> None:
+    whole = [range(-width, n + width) for n, width in zip(grid.shape, grid.halo, strict=True)]
     for axis, n in enumerate(grid.shape):
-        for side in () if grid.is_periodic(axis) else (range(-HALO, 0), range(n, n + HALO)):
-            ranges = [
-                side if a == axis else range(-HALO, m + HALO) for a, m in enumerate(grid.shape)
-            ]
+        sides = range(whole[axis].start, 0), range(n, whole[axis].stop)
+        for side in () if grid.is_periodic(axis) else sides:
+            ranges = [*whole[:axis], side, *whole[axis + 1 :]]
             clear(grid.arch)(field, ndrange=KernelParameters(*ranges))
 
 
 @lru_cache(maxsize=64)
 def _loops(
-    arch: Architecture, shape: tuple[int, int], topology: tuple[str, str]
+    arch: Architecture, shape: tuple[int, ...], topology: tuple[str, ...]
 ) -> list[Callable[..., None]]:
     # Rows go second and take the filled columns with them, which fills the corners.
+    *levels, rows, _ = map(range, shape)
     work = (
-        (wrap_x, KernelParameters(range(shape[0]), range(HALO))),
-        (wrap_y, KernelParameters(range(HALO), range(-HALO, shape[1] + HALO))),
+        (wrap_x, KernelParameters(*levels, rows, range(HALO))),
+        (wrap_y, KernelParameters(*levels, range(HALO), range(-HALO, shape[-1] + HALO))),
     )
-    pairs = zip(work, topology[::-1], strict=True)
+    pairs = zip(work, topology[::-1], strict=False)
     return [configure_kernel(arch, None, cells, k)[0] for (k, cells), t in pairs if t == "periodic"]
 
 
 def fill_halos(grid: Grid, *fields: Any) -> None:
-    for loop in _loops(grid.arch, grid.shape, grid.topology):
+    for loop in _loops(grid.arch, grid.shape, grid.topology) if fields else ():
         loop(*fields)

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from typing import Any, TypeAlias
 
-from .grids import Metrics
+from .metrics import Metrics
 
 Number: TypeAlias = Any  # inside a kernel: a float, in the precision of the arrays
 
@@ -60,6 +60,10 @@ def squared(k: int, j: int, i: int, grid: Metrics, *f: Any) -> Number:
     return at(k, j, i, grid, *f) ** 2
 
 
+def times(k: int, j: int, i: int, grid: Metrics, factor: Any, *f: Any) -> Number:
+    return at(k, j, i, grid, factor) * at(k, j, i, grid, *f)
+
+
 def times_dx_c(k: int, j: int, i: int, grid: Metrics, *f: Any) -> Number:
     return at(k, j, i, grid, *f) * grid.dx_c[j]
 
@@ -89,8 +93,9 @@ def kinetic_energy(k: int, j: int, i: int, grid: Metrics, u: Any, v: Any) -> Num
     return (eastward + northward) * (0.5 * grid.dy / grid.area_c[j])
 
 
-def is_wet(k: int, j: int, i: int, grid: Metrics, location: tuple[str, str]) -> Number:
-    """Whether every cell that touches the point is sea."""
-    rows = (j - 1, j) if location[0] == "face" else (j,)
-    columns = (i - 1, i) if location[1] == "face" else (i,)
-    return all(grid.wet[row, column] > 0 for row in rows for column in columns)
+def is_wet(k: int, j: int, i: int, grid: Any, location: tuple[str, ...]) -> Number:
+    """Whether every cell that touches the point is sea. A top face is as its cell is."""
+    rows = (j - 1, j) if location[-2] == "face" else (j,)
+    columns = (i - 1, i) if location[-1] == "face" else (i,)
+    water = grid.h_c if len(location) == 3 else grid.wet
+    return all(at(k, row, column, grid, water) > 0 for row in rows for column in columns)

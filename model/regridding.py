@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .grids import CENTER, Floats, Grid, LatitudeLongitudeGrid
+from .grids import CENTER, Grid, LatitudeLongitudeGrid, Location
+from .levels import Floats
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -117,16 +118,49 @@ class _Source:
         return np.divide(total, weight, out=np.full_like(total, np.nan), where=weight > 0)
 
 
-def interpolated(data: xr.DataArray, grid: Grid, location: tuple[str, str] = CENTER) -> Floats:
+def interpolated(data: xr.DataArray, grid: Grid, location: Location = CENTER) -> Floats:
     """`data` at a location's points, linearly, and across the seam of a cyclic axis."""
+    if grid.z_faces:
+        return _on_levels(data, grid, location)
     source = _Source(data, grid)
     rows, columns = (source.linear_weights(*pair) for pair in enumerate(grid.nodes(location)))
     return source.regridded(rows, columns, grid.is_wet(location))
 
 
+def _on_levels(data: xr.DataArray, grid: Grid, location: Location) -> Floats:
+    """Above and below its data, a column keeps the nearest value that it has."""
+    horizontal = horizontal_dimensions(data, grid.axis_names)
+    others = [name for name in data.dims if name not in horizontal and data.sizes[name] > 1]
+    if not others:
+        return interpolated(data, grid.surface, location[-2:])
+    vertical = data.coords.get(others[0])
+    if others[1:] or vertical is None or not _is_in_metres(vertical):
+        raise ValueError(
+            f"{f'`{data.name}`' if data.name else 'the data'} must have one dimension of height or "
+            f"depth in metres, besides {' and '.join(grid.axis_names)}, but it has {data.dims}"
+        )
+    depths = np.abs(vertical.to_numpy().astype(float))
+    layers = [data.isel({vertical.name: n}, drop=True) for n in np.argsort(depths)]
+    maps = np.array(
+        [interpolated(a, grid.surface, location[-2:]) if a.ndim else [[a.item()]] for a in layers]
+    )
+    for order in (range(1, len(maps)), range(len(maps) - 2, -1, -1)):
+        for n in order:
+            maps[n] = np.where(np.isnan(maps[n]), maps[n - order.step], maps[n])
+    place = np.interp(-grid.nodes(location)[0], np.sort(depths), np.arange(len(maps)))
+    weights = np.maximum(0, 1 - np.abs(place[:, None] - np.arange(len(maps))))
+    return np.tensordot(weights, maps, 1)
+
+
+def _is_in_metres(coordinate: xr.DataArray) -> bool:
+    if units := coordinate.attrs.get("units"):
+        return bool(re.fullmatch(_SIGNS["x"][2], str(units), re.I))
+    return bool(re.fullmatch(r"z(_.*)?|depth.*|height.*", str(coordinate.name), re.I))
+
+
 def cell_means(data: xr.DataArray, grid: Grid) -> Floats:
     """`data` averaged over each cell; along an axis where it is coarser, interpolated."""
-    source = _Source(data, grid)
+    source = _Source(data, grid := grid.surface)
     rows, columns = (
         source.overlap_weights(axis)
         if np.median(np.subtract(*source.edges(axis)[::-1])) < 1.001 * grid.spacing[axis]

@@ -11,7 +11,8 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from ..kernels import atomic_add, index, kernel
-from .grids import U_FACE, V_FACE, Metrics
+from .grids import U_FACE, V_FACE
+from .metrics import Metrics
 from .operators import (
     Number,
     delta_x_c,

@@ -5,10 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
+from typing import Any
 
 from ..ad import steps
+from .base import Model
 from .parameters import constant
-from .shallow_water import ShallowWaterModel
 
 DAY = 86400.0  # s
 _STEPS_BETWEEN_CHECKS = 100
@@ -22,15 +23,16 @@ class SimulationError(RuntimeError):
 class Simulation:
     """Steps of `dt` seconds until the model's clock reads `stop_time`; the last may be shorter.
 
-    Each of `callbacks` is called with the model after every step. `snapshots` and `memory` limit
-    what a gradient stores, as in `ad.steps`.
+    Each of `callbacks` is called with the model after every step; if it has a `start` method,
+    that is called with the simulation before the first. `snapshots` and `memory` limit what a
+    gradient stores, as in `ad.steps`.
     """
 
-    model: ShallowWaterModel
+    model: Model
     _: KW_ONLY
     dt: float = constant()
     stop_time: float = constant()
-    callbacks: Sequence[Callable[[ShallowWaterModel], None]] = constant(default=())
+    callbacks: Sequence[Callable[[Any], None]] = constant(default=())
     snapshots: int | None = constant(default=None)
     memory: float | None = constant(default=None)
 
@@ -48,20 +50,25 @@ class Simulation:
     def require_stable(self) -> None:
         if self.dt > (limit := self.model.max_stable_dt()):
             raise SimulationError(
-                f"the time step dt = {self.dt:g} s is unstable: on this grid, gravity waves and "
-                f"viscosity need dt below {limit:.4g} s"
+                f"the time step dt = {self.dt:g} s is unstable: on this grid, waves and "
+                f"mixing need dt below {limit:.4g} s"
             )
 
-    def run(self) -> ShallowWaterModel:
+    def run(self) -> Model:
         """Advance the model in place, and return it. Raises if the run is or becomes unstable."""
-        model, dt, start, count = self.model, float(self.dt), self.model.time, self.steps_left
+        model, dt, count = self.model, float(self.dt), self.steps_left
         self.require_stable()
-        step = model.stepper()
+        step = model.stepper(dt)
+        for callback in self.callbacks:
+            getattr(callback, "start", lambda _: None)(self)
+        # Times count in steps from 0, so that a run that is stopped and resumed has the same ones.
+        first = round(model.time / dt)
+        phase = round(model.time / dt - first, 6)
         for n in steps(count, self.snapshots, self.memory):
-            is_last = n == count - 1
-            remaining = self.stop_time - model.time
-            step(remaining if is_last and remaining < dt * (1 - 1e-6) else dt)
-            model.time = float(self.stop_time) if is_last else start + (n + 1) * dt
+            is_last, time = n == count - 1, (first + n + phase) * dt
+            remaining = self.stop_time - time
+            step(time, remaining if is_last and remaining < dt * (1 - 1e-6) else dt)
+            model.time = float(self.stop_time) if is_last else (first + n + 1 + phase) * dt
             model.iteration += 1
             if (is_last or n % _STEPS_BETWEEN_CHECKS == 0) and (fault := model.fault()):
                 raise SimulationError(

@@ -9,7 +9,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from .grids import Metrics
+from .metrics import Metrics
 from .operators import (
     Number,
     delta_x_c,
@@ -21,14 +21,16 @@ from .operators import (
     times_dx_c,
     times_dx_f,
 )
-from .parameters import parameter
+from .parameters import NOT_NEGATIVE, parameter
 
 
 @dataclass(frozen=True)
 class Viscosity:
     """Laplacian friction."""
 
-    coefficient: Number = parameter("m2 s-1", "horizontal viscosity", name="viscosity")
+    coefficient: Number = parameter(
+        "m2 s-1", "horizontal viscosity", NOT_NEGATIVE, name="viscosity"
+    )
 
 
 def tension(k: int, j: int, i: int, grid: Metrics, u: Any, v: Any, depth: Any) -> Number:

@@ -5,12 +5,18 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
+from .grids import U_FACE, V_FACE, Grid
 from .parameters import parameter
+from .series import on_grid
 
 
 @dataclass(frozen=True)
 class WindStress:
-    """A steady stress on the sea surface. Each part is anything that `Field.set` takes."""
+    """A stress on the sea surface. Each part is what `Field.set` takes, or a `TimeSeries`."""
 
     taux: Any = parameter("N m-2", "eastward wind stress", default=0.0)
     tauy: Any = parameter("N m-2", "northward wind stress", default=0.0)
+
+    def on(self, grid: Grid) -> WindStress:
+        surface = grid.surface
+        return WindStress(on_grid(surface, U_FACE, self.taux), on_grid(surface, V_FACE, self.tauy))

@@ -168,3 +168,28 @@ def test_python_floats_in_a_float32_kernel(cuda):
     source = compare(cuda, with_python_floats, (500,), (500,), c, 0.3, 0.7, tolerance=1e-5)
     over_the_range = [part for part in source.split("// ") if part.startswith("'adjoint")]
     assert over_the_range and not re.search(r"double(?!.*words\.at)", "".join(over_the_range))
+
+
+@kernel
+def switched_off(out, x, a, b):
+    out[index()] = x[index()] * (a * b**0.3)
+
+
+def test_a_zero_factor_silences_an_infinite_partial(cuda):
+    compare(cuda, switched_off, (5,), (5,), np.ones(5, np.float32), 0.0, 0.0)
+
+
+@kernel
+def nested_loops(out, c):
+    i = index()
+    x = c[i]
+    while x > 1:
+        y = 0.5 + math.sin(x) ** 2
+        while y < 1.4:
+            y *= 1.5 + 0.01 * math.cos(x)
+        x = 0.9 * x - 0.01 * y
+    out[i] = x
+
+
+def test_trip_counts_are_not_read_from_a_stack_that_overflowed(cuda):
+    compare(cuda, nested_loops, (10,), (10,), np.geomspace(2, 1e8, 10), tolerance=1e-9)

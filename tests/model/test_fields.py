@@ -54,7 +54,7 @@ def test_periodic_halos_with_corners(arch, shape):
     grid = RectilinearGrid(arch, shape, x=(0, 1), y=(0, 1), topology=("periodic", "periodic"))
     values = np.random.default_rng(0).random(shape)
     np.testing.assert_array_equal(
-        Field(grid, CENTER, values).to_numpy(halo=True), np.pad(values, 2, "wrap")
+        Field(grid, CENTER, values).to_numpy(halo=True), np.pad(values, 3, "wrap")
     )
 
 

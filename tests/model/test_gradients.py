@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from identities import dot_product_error
 from oceans import plane, rough_world
 
 from undertow import ad
@@ -54,27 +55,6 @@ def test_the_gradient_is_shaped_like_the_model_and_the_same_for_any_snapshots(ar
             np.testing.assert_allclose(parameter.value, expected, rtol=0, atol=slack)
 
 
-def dot_product_error(f, *args):
-    random = np.random.default_rng(1)
-
-    def cells(x):
-        return x.to_numpy(halo=True) if hasattr(x, "halo") else x
-
-    def noise_like(x):
-        noise = random.normal(size=np.shape(cells(x))) * (np.abs(cells(x)).max() or 1)
-        return x.blank().untracked_fill(noise, halo=True) if hasattr(x, "halo") else float(noise)
-
-    def dot(xs, ys):
-        return sum(np.sum(cells(x) * cells(y)) for x, y in zip(xs, ys, strict=True))
-
-    u = [noise_like(x) for x in args]
-    _, Ju = ad.jvp(f, args, u)
-    v = [noise_like(y) for y in Ju]
-    forward, backward = dot(v, Ju), dot(ad.vjp(f, *args)[1](v), u)
-    assert forward != 0
-    return abs(forward - backward) / abs(forward)
-
-
 @pytest.mark.parametrize("make", [rough_world, plane])
 def test_dot_product_identity_for_a_checkpointed_run(arch, make):
     model = make(arch)
@@ -88,7 +68,7 @@ def test_dot_product_identity_for_a_checkpointed_run(arch, make):
 
 def test_dot_product_identity_for_every_kernel(arch):
     model = rough_world(arch)
-    grid, sea, K = model.grid, model._sea(), shallow_water_kernels
+    grid, sea, K = model.grid, model._sea(model.wind_stress), shallow_water_kernels
     names = [name for name, value in sea._asdict().items() if isinstance(value, Field | float)]
     ny, nx = grid.shape
     launches = {
@@ -100,8 +80,8 @@ def test_dot_product_identity_for_every_kernel(arch):
         K.sum_transport_x: lambda s, out: ("xy", out[:1, :1].reshape(()), grid.metrics, s),
         fields.keep_the_sea: lambda s, out: ("xy", out, s.u, grid.metrics, s.v.location),
         halos.clear: lambda s, out: ((2, 2), s.u),
-        halos.wrap_x: lambda s, out: ((ny, 2), s.u),
-        halos.wrap_y: lambda s, out: (KernelParameters(range(2), range(-2, nx + 2)), s.u),
+        halos.wrap_x: lambda s, out: ((ny, 3), s.u),
+        halos.wrap_y: lambda s, out: (KernelParameters(range(3), range(-3, nx + 3)), s.u),
     }
     modules = (K, fields, halos)
     assert set(launches) == {k for m in modules for k in vars(m).values() if hasattr(k, "py_func")}

@@ -151,9 +151,9 @@ def test_the_stable_limit_is_sharp():
         model = ShallowWaterModel(
             box(), depth=100, linear=True, viscosity=Viscosity(5e3), eta=noise
         )
-        step, dt = model.stepper(), share * model.max_stable_dt()
+        step = model.stepper(dt := share * model.max_stable_dt())
         for _ in range(200):
-            step(dt)
+            step(0.0, dt)
         return np.abs(model.eta.to_numpy()).max()
 
     assert final_size(0.99) < 10 and final_size(1.05) > 1e3

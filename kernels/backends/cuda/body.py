@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 
-from ...compiler.ir import Access, ArrayVar, Check, Loop, Pop, Push, Statement, schedule
+from ...compiler.ir import Access, ArrayVar, Check, Loop, Pop, Push, Statement, nested, schedule
 from ...compiler.races import Sharing
 from ...compiler.values import TRUE, Value
 from ..checks import USES, fault_sources
@@ -96,6 +96,9 @@ class Body:
         if loop.proceed is not TRUE:
             body.append("if (!go_on) break;")
 
+        guards = [] if loop.guard is TRUE else [name(loop.guard)]
+        if any(isinstance(s, Pop) for s, _ in nested(loop.body)):
+            guards.append("stack.is_whole()")  # otherwise it would pop any number as a trip count
         counter, start, stop, step = map(name, (loop.counter, loop.start, loop.stop, loop.step))
         if loop.step.is_constant and abs(loop.step.data) == 1:
             order = "<" if loop.step.data > 0 else ">"
@@ -109,7 +112,7 @@ class Body:
                 f"{TYPE_NAMES[c.current.type]} {name(c.current)} = {name(c.initial)};"
                 for c in carries
             ),
-            *braced(header if loop.guard is TRUE else f"if ({name(loop.guard)}) {header}", body),
+            *braced(f"if ({' && '.join(guards)}) {header}" if guards else header, body),
             *(self._define(carry.final, name(carry.current)) for carry in carries),
         ]
 

@@ -164,7 +164,9 @@ class _Linear:
             case "mul", (a, b) if self._is_shared(a) or self._is_shared(b):
                 factor, other = (a, b) if self._is_shared(a) else (b, a)
                 terms = self.terms_of(other)
-                return terms and {old * factor: term for old, term in terms.items()}
+                return terms and {
+                    select(old.differs(0), old * factor, 0): term for old, term in terms.items()
+                }
             case "select", (condition, a, b):
                 if b.is_constant:
                     condition = _without_tests_for_zero(condition, a)
@@ -189,7 +191,7 @@ def _same(term: Value) -> Value:
 
 
 def _without_tests_for_zero(condition: Value, product: Value) -> Value:
-    """Those keep a zero from an infinite factor, which is then done once, for the total."""
+    """Those keep a zero from an infinite factor, which each product and total then does."""
     if condition.op == "and":
         first, second = (_without_tests_for_zero(part, product) for part in condition.args)
         return first & second

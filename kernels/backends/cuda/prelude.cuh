@@ -116,7 +116,8 @@ struct Stack {
         deepest = pick_max(deepest, ++top);
     }
     template <class T> INLINE T pop() { return (u64)--top < (u64)depth ? *cell<T>() : T(); }
+    INLINE bool is_whole() { return deepest <= depth; }
     INLINE void finish() {
-        if (deepest > depth) atomicMax((u64*)words, (u64)deepest);
+        if (!is_whole()) atomicMax((u64*)words, (u64)deepest);
     }
 };

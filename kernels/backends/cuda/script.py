@@ -21,6 +21,15 @@ HostStep: TypeAlias = Callable[[Callable[[Place], int]], None]
 _HEADER = struct.Struct("2q")  # the entries `WORKSPACE` and `TABLE`, which come before entry 0
 
 
+def _late(error_for: Callable[[int], Exception]) -> Callable[[int], Exception]:
+    def with_a_note(fault: int) -> Exception:
+        error = error_for(fault)
+        error.add_note("This happened in an earlier call of a program, which the GPU ran later.")
+        return error
+
+    return with_a_note
+
+
 class Script:
     def __init__(self, gpu: GPU) -> None:
         self.commands: list[Call | HostStep] = []
@@ -52,7 +61,7 @@ class Script:
             if self._graph is None:
                 self._run_each([*memoryview(table).cast("q"), workspace.address, first])
             else:
-                gpu.faults.expect(self.errors)
+                gpu.faults.expect({key: _late(error) for key, error in self.errors.items()})
                 gpu.driver.replay(self._graph)
         self.has_run = True
 

@@ -1,0 +1,157 @@
+"""What every model can do: list and replace its parameters, check them, and export its state."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
+
+import numpy as np
+
+from ..ad import stop_gradient
+from .coriolis import BetaPlane, FPlane, SphericalCoriolis
+from .drag import LinearDrag, QuadraticDrag
+from .fields import Field
+from .grids import Grid
+from .parameters import POSITIVE, Parameter, parameters_of, peek, with_parameters
+from .series import fields_in
+from .viscosity import Viscosity
+from .wind import WindStress
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+Stepper: TypeAlias = Callable[[float, float], None]  # given the time and dt
+_SHARED_PARTS: dict[str, tuple[Any, ...]] = {
+    "coriolis": (FPlane, BetaPlane, SphericalCoriolis, None),
+    "wind_stress": (WindStress, None),
+    "drag": (LinearDrag, QuadraticDrag, None),
+    "viscosity": (Viscosity, None),
+    "walls": ("free-slip", "no-slip"),
+}
+
+
+class Model:
+    """A dataclass of a grid, keyword parts, the state and a clock."""
+
+    usual_share: ClassVar[float]  # of `max_stable_dt`, that leaves a margin
+
+    grid: Grid
+    time: float
+    iteration: int
+
+    def state(self) -> dict[str, Field]:
+        """The fields that a step advances."""
+        raise NotImplementedError
+
+    def history(self) -> dict[str, Any]:
+        """Whatever else the next step depends on: fields, and attributes that are numbers."""
+        return {}
+
+    def outputs(self) -> dict[str, Parameter]:
+        """The fields that can be written out. A value may be a function that computes one."""
+        table = self.parameters()
+        return {name: table[name] for name in self.state()}
+
+    def floor(self) -> Field:
+        """The depth of the sea."""
+        raise NotImplementedError
+
+    def max_stable_dt(self) -> float:
+        raise NotImplementedError
+
+    def stepper(self, longest: float) -> Stepper:
+        """A function that takes a step of at most `longest`, for the parameters as they are now."""
+        raise NotImplementedError
+
+    def parameters(self) -> dict[str, Parameter]:
+        """Every physical input by name, with its value, units, meaning and bounds."""
+        return parameters_of(self)
+
+    def with_parameters(self, **values: Any) -> Self:
+        """An independent copy of the model, with some of its `parameters()` replaced."""
+        if unknown := values.keys() - (known := self.parameters()).keys():
+            raise TypeError(
+                f"this model has no {', '.join(sorted(unknown))}; it has {', '.join(known)}"
+            )
+        copy: Self = with_parameters(self, values)
+        return copy
+
+    def set(self, **values: Any) -> None:
+        """Set any of the `state()`, each to anything that `Field.set` takes."""
+        state = self.state()
+        if unknown := values.keys() - state.keys():
+            raise TypeError(f"`set` takes {', '.join(state)}, not {', '.join(sorted(unknown))}")
+        checked = self.with_parameters(**values).state()
+        for name in values:
+            state[name].set(checked[name])
+
+    def to_xarray(self) -> xr.Dataset:
+        """A copy of the `outputs()` and the depth, missing over land."""
+        import xarray as xr
+
+        table = self.outputs() | {"depth": Parameter(self.floor, "m", "sea-floor depth")}
+        fields = {
+            name: stop_gradient(value() if callable(value) else value).to_xarray(
+                units=units, long_name=meaning
+            )
+            for name, (value, units, meaning, _) in table.items()
+        }
+        return xr.Dataset(fields, {"time": ((), self.time, {"units": "s"})})
+
+    def fault(self) -> str | None:
+        """What is wrong with the state, if it can no longer be stepped."""
+        for what, where in self._faults().items():
+            if where.any():
+                grid = self.grid if where.ndim == 3 else self.grid.surface
+                place = zip(grid.dimensions(), grid.nodes(), np.argwhere(where)[0], strict=True)
+                first = ", ".join(f"{name} {nodes[n]:g}" for name, nodes, n in [*place][::-1])
+                return f"{what} in {where.sum()} cells, the first at {first}"
+        return None
+
+    def _faults(self) -> dict[str, np.typing.NDArray[np.bool_]]:
+        return {
+            f"{name} is NaN or infinite": ~np.isfinite(peek(field))
+            for name, field in self.state().items()
+        }
+
+    def _require_parts(self, **choices: tuple[Any, ...]) -> None:
+        """Each attribute may be of some classes, or one of some strings, or perhaps None."""
+        for name, allowed in (_SHARED_PARTS | choices).items():
+            part, kinds = getattr(self, name), [k for k in allowed if isinstance(k, type)]
+            is_plain = part is None or isinstance(part, str)
+            if not (part in allowed if is_plain else isinstance(part, tuple(kinds))):
+                listed = (f"{k.__name__}(...)" if k in kinds else repr(k) for k in allowed)
+                error = TypeError if kinds else ValueError
+                raise error(f"{name} must be {' or '.join(listed)}, not {part!r}")
+            if not isinstance(self.grid, needed := getattr(part, "grid_kind", Grid)):
+                raise ValueError(f"{type(part).__name__} needs a {needed.__name__}")
+
+    def _require_physical_values(self) -> None:
+        for name, (value, _, meaning, bounds) in self.parameters().items():
+            values = peek(value)
+            if fields := fields_in(value):
+                values = values[..., fields[0].grid.is_wet(fields[0].location)]
+            elif values.ndim or values.dtype.kind not in "fiu":
+                raise TypeError(f"{name} ({meaning}) must be one number, not {value!r}")
+            if bad := np.count_nonzero(~np.isfinite(values)):
+                where = f" at {bad} points in the sea" if fields else ""
+                raise ValueError(f"{name} ({meaning}) is NaN or infinite{where}")
+            if values.size and (least := float(values.min())) < bounds[0]:
+                hint = "; mark dry cells with the grid's `land`" if name == "depth" else ""
+                rule = "must be positive" if bounds == POSITIVE else "must not be negative"
+                raise ValueError(f"{name} {rule}, but it is {least:g}{hint}")
+
+    def _tidy_fields(self) -> None:
+        """A step relies on zeros over land and on filled halos, whatever has been written since."""
+        for value, *_ in self.parameters().values():
+            for field in fields_in(value):
+                field.set(field)
+
+    def __repr__(self) -> str:
+        table = self.parameters()
+        width, rows = max(map(len, table)) + 2, []
+        for name, (value, units, meaning, _) in table.items():
+            count = len(fields_in(value))
+            shown = f"{count} fields" if count > 1 else "field" if count else f"{peek(value):g}"
+            rows.append(f"  {name:<{width}}{shown:<12}{units:<12}{meaning}")
+        return "\n".join([f"{type(self).__name__} on {self.grid!r}, at t = {self.time:g} s", *rows])

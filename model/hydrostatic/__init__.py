@@ -1,0 +1,1 @@
+"""The three-dimensional ocean: hydrostatic, Boussinesq, and with a linear free surface."""

@@ -1,0 +1,90 @@
+"""Stopping a run, and resuming it to the last bit."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..ad import stop_gradient
+from .base import Model
+from .fields import Field
+from .files import InputFileError, opened
+from .writers import Writer, encoded, replace_file
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+    from .simulation import Simulation
+
+FORMAT_VERSION = 1
+
+
+def _contents(model: Model) -> dict[str, Any]:
+    return {**model.state(), **model.history(), "time": model.time, "iteration": model.iteration}
+
+
+def save_restart(model: Model, path: str | os.PathLike[str]) -> None:
+    """Write the state, its history and the clock. The parameters stay with the script."""
+    import xarray as xr
+
+    variables = {
+        name: stop_gradient(value).to_xarray() if isinstance(value, Field) else float(value)
+        for name, value in _contents(model).items()
+    }
+    attributes = {"undertow_restart_version": FORMAT_VERSION, "model": type(model).__name__}
+    replace_file(Path(path).expanduser(), encoded(xr.Dataset(variables, attrs=attributes)))
+
+
+def load_restart(model: Model, path: str | os.PathLike[str]) -> None:
+    """Put a model of the same kind, grid and tracers where the saved one was, or leave it be."""
+    path, contents = Path(path).expanduser(), _contents(model)
+    with opened(path) as lazy:
+        saved = lazy.load()
+    if (problem := _mismatch(saved, model, contents)) is not None:
+        raise InputFileError(f"cannot restart from {path}: {problem}")
+    for name, value in contents.items():
+        if isinstance(value, Field):
+            value.set(saved[name].to_numpy())
+        else:
+            setattr(model, name, (int if name == "iteration" else float)(saved[name]))
+
+
+def _mismatch(saved: xr.Dataset, model: Model, contents: dict[str, Any]) -> str | None:
+    if (version := saved.attrs.get("undertow_restart_version")) is None:
+        return "it is not a restart file"
+    if version != FORMAT_VERSION:
+        return f"its format is version {version}, which needs a newer Undertow"
+    if saved.attrs.get("model") != type(model).__name__:
+        return f"it is from a {saved.attrs.get('model')}"
+    if different := sorted(contents.keys() ^ set(map(str, saved.data_vars))):
+        return f"only {'the model' if different[0] in contents else 'it'} has `{different[0]}`"
+    for name, field in contents.items():
+        if not isinstance(field, Field):
+            continue
+        grid, data = field.grid, saved[name]
+        if data.shape != grid.shape or data.dims != grid.dimensions(field.location):
+            return f"its grid is {dict(data.sizes)}, and the model's is {grid}"
+        nodes = zip(data.dims, grid.nodes(field.location), strict=True)
+        if not all(np.allclose(data[axis], ours, rtol=1e-9) for axis, ours in nodes):
+            return f"its coordinates are not those of {grid}"
+        if (np.isfinite(data.to_numpy()) != grid.is_wet(field.location)).any():
+            return f"`{name}` has other coasts, or is NaN in the sea"
+    return None
+
+
+class RestartWriter(Writer):
+    """A callback that replaces one restart file every `interval`, and at the end of the run."""
+
+    _stop_time = np.inf
+
+    def start(self, simulation: Simulation) -> None:
+        super().start(simulation)
+        self._stop_time = simulation.stop_time
+
+    def __call__(self, model: Model) -> None:
+        # A run that has blown up must not take the place of the last good state.
+        if (self._is_due(model) or model.time == self._stop_time) and not model.fault():
+            save_restart(model, self.path)

@@ -1,0 +1,77 @@
+"""What the callbacks that write files share: a schedule, and never leaving half a file."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import os
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from .base import Model
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+    from .simulation import Simulation
+
+
+class Writer:
+    """Due at the first step to reach each multiple of `interval`, in the model's seconds."""
+
+    def __init__(self, path: str | os.PathLike[str], interval: float) -> None:
+        if not 0 < interval < math.inf:
+            raise ValueError(f"interval must be a positive number of seconds, not {interval}")
+        self.path, self.interval = Path(path).expanduser(), interval
+        self._intervals: int | None = None
+
+    def start(self, simulation: Simulation) -> None:
+        """Find out before the run, and not during it, whether the file can be written."""
+        with reporting_failure(self.path):
+            if self.path.is_dir():
+                raise IsADirectoryError(0, "it is a folder")
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=self.path.parent).close()
+        self._intervals = self._count(simulation.model)
+
+    def _count(self, model: Model) -> int:
+        return math.floor(model.time / self.interval + 1e-9)
+
+    def _is_due(self, model: Model) -> bool:
+        if self._intervals is None:
+            raise RuntimeError("put the writer itself among the callbacks of a Simulation")
+        before, self._intervals = self._intervals, self._count(model)
+        return self._intervals > before
+
+
+def encoded(dataset: xr.Dataset, unlimited: str | None = None) -> bytes:
+    """As classic NetCDF, in which the records of the `unlimited` dimension come last."""
+    never_missing = {name: {"_FillValue": None} for name in dataset.coords}
+    unlimited_dims = [unlimited] if unlimited else []
+    return bytes(
+        dataset.to_netcdf(engine="scipy", encoding=never_missing, unlimited_dims=unlimited_dims)
+    )
+
+
+@contextlib.contextmanager
+def reporting_failure(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise OSError(f"cannot write {path}: {error.strerror or error}") from error
+
+
+def replace_file(path: Path, contents: bytes) -> None:
+    """Whatever happens, `path` has all its old contents or all the new."""
+    partial = path.with_name(f".{path.name}.partial")
+    with reporting_failure(path):
+        try:
+            with partial.open("wb") as file:
+                file.write(contents)
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)

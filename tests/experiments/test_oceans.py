@@ -1,0 +1,110 @@
+"""The three-dimensional gallery, and `undertow run`."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import xarray as xr
+
+from undertow.experiments import Overturning
+from undertow.experiments.cli import main
+from undertow.experiments.gallery import global_ocean
+from undertow.model import HydrostaticModel, LatitudeLongitudeGrid
+
+SMALL_GYRE = ["double-gyre", "--set", "resolution=2", "--set", "dt=600"]
+
+
+@pytest.fixture(autouse=True)
+def in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def upstream(data, monkeypatch):
+    monkeypatch.setenv("UNDERTOW_DATA", str(data / "upstream"))
+
+
+def test_a_run_can_be_resumed_and_is_never_overwritten(capsys):
+    def run(days, *options):
+        return main(["run", *SMALL_GYRE, "--set", f"days={days}", "--every", "0.5", *options])
+
+    assert run(2, "--out", "whole") == run(1, "--out", "parts") == 0
+    assert run(2, "--out", "parts") == run(1, "--out", "parts", "--resume") == 1
+    assert run(2, "--resume") == run(2, "--out", "new", "--resume") == 1
+    errors = capsys.readouterr().err
+    assert all(
+        text in errors for text in ("with --resume", "day 1 already", "--out DIR", "No such")
+    )
+    assert run(2, "--out", "parts", "--resume") == 0
+    for name in ("output.nc", "restart.nc"):
+        whole, parts = (xr.load_dataset(f"{folder}/{name}") for folder in ("whole", "parts"))
+        xr.testing.assert_identical(whole, parts)
+    assert xr.load_dataset("whole/output.nc").time.size == 5
+
+
+def test_a_small_channel(cuda, tmp_path):
+    settings = ["--set", "nx=6", "--set", "nz=4", "--set", "days=0.1", "--arch", "cuda"]
+    assert main(["sensitivity", "channel", *settings, "--out", "."]) == 0
+    result = xr.load_dataset("gradients.nc")
+    assert all(result[f"dJ_d{n}"].check_relative_error < 1e-6 for n in result.controls.split())
+    assert result.dJ_dT_per_volume.units == "1e6 s-1 K-1"
+    assert result.dJ_ddiffusivity.dims == ("z_w", "y", "x")
+    assert {"dJ_dT.png", "dJ_dT_section.png", "dJ_dheat_flux.png"} < set(os.listdir(tmp_path))
+
+
+def test_the_global_ocean_is_mitgcms(upstream, data, cuda):
+    experiment = global_ocean.experiment(arch=cuda)
+    model, grid = experiment.simulation.model, experiment.simulation.model.grid
+    assert [grid.surface.is_wet().sum(), grid.is_wet().sum()] == [2315, 29309]
+    assert grid.volumes().sum() == pytest.approx(1.3226782436723e18, rel=1e-12)
+    assert experiment.objective.outline(grid) == [280, 344, 24, 24]
+    fluxes, start = (
+        xr.load_dataset(data / "ocean-4deg" / f"{name}_4deg.nc", decode_times=False)
+        for name in ("ncep_fluxes", "levitus_ts_january")
+    )
+    for ours, theirs in ((model.heat_flux, fluxes.qnet), (model.tracers["S"], start.salt)):
+        ours = ours.to_xarray().to_numpy()
+        np.testing.assert_array_equal(ours[ours == ours], theirs.to_numpy()[ours == ours])
+
+
+def test_an_overturning_across_the_seam(cuda):
+    land = np.tile([0, 0, 1, 0, 1, 0], (4, 1))
+    grid = LatitudeLongitudeGrid(
+        cuda, (3, 4, 6), longitude=(0, 360), latitude=(-20, 20), z=(-300, 0), land=land
+    )
+    objective = Overturning(-30, 1, depth=190)
+    assert objective.outline(grid) == [300, 480, 0, 0]
+    J = objective.gauge(grid)(HydrostaticModel(grid, v=0.5))
+    assert float(J) == pytest.approx(0.5 * 200 * np.pi * grid.radius)
+    with pytest.raises(ValueError, match="crosses no sea"):
+        Overturning(150, 0).gauge(grid)
+
+
+@pytest.mark.validation
+def test_five_years_of_the_global_ocean(upstream):
+    options = ["--set", "days=1800", "--every", "360", "--mean", "--out", "."]
+    assert main(["run", "global-ocean", *options]) == 0
+    year = xr.load_dataset("output.nc").isel(time=-1)
+    dy = 6.37e6 * np.radians(4)
+    V = (year.v * year.thickness_v * dy * np.cos(np.radians(year.lat_v)) / 1e6).sel(lat_v=24)
+    atlantic = V.sel(lon=slice(280, 344))
+    overturning = float(atlantic.sel(z=slice(0, -1080)).sum())
+    drake = float((year.u * year.thickness_u * dy / 1e6).sel(lon_u=292, lat=slice(-70, -50)).sum())
+    print(f"\nOverturning {overturning:.1f} Sv; Drake Passage {drake:.1f} Sv")
+    assert 12 < overturning < 25 and 110 < drake < 190
+    for basin in (atlantic, V.sel(lon=slice(120, 250))):
+        upper = basin.sel(z=slice(0, -1080)).sum("z", min_count=1).dropna("lon")
+        assert upper.argmax("lon") < 2 and upper.max() > 10  # a western boundary current
+
+
+@pytest.mark.validation
+def test_a_year_of_its_gradient_fits_in_two_gigabytes(upstream):
+    command = ["sensitivity", "global-ocean", "--set", "days=360", "--no-check", "--out", "."]
+    child = subprocess.Popen([sys.executable, "-m", "undertow.experiments", *command])
+    _, status, usage = os.wait4(child.pid, 0)
+    peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    print(f"\nThe peak was {peak / 1e9:.2f} GB")
+    assert status == 0 and peak < 2e9
+    assert xr.load_dataset("gradients.nc").dJ_dtaux.dims == ("taux_time", "lat", "lon_u")

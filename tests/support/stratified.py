@@ -1,0 +1,120 @@
+"""Small three-dimensional oceans. They share a grid's shape, and so their compiled kernels."""
+
+import math
+
+import numpy as np
+import pytest
+
+from undertow.model import (
+    DAY,
+    WENO5,
+    BetaPlane,
+    BiharmonicViscosity,
+    ConvectiveAdjustment,
+    Diffusivity,
+    Forcing,
+    HydrostaticModel,
+    ImplicitFreeSurface,
+    LatitudeLongitudeGrid,
+    LinearDrag,
+    NonlinearEquationOfState,
+    QuadraticDrag,
+    RectilinearGrid,
+    SphericalCoriolis,
+    SplitExplicitFreeSurface,
+    Sponge,
+    SurfaceFlux,
+    SurfaceRestoring,
+    TimeSeries,
+    VerticalMixing,
+    Viscosity,
+    WindStress,
+)
+
+SHAPE, Z, DT = (4, 6, 8), [0, -50, -150, -400, -1000], 900
+# numba takes a minute over each set of parts, and g++ a few seconds.
+compiled_quickly = pytest.mark.parametrize(
+    "arch", [pytest.param("cpu", marks=pytest.mark.validation), "cuda"], indirect=True
+)
+
+
+def rough_floor():
+    random = np.random.default_rng(0)
+    return random.uniform(30, 1200, SHAPE[1:]) * (random.random(SHAPE[1:]) > 0.15)
+
+
+def sphere(arch, **options):
+    return LatitudeLongitudeGrid(
+        arch,
+        SHAPE,
+        longitude=(0, 16),
+        latitude=(30, 42),
+        topology=("bounded", "periodic"),
+        z=Z,
+        depth=rough_floor(),
+        **options,
+    )
+
+
+def plane(arch, **options):
+    options = {"topology": ("periodic", "bounded"), "depth": rough_floor()} | options
+    return RectilinearGrid(arch, SHAPE, x=(0, 8e5), y=(0, 9e5), z=Z, **options)
+
+
+def _in_motion(random):
+    """The stratification is unstable in places."""
+    T = np.reshape([16, 15, 10, 4], (4, 1, 1)) + random.normal(0, 1, SHAPE)
+    S, dye = random.normal(35, 0.1, SHAPE), random.random(SHAPE)
+    u, v = random.normal(0, 0.2, (2, *SHAPE))
+    eta = random.normal(0, 0.1, SHAPE[1:])
+    return {"u": u, "v": v, "eta": eta, "tracers": {"T": T, "S": S, "dye": dye}}
+
+
+def decay(x, y, z, t, state, decay_rate):
+    return -decay_rate * state.dye * state.u**2 * (2 + math.sin(t / 3000 + x + y + z))
+
+
+def busy_sphere(arch, dtype=float, **changes):
+    """Smooth parts only."""
+    random = np.random.default_rng(1)
+
+    def series(mean, spread):
+        return TimeSeries([0, 2000, 5000], random.normal(mean, spread, (3, *SHAPE[1:])), 8000)
+
+    parts = {
+        "coriolis": SphericalCoriolis(),
+        "equation_of_state": NonlinearEquationOfState(),
+        "free_surface": ImplicitFreeSurface(1e-15),
+        "viscosity": Viscosity(1e4),
+        "biharmonic_viscosity": BiharmonicViscosity(1e13),
+        "walls": "no-slip",
+        "horizontal_diffusivity": Diffusivity(1e3),
+        "vertical_mixing": VerticalMixing(
+            viscosity=0.1, diffusivity=random.uniform(0.01, 0.1, SHAPE)
+        ),
+        "convection": ConvectiveAdjustment(1.0, ramp=1e-4),
+        "drag": QuadraticDrag(),
+        "wind_stress": WindStress(series(0, 0.1), random.normal(0, 0.1, SHAPE[1:])),
+        "heat_flux": series(0, 500),
+        "freshwater_flux": random.normal(0, 1e-6, SHAPE[1:]),
+        "forcing": {
+            "T": SurfaceRestoring(series(15, 2), 1 / DAY),
+            "S": Sponge(34.0, random.random(SHAPE) / DAY),
+            "dye": [SurfaceFlux(1e-3), Forcing(decay, {"decay_rate": 1e-4})],
+        },
+    }
+    return HydrostaticModel(sphere(arch, dtype=dtype), **_in_motion(random) | parts | changes)
+
+
+def busy_plane(arch, dtype=float, **changes):
+    """The parts that `busy_sphere` lacks."""
+    parts = {
+        "coriolis": BetaPlane(),
+        "advection": WENO5(),
+        "free_surface": SplitExplicitFreeSurface(),
+        "viscosity": Viscosity(1e4),
+        "vertical_mixing": VerticalMixing(viscosity=0.1, diffusivity=0.01, explicit_viscosity=True),
+        "drag": LinearDrag(),
+    }
+    state = _in_motion(np.random.default_rng(2))
+    return HydrostaticModel(plane(arch, dtype=dtype), **state | parts | changes)
