@@ -7,7 +7,6 @@ from .coasts import barrier, connected_ocean
 from .coriolis import BetaPlane, FPlane, SphericalCoriolis
 from .drag import LinearDrag, QuadraticDrag
 from .fields import Field
-from .files import read_depth, read_wind_stress
 from .grids import CENTER, CORNER, U_FACE, V_FACE, W_FACE, LatitudeLongitudeGrid, RectilinearGrid
 from .hydrostatic.advection import WENO5, Centered, Upwind3
 from .hydrostatic.forcing import Forcing, Sponge, SurfaceFlux, SurfaceRestoring
@@ -17,7 +16,11 @@ from .hydrostatic.model import HydrostaticModel
 from .hydrostatic.momentum import BiharmonicViscosity
 from .hydrostatic.seawater import LinearEquationOfState, NonlinearEquationOfState
 from .output import NetCDFWriter
-from .regridding import cell_means
+from .reading.gridded import read_depth, read_field
+from .reading.observations import read_observations
+from .reading.times import time_series
+from .reading.wind import read_wind_stress
+from .regridding import cell_means, regrid
 from .restarts import RestartWriter, load_restart, save_restart
 from .series import TimeSeries
 from .shallow_water import ShallowWaterModel
@@ -69,6 +72,10 @@ __all__ = [
     "connected_ocean",
     "load_restart",
     "read_depth",
+    "read_field",
+    "read_observations",
     "read_wind_stress",
+    "regrid",
     "save_restart",
+    "time_series",
 ]

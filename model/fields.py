@@ -11,7 +11,7 @@ from ..kernels.bare import CuPyArray
 from .grids import CENTER, Grid, Location
 from .halos import clear_beyond_walls, fill_halos
 from .operators import at, is_wet
-from .regridding import interpolated
+from .regridding import regrid
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -55,7 +55,7 @@ class Field(Array):
         if callable(values):
             values = values(*np.meshgrid(*grid.nodes(self.location), indexing="ij")[::-1])
         if hasattr(values, "dims"):
-            values = interpolated(values, grid, self.location)
+            values = regrid(values, grid, self.location)
         if hasattr(values, "records"):
             raise TypeError("this input cannot vary in time")
         if isinstance(values, Field) and values.location != self.location[-values.ndim :]:

@@ -1,172 +1,175 @@
-"""Labelled data onto a grid: linear interpolation, and averaging over cells."""
+"""Labelled data onto a grid."""
 
 from __future__ import annotations
 
-import re
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from .coasts import Mask
+from .files import log
 from .grids import CENTER, Grid, LatitudeLongitudeGrid, Location
 from .levels import Floats
+from .reading import axes
+from .weights import CurvilinearWeights, RectilinearWeights, linear_weights, on_unit_sphere
 
 if TYPE_CHECKING:
     import xarray as xr
 
-# For each axis: units that identify it, the names it goes by, and the units that those may have.
-_SIGNS = {
-    "lat": (r"degrees?[_ ]?n(orth)?", r"lat.*|y(_.*)?", r"(deg(rees?)?)?"),
-    "lon": (r"degrees?[_ ]?e(ast)?", r"lon.*|x(_.*)?", r"(deg(rees?)?)?"),
-    "y": (r"(?!)", r"y(_.*)?", r"(m|met(er|re)s?)?"),
-    "x": (r"(?!)", r"x(_.*)?", r"(m|met(er|re)s?)?"),
-}
 
+def regrid(
+    data: xr.DataArray, grid: Grid, location: Location = CENTER, *, fill: bool = True
+) -> Floats:
+    """`data` at a location's points: averaged where it is finer, and linear where it is coarser.
 
-def horizontal_dimensions(
-    data: xr.DataArray, axis_names: tuple[str, str] = ("lat", "lon")
-) -> list[str]:
-    """The dimensions for y and x, found by their units or else their names; fewer if unclear."""
-    units = {str(n): str(data[n].attrs.get("units", "")) for n in data.dims if n in data.coords}
-
-    def candidates(axis: str) -> list[str]:
-        sure_units, names, possible_units = _SIGNS[axis]
-        sure = [n for n in units if re.fullmatch(sure_units, units[n], re.I)]
-        named = [n for n in units if re.fullmatch(names, n, re.I)]
-        return sure or [n for n in named if re.fullmatch(possible_units, units[n], re.I)]
-
-    return [found[0] for found in map(candidates, axis_names) if len(found) == 1]
-
-
-class _Source:
-    """Data in `(y, x)` order with increasing coordinates, and the weights that regrid it."""
-
-    def __init__(self, data: xr.DataArray, grid: Grid) -> None:
-        self.grid, self.name = grid, f"`{data.name}`" if data.name else "the data"
-        dimensions = horizontal_dimensions(data, grid.axis_names)
-        others = [name for name in data.dims if name not in dimensions]
-        if len(dimensions) != 2 or any(data.sizes[name] > 1 for name in others):
-            raise ValueError(
-                f"{self.name} must have two dimensions with coordinates, "
-                f"{' and '.join(grid.axis_names)}, but it has {data.dims}"
-            )
-        values = data.squeeze(others).transpose(*dimensions).to_numpy().astype(float)
-        self.nodes: list[Floats] = []
-        for axis, name in enumerate(dimensions):
-            nodes, order = self._ordered(data[name].to_numpy().astype(float), axis)
-            self.nodes.append(nodes)
-            values = values.take(order, axis)
-        self.values = values
-
-    def _ordered(self, nodes: Floats, axis: int) -> tuple[Floats, np.typing.NDArray[np.intp]]:
-        """Increasing nodes without repeats; on a cyclic axis, repeated to each side of the grid."""
-        (low, high), order = self.grid.bounds[axis], np.arange(nodes.size)
-        tolerance = 0.01 * np.median(np.abs(np.diff(nodes))) if nodes.size > 1 else 0
-        is_longitude = axis == 1 and isinstance(self.grid, LatitudeLongitudeGrid)
-        if is_longitude or self.grid.is_periodic(axis):
-            period = 360 if is_longitude else high - low
-            nodes = (nodes - low + tolerance) % period + low - tolerance
-            nodes, order = (
-                np.concatenate([nodes - period, nodes, nodes + period]),
-                np.tile(order, 3),
-            )
-        rank = np.argsort(nodes, kind="stable")
-        rank = rank[np.diff(nodes[rank], prepend=-np.inf) > tolerance]
-        return nodes[rank], order[rank]
-
-    def edges(self, axis: int) -> tuple[Floats, Floats]:
-        """Each node's cell reaches halfway to its neighbours, but not across a hole in the data."""
-        nodes = self.nodes[axis]
-        gaps = np.diff(nodes) if nodes.size > 1 else np.array([self.grid.spacing[axis]])
-        before, after = (
-            np.append(gaps[0], gaps)[: nodes.size],
-            np.append(gaps, gaps[-1])[: nodes.size],
-        )
-        longest = 3 * np.minimum(before, after)
-        before, after = (np.where(side > longest, longest / 3, side) for side in (before, after))
-        return nodes - before / 2, nodes + after / 2
-
-    def linear_weights(self, axis: int, targets: Floats) -> Floats:
-        nodes, (starts, stops) = self.nodes[axis], self.edges(axis)
-        slack = 0.01 * (stops - starts)
-        covered = (starts - slack <= targets[:, None]) & (targets[:, None] <= stops + slack)
-        place = np.interp(targets, nodes, np.arange(nodes.size))
-        place = np.where(np.abs(place - np.round(place)) < 1e-9, np.round(place), place)
-        weights = np.maximum(0, 1 - np.abs(place[:, None] - np.arange(nodes.size)))
-        return np.where(covered.any(axis=1, keepdims=True), weights, 0)
-
-    def overlap_weights(self, axis: int) -> Floats:
-        centres, half = self.grid.nodes(CENTER)[axis][:, None], self.grid.spacing[axis] / 2
-        starts, stops = self.edges(axis)
-        overlap = np.minimum(stops, centres + half) - np.maximum(starts, centres - half)
-        return np.where(overlap > 1e-6 * half, overlap, 0)
-
-    def regridded(
-        self, rows: Floats, columns: Floats, needed: np.typing.NDArray[np.bool_]
-    ) -> Floats:
-        """Missing values are left out of each weighted mean; with none left, the result is NaN."""
-        for axis, weights in enumerate((rows, columns)):
-            if (lacking := needed.any(axis=1 - axis) & ~weights.any(axis=1)).any():
-                where = self.grid.nodes(CENTER)[axis][lacking]
-                raise ValueError(
-                    f"{self.name} does not cover the grid: it has nothing at "
-                    f"{self.grid.axis_names[axis]} {where[0]:g}, nor on {where.size - 1} more lines"
-                )
-        known = np.isfinite(self.values)
-        total, weight = (
-            rows @ part @ columns.T for part in (np.where(known, self.values, 0), known)
-        )
-        return np.divide(total, weight, out=np.full_like(total, np.nan), where=weight > 0)
-
-
-def interpolated(data: xr.DataArray, grid: Grid, location: Location = CENTER) -> Floats:
-    """`data` at a location's points, linearly, and across the seam of a cyclic axis."""
-    if grid.z_faces:
-        return _on_levels(data, grid, location)
-    source = _Source(data, grid)
-    rows, columns = (source.linear_weights(*pair) for pair in enumerate(grid.nodes(location)))
-    return source.regridded(rows, columns, grid.is_wet(location))
-
-
-def _on_levels(data: xr.DataArray, grid: Grid, location: Location) -> Floats:
-    """Above and below its data, a column keeps the nearest value that it has."""
-    horizontal = horizontal_dimensions(data, grid.axis_names)
-    others = [name for name in data.dims if name not in horizontal and data.sizes[name] > 1]
-    if not others:
-        return interpolated(data, grid.surface, location[-2:])
-    vertical = data.coords.get(others[0])
-    if others[1:] or vertical is None or not _is_in_metres(vertical):
-        raise ValueError(
-            f"{f'`{data.name}`' if data.name else 'the data'} must have one dimension of height or "
-            f"depth in metres, besides {' and '.join(grid.axis_names)}, but it has {data.dims}"
-        )
-    depths = np.abs(vertical.to_numpy().astype(float))
-    layers = [data.isel({vertical.name: n}, drop=True) for n in np.argsort(depths)]
-    maps = np.array(
-        [interpolated(a, grid.surface, location[-2:]) if a.ndim else [[a.item()]] for a in layers]
-    )
-    for order in (range(1, len(maps)), range(len(maps) - 2, -1, -1)):
-        for n in order:
-            maps[n] = np.where(np.isnan(maps[n]), maps[n - order.step], maps[n])
-    place = np.interp(-grid.nodes(location)[0], np.sort(depths), np.arange(len(maps)))
-    weights = np.maximum(0, 1 - np.abs(place[:, None] - np.arange(len(maps))))
-    return np.tensordot(weights, maps, 1)
-
-
-def _is_in_metres(coordinate: xr.DataArray) -> bool:
-    if units := coordinate.attrs.get("units"):
-        return bool(re.fullmatch(_SIGNS["x"][2], str(units), re.I))
-    return bool(re.fullmatch(r"z(_.*)?|depth.*|height.*", str(coordinate.name), re.I))
+    Missing values are left out of every mean. Wet points that are left with none take the nearest
+    value at their level. With `fill=False` they stay NaN, as do points beyond the data.
+    """
+    place = _place(data, grid)
+    values, depths = _layers(data, place, grid)
+    if fill and not np.isfinite(values).any():
+        raise ValueError(f"{_label(data)} holds only NaN or missing values")
+    if place is not None:
+        mapper = _Mapper(_label(data), place, grid.surface, location[-2:])
+        mapper.check_coverage(everywhere=fill)
+        values = np.array([mapper.filled(a) if fill else mapper.measured(a) for a in values])
+    if depths is not None:
+        values = _on_levels(values, depths, grid, location, fill)
+    return np.array(np.broadcast_to(values if grid.z_faces else values[0], grid.shape))
 
 
 def cell_means(data: xr.DataArray, grid: Grid) -> Floats:
-    """`data` averaged over each cell; along an axis where it is coarser, interpolated."""
-    source = _Source(data, grid := grid.surface)
-    rows, columns = (
-        source.overlap_weights(axis)
-        if np.median(np.subtract(*source.edges(axis)[::-1])) < 1.001 * grid.spacing[axis]
-        else source.linear_weights(axis, grid.nodes(CENTER)[axis])
-        for axis in range(2)
-    )
-    if isinstance(grid, LatitudeLongitudeGrid):
-        rows = rows * np.cos(np.radians(source.nodes[0]))
-    return source.regridded(rows, columns, grid.is_wet(CENTER))
+    """A map averaged over each cell, or interpolated where it is coarser; NaN if all is missing."""
+    place = _place(data, grid := grid.surface)
+    (values,), _ = _layers(data, place, grid)
+    assert place is not None
+    mapper = _Mapper(_label(data), place, grid, CENTER)
+    mapper.check_coverage(everywhere=True)
+    return mapper.means(values)[0]
+
+
+def _label(data: xr.DataArray) -> str:
+    file = f" in {data.attrs['source']}" if "source" in data.attrs else ""
+    return f"`{data.name}`{file}" if data.name else "the data"
+
+
+def _place(data: xr.DataArray, grid: Grid) -> axes.Horizontal | None:
+    """None for a profile."""
+    is_spherical = isinstance(grid, LatitudeLongitudeGrid)
+    place = axes.horizontal(data, spherical=is_spherical)
+    if place is None and not (grid.z_faces and data.squeeze().ndim == 1):
+        raise ValueError(
+            f"{_label(data)} must have two dimensions with coordinates, "
+            f"{' and '.join(grid.axis_names)}, but it has {data.dims}"
+        )
+    if place is not None and place.is_spherical != is_spherical:
+        theirs, ours = ("metres", "degrees") if is_spherical else ("degrees", "metres")
+        raise ValueError(f"the coordinates of {_label(data)} are in {theirs}, the grid's in {ours}")
+    return place
+
+
+def _layers(
+    data: xr.DataArray, place: axes.Horizontal | None, grid: Grid
+) -> tuple[Floats, Floats | None]:
+    """The values as `(z, y, x)` from the top down, and their depths if there are several."""
+    across = place.dims if place else ()
+    others = [name for name in data.dims if name not in across]
+    several = [name for name in others if data.sizes[name] > 1]
+    if "time" in several:
+        raise ValueError(
+            f"{_label(data)} has {data.sizes['time']} times: take one with `.isel(time=0)`, their "
+            'mean with `.mean("time")`, or all with `time_series`'
+        )
+    if several and not grid.z_faces:
+        raise ValueError(
+            f"{_label(data)} has `{several[0]}`, which a map cannot take: choose one index, as in "
+            f"`.isel({several[0]}=0)`"
+        )
+    depths = axes.depths(data, several[0]) if len(several) == 1 else None
+    if several and depths is None:
+        raise ValueError(
+            f"{_label(data)} must have one dimension of height or depth in metres, besides "
+            f"{' and '.join(grid.axis_names)}, but it has {data.dims}"
+        )
+    values = np.asarray(data.variable.transpose(*others, *across), float)
+    values = values.reshape(-1, *(values.shape[-2:] if place else (1, 1)))
+    return (values, None) if depths is None else (values[depths.argsort()], np.sort(depths))
+
+
+class _Mapper:
+    """Takes maps with the same coordinates to one location of a grid without levels."""
+
+    def __init__(self, label: str, place: axes.Horizontal, grid: Grid, location: Location) -> None:
+        kind = CurvilinearWeights if place.y.ndim == 2 else RectilinearWeights
+        self.label, self.place, self.grid = label, place, grid
+        self.weights = kind(place, grid, location)
+        self.nodes, self.wet = grid.nodes(location), grid.is_wet(location)
+
+    def check_coverage(self, everywhere: bool) -> None:
+        lacking = self.wet & ~self.weights.covered
+        if not lacking.any() or (not everywhere and (self.wet & self.weights.covered).any()):
+            return
+        names, (j, i) = self.grid.axis_names, np.argwhere(lacking)[0]
+        spans = " and ".join(
+            f"{name} {np.nanmin(nodes):g} to {np.nanmax(nodes):g}"
+            for name, nodes in zip(names, self.place[:2], strict=True)
+        )
+        raise ValueError(
+            f"{self.label} does not cover the grid: it spans {spans}, which leaves out "
+            f"{lacking.sum()} wet points, as at {names[0]} {self.nodes[0][j]:g}, {names[1]} "
+            f"{self.nodes[1][i]:g}. Use data that reaches further, or a grid inside it"
+        )
+
+    def means(self, values: Floats) -> tuple[Floats, Floats]:
+        """The weighted means of the values that are known, and the weight that those have."""
+        known = np.isfinite(values)
+        total, weight = self.weights(np.where(known, values, 0)), self.weights(known.astype(float))
+        return np.divide(total, weight, out=np.full_like(total, np.nan), where=weight > 0), weight
+
+    def measured(self, values: Floats) -> Floats:
+        """Interpolation stops halfway to a missing value, so that gaps keep their size."""
+        means, weight = self.means(values)
+        is_near = weight >= 0.499 * self.weights(np.ones_like(values))
+        return np.where(is_near | self.weights.is_mean, means, np.nan)
+
+    def filled(self, values: Floats) -> Floats:
+        means, _ = self.means(values)
+        j, i = np.nonzero(self.wet & np.isnan(means))
+        known = np.isfinite(values)
+        if j.size and known.any():
+            from scipy.ndimage import binary_erosion
+            from scipy.spatial import KDTree
+
+            y, x = self.place[:2] if self.place.y.ndim == 2 else np.ix_(*self.place[:2])
+            y, x = np.broadcast_arrays(y, x)
+            known &= np.isfinite(y) & np.isfinite(x)
+            rim: Mask = known & ~binary_erosion(known)
+            targets = self._points(self.nodes[0][j], self.nodes[1][i])
+            means[j, i] = values[rim][KDTree(self._points(y[rim], x[rim])).query(targets)[1]]
+            log.debug("filled %d points of %s from the nearest values", j.size, self.label)
+        return means
+
+    def _points(self, y: Floats, x: Floats) -> Floats:
+        return on_unit_sphere(y, x) if self.place.is_spherical else np.stack([y, x], axis=-1)
+
+
+def _on_levels(maps: Floats, depths: Floats, grid: Grid, location: Location, fill: bool) -> Floats:
+    """If it is filled, a column keeps its nearest value above and below its data."""
+    if fill:
+        has_data = np.isfinite(maps).any(axis=(1, 2))
+        maps, depths = maps[has_data], depths[has_data]
+    targets, faces = -grid.nodes(location)[0], -np.array(grid.z_faces)
+    weights = linear_weights(depths, targets)
+    is_mean = np.zeros(targets.size, bool)
+    if grid.place(location)[0] == "center":
+        is_mean = ((faces[:-1, None] < depths) & (depths < faces[1:, None])).sum(axis=1) > 1
+    for k in np.flatnonzero(is_mean):
+        samples = faces[k] + (faces[k + 1] - faces[k]) * (np.arange(100) + 0.5) / 100
+        weights[k] = linear_weights(depths, samples).mean(axis=0)
+    known = np.isfinite(maps)
+    total, weight = (np.tensordot(weights, part, 1) for part in (np.where(known, maps, 0), known))
+    if not fill:
+        top, bottom = 1.5 * depths[0] - depths[1] / 2, 1.5 * depths[-1] - depths[-2] / 2
+        weight[~is_mean & ((targets < top) | (targets > bottom))] = 0
+    least = 0 if fill else 0.499
+    return np.divide(total, weight, out=np.full_like(total, np.nan), where=weight > least)

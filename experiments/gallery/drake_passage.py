@@ -43,7 +43,7 @@ def experiment(
     drag: float = 1e-3,  # m s-1
     viscosity: float | None = None,  # m2 s-1; by default 2e4 for each degree of resolution
     bathymetry: str | None = None,  # a NetCDF file; by default ETOPO
-    wind: str | None = None,  # a NetCDF file of stress; by default Trenberth's
+    wind: str | None = None,  # NetCDF stress or wind, FILE or A.nc,B.nc; by default Trenberth's
     dt: float | None = None,  # s; by default, just inside the stable limit
     snapshots: int | None = None,  # by default, as many as fit in 500 MB
     arch: CPU | CUDA = CPU(),

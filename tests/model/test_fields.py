@@ -1,4 +1,4 @@
-"""Grids, fields, regridding and coasts."""
+"""Grids, fields and coasts."""
 
 import numpy as np
 import pytest
@@ -15,7 +15,6 @@ from undertow.model import (
     LatitudeLongitudeGrid,
     RectilinearGrid,
     barrier,
-    cell_means,
     connected_ocean,
 )
 
@@ -58,32 +57,11 @@ def test_periodic_halos_with_corners(arch, shape):
     )
 
 
-def labelled(values, lat, lon):
-    return xr.DataArray(
-        np.broadcast_to(values, (len(lat), len(lon))), {"lat": lat, "lon": lon}, ("lat", "lon")
+def test_a_field_regrids_labelled_data_and_fills_its_gaps():
+    data = xr.DataArray(
+        [[1, np.nan, np.nan, 4]] * 2, {"lat": [-15, 15], "lon": [45, 135, 225, 315]}
     )
-
-
-@pytest.mark.parametrize("longitude", [(-50, -40), (310, 320)])
-def test_longitude_seam(longitude):
-    data = labelled([1, 2, 3, 8], [-30, 30], [0, 90, 180, 270])
-    assert float(Field(band((1, 1), longitude), CENTER, data)[0, 0]) == 4.5
-
-
-def test_data_that_does_not_cover_the_grid_is_refused():
-    for data in (labelled(1, [-30, 30], np.arange(0, 90, 5)), labelled(1, [0, 5], np.arange(360))):
-        with pytest.raises(ValueError, match="does not cover"):
-            Field(band((6, 36)), CENTER, data)
-
-
-def test_cell_means_conserve_the_integral_despite_a_repeated_column():
-    fine, coarse = band((60, 360)), band((7, 11), (-20, 340))
-    values = np.random.default_rng(0).random(fine.shape)
-    lat, lon = fine.nodes()
-    data = labelled(np.c_[values, values[:, 0]], lat, np.append(lon, 360.5001))
-    assert (cell_means(data, coarse) * coarse.areas()).sum() == pytest.approx(
-        (values * fine.areas()).sum(), rel=1e-5
-    )
+    assert Field(band((2, 4)), CENTER, data).to_numpy().tolist() == [[1, 1, 4, 4]] * 2
 
 
 def test_a_diagonal_barrier_cuts_the_ocean_unless_it_joins_round_the_back():

@@ -1,0 +1,1 @@
+"""Users' files, as they come: gridded fields in NetCDF, and point observations in CSV."""

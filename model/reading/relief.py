@@ -1,0 +1,52 @@
+"""The depth of the sea, from a map of depth or of elevation."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ..files import InputFileError, Source, log
+from ..levels import Floats
+
+
+def as_depth(values: Floats, name: str, attributes: Mapping[Any, Any], source: Source) -> Floats:
+    """Positive in the sea, 0 on land, and without gaps."""
+    label = f"`{name}` in {source.path.name}"
+    positive = source.positive or _direction(values, name, attributes)
+    if positive is None:
+        raise InputFileError(
+            f"{label} is called an elevation, but is nowhere below sea level. If it holds depths, "
+            f"say so with {source.path}:{name}:down"
+        )
+    log.info("reading %s as %s", label, "depth" if positive == "down" else "elevation")
+    depth = values if positive == "down" else -values
+    if (gaps := np.isnan(depth)).any():
+        # A file that has values for land does not also mark land by leaving it out.
+        if (depth < 0).sum() > 0.01 * (~gaps).sum():
+            from scipy.ndimage import distance_transform_edt
+
+            log.info("filling %d holes in %s from the nearest values", gaps.sum(), label)
+            depth = depth[tuple(distance_transform_edt(gaps, None, False, True))]
+        else:
+            log.info("taking the %d missing points of %s as land", gaps.sum(), label)
+    return np.where(depth > 0, depth, 0.0)
+
+
+def _direction(values: Floats, name: str, attributes: Mapping[Any, Any]) -> str | None:
+    """Names mislead, so the values come first."""
+    words = f"{name} {attributes.get('standard_name', '')} {attributes.get('long_name', '')}"
+    says_depth = re.search("depth|bathy", words, re.I)
+    says_height = not says_depth and re.search("elev|altitude|height|relief", words, re.I)
+    stated = str(attributes.get("positive", "")).lower()
+    if np.nanmax(values) <= 0:
+        return "up"
+    if np.nanmin(values) >= 0:
+        return None if says_height and stated != "down" else "down"
+    if stated in ("up", "down"):
+        return stated
+    if says_height or (not says_depth and re.match(r"(z|rose|band1)\b|topo", name, re.I)):
+        return "up"
+    return "down" if np.nanmean(values) > 0 else "up"  # seas are deeper than land is high
