@@ -17,7 +17,7 @@ PACKAGES := kernels ad model experiments
 .PHONY: demo test test-gpu validate fuzz bench lint typecheck format clean
 
 demo: $(VENV)/.installed
-	$(BIN)/undertow sensitivity double-gyre --out results/double-gyre
+	$(BIN)/undertow sensitivity double-gyre --out results/double-gyre --overwrite
 
 test: $(VENV)/.installed-dev
 	$(BIN)/pytest -n 2

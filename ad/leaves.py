@@ -38,7 +38,8 @@ def map_floats(
 ) -> Any:
     """Rebuild `tree` with `action(path, leaf, *its counterparts in others)` for each float leaf.
 
-    Other leaves, and dataclass fields with `metadata={"constant": True}`, go through `rest`.
+    Other leaves, and dataclass fields with `metadata={"constant": True}`, go through `rest`;
+    fields that are `"labels"` as well stay as they are.
     A counterpart of None stands for None all the way down.
     """
     if is_leaf(tree):
@@ -54,10 +55,12 @@ def map_floats(
     counterparts = [_members_like(tuple(kept), other, path) for other in others]
     fields = dataclasses.fields(tree) if dataclasses.is_dataclass(tree) else ()
     constant = {field.name for field in fields if field.metadata.get("constant")}
-    mapped = {}
+    labels, mapped = {field.name for field in fields if field.metadata.get("labels")}, {}
     for name, value in kept.items():
         where, matching = structs.member_path(path, cls, name), [c[name] for c in counterparts]
-        if name in constant or getattr(value, "__self__", None) is tree:
+        if name in labels:
+            mapped[name] = value
+        elif name in constant or getattr(value, "__self__", None) is tree:
             mapped[name] = rest(_skipped(value, (), where))
         else:
             mapped[name] = map_floats(

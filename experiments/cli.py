@@ -1,60 +1,67 @@
-"""The `undertow` command."""
+"""The `undertow` command: its options, and how it reports trouble."""
 
 from __future__ import annotations
 
 import argparse
-import json
 import logging
-import math
 import os
 import signal
 import sys
-import time
+import warnings
 from collections.abc import Callable, Sequence
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from ..kernels import CPU, CUDA, KernelError
-from ..kernels.backends import cache
-from ..model import DAY, SimulationError
-from . import output, running, scripts
-from .experiment import Experiment
-from .sensitivities import sensitivity
-
-if TYPE_CHECKING:
-    import xarray as xr
-
-_AGREEMENT = 1e-6
-_ARCHITECTURES = {"cpu": CPU, "cuda": CUDA}
+from ..kernels import KernelError
+from ..model import SimulationError
+from . import commands, scripts
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="undertow", description="A differentiable ocean solver.")
     parser.add_argument("--version", action="version", version=f"undertow {version('undertow')}")
-    commands = parser.add_subparsers(dest="command", required=True)
-    add = _add_command(commands, "run", _run_forward, "run an experiment forward")
+    subparsers = parser.add_subparsers(dest="command", required=True)
+    experiments = f"{', '.join(scripts.gallery_names())}, or your own script.py"
+
+    def command(name: str, action: Callable[..., Any], *, runs: bool = True) -> Any:
+        """Gives the function that adds more options."""
+        summary = action.__doc__
+        subparser = subparsers.add_parser(name, help=summary, description=summary)
+        subparser.set_defaults(action=action, resume=False)
+        add = subparser.add_argument
+        if runs:
+            add("experiment", help=experiments)
+            add("--set", action="append", default=[], metavar="KEY=VALUE", help="set a parameter")
+            add("--arch", choices=commands.ARCHITECTURES, help="default: what the script says")
+            add("--out", type=Path, metavar="DIR", help="default: a new folder in results/")
+        if name != "list":
+            add("--overwrite", action="store_true", help="replace files that exist")
+        return add
+
+    add = command("list", commands.show, runs=False)
+    add("experiment", nargs="?", help=experiments)
+    add = command("new", commands.copy, runs=False)
+    add("experiment", help="the one in the gallery to copy")
+    add("file", nargs="?", type=Path, help="default: my_NAME.py")
+    add = command("run", commands.run_forward)
     add("--every", type=float, metavar="DAYS", help="between records (default: a tenth of the run)")
     add("--mean", action="store_true", help="write means over that time, and not snapshots")
-    add("--resume", action="store_true", help=f"carry on from the {running.RESTART} in --out")
-    summary = "write the gradient of an experiment's objective as NetCDF and as maps"
-    add = _add_command(commands, "sensitivity", _run_sensitivity, summary)
+    add("--resume", action="store_true", help="carry on from the run in --out, or the newest")
+    add = command("sensitivity", commands.run_sensitivity)
+    add("--bins", type=int, default=10, help="in time, for forcing and lags (default: 10)")
     add("--no-check", action="store_true", help="skip the finite-difference check")
+    command("check", commands.run_check)
+    add = command("tune", commands.run_tuning)
+    add("--iterations", type=int, help="the most in all (default: what the script says)")
+    add("--resume", action="store_true", help="carry on from the search in --out, or the newest")
+    add = command("plot", commands.plot, runs=False)
+    add("results", help="a folder or a file of results, or an experiment, for its newest folder")
     return parser
 
 
-def _add_command(commands: Any, name: str, action: Callable[..., None], summary: str) -> Any:
-    """One that takes an experiment. Gives the function that adds more options."""
-    command = commands.add_parser(name, help=summary, description=summary)
-    command.set_defaults(action=action)
-    add = command.add_argument
-    add("experiment", help=f"{', '.join(scripts.gallery_names())}, or your own script.py")
-    add("--set", action="append", default=[], metavar="KEY=VALUE", help="override a parameter")
-    add(
-        "--out", type=Path, metavar="DIR", help="where to write (default: a new folder in results/)"
-    )
-    add("--arch", choices=_ARCHITECTURES, help="where to run (default: what the script says)")
-    return add
+def _show_warning(message: Warning | str, *_: Any) -> None:
+    print(f"undertow: warning: {message}", file=sys.stderr)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -65,93 +72,19 @@ def main(argv: Sequence[str] | None = None) -> int:
     # A batch system's kill then clears up as Ctrl-C does.
     on_terminate = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        started = time.perf_counter()
-        options.action(options)
-        kernels = "{compiled} kernels compiled, {loaded} from the cache".format_map(
-            cache.statistics
-        )
-        print(f"Time taken: {time.perf_counter() - started:.1f} s ({kernels})")
+        with warnings.catch_warnings():
+            vars(warnings)["showwarning"] = _show_warning
+            options.action(options)
     except (ValueError, OSError, MemoryError, SimulationError, KernelError) as error:
         if os.environ.get("UNDERTOW_TRACEBACK"):
             raise
         print(f"undertow: error: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
-        print("undertow: interrupted", file=sys.stderr)
+        hint = "; carry on with --resume" * (options.command in ("run", "tune"))
+        print(f"undertow: interrupted{hint}", file=sys.stderr)
         return 130
     finally:
         signal.signal(signal.SIGTERM, on_terminate)
         log.removeHandler(notes)
     return 0
-
-
-def _set_up(options: argparse.Namespace) -> tuple[Experiment, dict[str, Any]]:
-    """The experiment, and the settings that made it."""
-    script = scripts.load(options.experiment)
-    settings = scripts.settings_for(
-        script, options.set, options.arch and _ARCHITECTURES[options.arch]()
-    )
-    output.require_writable(_folder(options))
-    experiment = script(**settings)
-    if not isinstance(experiment, Experiment):
-        raise ValueError(f"`experiment(...)` in {options.experiment} must return an Experiment")
-    simulation = experiment.simulation
-    shape, arch = simulation.model.grid.shape, simulation.model.grid.arch
-    if options.arch and not isinstance(arch, _ARCHITECTURES[options.arch]):
-        raise ValueError(
-            f"{options.experiment} builds its grid on {arch}; for --arch to choose, give its "
-            "`experiment` a parameter `arch`, and build the grid on that"
-        )
-    steps = f"{simulation.steps_left} steps of {simulation.dt:.4g} s"
-    size, where = " x ".join(map(str, shape[::-1])), "GPU" if isinstance(arch, CUDA) else "CPU"
-    print(f"{experiment.title}: {size} cells, {steps}, on the {where}", flush=True)
-    return experiment, settings
-
-
-def _folder(options: argparse.Namespace) -> Path:
-    return options.out or output.unused_folder(Path(options.experiment).stem)
-
-
-def _run_forward(options: argparse.Namespace) -> None:
-    if options.resume and not options.out:
-        raise ValueError("--resume needs the folder of the run, as --out DIR")
-    if options.every is not None and not 0 < options.every < math.inf:
-        raise ValueError(f"--every must be a positive number of days, not {options.every:g}")
-    experiment, _ = _set_up(options)
-    objective, simulation, folder = experiment.objective, experiment.simulation, _folder(options)
-    interval = options.every * DAY if options.every else simulation.stop_time / 10
-    J, window = running.run(experiment, folder, interval, mean=options.mean, resume=options.resume)
-    over = f", over the last {window / DAY:g} days" if window else ""
-    print(f"\nJ = {J:.8g} ({objective.units}), the {objective.name}{over}")
-    files = [name for name in (running.OUTPUT, running.RESTART) if (folder / name).exists()]
-    print(f"\nWrote {', '.join(files)} in {folder}")
-
-
-def _run_sensitivity(options: argparse.Namespace) -> None:
-    experiment, settings = _set_up(options)
-    result = sensitivity(experiment, check=not options.no_check, progress=True)
-    result.attrs["settings"] = json.dumps(settings, default=str)
-    _report(result)
-    folder = _folder(options)
-    files = output.write_results(result, folder)
-    print(f"\nWrote {', '.join(file.name for file in files)} in {folder}")
-
-
-def _report(result: xr.Dataset) -> None:
-    J = float(result.J)
-    print(f"\nJ = {J:.8g} ({result.J.units}), the {result.J.long_name}")
-    gradients = {name: result[f"dJ_d{name}"] for name in result.controls.split()}
-    for name, gradient in gradients.items():
-        if not gradient.ndim:
-            relative = f"; dlnJ/dln({name}) = {float(gradient * result[name]) / J:.4g}" if J else ""
-            print(f"dJ/d{name} = {float(gradient):.8g} ({gradient.units}){relative}")
-    checked = {name: g for name, g in gradients.items() if "check_adjoint" in g.attrs}
-    if checked:
-        print("\nFinite-difference check, along one direction in each control:")
-        print(f"  {'control':<12}{'adjoint':>18}{'differences':>18}{'relative error':>16}")
-    for name, g in checked.items():
-        doubt = f"  above {_AGREEMENT:g}" if g.check_relative_error > _AGREEMENT else ""
-        print(
-            f"  {name:<12}{g.check_adjoint:>18.10g}{g.check_finite_difference:>18.10g}"
-            f"{g.check_relative_error:>16.1e}{doubt}"
-        )

@@ -1,20 +1,30 @@
-"""Checking an experiment's gradient against central differences of its forward run."""
+"""Checking an experiment's gradient against differences of its forward run."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+import functools
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ..model import TimeSeries
+from .. import ad
+from ..model import SimulationError, TimeSeries
 from ..model.series import fields_in
+from .experiment import Experiment, vet
+from .labels import described
+from .progress import Progress
 
+if TYPE_CHECKING:
+    import xarray as xr
+
+FORMAT_VERSION = 1
+AGREEMENT = 1e-6
 # Small enough for the waves' phases to stay linear, and large enough to stand clear of round-off.
 _RELATIVE_STEP = {"depth": 1e-6, "gravity": 1e-6, "T": 1e-6, "S": 1e-8}
 _USUAL_RELATIVE_STEP = 1e-4
 _SIZE_OF_ZERO = 1e-2
-_GOOD_ENOUGH = 5e-7
+_SWEEP = 100, 10, 1, 0.1  # times that step
 
 
 class Comparison(NamedTuple):
@@ -29,35 +39,94 @@ class Comparison(NamedTuple):
         return abs(self.adjoint - self.differences) / size if size else 0.0
 
 
-def direction(value: Any, gradient: Any) -> Any:
-    """A change about as large as the control. A field's is random, but signed like its gradient,
-    so that the derivative along it is no small difference of large terms."""
-    if not (fields := fields_in(value)):
-        return abs(value) or _SIZE_OF_ZERO
-    values = np.asarray(value)
-    size = np.abs(values) if values.min() >= 0 else np.abs(values).mean()
-    signs = np.where(np.asarray(gradient) < 0, -1, 1) * fields[0].grid.is_wet(fields[0].location)
-    weights = np.random.default_rng(0).uniform(0.5, 1.5, values.shape)
-    return signs * weights * (size if values.any() else _SIZE_OF_ZERO)
+class Line(NamedTuple):
+    """J along one direction in one control, and its slope there by the adjoint."""
+
+    at: Callable[[float], float]
+    slope: float
+    step: float
+    is_one_sided: bool  # the control is at its lower bound
+
+    def difference(self, multiple: float) -> float:
+        at, h = self.at, multiple * self.step
+        if self.is_one_sided:
+            return (4 * at(h) - at(2 * h) - 3 * at(0)) / (2 * h)
+        return (at(h) - at(-h)) / (2 * h)
 
 
-def compare(name: str, value: Any, gradient: Any, objective: Callable[[Any], float]) -> Comparison:
-    """`objective` gives J for a value of this one control."""
-    towards, step = direction(value, gradient), _RELATIVE_STEP.get(name, _USUAL_RELATIVE_STEP)
-    start = np.asarray(value) if fields_in(value) else value
+def along(
+    experiment: Experiment, controls: dict[str, Any], name: str, gradient: Any, *callbacks: Any
+) -> Line:
+    """The change is about as large as the control. A field's is random, but signed like its
+    gradient, so that the slope along it is no small difference of large terms."""
+    value, least = controls[name], experiment.simulation.model.parameters()[name].bounds[0]
+    start, slopes = np.asarray(value), np.asarray(gradient)
+    is_one_sided = least == 0 and not start.any()
+    towards = np.abs(start) if start.min() >= 0 else np.abs(start).mean()
+    towards = towards if start.any() else np.array(_SIZE_OF_ZERO)
+    for field in fields_in(value)[:1]:
+        signs = np.where((slopes < 0) & (not is_one_sided), -1, 1) * field.grid.is_wet(
+            field.location
+        )
+        towards = towards * signs * np.random.default_rng(0).uniform(0.5, 1.5, start.shape)
 
-    def at(n: int) -> float:
-        moved = start + n * step * towards
-        return objective(value.with_records(moved) if isinstance(value, TimeSeries) else moved)
+    @functools.cache
+    def at(step: float) -> float:
+        moved: Any = start + step * towards
+        if isinstance(value, TimeSeries):
+            moved = value.with_records(moved)
+        elif not fields_in(value):
+            moved = float(moved)
+        return float(experiment.evaluate(controls | {name: moved}, *callbacks))
 
-    def central(n: int) -> float:
-        return (at(n) - at(-n)) / (2 * n * step)
+    step = _RELATIVE_STEP.get(name, _USUAL_RELATIVE_STEP)
+    return Line(at, float(np.sum(slopes * towards)), step, bool(is_one_sided))
 
-    adjoint = float(np.sum(np.asarray(gradient) * towards))
-    if not fields_in(value) and not value:
-        # A coefficient of zero may not go negative, so this difference is one-sided.
-        return Comparison(adjoint, (4 * at(1) - at(2) - 3 * at(0)) / (2 * step))
-    if (first := Comparison(adjoint, central(1))).relative_error < _GOOD_ENOUGH:
+
+def compare(line: Line) -> Comparison:
+    if (first := Comparison(line.slope, line.difference(1))).relative_error < AGREEMENT / 2:
         return first
     # A derivative near zero needs longer steps to rise above round-off, and so a higher order.
-    return Comparison(adjoint, (4 * central(5) - central(10)) / 3)
+    second = Comparison(line.slope, (4 * line.difference(5) - line.difference(10)) / 3)
+    return min(first, second, key=lambda found: found.relative_error)
+
+
+def check(
+    experiment: Experiment, *, progress: bool = False, settings: Mapping[str, Any] | None = None
+) -> xr.Dataset:
+    """For each control and a sweep of steps: the error of differences, and the Taylor remainder.
+
+    A control has `passed` if its least relative error is under 1e-6.
+    """
+    import xarray as xr
+
+    controls = experiment.control_values()
+    experiment.require_room_for_a_gradient()
+    rows = []
+    with Progress(experiment.simulation.steps_left, shown=progress) as bar:
+        bar.begin("forward run")
+        J, gradients = ad.value_and_grad(experiment.evaluate)(controls, bar.after_recorded_step)
+        vet(gradients)
+        bar.begin("finite differences", runs=2 * len(_SWEEP) * len(controls))
+        for name in controls:
+            line = along(experiment, controls, name, gradients[name], bar.after_step)
+            rows.append([_measured(line, multiple, J) for multiple in _SWEEP])
+    steps, errors, remainders = np.moveaxis(np.array(rows), 2, 0)
+    axes = "control", "trial"
+    variables = {
+        "step": (axes, steps, {"long_name": "step, relative to the size of the control"}),
+        "error": (axes, errors, {"long_name": "relative error against differences"}),
+        "remainder": (axes, remainders, {"long_name": "Taylor remainder"}),
+        "passed": ("control", (errors < AGREEMENT).any(axis=1)),
+    }
+    attributes = {"undertow_check_version": FORMAT_VERSION, **described(experiment, settings)}
+    return xr.Dataset(variables, {"control": [*controls]}, attributes)
+
+
+def _measured(line: Line, multiple: float, J: float) -> tuple[float, float, float]:
+    step = multiple * line.step
+    try:
+        error = Comparison(line.slope, line.difference(multiple)).relative_error
+    except SimulationError:  # a long step may cross the limit of stability
+        return step, np.nan, np.nan
+    return step, error, abs(line.at(step) - J - step * line.slope)

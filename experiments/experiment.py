@@ -4,56 +4,139 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import difflib
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from ..kernels import Array
-from ..model import Simulation
+from ..model import Simulation, SimulationError
 from ..model.base import Model
+from ..model.room import require_room
 from ..model.series import fields_in
 from ..model.writers import Writer
-from .objectives import Objective, TimeMean
+from .controls import Control
+from .objectives.base import Measure, Objective
+
+_USUAL_MEMORY = 1e9  # for snapshots, if the simulation sets no limit
+_FEWEST_SNAPSHOTS = 20
+_RECORD_OF_A_STEP = 2e4  # bytes, at most, that the tape keeps of its launches
+_STATES_BESIDES_SNAPSHOTS = 12  # the model, its copy, a step's work arrays, and all their shadows
 
 
 @dataclass(frozen=True, kw_only=True)
 class Experiment:
-    """What a script's `experiment(...)` function returns. `controls` name model parameters."""
+    """What a script's `experiment(...)` function returns.
 
-    title: str
+    `objective` may be a plain function of the model. `controls` are names of the model's
+    parameters, or `Control`s. `iterations` is the default for tuning, and a twin gives its `truth`.
+    """
+
+    title: str = "Experiment"
     simulation: Simulation
-    objective: Objective
-    controls: Sequence[str]
+    objective: Any
+    controls: Any = ()
+    iterations: int = 20
+    truth: Mapping[str, Any] = field(default_factory=dict)
     credit: str = ""  # for the data that it uses
 
     def __post_init__(self) -> None:
-        model = self.simulation.model
-        if unknown := [name for name in self.controls if name not in model.parameters()]:
-            known = ", ".join(model.parameters())
-            raise ValueError(f"the model has no control `{unknown[0]}`; it has {known}")
+        given = [self.controls] if isinstance(self.controls, str | Control) else self.controls
+        controls = tuple(c if isinstance(c, Control) else Control(c) for c in given)
+        if not (isinstance(self.objective, Objective) or callable(self.objective)):
+            raise ValueError(f"{self.objective!r} is not an objective, or a function of the model")
+        objective = Measure(self.objective) if callable(self.objective) else self.objective
+        vars(self).update(controls=controls, objective=objective)
+        known, names = [*self.simulation.model.parameters()], self.control_names
+        for name in names:
+            if name not in known:
+                hints = "".join(
+                    f"did you mean `{n}`? " for n in difflib.get_close_matches(name, known, 1)
+                )
+                raise ValueError(
+                    f"the model has no control `{name}`; {hints}it has {', '.join(known)}"
+                )
+            if names.count(name) > 1:
+                raise ValueError(f"the control `{name}` is listed twice")
         if not self.simulation.steps_left:
             raise ValueError("the run has no steps: its length must be more than 0")
-        self.objective.gauge(model.grid)
+        for _, term in objective.terms:
+            term.tracker(self.simulation)
         self.simulation.require_stable()
+
+    @property
+    def control_names(self) -> list[str]:
+        return [control.name for control in self.controls]
 
     def control_values(self) -> dict[str, Any]:
         """A copy of each control as it is set: a `Field`, a `TimeSeries` or a float."""
+        if not self.controls:
+            raise ValueError("the experiment has no controls; name some of `model.parameters()`")
         table = self.simulation.model.parameters()
-        values = {name: table[name].value for name in self.controls}
+        values = {name: table[name].value for name in self.control_names}
         return {name: copy.deepcopy(v) if fields_in(v) else float(v) for name, v in values.items()}
 
-    def evaluate(self, controls: Mapping[str, Any], *callbacks: Callable[[Model], None]) -> Array:
-        """J for these values of the controls, from a copy of the model. It differentiates.
+    def evaluate(self, controls: Mapping[str, Any], *callbacks: Callable[[Any], None]) -> Array:
+        """J for these values of the controls, from a copy of the model. It differentiates."""
+        first, *others = self.terms(controls, *callbacks)
+        return sum(others, first)
 
-        The simulation's writers are left out, for this may be one run of many.
-        """
+    def terms(self, controls: Mapping[str, Any], *callbacks: Callable[[Any], None]) -> list[Array]:
+        """The same, term by term. Writers are left out, for this may be one run of many."""
         simulation = self.simulation
-        model = simulation.model.with_parameters(**controls)
-        mean = TimeMean(self.objective, model, simulation.stop_time)
         own = [callback for callback in simulation.callbacks if not isinstance(callback, Writer)]
-        dataclasses.replace(simulation, model=model, callbacks=[*own, mean, *callbacks]).run()
-        return mean.value
+        copy = dataclasses.replace(
+            simulation,
+            model=simulation.model.with_parameters(**controls),
+            callbacks=[*own, *callbacks],
+            memory=simulation.memory if simulation.snapshots else self._memory_for_snapshots(),
+        )
+        return self.run(copy)
+
+    def run(self, simulation: Simulation) -> list[Array]:
+        """Run a simulation in place, and give each term of J."""
+        trackers = [(factor, term.tracker(simulation)) for factor, term in self.objective.terms]
+        callbacks = [*simulation.callbacks, *(tracker for _, tracker in trackers)]
+        dataclasses.replace(simulation, callbacks=callbacks).run()
+        return [t.value if factor == 1 else t.value * factor for factor, t in trackers]
+
+    def _state_bytes(self) -> int:
+        model = self.simulation.model
+        parts = (*model.state().values(), *model.history().values())
+        return sum(part.buffer.tag.nbytes for part in parts if isinstance(part, Array))
+
+    def _memory_for_snapshots(self) -> float:
+        usual = max(_USUAL_MEMORY, _FEWEST_SNAPSHOTS * self._state_bytes())
+        return self.simulation.memory or usual
+
+    def require_room_for_a_gradient(self, more_states: int = 0) -> None:
+        simulation, state = self.simulation, self._state_bytes()
+        steps = simulation.steps_left
+        snapshots = min(simulation.snapshots or self._memory_for_snapshots() // state, steps)
+        require_room(
+            simulation.model.grid.arch,
+            (snapshots + _STATES_BESIDES_SNAPSHOTS + more_states) * state
+            + steps * _RECORD_OF_A_STEP,
+            f"the gradient of {steps:,} steps, with {snapshots:,.0f} snapshots,",
+            "shorten the run, coarsen the grid, or keep fewer snapshots",
+        )
+
+
+def vet(gradients: Mapping[str, Any], *, warn: bool = True) -> None:
+    """Refuse a gradient that is not finite, and warn of one that is all zeros."""
+    for name, gradient in gradients.items():
+        if not np.isfinite(values := np.asarray(gradient)).all():
+            raise SimulationError(f"the gradient for {name} is NaN or infinite; try a shorter run")
+        if warn and not values.any():
+            warnings.warn(
+                f"J does not depend on the control `{name}` here: its gradient is exactly zero. It "
+                "may be unused, be outweighed by a zero, or not reach the objective in this time",
+                stacklevel=3,
+            )
 
 
 def dt_for(model: Model) -> float:

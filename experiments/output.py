@@ -1,14 +1,14 @@
-"""Writing results so that a folder never holds half of them."""
+"""Folders of results, which never hold half a result, and lose none unasked."""
 
 from __future__ import annotations
 
 import itertools
 import os
+import re
 import tempfile
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
-
-from .plots import maps
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -18,6 +18,15 @@ def unused_folder(name: str) -> Path:
     """`results/NAME`, with a number after it if that is taken."""
     names = itertools.chain([name], (f"{name}-{n}" for n in itertools.count(2)))
     return next(path for path in (Path("results", each) for each in names) if not path.exists())
+
+
+def newest_folder(name: str, holding: str = "*.nc") -> Path:
+    """Of those that `unused_folder` has given."""
+    pattern = re.compile(rf"{re.escape(name)}(-\d+)?")
+    files = [f for f in Path("results").glob(f"*/{holding}") if pattern.fullmatch(f.parent.name)]
+    if not files:
+        raise FileNotFoundError(f"results/ has no {holding} of `{name}`; name the folder instead")
+    return max(files, key=os.path.getmtime).parent
 
 
 def _staging_area(folder: Path) -> tempfile.TemporaryDirectory[str]:
@@ -34,15 +43,18 @@ def require_writable(folder: Path) -> None:
     _staging_area(folder).cleanup()
 
 
-def write_results(result: xr.Dataset, folder: Path) -> list[Path]:
-    """Write `gradients.nc` and the maps. Nothing reaches `folder` until all are complete."""
+def as_netcdf(result: xr.Dataset) -> Callable[[Path], object]:
+    never_missing = {name: {"_FillValue": None} for name in result.coords}
+    return lambda path: result.to_netcdf(path, encoding=never_missing)
+
+
+def write_all(folder: Path, writers: Mapping[str, Callable[[Path], object]]) -> list[str]:
+    """Nothing reaches `folder` until all are complete. Gives their names."""
     with _staging_area(folder) as staging:
         try:
-            for name, figure in maps(result).items():
-                figure.savefig(Path(staging, f"{name}.png"))
-            never_missing = {name: {"_FillValue": None} for name in result.coords}
-            result.to_netcdf(Path(staging, "gradients.nc"), encoding=never_missing)
+            for name, write in writers.items():
+                write(Path(staging, name))
         except (OSError, RuntimeError) as error:  # netCDF4 reports a full disk as the latter
             raise OSError(f"cannot write results in {folder}: {error}") from error
         folder.mkdir(parents=True, exist_ok=True)
-        return [file.replace(folder / file.name) for file in sorted(Path(staging).iterdir())]
+        return [file.replace(folder / file.name).name for file in sorted(Path(staging).iterdir())]

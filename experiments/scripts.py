@@ -26,6 +26,11 @@ def gallery_names() -> list[str]:
     )
 
 
+def name_of(experiment: str) -> str:
+    """What its folders of results are called."""
+    return Path(experiment).stem if experiment.endswith(".py") else experiment.replace("_", "-")
+
+
 def _unknown(what: str, name: str, known: Sequence[str]) -> ValueError:
     close = difflib.get_close_matches(name, known, 1)
     hint = f"did you mean `{close[0]}`? " if close else ""

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import functools
-from importlib.metadata import version
+from collections.abc import Mapping
+from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from .. import ad
-from ..model import DAY, SimulationError, TimeSeries
+from ..model import DAY
 from ..model.base import Model
 from ..model.series import fields_in
-from .differences import compare
-from .experiment import Experiment
+from .differences import along, compare
+from .experiment import Experiment, vet
+from .labels import described, labelled
+from .probes import Probe, sizes_around, warn_of_exponential_growth
 from .progress import Progress
 from .units import quotient
 
@@ -24,37 +24,45 @@ FORMAT_VERSION = 1
 
 
 def sensitivity(
-    experiment: Experiment, *, check: bool = False, progress: bool = False
+    experiment: Experiment,
+    *,
+    bins: int = 10,
+    check: bool = False,
+    progress: bool = False,
+    settings: Mapping[str, Any] | None = None,
 ) -> xr.Dataset:
-    """J, each control, and `dJ_d<control>`, from one forward run and one reverse sweep.
+    """J, each control, `dJ_d<control>` and the adjoint, from one forward run and one reverse sweep.
 
-    With `check`, each gradient is also compared with central differences, at two more runs each.
+    The run is cut into `bins`, for the forcing's gradients and the lags of the adjoint state. With
+    `check`, each gradient is also compared with central differences, at two more runs each.
     """
+    if not (isinstance(bins, Integral) and bins > 0):
+        raise ValueError(f"bins must be a whole number, 1 or more, not {bins!r}")
     simulation, controls = experiment.simulation, experiment.control_values()
-    final: list[xr.Dataset] = []
+    experiment.require_room_for_a_gradient(more_states=2 * min(bins, simulation.steps_left))
+    table, final = simulation.model.parameters(), list["xr.DataArray"]()
+    probe = Probe(simulation, [name for name in controls if table[name].is_forcing], bins)
 
-    def keep_final_state(model: Model) -> None:
+    def keep_final_height(model: Model) -> None:
         if model.time == simulation.stop_time:
-            final.append(model.to_xarray())
+            height = ad.stop_gradient(model.state()["eta"])
+            final.append(height.to_xarray(units="m", long_name="final sea-surface height"))
 
-    def objective_with(name: str, value: Any) -> float:
-        return float(experiment.evaluate(controls | {name: value}, bar.after_step))
+    def probed(controls: dict[str, Any], anchor: Any) -> Any:
+        probe.anchor = anchor
+        return experiment.evaluate(controls, probe, bar.after_recorded_step, keep_final_height)
 
     with Progress(simulation.steps_left, shown=progress) as bar:
         bar.begin("forward run")
-        evaluate = ad.value_and_grad(experiment.evaluate)
-        J, gradients = evaluate(controls, bar.after_recorded_step, keep_final_state)
-        if bad := [name for name, g in gradients.items() if not np.isfinite(np.asarray(g)).all()]:
-            raise SimulationError(
-                f"the gradient for {bad[0]} is NaN or infinite; try a shorter run"
-            )
-        result = _dataset(experiment, J, controls, gradients, final[0])
+        J, (gradients, _) = ad.value_and_grad(probed, (0, 1))(controls, 0.0)
+        vet(gradients)
+        result = _dataset(experiment, J, controls, gradients, probe).assign(eta_final=final[0])
+        result.attrs |= described(experiment, settings)
+        warn_of_exponential_growth(result)
         if check:
             bar.begin("finite-difference check", runs=2 * len(controls))
         for name in controls if check else ():
-            found = compare(
-                name, controls[name], gradients[name], functools.partial(objective_with, name)
-            )
+            found = compare(along(experiment, controls, name, gradients[name], bar.after_step))
             result[f"dJ_d{name}"].attrs.update(
                 check_adjoint=found.adjoint,
                 check_finite_difference=found.differences,
@@ -68,65 +76,36 @@ def _dataset(
     J: float,
     controls: dict[str, Any],
     gradients: dict[str, Any],
-    final: xr.Dataset,
+    probe: Probe,
 ) -> xr.Dataset:
     import xarray as xr
 
     simulation, objective = experiment.simulation, experiment.objective
-    grid, table = simulation.model.grid, simulation.model.parameters()
-
-    def labelled(name: str, value: Any, **attributes: Any) -> xr.DataArray:
-        if not fields_in(value):
-            return xr.DataArray(value, attrs=attributes)
-        data: xr.DataArray = value.to_xarray(**attributes)
-        # Each series has its own times.
-        return data.rename(time=f"{name}_time") if isinstance(value, TimeSeries) else data
-
-    days = (simulation.stop_time - simulation.model.time) / DAY
-    window = min(objective.window / DAY, days)
-    mean = f"the mean over the last {window:g} of {days:g} days"
+    model, units = simulation.model, objective.labels(simulation.model)[0]
+    window = min(max(t.window for _, t in objective.terms), simulation.stop_time - model.time) / DAY
+    when = {"comment": f"Over the last {window:g} days."} if window else {}
     variables = {
-        "J": labelled(
-            "J",
-            J,
-            units=objective.units,
-            long_name=objective.name,
-            comment=f"Positive {objective.direction}; {mean}.",
-            section=objective.outline(grid),
-        ),
-        "depth": final.depth.drop_vars("time"),
-        "eta_final": final.eta.drop_vars("time").assign_attrs(long_name="final sea-surface height"),
+        "J": labelled("J", J, units=units, long_name=objective.title(model), **when),
+        "depth": labelled("depth", model.floor(), units="m", long_name="sea-floor depth"),
     }
     for name, value in controls.items():
-        (_, units, meaning, _), fields = table[name], fields_in(value)
+        (_, own, meaning, *_), fields = model.parameters()[name], fields_in(value)
         where = (" at one point" if fields else "") + (" in one record" if fields[1:] else "")
-        variables[name] = labelled(name, value, units=units, long_name=meaning)
+        variables[name] = labelled(name, value, units=own, long_name=meaning)
         raw = variables[f"dJ_d{name}"] = labelled(
             name,
             gradients[name],
-            units=quotient(objective.units, units),
+            units=quotient(units, own),
             long_name=f"derivative of J with respect to {meaning}",
             comment=f"The change in J for a unit rise in {name}{where}.",
         )
         for field in fields[:1]:
-            sizes = {("area", "m2"): grid.areas(field.location)}
-            if field.ndim == 3:
-                volumes = grid.volumes(field.location)
-                sizes["volume", "m3"] = np.where(volumes, volumes, np.nan)
-            for (measure, unit), size in sizes.items():
-                density = variables[f"dJ_d{name}_per_{measure}"] = raw / size
+            by_area = "area", "m2", field.grid.areas(field.location)
+            for measure, unit, sizes in (by_area, sizes_around(field)):
+                density = variables[f"dJ_d{name}_per_{measure}"] = raw / sizes
                 density.attrs = {
-                    "units": quotient(objective.units, units, unit),
+                    "units": quotient(units, own, unit),
                     "long_name": f"{raw.long_name}, per unit {measure}",
                 }
-    attributes = {
-        "Conventions": "CF-1.8",
-        "title": experiment.title,
-        "source": f"Undertow {version('undertow')}",
-        "undertow_format_version": FORMAT_VERSION,
-        "controls": " ".join(controls),
-        "days": days,
-        "dt": float(simulation.dt),
-        **({"credit": experiment.credit} if experiment.credit else {}),
-    }
-    return xr.Dataset(variables, attrs=attributes)
+    attributes = {"undertow_format_version": FORMAT_VERSION}
+    return xr.Dataset(variables | probe.variables(units), attrs=attributes)

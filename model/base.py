@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import uuid
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
 
@@ -12,7 +13,15 @@ from .coriolis import BetaPlane, FPlane, SphericalCoriolis
 from .drag import LinearDrag, QuadraticDrag
 from .fields import Field
 from .grids import Grid
-from .parameters import POSITIVE, Parameter, parameters_of, peek, with_parameters
+from .parameters import (
+    NOT_NEGATIVE,
+    POSITIVE,
+    Parameter,
+    make_integers_floats,
+    parameters_of,
+    peek,
+    with_parameters,
+)
 from .series import fields_in
 from .viscosity import Viscosity
 from .wind import WindStress
@@ -30,6 +39,10 @@ _SHARED_PARTS: dict[str, tuple[Any, ...]] = {
 }
 
 
+def new_run_id() -> str:
+    return uuid.uuid4().hex
+
+
 class Model:
     """A dataclass of a grid, keyword parts, the state and a clock."""
 
@@ -38,6 +51,7 @@ class Model:
     grid: Grid
     time: float
     iteration: int
+    run_id: str  # tells its files from those of other runs
 
     def state(self) -> dict[str, Field]:
         """The fields that a step advances."""
@@ -74,6 +88,7 @@ class Model:
                 f"this model has no {', '.join(sorted(unknown))}; it has {', '.join(known)}"
             )
         copy: Self = with_parameters(self, values)
+        copy.run_id = new_run_id()
         return copy
 
     def set(self, **values: Any) -> None:
@@ -94,7 +109,7 @@ class Model:
             name: stop_gradient(value() if callable(value) else value).to_xarray(
                 units=units, long_name=meaning
             )
-            for name, (value, units, meaning, _) in table.items()
+            for name, (value, units, meaning, *_) in table.items()
         }
         return xr.Dataset(fields, {"time": ((), self.time, {"units": "s"})})
 
@@ -127,7 +142,8 @@ class Model:
                 raise ValueError(f"{type(part).__name__} needs a {needed.__name__}")
 
     def _require_physical_values(self) -> None:
-        for name, (value, _, meaning, bounds) in self.parameters().items():
+        make_integers_floats(self)
+        for name, (value, _, meaning, bounds, _) in self.parameters().items():
             values = peek(value)
             if fields := fields_in(value):
                 values = values[..., fields[0].grid.is_wet(fields[0].location)]
@@ -149,9 +165,14 @@ class Model:
 
     def __repr__(self) -> str:
         table = self.parameters()
-        width, rows = max(map(len, table)) + 2, []
-        for name, (value, units, meaning, _) in table.items():
+        rows = [("name", "value", "units", "bounds", "meaning")]
+        for name, (value, units, meaning, bounds, _) in table.items():
             count = len(fields_in(value))
             shown = f"{count} fields" if count > 1 else "field" if count else f"{peek(value):g}"
-            rows.append(f"  {name:<{width}}{shown:<12}{units:<12}{meaning}")
-        return "\n".join([f"{type(self).__name__} on {self.grid!r}, at t = {self.time:g} s", *rows])
+            limit = {POSITIVE: "> 0", NOT_NEGATIVE: ">= 0"}.get(bounds, "")
+            rows.append((name, shown, units, limit, meaning))
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        return "\n".join(
+            [f"{type(self).__name__} on {self.grid!r}, at t = {self.time:g} s", *lines]
+        )

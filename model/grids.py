@@ -8,6 +8,7 @@ first halo cell. Level `k` is counted down from the surface, and has `w` on its 
 from __future__ import annotations
 
 import copy
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self, TypeAlias
@@ -19,6 +20,7 @@ from ..kernels import Array
 from ..kernels.architectures import Architecture
 from .levels import Floats, level_arrays, level_faces, thicknesses
 from .metrics import LevelMetrics, Metrics
+from .room import require_room
 
 EARTH_RADIUS = 6.37122e6  # m
 HALO = 3  # along y and x; there is one cell above and below the levels
@@ -28,6 +30,7 @@ Location: TypeAlias = tuple[str, ...]
 CENTER, U_FACE = ("center", "center"), ("center", "face")
 V_FACE, CORNER = ("face", "center"), ("face", "face")
 W_FACE = ("face", "center", "center")
+_FIELDS_IN_A_MODEL = 30  # with its metrics and work arrays, roughly
 _Z_ATTRIBUTES = {"units": "m", "long_name": "height above the resting surface", "positive": "up"}
 
 
@@ -70,6 +73,11 @@ class Grid:
             )
         if np.dtype(dtype) not in (np.float32, np.float64):
             raise ValueError(f"dtype must be float64 or float32, not {dtype!r}")
+        cells = math.prod(
+            int(n) + 2 * h for n, h in zip(shape[::-1], (HALO, HALO, 1), strict=False)
+        )
+        nbytes = cells * np.dtype(dtype).itemsize * _FIELDS_IN_A_MODEL
+        require_room(arch, nbytes, f"a model on a grid of shape {tuple(shape)}", "use fewer cells")
         vars(self).update(
             arch=arch,
             shape=tuple(map(int, shape[-2:])),
@@ -82,17 +90,12 @@ class Grid:
 
     def _fill(self, shape: Any, land: Any, z: Any, depth: Any, thinnest: Any) -> None:
         """Put water in it."""
-        wet = self._map("land", False if land is None else land) == 0
+        wet = self._map("land", False if land is None else land) < 0.5
         if len(shape) == 2:
             if z is not None or depth is not None:
                 raise ValueError("`z` and `depth` are for a shape of (nz, ny, nx)")
             return self._set_metrics(wet)
         faces = level_faces(z, shape[0])
-        if hasattr(depth, "dims"):
-            from .regridding import cell_means
-
-            self._set_metrics(wet)
-            depth = cell_means(depth, self)
         floor = np.nan_to_num(self._map("depth", -faces[-1] if depth is None else depth))
         h = thicknesses(faces, floor * wet, thinnest)
         self._set_metrics(h[0] > 0)
@@ -109,6 +112,11 @@ class Grid:
         vars(self).update(metrics=LevelMetrics(**vars(self.metrics), **own))
 
     def _map(self, name: str, values: Any) -> Floats:
+        if hasattr(values, "dims"):
+            from .regridding import cell_means
+
+            self._set_metrics(np.ones(self.shape, bool))
+            values = cell_means(values.astype(float).fillna(name == "land").clip(min=0), self)
         if callable(values):
             values = values(*np.meshgrid(*self.nodes(CENTER)[::-1]))
         if np.shape(values) not in ((), self.shape):

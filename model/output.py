@@ -30,8 +30,9 @@ _COUNT_AT, _COUNT = 4, struct.Struct(">i")  # of the records, in a classic file'
 class NetCDFWriter(Writer):
     """A callback that writes `fields`, by default all the model's `outputs()`, every `interval`.
 
-    With `mean`, each record is the mean since the last. A model that has taken steps carries
-    on in its own file, from its present time. Any other file is kept, unless told to `overwrite`.
+    With `mean`, each record is the mean since the last, and the end of a run ends one. A model
+    carries on in its own file, from its present time. Any other is kept, unless told to
+    `overwrite`.
     """
 
     def __init__(
@@ -44,7 +45,9 @@ class NetCDFWriter(Writer):
         overwrite: bool = False,
     ) -> None:
         super().__init__(path, interval)
-        self._wanted = [fields] if isinstance(fields, str) else fields
+        self._wanted = (
+            [fields] if isinstance(fields, str) else None if fields is None else [*fields]
+        )
         self._is_mean, self._overwrite = mean, overwrite
         self._records: int | None = None  # None until there is a file of ours
         self._sums: dict[str, Field] = {}
@@ -56,11 +59,10 @@ class NetCDFWriter(Writer):
         if unknown := [name for name in self._wanted or () if name not in known]:
             raise ValueError(f"the model has no field `{unknown[0]}`; it has {', '.join(known)}")
         super().start(simulation)
-        self._records = self._records_so_far(model) if model.iteration else None
+        self._records = self._records_so_far(model)
         if self._records is None and self.path.exists() and not self._overwrite:
             raise FileExistsError(f"{self.path} exists, and is not from this run; it is left alone")
-        if self._summed_to != model.time:
-            self._sums, self._since, self._summed_to = {}, model.time, model.time
+        self._sums, self._since, self._summed_to = {}, model.time, model.time
         if self._records is None and not self._is_mean:
             self._append(self._record(model, self._fields(model)))
 
@@ -71,7 +73,7 @@ class NetCDFWriter(Writer):
                     self._sums[name] = Field(field.grid, field.location)
                 self._sums[name] += field * (model.time - self._summed_to)
         self._summed_to = model.time
-        if self._is_due(model):
+        if self._is_due(model) or (self._is_mean and model.time == self._stop_time):
             for total in self._sums.values():
                 total /= model.time - self._since
             self._append(self._record(model, self._sums or self._fields(model)))
@@ -99,7 +101,11 @@ class NetCDFWriter(Writer):
             coordinates["time_bounds"] = ("time", "ends"), [ends]
         else:
             coordinates["time"] = "time", [float(model.time)], clock
-        attributes = {"Conventions": "CF-1.8", "undertow_output_version": FORMAT_VERSION}
+        attributes = {
+            "Conventions": "CF-1.8",
+            "undertow_output_version": FORMAT_VERSION,
+            "run_id": model.run_id,
+        }
         return xr.Dataset(variables, coordinates, attributes)
 
     def _records_so_far(self, model: Model) -> int | None:

@@ -6,6 +6,7 @@ import dataclasses
 import math
 import sys
 from collections.abc import Callable, Iterator, Mapping
+from numbers import Integral
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -24,6 +25,7 @@ class Parameter(NamedTuple):
     units: str
     meaning: str
     bounds: tuple[float, float] = ANY
+    is_forcing: bool = False  # each step reads it afresh, so it can vary in time
 
 
 def parameter(
@@ -32,13 +34,15 @@ def parameter(
     bounds: tuple[float, float] = ANY,
     *,
     name: str | None = None,
+    forcing: bool = False,
     **options: Any,
 ) -> Any:
     """A dataclass field that is a parameter, under its own name unless it is given another.
 
     Among `parts_by_key`, the texts may hold `{key}` and `{units}`.
     """
-    return dataclasses.field(metadata={"parameter": (name, units, meaning, bounds)}, **options)
+    labels = name, units, meaning, bounds, forcing
+    return dataclasses.field(metadata={"parameter": labels}, **options)
 
 
 def parameters_by_key(labels: Callable[[str], tuple[str, str]], **options: Any) -> Any:
@@ -51,9 +55,9 @@ def parts_by_key(units: Callable[[str], str], **options: Any) -> Any:
     return dataclasses.field(metadata={"parts": units}, **options)
 
 
-def constant(**options: Any) -> Any:
-    """A dataclass field that gradients leave alone."""
-    return dataclasses.field(metadata={"constant": True}, **options)
+def constant(*, labels: bool = False, **options: Any) -> Any:
+    """A dataclass field that is None in a gradient, unless it `labels` that too."""
+    return dataclasses.field(metadata={"constant": True, "labels": labels}, **options)
 
 
 def _slots(part: Any, path: Path = (), **words: str) -> Iterator[tuple[str, Path, Parameter]]:
@@ -63,9 +67,9 @@ def _slots(part: Any, path: Path = (), **words: str) -> Iterator[tuple[str, Path
         if value is None or metadata.get("constant"):
             continue
         if "parameter" in metadata:
-            *texts, bounds = metadata["parameter"]
+            *texts, bounds, forcing = metadata["parameter"]
             name, units, meaning = ((text or field.name).format_map(words) for text in texts)
-            yield name, here, Parameter(value, units, meaning, bounds)
+            yield name, here, Parameter(value, units, meaning, bounds, forcing)
         elif "parameters" in metadata:
             for key, each in value.items():
                 yield key, (*here, key), Parameter(each, *metadata["parameters"](key))
@@ -90,6 +94,14 @@ def with_parameters(component: Any, values: Mapping[str, Any]) -> Any:
     """A copy, in which each dataclass on the way to a new value has been built again."""
     slots = _slots(component)
     return _replaced(component, {path: values[name] for name, path, _ in slots if name in values})
+
+
+def make_integers_floats(component: Any) -> None:
+    """In place. An integer would have no gradient."""
+    for _, (field, *path), found in [*_slots(component)]:
+        if isinstance(found.value, Integral):
+            new = _replaced(getattr(component, field), {tuple(path): float(found.value)})
+            setattr(component, field, new)
 
 
 def _replaced(part: Any, values: Mapping[Path, Any]) -> Any:

@@ -34,7 +34,11 @@ def save_restart(model: Model, path: str | os.PathLike[str]) -> None:
         name: stop_gradient(value).to_xarray() if isinstance(value, Field) else float(value)
         for name, value in _contents(model).items()
     }
-    attributes = {"undertow_restart_version": FORMAT_VERSION, "model": type(model).__name__}
+    attributes = {
+        "undertow_restart_version": FORMAT_VERSION,
+        "model": type(model).__name__,
+        "run_id": model.run_id,
+    }
     replace_file(Path(path).expanduser(), encoded(xr.Dataset(variables, attrs=attributes)))
 
 
@@ -50,6 +54,7 @@ def load_restart(model: Model, path: str | os.PathLike[str]) -> None:
             value.set(saved[name].to_numpy())
         else:
             setattr(model, name, (int if name == "iteration" else float)(saved[name]))
+    model.run_id = saved.attrs.get("run_id", model.run_id)
 
 
 def _mismatch(saved: xr.Dataset, model: Model, contents: dict[str, Any]) -> str | None:
@@ -78,11 +83,10 @@ def _mismatch(saved: xr.Dataset, model: Model, contents: dict[str, Any]) -> str 
 class RestartWriter(Writer):
     """A callback that replaces one restart file every `interval`, and at the end of the run."""
 
-    _stop_time = np.inf
-
     def start(self, simulation: Simulation) -> None:
         super().start(simulation)
-        self._stop_time = simulation.stop_time
+        if not self.path.exists():
+            save_restart(simulation.model, self.path)
 
     def __call__(self, model: Model) -> None:
         # A run that has blown up must not take the place of the last good state.

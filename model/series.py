@@ -27,9 +27,9 @@ class TimeSeries:
     one, it keeps its first and last values beyond its ends.
     """
 
-    times: Any = constant()
+    times: Any = constant(labels=True)
     records: Any = dataclasses.field(default=())
-    period: float | None = constant(default=None)
+    period: float | None = constant(labels=True, default=None)
 
     def __post_init__(self) -> None:
         times = np.asarray(self.times)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..kernels import Array, KernelParameters, configure_kernel, launch, program
-from .base import Model, Stepper
+from .base import Model, Stepper, new_run_id
 from .coriolis import BetaPlane, FPlane, SphericalCoriolis
 from .drag import LinearDrag, QuadraticDrag
 from .fields import Field
@@ -58,6 +58,7 @@ class ShallowWaterModel(Model):
     eta: Any = parameter("m", "sea-surface height", default=0.0)
     time: float = constant(default=0.0)
     iteration: int = constant(default=0)
+    run_id: str = constant(default_factory=new_run_id)
 
     def __post_init__(self) -> None:
         if self.grid.z_faces:

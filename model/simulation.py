@@ -37,6 +37,7 @@ class Simulation:
     memory: float | None = constant(default=None)
 
     def __post_init__(self) -> None:
+        self.callbacks = tuple(self.callbacks)
         if not 0 < self.dt < math.inf:
             raise ValueError(f"dt must be a positive number of seconds, not {self.dt}")
         if not math.isfinite(self.stop_time):

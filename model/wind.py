@@ -14,8 +14,8 @@ from .series import on_grid
 class WindStress:
     """A stress on the sea surface. Each part is what `Field.set` takes, or a `TimeSeries`."""
 
-    taux: Any = parameter("N m-2", "eastward wind stress", default=0.0)
-    tauy: Any = parameter("N m-2", "northward wind stress", default=0.0)
+    taux: Any = parameter("N m-2", "eastward wind stress", forcing=True, default=0.0)
+    tauy: Any = parameter("N m-2", "northward wind stress", forcing=True, default=0.0)
 
     def on(self, grid: Grid) -> WindStress:
         surface = grid.surface

@@ -26,6 +26,7 @@ class Writer:
             raise ValueError(f"interval must be a positive number of seconds, not {interval}")
         self.path, self.interval = Path(path).expanduser(), interval
         self._intervals: int | None = None
+        self._stop_time = math.inf
 
     def start(self, simulation: Simulation) -> None:
         """Find out before the run, and not during it, whether the file can be written."""
@@ -34,7 +35,7 @@ class Writer:
                 raise IsADirectoryError(0, "it is a folder")
             self.path.parent.mkdir(parents=True, exist_ok=True)
             tempfile.TemporaryFile(dir=self.path.parent).close()
-        self._intervals = self._count(simulation.model)
+        self._intervals, self._stop_time = self._count(simulation.model), simulation.stop_time
 
     def _count(self, model: Model) -> int:
         return math.floor(model.time / self.interval + 1e-9)

@@ -55,6 +55,9 @@ class Backend(Protocol):
     def device(self) -> int | None:
         """Which GPU it is, if it is one."""
 
+    def capacity(self) -> float:
+        """The bytes of memory that it has in all."""
+
     def allocate(self, nbytes: int, zeroed: bool = False, threads: int | None = 1) -> Storage: ...
     def copy(self, target: int, source: int, nbytes: int, threads: int | None) -> None: ...
 

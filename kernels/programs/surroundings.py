@@ -24,7 +24,12 @@ from ..patterns import Pattern
 from .names import names_in
 from .variables import PLAIN, Attribute, Cells, Item, Members, RandomState, Variable
 
-_LIBRARIES = (*map(sysconfig.get_path, ("stdlib", "purelib", "platlib")), "<frozen")
+_LIBRARIES = (
+    *map(sysconfig.get_path, ("stdlib", "purelib", "platlib")),
+    *(folder for folder in sys.path if folder.endswith(("site-packages", "dist-packages"))),
+    *np.__path__,
+    "<frozen",
+)
 _CALLED_UNASKED = {"__call__", "__getitem__", "__iter__"}
 _CONSTRUCTORS = {"__init__", "__post_init__"}
 _INSIDE_WRAPPERS = {"py_func", "kernel", "__wrapped__"}

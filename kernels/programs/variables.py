@@ -8,6 +8,8 @@ import pickle
 from collections.abc import Collection
 from typing import Any
 
+import numpy as np
+
 from ..patterns import Pattern
 
 MISSING: Any = object()
@@ -83,7 +85,9 @@ class Cells(Variable):
         super().__init__(label)
 
     def read(self) -> Any:
-        return self.array.tobytes()
+        return (
+            self.array.view(np.ndarray) if isinstance(self.array, np.ndarray) else self.array
+        ).tobytes()
 
     def is_unchanged(self) -> bool:
         return bool(self.read() == self.value)

@@ -82,7 +82,6 @@ class Equations:
 
         self._f = coriolis_table(grid, model.coriolis) if model.coriolis else None
         self._background = [(vertical.diffusivity,)] if vertical and self._tracers else []
-        self._steady = self._conductances("", *self._background) if not self._convection else None
         self._friction = {n: self._conductances(n, (vertical.viscosity,)) for n in "uv" if vertical}
         self._is_friction_explicit = bool(vertical and vertical.explicit_viscosity)
 
@@ -93,10 +92,8 @@ class Equations:
         )
 
     def tracer_conductances(self) -> Array | None:
-        if not self._convection:
-            return self._steady
         convective = mixing.convective_diffusivity, self._convection, self._water
-        return self._conductances("", *self._background, convective)
+        return self._conductances("", *self._background, *[convective] * bool(self._convection))
 
     def tendencies(self, time: Number) -> dict[str, Array]:
         grid, u, v = self._grid, self.fields["u"], self.fields["v"]

@@ -60,7 +60,7 @@ class SurfaceFlux(Term):
     is_at_the_surface = True
     _inputs = ("flux",)
 
-    flux: Any = parameter("{units} m s-1", "upward flux of {key}", name="{key}_flux")
+    flux: Any = parameter("{units} m s-1", "upward flux of {key}", name="{key}_flux", forcing=True)
 
     def tendency(self, k: int, j: int, i: int, grid: LevelMetrics, forced: Forced) -> Number:
         return -self.flux[j, i] * forced.rh[k, j, i]
@@ -85,10 +85,10 @@ class SurfaceRestoring(_Restoring):
     is_at_the_surface = True
 
     target: Any = parameter(
-        "{units}", "target of {key} at the surface", name="{key}_surface_target"
+        "{units}", "target of {key} at the surface", name="{key}_surface_target", forcing=True
     )
     rate: Any = parameter(
-        "s-1", "surface restoring of {key}", NOT_NEGATIVE, name="{key}_surface_rate"
+        "s-1", "surface restoring of {key}", NOT_NEGATIVE, name="{key}_surface_rate", forcing=True
     )
 
 
@@ -96,12 +96,15 @@ class SurfaceRestoring(_Restoring):
 class Sponge(_Restoring):
     """Draws every level towards a `target`, at a `rate` in s-1 that is 0 outside the sponge."""
 
-    target: Any = parameter("{units}", "target of {key} in the sponge", name="{key}_sponge_target")
+    target: Any = parameter(
+        "{units}", "target of {key} in the sponge", name="{key}_sponge_target", forcing=True
+    )
     rate: Any = parameter(
         "s-1",
         "restoring of {key} in the sponge",
         NOT_NEGATIVE,
         name="{key}_sponge_rate",
+        forcing=True,
     )
 
 

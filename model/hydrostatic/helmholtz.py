@@ -121,4 +121,5 @@ def helmholtz_solver(grid: Grid, stiffest: float, tolerance: float) -> Callable[
     def surface_solve(b: Array, stiffness: Number) -> Any:
         return solve(b, stiffness)
 
-    return custom_rule(surface_solve, reverse, tangent)
+    # With nothing to iterate, as in one column, a rule would only break up the step's program.
+    return custom_rule(surface_solve, reverse, tangent) if weights else solve

@@ -103,11 +103,13 @@ def eliminate(pivots: Any, rh: Any, conductances: Any, dt: Number) -> None:
 
 @kernel
 def substitute_down(work: Any, c: Any, pivots: Any, rh: Any, conductances: Any, dt: Number) -> None:
+    """The unknown is the change, so that round-off cannot create or destroy a uniform part."""
     j, i = index()
     last = 0.0
     for k in range(c.shape[0]):
-        above = dt * rh[k, j, i] * conductances[k, j, i]
-        work[k, j, i] = last = (c[k, j, i] + above * last) * pivots[k, j, i]
+        inflow = conductances[k, j, i] * (c[k - 1, j, i] - c[k, j, i] + last)
+        outflow = conductances[k + 1, j, i] * (c[k, j, i] - c[k + 1, j, i])
+        work[k, j, i] = last = dt * rh[k, j, i] * (inflow - outflow) * pivots[k, j, i]
 
 
 @kernel
@@ -116,4 +118,5 @@ def substitute_up(c: Any, work: Any, pivots: Any, rh: Any, conductances: Any, dt
     last = 0.0
     for k in range(c.shape[0] - 1, -1, -1):
         below = dt * rh[k, j, i] * conductances[k + 1, j, i]
-        c[k, j, i] = last = work[k, j, i] + below * pivots[k, j, i] * last
+        last = work[k, j, i] + below * pivots[k, j, i] * last
+        c[k, j, i] += last

@@ -8,13 +8,24 @@ from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from ...kernels import Array, KernelParameters, launch
-from ..base import Model, Stepper
+from ..base import Model, Stepper, new_run_id
 from ..coriolis import BetaPlane, FPlane, SphericalCoriolis
 from ..drag import LinearDrag, QuadraticDrag
 from ..fields import Field
 from ..grids import CENTER, U_FACE, V_FACE, W_FACE, Grid
-from ..parameters import POSITIVE, Parameter, constant, parameter, parameters_by_key, parts_by_key
+from ..parameters import (
+    POSITIVE,
+    Parameter,
+    constant,
+    parameter,
+    parameters_by_key,
+    parts_by_key,
+    peek,
+)
 from ..series import on_grid
 from ..viscosity import Viscosity
 from ..wind import WindStress
@@ -35,6 +46,7 @@ from .seawater import (
 )
 
 _LABELS = {"T": ("degC", "temperature"), "S": ("g kg-1", "salinity")}
+_FASTEST = 300
 _DEFAULTS = {"T": REFERENCE_T, "S": REFERENCE_S}
 _TAKEN = "u v w eta depth time iteration last_dt x y z lat lon area thickness ends".split()
 
@@ -73,8 +85,8 @@ class HydrostaticModel(Model):
     drag: LinearDrag | QuadraticDrag | None = None
     walls: str = constant(default="free-slip")
     wind_stress: WindStress | None = None
-    heat_flux: Any = parameter("W m-2", "upward heat flux", default=None)
-    freshwater_flux: Any = parameter("m s-1", "upward fresh-water flux", default=None)
+    heat_flux: Any = parameter("W m-2", "upward heat flux", forcing=True, default=None)
+    freshwater_flux: Any = parameter("m s-1", "upward fresh-water flux", forcing=True, default=None)
     forcing: Mapping[str, Any] = parts_by_key(_units, default_factory=dict)
     gravity: Any = parameter("m s-2", "gravitational acceleration", POSITIVE, default=9.80616)
     density: Any = parameter("kg m-3", "reference density", POSITIVE, default=1025.0)
@@ -86,6 +98,7 @@ class HydrostaticModel(Model):
     tracers: Any = parameters_by_key(_labels, default=("T", "S"))
     time: float = constant(default=0.0)
     iteration: int = constant(default=0)
+    run_id: str = constant(default_factory=new_run_id)
     # What Adams-Bashforth keeps of the last step.
     tendencies: Mapping[str, Any] = field(default_factory=dict)
     last_dt: float = constant(default=0.0)
@@ -119,7 +132,7 @@ class HydrostaticModel(Model):
                 if tracer not in self.tracers:
                     raise ValueError(f"{flux} needs a tracer called {tracer!r}")
                 setattr(self, flux, on_grid(grid.surface, CENTER, values))
-        self.forcing = {name: _terms(name, t, stepped) for name, t in self.forcing.items()}
+        self.forcing = {name: _terms(name, t, stepped) for name, t in (self.forcing or {}).items()}
         self._require_physical_values()
 
     def _given_tracers(self) -> Mapping[str, Any]:
@@ -168,6 +181,13 @@ class HydrostaticModel(Model):
         A fast flow needs a shorter one.
         """
         return stability.max_stable_dt(self)
+
+    def _faults(self) -> dict[str, NDArray[np.bool_]]:
+        # An unstable run takes many steps to overflow, and its files would meanwhile be written.
+        fast = {
+            f"{n} is over {_FASTEST} m/s": np.abs(peek(self.state()[n])) > _FASTEST for n in "uv"
+        }
+        return super()._faults() | fast
 
     def stepper(self, longest: float) -> Stepper:
         self._tidy_fields()

@@ -17,7 +17,6 @@ from ..operators import (
     mean_y_c,
     mean_y_f,
     times,
-    times_dx_c,
     times_dx_f,
 )
 from ..parameters import NOT_NEGATIVE, parameter
@@ -85,11 +84,14 @@ def pressure_v(k: int, j: int, i: int, grid: LevelMetrics, pressure: Any) -> Num
 
 
 def laplacian_u(k: int, j: int, i: int, grid: LevelMetrics, u: Any, walls: str) -> Number:
-    """At a no-slip wall the flow stops half a cell away, over the closed part of a side."""
-    along = delta_x_f(k, j, i, grid, times, grid.h_c, delta_x_c, u)
+    """Faces rub over the thickness that they share, which keeps thin ones stable.
+
+    Over the rest, the flow stops a cell ahead, and at a no-slip wall half a cell to the side.
+    """
+    h = grid.h_u[k, j, i]
+    along = sum(min(h, grid.h_u[k, j, n]) * u[k, j, n] - h * u[k, j, i] for n in (i - 1, i + 1))
     across = delta_y_c(k, j, i, grid, times_dx_f, times, grid.h_z, delta_y_f, u)
     if walls == "no-slip":
-        h = grid.h_u[k, j, i]
         closed = sum((h - grid.h_z[k, side, i]) * grid.dx_f[side] for side in (j, j + 1))
         across -= 2 * closed * u[k, j, i]
     inflow = along * (grid.dy / grid.dx_c[j]) + across * (1 / grid.dy)
@@ -97,10 +99,13 @@ def laplacian_u(k: int, j: int, i: int, grid: LevelMetrics, u: Any, walls: str) 
 
 
 def laplacian_v(k: int, j: int, i: int, grid: LevelMetrics, v: Any, walls: str) -> Number:
-    along = delta_y_f(k, j, i, grid, times_dx_c, times, grid.h_c, delta_y_c, v)
+    h = grid.h_v[k, j, i]
+    along = sum(
+        (min(h, grid.h_v[k, n, i]) * v[k, n, i] - h * v[k, j, i]) * grid.dx_c[between]
+        for n, between in ((j - 1, j - 1), (j + 1, j))
+    )
     across = delta_x_c(k, j, i, grid, times, grid.h_z, delta_x_f, v)
     if walls == "no-slip":
-        h = grid.h_v[k, j, i]
         across -= 2 * sum(h - grid.h_z[k, j, side] for side in (i, i + 1)) * v[k, j, i]
     inflow = along * (1 / grid.dy) + across * (grid.dy / grid.dx_f[j])
     return inflow * grid.rh_v[k, j, i] * (1 / grid.area_f[j])

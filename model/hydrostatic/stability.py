@@ -17,7 +17,7 @@ from .seawater import Water
 if TYPE_CHECKING:
     from .model import HydrostaticModel
 
-_RADIANS_A_STEP = 0.7  # beyond this an oscillation grows quickly, whatever the offset
+_RADIANS_A_STEP = 0.5  # beyond this an oscillation grows, with the usual offset
 
 
 def max_stable_dt(model: HydrostaticModel) -> float:
@@ -41,7 +41,17 @@ def _damping(model: HydrostaticModel) -> float:
     """The fastest rate among the explicit terms."""
     grid, vertical = model.grid, model.vertical_mixing
     k2 = float(grid.wavenumbers_squared()[grid.surface.is_wet()].max())
-    friction = _coefficient(model.viscosity) * k2 + _coefficient(model.biharmonic_viscosity) * k2**2
+    widths = grid.metrics.dy, float(grid.metrics.dx_c.to_numpy().min())
+    # No-slip walls rub on a channel of one cell, which has no waves across it.
+    narrow = [
+        w
+        for axis, w in enumerate(widths, 1)
+        if grid.shape[axis] == 1 and not grid.is_periodic(axis)
+    ]
+    shear = k2 + sum(4 / width**2 for width in narrow if model.walls == "no-slip")
+    friction = shear * (
+        _coefficient(model.viscosity) + _coefficient(model.biharmonic_viscosity) * shear
+    )
     speeds = np.zeros(grid.shape[0])  # each acts over a cell's thickness
     if vertical and vertical.explicit_viscosity:
         across = 2 * float(peek(vertical.viscosity)) / grid.metrics.dz_f.to_numpy()[1:]
@@ -57,14 +67,15 @@ def _damping(model: HydrostaticModel) -> float:
 
 
 def _wave_speed(model: HydrostaticModel) -> Floats | float:
-    """Of the first internal mode in each column: the integral of N over depth, over pi."""
+    """A bound on that of the first internal mode in each column, exact for two layers."""
     if (water := model.water()) is None:
         return 0.0
     grid, values = model.grid, {n: peek(p.value) for n, p in parameters_of(water.equation).items()}
     on_host = Water(
         with_parameters(water.equation, values), *(x if x is None else peek(x) for x in water[1:])
     )
-    z, dz = (part.to_numpy()[1:, None, None] for part in (grid.metrics.z_f, grid.metrics.dz_f))
+    z, floor = grid.metrics.z_f.to_numpy()[1:, None, None], grid.thicknesses().sum(axis=0)
     jumps = on_host.buoyancy(np.s_[:-1], z) - on_host.buoyancy(np.s_[1:], z)
-    speeds: Floats = np.sqrt(np.maximum(jumps, 0) * dz * grid.is_wet()[1:]).sum(axis=0) / np.pi
+    depths = -z * np.maximum(floor + z, 0) / np.maximum(floor, 1e-300)
+    speeds: Floats = np.sqrt((np.maximum(jumps, 0) * depths).sum(axis=0))
     return speeds

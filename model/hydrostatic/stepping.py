@@ -64,8 +64,9 @@ def stepper(model: HydrostaticModel, longest: float) -> Stepper:
         fill_halos(grid.surface, eta)
 
     def step(time: float, dt: float) -> None:
-        # With no history the step is forward Euler.
-        weight = model.last_dt and 0.5 * dt / model.last_dt + model.ab2_offset
+        # With no history, or only a sliver of a step to extrapolate from, it is forward Euler.
+        is_euler = dt > 2 * model.last_dt
+        weight = 0 if is_euler else 0.5 * dt / model.last_dt + model.ab2_offset
         advance(float(time), float(dt), float(weight), present.at(time))
         model.last_dt = dt
 

@@ -22,6 +22,7 @@ def test_the_command_writes_labelled_gradients_and_maps(tmp_path, capsys):
     )
     assert "reverse sweep" in printed.err
     maps = {"dJ_dtaux.png", "dJ_dtauy.png", "dJ_ddepth.png", "eta_final.png"}
+    maps |= {"adjoint_eta.png", "adjoint_norm.png"}
     assert {path.name for path in (tmp_path / "a/b").iterdir()} == maps | {"gradients.nc"}
 
     result = xr.load_dataset("a/b/gradients.nc")
@@ -61,6 +62,8 @@ def test_results_go_to_a_new_folder_unless_one_is_named(tmp_path):
         (["double-gyre", "--set", "days=0"], "no steps"),
         (["double-gyre", "--set", "resolution=0"], "resolution must be"),
         (["double-gyre", "--set", "arch=cuda"], "with --arch"),
+        (["double-gyre", "--set", "resolution=1e-5"], "needs about 2,160,00"),
+        (["double-gyre", "--set", "days=1e7"], "GB; shorten the run"),
         (["double-gire"], "did you mean `double-gyre`"),
         (["missing.py"], "no such script"),
         ([*SMALL_GYRE, "--set", "dt=5000"], "dt = 5000 s is unstable"),
@@ -81,7 +84,9 @@ def test_a_full_disk_keeps_the_earlier_results(tmp_path, monkeypatch, capsys):
 
     (tmp_path / "gradients.nc").write_text("earlier")
     monkeypatch.setattr(xr.Dataset, "to_netcdf", fail)
-    assert main(["sensitivity", *SMALL_GYRE, "--no-check", "--out", "."]) == 1
+    command = ["sensitivity", *SMALL_GYRE, "--no-check", "--out", "."]
+    assert main(command) == 1 and "with --overwrite" in capsys.readouterr().err
+    assert main([*command, "--overwrite"]) == 1
     assert "cannot write results" in capsys.readouterr().err
     assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
 
@@ -120,3 +125,27 @@ def experiment(days=1, stress=0.1):
     assert float(result.dJ_dtaux.sum()) == pytest.approx(float(result.J) / 0.2)
     assert main(["sensitivity", "channel.py", "--arch", "cuda"]) == 1
     assert "give its `experiment` a parameter `arch`" in capsys.readouterr().err
+
+
+def test_list_and_new(tmp_path, capsys):
+    assert main(["list"]) == 0 and "heat-flux" in capsys.readouterr().out
+    assert main(["new", "double-gyre"]) == 0
+    script = tmp_path / "my_double_gyre.py"
+    script.write_text(script.read_text().replace("= 0.75", "= 2"))
+    assert main(["new", "double-gyre"]) == 1 and "exists" in capsys.readouterr().err
+    assert main(["list", script.name]) == 0
+    printed = " ".join(capsys.readouterr().out.split())
+    assert "resolution=2" in printed and "viscosity 5000 m2 s-1 >= 0" in printed
+
+
+def test_check_and_plot(tmp_path, capsys):
+    assert main(["check", *SMALL_GYRE, "--out", "out"]) == 0
+    assert capsys.readouterr().out.count("passed") == 5
+    taylor = xr.load_dataset("out/check.nc").remainder.sel(control="viscosity")
+    assert float(taylor[0] / taylor[1]) == pytest.approx(100, rel=0.05)
+    assert main(["run", *SMALL_GYRE, "--every", "0.5"]) == main(["plot", "double-gyre"]) == 0
+    assert (tmp_path / "results/double-gyre/eta.gif").read_bytes().startswith(b"GIF")
+    (picture := tmp_path / "out/check.png").write_text("mine")
+    assert main(["plot", "out"]) == 0 and picture.read_bytes() == b"mine"
+    assert main(["plot", "out", "--overwrite"]) == 0 and picture.read_bytes() != b"mine"
+    assert main(["plot", "results/double-gyre/restart.nc"]) == main(["plot", "channel"]) == 1

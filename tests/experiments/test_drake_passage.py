@@ -23,7 +23,7 @@ def test_geography(resolution):
     drake = experiment(resolution=resolution)
     grid, depth = drake.simulation.model.grid, drake.simulation.model.to_xarray().depth
     assert depth.min() >= 10 and depth.sel(lat=42, lon=51, method="nearest").isnull()
-    lon, _, south, north = drake.objective.outline(grid)
+    ((lon, _, south, north),) = drake.objective.outlines(grid)
     assert abs(lon - 292) <= resolution / 2 and south <= -66 and -57 <= north <= -49
     america = depth.sel(lat=slice(-5, 30), lon=slice(255, 300))
     bodies = america.copy(data=label(america.notnull())[0])

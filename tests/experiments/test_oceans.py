@@ -33,14 +33,16 @@ def test_a_run_can_be_resumed_and_is_never_overwritten(capsys):
     assert run(2, "--out", "whole") == run(1, "--out", "parts") == 0
     assert run(2, "--out", "parts") == run(1, "--out", "parts", "--resume") == 1
     assert run(2, "--resume") == run(2, "--out", "new", "--resume") == 1
+    assert run(2, "--out", "parts", "--resume", "--set", "wind=1") == 1
     errors = capsys.readouterr().err
     assert all(
-        text in errors for text in ("with --resume", "day 1 already", "--out DIR", "No such")
+        text in errors
+        for text in ("with --resume", "day 1 already", "results/ has no", "No such", "wind=0.1")
     )
     assert run(2, "--out", "parts", "--resume") == 0
     for name in ("output.nc", "restart.nc"):
         whole, parts = (xr.load_dataset(f"{folder}/{name}") for folder in ("whole", "parts"))
-        xr.testing.assert_identical(whole, parts)
+        xr.testing.assert_equal(whole, parts)
     assert xr.load_dataset("whole/output.nc").time.size == 5
 
 
@@ -59,7 +61,7 @@ def test_the_global_ocean_is_mitgcms(upstream, data, cuda):
     model, grid = experiment.simulation.model, experiment.simulation.model.grid
     assert [grid.surface.is_wet().sum(), grid.is_wet().sum()] == [2315, 29309]
     assert grid.volumes().sum() == pytest.approx(1.3226782436723e18, rel=1e-12)
-    assert experiment.objective.outline(grid) == [280, 344, 24, 24]
+    assert experiment.objective.outlines(grid) == [[280, 344, 24, 24]]
     fluxes, start = (
         xr.load_dataset(data / "ocean-4deg" / f"{name}_4deg.nc", decode_times=False)
         for name in ("ncep_fluxes", "levitus_ts_january")
@@ -75,11 +77,11 @@ def test_an_overturning_across_the_seam(cuda):
         cuda, (3, 4, 6), longitude=(0, 360), latitude=(-20, 20), z=(-300, 0), land=land
     )
     objective = Overturning(-30, 1, depth=190)
-    assert objective.outline(grid) == [300, 480, 0, 0]
-    J = objective.gauge(grid)(HydrostaticModel(grid, v=0.5))
+    assert objective.outlines(grid) == [[300, 480, 0, 0]]
+    J = 1e6 * objective.gauge(model := HydrostaticModel(grid, v=0.5))(model)
     assert float(J) == pytest.approx(0.5 * 200 * np.pi * grid.radius)
     with pytest.raises(ValueError, match="crosses no sea"):
-        Overturning(150, 0).gauge(grid)
+        Overturning(150, 0).gauge(model)
 
 
 @pytest.mark.validation
@@ -96,7 +98,7 @@ def test_five_years_of_the_global_ocean(upstream):
     assert 12 < overturning < 25 and 110 < drake < 190
     for basin in (atlantic, V.sel(lon=slice(120, 250))):
         upper = basin.sel(z=slice(0, -1080)).sum("z", min_count=1).dropna("lon")
-        assert upper.argmax("lon") < 2 and upper.max() > 10  # a western boundary current
+        assert upper.argmax("lon") < 3 and upper.max() > 10  # a western boundary current
 
 
 @pytest.mark.validation

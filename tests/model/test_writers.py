@@ -69,7 +69,7 @@ def test_snapshots_and_means(arch, make):
     run(make(arch), 7 * DT, *writers, lambda model: states.append(model.to_xarray()))
     every, snapshots, means = xr.concat(states, "time"), *(xr.load_dataset(w.path) for w in writers)
     assert snapshots.time.values.tolist() == [0, 2 * DT, 4 * DT, 6 * DT]
-    assert means.time_bounds.values.tolist() == [[0, 3 * DT], [3 * DT, 6 * DT]]
+    assert means.time_bounds.values.tolist() == [[0, 3 * DT], [3 * DT, 6 * DT], [6 * DT, 7 * DT]]
     assert set(means.data_vars) == set(every.data_vars) - {"depth"}
     for name in means.data_vars:
         np.testing.assert_array_equal(snapshots[name], every[name][:7:2])
@@ -101,13 +101,13 @@ def test_a_resumed_run_carries_on_in_its_file(make):
     run(model, 5 * DT, writer)
     load_restart(model, "restart.nc")
     run(model, 6 * DT, NetCDFWriter("out.nc", DT))
-    xr.testing.assert_identical(xr.load_dataset("out.nc"), xr.load_dataset("unbroken.nc"))
+    xr.testing.assert_equal(xr.load_dataset("out.nc"), xr.load_dataset("unbroken.nc"))
 
 
 def test_other_files_are_left_alone(tmp_path):
     model = run(rough_world(), DT, NetCDFWriter("out.nc", DT))
     before = (tmp_path / "out.nc").read_bytes()
-    for start, fields in ((rough_world(), None), (model, ["u"])):
+    for start, fields in ((rough_world(), None), (run(rough_world(), DT), None), (model, ["u"])):
         with pytest.raises(FileExistsError):
             run(start, 2 * DT, NetCDFWriter("out.nc", DT, fields=fields))
     with pytest.raises(ValueError, match="no field `T`"):
@@ -159,7 +159,7 @@ def test_a_kill_in_the_middle_of_a_record(tmp_path):
     found = xr.load_dataset("out.nc")
     assert (tmp_path / "out.nc").stat().st_size == 30_000 and found.time.size > 2
     run(rough_world(), float(found.time[-1]), NetCDFWriter("whole.nc", DT))
-    xr.testing.assert_identical(found, xr.load_dataset("whole.nc"))
+    xr.testing.assert_equal(found, xr.load_dataset("whole.nc"))
 
 
 def test_a_restart_that_does_not_fit_changes_nothing(tmp_path):

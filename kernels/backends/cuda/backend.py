@@ -32,6 +32,9 @@ class GPU:
         self._pool = Pool(lambda nbytes, _: self.driver.allocate(max(nbytes, 1)), _MOST_IDLE)
         self.faults = Faults(self.driver, self.allocate(Faults.NBYTES, zeroed=True), self.lock)
 
+    def capacity(self) -> float:
+        return self.driver.capacity()
+
     def allocate(self, nbytes: int, zeroed: bool = False, threads: int | None = 1) -> Storage:
         storage = Storage(self._pool, nbytes)
         if zeroed and nbytes:

@@ -142,6 +142,10 @@ class Driver:
             self._runtime.setDevice(self._device)  # a new thread has no context until then
             return module.get_function(name)
 
+    def capacity(self) -> int:
+        with self._current():
+            return int(self._runtime.memGetInfo()[1])
+
     def allocate(self, nbytes: int) -> tuple[Any, int]:
         with self._current():
             # CuPy's pool hands memory on in the order of the current stream.

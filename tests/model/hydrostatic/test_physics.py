@@ -258,3 +258,34 @@ def test_float32_follows_float64(arch):
     single, double = (run(busy_sphere(arch, dtype), 10) for dtype in (np.float32, np.float64))
     assert single.u.dtype == single.w.dtype == np.float32
     assert_close(single.u.to_numpy().astype(float), double.u, 1e-3)
+
+
+@compiled_quickly
+def test_float32_mixing_keeps_a_uniform_tracer(arch):
+    grid = plane(arch, dtype=np.float32)
+    model = HydrostaticModel(grid, tracers=["S"], vertical_mixing=VerticalMixing(diffusivity=1))
+    assert (run(model, 50).tracers["S"].to_numpy()[grid.is_wet()] == 35).all()
+
+
+@compiled_quickly
+def test_a_sliver_of_a_step_is_not_extrapolated(arch):
+    model = column(arch, 1, tracers=["c"], forcing={"c": SurfaceFlux(0.0)})
+    Simulation(model, dt=DT, stop_time=DT + 1).run()
+    model = run(model.with_parameters(c_flux=-100.0), 10)
+    assert model.tracers["c"].item() == pytest.approx(10 * DT)
+
+
+@compiled_quickly
+@pytest.mark.parametrize(
+    "parts",
+    [
+        {"viscosity": Viscosity(1e6), "walls": "no-slip"},
+        {"biharmonic_viscosity": BiharmonicViscosity(1e16)},
+        {"tracers": {"T": np.reshape([30, 0, 0, 0], (4, 1, 1))}},
+        {"coriolis": FPlane(1e-3)},
+    ],
+)
+def test_the_stable_limit_holds_over_partial_cells(arch, parts):
+    u, v = np.random.default_rng(0).normal(0, 1e-6, (2, *SHAPE))
+    model = HydrostaticModel(plane(arch), u=u, v=v, **parts)
+    assert np.abs(run(model, 300, 0.95 * model.max_stable_dt()).u.to_numpy()).max() < 2e-5

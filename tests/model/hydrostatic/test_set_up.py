@@ -114,3 +114,20 @@ def test_each_model_needs_its_kind_of_grid():
         HydrostaticModel(plane(CPU()).surface)
     with pytest.raises(ValueError, match="without levels"):
         ShallowWaterModel(plane(CPU()), depth=1)
+
+
+def test_labelled_depth_and_land():
+    nodes = {"y": [1.5, 0.5], "x": np.arange(8) / 4 + 0.125}
+    depth = xr.DataArray(np.where(np.arange(8) < 3, np.nan, np.full((2, 8), 100)), nodes)
+    land = xr.DataArray(np.arange(16).reshape(2, 8) < 4, nodes)
+    grid = RectilinearGrid(
+        CPU(), (1, 2, 2), x=(0, 2), y=(0, 2), z=(-100, 0), depth=depth, land=land
+    )
+    assert grid.thicknesses().tolist() == [[[25, 100], [0, 100]]]
+
+
+def test_integers_become_floats_so_that_they_have_gradients():
+    model = HydrostaticModel(
+        plane(CPU()), density=1025, vertical_mixing=VerticalMixing(viscosity=1)
+    )
+    assert type(model.density) is type(model.vertical_mixing.viscosity) is float

@@ -74,6 +74,9 @@ class Driver:
     def function(self, module, name):
         return getattr(module, name)
 
+    def capacity(self):
+        return 16 * 10**9
+
     def allocate(self, nbytes):
         # New memory holds NaNs. A huge array is left to pages that are made as they are touched.
         size = -(-nbytes // 4) * 4

@@ -1,18 +1,19 @@
-"""Objectives: the one number, J, whose sensitivity is wanted."""
+"""Volume transports through sections."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, ClassVar, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..kernels import Array
-from ..model import U_FACE, V_FACE
-from ..model.base import Model
-from ..model.grids import Grid, LatitudeLongitudeGrid
+from ...model import U_FACE, V_FACE
+from ...model.base import Model
+from ...model.grids import Grid, LatitudeLongitudeGrid
+from .base import Box, Gauge, Objective
+
+_UNITS, _PER_UNIT = "1e6 m3 s-1", 1e-6
 
 
 def _east_of(grid: Grid, xs: NDArray[Any], x: float) -> Any:
@@ -30,22 +31,18 @@ def _no_sea(grid: Grid, x: Any, y: Any) -> ValueError:
     return ValueError(f"the section at {x_name} {x}, {y_name} {y} crosses no sea on this grid")
 
 
-@dataclass(frozen=True)
-class SectionTransport:
+@dataclass(frozen=True, eq=False)
+class SectionTransport(Objective):
     """The eastward volume transport through the line of faces nearest `x`.
 
-    `y` is the section's two ends, or one point from which it runs to the coast each way. J is the
-    mean over the last `window` seconds of the run, or with a window of 0 the final value.
+    `y` is the section's two ends, or one point from which it runs to the coast each way.
     """
-
-    units: ClassVar[str] = "1e6 m3 s-1"
-    direction: ClassVar[str] = "eastward"
 
     x: float
     y: float | tuple[float, float]
-    _: KW_ONLY
-    window: float = 0.0
-    name: str = "eastward transport"
+
+    def labels(self, model: Model) -> tuple[str, str]:
+        return _UNITS, "eastward transport"
 
     def faces(self, grid: Grid) -> tuple[range, int]:
         """The section's rows, and its column."""
@@ -61,34 +58,30 @@ class SectionTransport:
             raise _no_sea(grid, self.x, self.y)
         return rows, column
 
-    def gauge(self, grid: Grid) -> Callable[[Any], Array]:
-        """A function from a model to the present value, in SI units."""
-        faces = self.faces(grid)
-        return lambda model: model.eastward_transport(*faces)
+    def gauge(self, model: Model) -> Gauge:
+        faces = self.faces(model.grid)
+        return lambda model: model.eastward_transport(*faces) * _PER_UNIT
 
-    def outline(self, grid: Grid) -> list[float]:
-        """The section on this grid, as `[west, east, south, north]`."""
+    def outlines(self, grid: Grid) -> list[Box]:
         (rows, column), (ys, xs) = self.faces(grid), grid.surface.nodes(U_FACE)
         half = grid.spacing[0] / 2
-        return [xs[column], xs[column], ys[rows[0]] - half, ys[rows[-1]] + half]
+        return [[xs[column], xs[column], ys[rows[0]] - half, ys[rows[-1]] + half]]
 
 
-@dataclass(frozen=True)
-class Overturning:
+@dataclass(frozen=True, eq=False)
+class Overturning(Objective):
     """The northward volume transport through the faces nearest `y`, above those nearest `depth`.
 
-    The section runs from `x` to the coast each way. `window` is as in `SectionTransport`.
+    The section runs from `x` to the coast each way.
     """
-
-    units: ClassVar[str] = "1e6 m3 s-1"
-    direction: ClassVar[str] = "northward"
 
     x: float
     y: float
     _: KW_ONLY
     depth: float = 1000.0
-    window: float = 0.0
-    name: str = "overturning"
+
+    def labels(self, model: Model) -> tuple[str, str]:
+        return _UNITS, "northward overturning"
 
     def faces(self, grid: Grid) -> tuple[range, int, range]:
         """The section's levels, its row, and its columns, which may run on past a periodic seam."""
@@ -106,41 +99,21 @@ class Overturning:
         levels = range(1 + int(np.abs(np.add(grid.z_faces[1:], self.depth)).argmin()))
         return levels, row, range(first, first + len(columns))
 
-    def gauge(self, grid: Grid) -> Callable[[Any], Array]:
-        (levels, row, columns), n = self.faces(grid), grid.shape[-1]
+    def gauge(self, model: Model) -> Gauge:
+        (levels, row, columns), n = self.faces(model.grid), model.grid.shape[-1]
         near, wrapped = range(columns.start, min(columns.stop, n)), range(columns.stop - n)
 
-        def transport(model: Any) -> Array:
-            total: Array = model.northward_transport(levels, row, near)
-            return total + model.northward_transport(levels, row, wrapped) if wrapped else total
+        def transport(model: Any) -> Any:
+            total = model.northward_transport(levels, row, near)
+            if wrapped:
+                total += model.northward_transport(levels, row, wrapped)
+            return total * _PER_UNIT
 
         return transport
 
-    def outline(self, grid: Grid) -> list[float]:
+    def outlines(self, grid: Grid) -> list[Box]:
         (_, row, columns), y = self.faces(grid), grid.surface.nodes(V_FACE)[0]
         west, east = (
             grid.bounds[1][0] + i * grid.spacing[1] for i in (columns.start, columns.stop)
         )
-        return [west, east, y[row], y[row]]
-
-
-Objective: TypeAlias = SectionTransport | Overturning
-
-
-class TimeMean:
-    """A callback that averages an objective over the end of a run, weighting steps by length."""
-
-    def __init__(self, objective: Objective, model: Model, stop_time: float) -> None:
-        self._gauge = objective.gauge(model.grid)
-        self._window = min(objective.window, stop_time - model.time)
-        self._counted_to, self._stop = stop_time - self._window, stop_time
-        self.value: Array = model.grid.arch.zeros(())
-
-    def __call__(self, model: Model) -> None:
-        if self._window:
-            weight = (model.time - self._counted_to) / self._window
-        else:
-            weight = float(model.time == self._stop)
-        if weight > 0:
-            self.value += self._gauge(model) * (weight * 1e-6)
-            self._counted_to = model.time
+        return [[west, east, y[row], y[row]]]

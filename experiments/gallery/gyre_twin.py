@@ -1,0 +1,78 @@
+"""A twin of the double gyre. Can drag, viscosity and the wind be found from a few tide gauges?"""
+
+from typing import Any
+
+import numpy as np
+
+from undertow.experiments import Control, Experiment, Misfit, observe
+from undertow.kernels import CPU, CUDA
+from undertow.model import (
+    DAY,
+    BetaPlane,
+    LinearDrag,
+    RectilinearGrid,
+    ShallowWaterModel,
+    Simulation,
+    Viscosity,
+    WindStress,
+)
+
+L = 2000e3  # m
+
+
+def mode(n: int) -> Any:
+    return lambda x, y: np.cos(n * np.pi * y / L)
+
+
+def true_wind(x: Any, y: Any) -> Any:
+    return -0.1 * mode(2)(x, y) + 0.03 * mode(1)(x, y) - 0.02 * mode(3)(x, y)
+
+
+TRUTH = {"drag": 5e-4, "viscosity": 2e4, "taux": true_wind}
+
+
+def experiment(
+    days: float = 20,
+    cells: int = 24,  # along each side
+    gauges: int = 30,  # each is read daily
+    noise: float = 0.002,  # m
+    dt: float | None = None,  # s; by default, in proportion to the size of a cell
+    snapshots: int | None = None,
+    arch: CPU | CUDA = CPU(),
+) -> Experiment:
+    if gauges < 1 or noise < 0:
+        raise ValueError(f"there must be a gauge and no negative noise, not {gauges} and {noise}")
+    model = ShallowWaterModel(
+        RectilinearGrid(arch, (cells, cells), x=(0, L), y=(0, L)),
+        depth=250,
+        coriolis=BetaPlane(f0=7e-5, beta=2e-11),
+        wind_stress=WindStress(lambda x, y: -0.05 * mode(2)(x, y)),
+        drag=LinearDrag(1e-3),
+        viscosity=Viscosity(1e4),
+        walls="no-slip",
+    )
+
+    def simulation(model: ShallowWaterModel) -> Simulation:
+        step = 21600 / cells if dt is None else dt
+        return Simulation(model, dt=step, stop_time=days * DAY, snapshots=snapshots)
+
+    # More of them lie in the west, where the currents are.
+    random = np.random.default_rng(0)
+    sites, times = L * random.random((2, gauges)) ** [[2], [1]], np.arange(days, 0, -1) * DAY
+    x, y = np.tile(sites, len(times))
+    readings = {"x": x, "y": y, "time": np.repeat(times, gauges)}
+    exact = observe(simulation(model.with_parameters(**TRUTH)), "eta", readings)
+    return Experiment(
+        title="Gyre twin",
+        simulation=simulation(model),
+        objective=Misfit(
+            "eta", readings | {"value": random.normal(exact, noise)}, error=noise or 0.002
+        ),
+        controls=[
+            Control("drag", log=True, bounds=(1e-5, 1e-2)),
+            Control("viscosity", log=True, bounds=(1e3, 2e5)),
+            Control("taux", patterns=[mode(n) for n in range(5)], scale=0.02),
+        ],
+        iterations=40,
+        truth=TRUTH,
+    )

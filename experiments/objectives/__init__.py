@@ -1,0 +1,1 @@
+"""Objectives: the one number, J, whose sensitivity is wanted, or that is tuned."""

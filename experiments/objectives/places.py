@@ -1,0 +1,85 @@
+"""Boxes and points, as weights on the cells of a grid."""
+
+from __future__ import annotations
+
+import itertools
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...model.grids import Grid, LatitudeLongitudeGrid, Location
+from ...model.levels import Floats
+
+
+def _period(grid: Grid, axis: int) -> float | None:
+    """Of y (0) or x (1), if positions repeat along it."""
+    if axis == 1 and isinstance(grid, LatitudeLongitudeGrid):
+        return 360.0
+    return float(np.ptp(grid.bounds[axis])) if grid.surface.is_periodic(axis) else None
+
+
+def ends_of(grid: Grid, axis: int, given: Any) -> tuple[float, float]:
+    """A range of y (0) or x (1). One that runs backwards crosses the seam, where there is one."""
+    if given is None:
+        return grid.bounds[axis]
+    if np.shape(given) != (2,) or not np.isfinite(given).all():
+        raise ValueError(f"{'yx'[axis]} must be a pair of edges or None, not {given!r}")
+    low, high = map(float, given)
+    if high < low and (period := _period(grid, axis)):
+        return low, high + period
+    return min(low, high), max(low, high)
+
+
+def sizes_in_box(grid: Grid, location: Location, x: Any, y: Any, z: Any) -> Floats:
+    """The area of sea around each point that is in a box, or with levels the volume."""
+    shares = []
+    for axis, (given, nodes) in enumerate(zip((y, x), grid.nodes(location)[-2:], strict=True)):
+        (low, high), step, period = (
+            ends_of(grid, axis, given),
+            grid.spacing[axis],
+            _period(grid, axis),
+        )
+        places = nodes + (period or 0) * np.arange(-2, 3 if period else -1)[:, None]
+        inside = np.minimum(places + step / 2, high) - np.maximum(places - step / 2, low)
+        shares.append(np.minimum(inside.clip(0).sum(axis=0) / step, 1))
+    sizes = np.outer(*shares) * grid.areas(location) * grid.is_wet(location)
+    if grid.z_faces:
+        if z is not None and np.shape(z) != (2,):
+            raise ValueError(f"z must be a pair of heights or None, not {z!r}")
+        bottom, top = (-np.inf, 0) if z is None else np.sort(-np.abs(z))
+        h, above = grid.thicknesses(location), np.array(grid.z_faces[:-1])
+        if grid.place(location)[0] == "face":
+            above[1:] = grid.nodes()[0][:-1]
+        above = above[:, None, None]
+        sizes = sizes * (np.minimum(above, top) - np.maximum(above - h, bottom)).clip(0)
+    if not sizes.any():
+        raise ValueError(f"the box x={x}, y={y}, z={z} holds no sea on {grid}")
+    return np.asarray(sizes)
+
+
+def around_points(
+    grid: Grid, location: Location, x: Floats, y: Floats, z: Floats
+) -> tuple[NDArray[np.int64], Floats]:
+    """The cells that interpolate to each point, `(point, corner, axis)`, and their weights.
+
+    Land is left out. The weights are all 0 for a point with no sea around it, or off the grid.
+    """
+    places, inside = [], np.ones(len(x), bool)
+    if grid.z_faces:
+        levels = -grid.nodes(location)[0]
+        places.append(np.interp(np.abs(z), levels, np.arange(levels.size)))
+        inside &= np.abs(z) <= -grid.z_faces[-1]
+    for axis, (given, nodes) in enumerate(zip((y, x), grid.nodes(location)[-2:], strict=True)):
+        (low, high), period = grid.bounds[axis], _period(grid, axis)
+        given = (given - low) % period + low if period else given
+        inside &= (low <= given) & (given <= high)
+        place = np.nan_to_num((given - nodes[0]) / grid.spacing[axis])
+        places.append(place if grid.surface.is_periodic(axis) else place.clip(0, nodes.size - 1))
+    below, beyond = np.divmod(np.nan_to_num(np.transpose(places))[:, None], 1)
+    corners = np.array([*itertools.product((0, 1), repeat=len(places))])
+    cells = (below.astype(np.int64) + corners) % grid.shape
+    weights = np.where(corners, beyond, 1 - beyond).prod(axis=2) * inside[:, None]
+    weights *= grid.is_wet(location)[tuple(np.moveaxis(cells, 2, 0))]
+    total = weights.sum(axis=1, keepdims=True)
+    return cells, weights / np.where(total > 1e-9, total, np.inf)

@@ -1,0 +1,128 @@
+"""Means and totals over a box, and values at a point."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ...kernels import Array, index, kernel, launch
+from ...model import CENTER
+from ...model.base import Model
+from ...model.grids import Grid
+from ...model.levels import Floats
+from ...model.operators import at, kinetic_energy
+from .base import Box, Gauge, Objective, field_of
+from .places import around_points, ends_of, sizes_in_box
+
+
+def _weighted_sum(grid: Grid, weights: Floats) -> Callable[[Array], Array]:
+    """It reads only the cells around those that count."""
+    box = tuple(slice(int(cells.min()), int(cells.max()) + 1) for cells in np.nonzero(weights))
+    cropped = grid.arch.array(weights[box])
+    return lambda field: (field[box] * cropped).sum()
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class _InABox(Objective):
+    """`x`, `y` and `z` are pairs of edges, or None for all. Cells count by their part in it."""
+
+    x: tuple[float, float] | None = None
+    y: tuple[float, float] | None = None
+    z: tuple[float, float] | None = None
+
+    def _sizes(self, grid: Grid, location: tuple[str, ...] = CENTER) -> Floats:
+        return sizes_in_box(grid, location, self.x, self.y, self.z)
+
+    def outlines(self, grid: Grid) -> list[Box]:
+        box = [*ends_of(grid, 1, self.x), *ends_of(grid, 0, self.y)]
+        return [] if self.x is None and self.y is None else [box]
+
+
+@dataclass(frozen=True, eq=False)
+class BoxMean(_InABox):
+    """The mean of a field over the sea in a box, by area or by volume."""
+
+    field: str
+
+    def labels(self, model: Model) -> tuple[str, str]:
+        _, units, meaning, *_ = model.outputs()[self.field]
+        return units, f"mean {meaning}"
+
+    def gauge(self, model: Model) -> Gauge:
+        field = field_of(model, self.field)
+        sizes = self._sizes(field.grid, field.location)
+        mean = _weighted_sum(field.grid, sizes / sizes.sum())
+        return lambda model: mean(field_of(model, self.field))
+
+
+@dataclass(frozen=True, eq=False)
+class HeatContent(_InABox):
+    """The heat in a box, counted from 0 °C."""
+
+    def labels(self, model: Model) -> tuple[str, str]:
+        return "J", "heat content"
+
+    def gauge(self, model: Model) -> Gauge:
+        total = _weighted_sum(model.grid, self._sizes(field_of(model, "T").grid))
+        return lambda model: total(model.tracers["T"]) * model.density * model.heat_capacity
+
+
+@kernel
+def find_kinetic_energy(out: Any, grid: Any, u: Any, v: Any, thickness: Any) -> None:
+    k, j, i = (0, *index())[-3:]
+    out[index()] = kinetic_energy(k, j, i, grid, u, v) * at(k, j, i, grid, thickness)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Energy(_InABox):
+    """The kinetic energy in a box, and with `potential` that of the sea surface's height too."""
+
+    potential: bool = False
+
+    def labels(self, model: Model) -> tuple[str, str]:
+        return "J", "energy" if self.potential else "kinetic energy"
+
+    def gauge(self, model: Model) -> Gauge:
+        grid = model.grid
+        total, over_area = (_weighted_sum(g, self._sizes(g)) for g in (grid, grid.surface))
+
+        def energy(model: Any) -> Any:
+            # With levels, the weights hold the thickness.
+            h = 1.0 if grid.z_faces else model.depth if model.linear else model.depth + model.eta
+            kinetic = grid.arch.zeros(grid.shape, grid.dtype)
+            args = kinetic, grid.metrics, model.u, model.v, grid.arch.array(h)
+            launch(grid.arch, None, grid.shape, find_kinetic_energy, *args)
+            surface = over_area(model.eta**2) * (0.5 * model.gravity) if self.potential else 0
+            return (total(kinetic) + surface) * model.density
+
+        return energy
+
+
+@dataclass(frozen=True, eq=False)
+class PointValue(Objective):
+    """A field at one point, interpolated linearly from the sea around it."""
+
+    field: str
+    x: float
+    y: float
+    z: float = 0.0
+
+    def labels(self, model: Model) -> tuple[str, str]:
+        _, units, meaning, *_ = model.outputs()[self.field]
+        return units, f"{meaning} at a point"
+
+    def gauge(self, model: Model) -> Gauge:
+        field, point = field_of(model, self.field), np.array([[self.x], [self.y], [self.z]], float)
+        (cells,), (shares,) = around_points(field.grid, field.location, *point)
+        if not shares.any():
+            raise ValueError(f"the point x={self.x}, y={self.y}, z={self.z} is not in the sea")
+        weights = np.zeros(field.shape)
+        np.add.at(weights, tuple(cells.T), shares)
+        value = _weighted_sum(field.grid, weights)
+        return lambda model: value(field_of(model, self.field))
+
+    def outlines(self, grid: Grid) -> list[Box]:
+        return [[self.x, self.x, self.y, self.y]]

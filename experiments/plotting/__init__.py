@@ -1,0 +1,1 @@
+"""The figures, by kind. `undertow.experiments.plots` is their public face."""

@@ -1,0 +1,83 @@
+"""Colour scales, units and axes that every figure shares."""
+
+from __future__ import annotations
+
+import math
+import re
+import textwrap
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+LAND = "0.72"
+_OUTLIER_RATIO = 12  # of the strongest values to the usual ones, beyond which the scale is log
+_SVERDRUP = "1e6 m3 s-1"
+
+
+def new_figure(width: float, height: float) -> Figure:
+    from matplotlib.figure import Figure
+
+    return Figure(figsize=(width, height), dpi=200, layout="constrained")
+
+
+def typeset(units: str) -> str:
+    units = units.replace(_SVERDRUP, "Sv").replace("degC", "°C")
+    units = re.sub(r"^1e(\d+) ", r"10$^{\1}$ ", units)
+    return "" if units == "1" else re.sub(r"(?<=[A-Za-z])(-?\d+)", r"$^{\1}$", units)
+
+
+def per(numerator: str, denominator: str) -> str:
+    top, bottom = typeset(numerator), typeset(denominator)
+    bottom = f"per ({bottom})" if " " in bottom else f"per {bottom}" if bottom else ""
+    return f"{top} {bottom}".strip()
+
+
+def colours(values: Any, *, may_be_log: bool) -> tuple[dict[str, Any], list[float] | None]:
+    """A scale that is symmetric about zero, and its ticks; for a field of one sign, a plain one.
+
+    Adjoint fields peak sharply beside the objective, which a linear scale would show alone.
+    """
+    import cmocean
+    from matplotlib.colors import AsinhNorm, Normalize
+
+    values = np.asarray(values)[np.isfinite(values)]
+    if not may_be_log and values.size and values.min() >= 0 and values.any():
+        return {"cmap": cmocean.cm.thermal, "norm": Normalize(values.min(), values.max())}, None
+    usual, strongest = np.percentile(np.abs(values), [75, 99.8]) if values.size else (0, 0)
+    strongest = strongest or np.abs(values).max(initial=0) or 1
+    if not may_be_log or strongest <= _OUTLIER_RATIO * usual:
+        return {"cmap": cmocean.cm.balance, "norm": Normalize(-strongest, strongest)}, None
+    width = max(usual, strongest / 300)
+    powers = np.arange(math.ceil(math.log10(width / 1.5)), math.floor(math.log10(strongest)) + 1)
+    scale = {"cmap": cmocean.cm.balance, "norm": AsinhNorm(width, -strongest, strongest)}
+    return scale, [*-(10.0 ** powers[::-1]), 0, *10.0**powers]
+
+
+def set_titles(axes: Axes, title: str, subtitle: str = "") -> None:
+    inches = axes.figure.bbox.width / axes.figure.dpi
+    lines = textwrap.fill(title, int(9 * inches) - 6)
+    axes.set_title(lines + "\n" * bool(subtitle), loc="left", fontsize=12, fontweight="bold")
+    subtitle = textwrap.shorten(subtitle, int(15 * inches) - 12, placeholder=" ...")
+    axes.text(0, 1.02, subtitle, transform=axes.transAxes, fontsize=8.5, va="bottom")
+
+
+def label_axis(axis: Any, name: str, span: float) -> None:
+    """For a dimension of a grid, such as `lat_v` or `x`."""
+    from matplotlib.ticker import MaxNLocator, MultipleLocator
+
+    def degrees(value: float, _: Any) -> str:
+        value, sides = ((value + 180) % 360 - 180, "EW") if name[:3] == "lon" else (value, "NS")
+        return f"{abs(value):g}°{'' if value in (0, -180) else sides[bool(value < 0)]}"
+
+    axis.set_tick_params(labelsize=9)
+    if name[:3] in ("lat", "lon"):
+        wide = MultipleLocator(60 if name[:3] == "lon" else 30)
+        axis.set_major_locator(wide if span > 120 else MaxNLocator(6, steps=[1, 2, 5, 10]))
+        axis.set_major_formatter(degrees)
+    else:
+        axis.set_label_text(f"{name[0]} (km)")
+        axis.set_major_formatter(lambda metres, _: f"{metres / 1e3:g}")
