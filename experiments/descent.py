@@ -6,10 +6,12 @@ evaluations that it asked for before.
 
 from __future__ import annotations
 
+import itertools
 import logging
 from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..model import SimulationError
 from ..model.levels import Floats
@@ -18,6 +20,12 @@ from .problem import Evaluation, Problem
 log = logging.getLogger("undertow")
 _FIRST_FALL = 0.5  # the share of the cost that the first trial aims to remove
 _CORRECTIONS = 30
+_CONVERGED, _FINISHED, _STALLED, _BLOCKED = _REASONS = (  # the first three in SciPy's order
+    "it has converged",
+    "it has made all its iterations",
+    "no step lowers the cost",
+    "the run blows up wherever the cost would be lower",
+)
 
 
 class Descent:
@@ -34,45 +42,85 @@ class Descent:
     def is_replaying(self) -> bool:
         return self._latest + 1 < self._known
 
+    @property
+    def best(self) -> Evaluation:
+        return self.trials[self.iterates[-1]]
+
     def run(self, iterations: int, tolerance: float) -> str:
         """Gives the reason for stopping."""
-        from scipy.optimize import minimize
-
         if not self.trials:
             self.trials.append(self._problem.evaluate(self._problem.start))
-        first = self.trials[0]
-        if not np.isfinite(first.cost):
+        if not np.isfinite(self.trials[0].cost):
             raise SimulationError("J is NaN or infinite for the controls as they start")
         self._accept()
-        if not (slope := float(np.linalg.norm(first.gradient))):
+        if not self.best.gradient.any():
             return "the gradient is zero"
+        owners, cost = self._problem.owners, self.best.cost
+        while (reason := self._search(owners >= 0, iterations, tolerance)) == _BLOCKED:
+            # Any of the controls may be at fault, so let the others move while each is held.
+            for held in np.unique(owners):
+                self._search(owners != held, iterations, tolerance)
+            if cost - (cost := self.best.cost) <= tolerance * abs(self.trials[0].cost):
+                break
+        return reason
+
+    def _search(self, is_free: NDArray[np.bool_], iterations: int, tolerance: float) -> str:
+        from scipy.optimize import minimize
+
+        base, begun = self.best, len(self.iterates)
+        if begun > iterations:
+            return _FINISHED
+        if not (slope := float(np.linalg.norm(gradient := base.gradient * is_free))):
+            return _CONVERGED
         # SciPy's first step has a length of 1, and its tests expect values of about 1.
-        step = min(
-            _FIRST_FALL * abs(first.cost) / slope or np.inf, slope / abs(first.gradient).max()
-        )
+        step = min(_FIRST_FALL * abs(base.cost) / slope or np.inf, slope / abs(gradient).max())
         unit = step * slope
 
         def scaled(z: Floats) -> tuple[float, Floats]:
-            cost, gradient = self._cost(step * z)
+            cost, gradient = self._cost(base.x + step * z)
             return cost / unit, gradient * (step / unit)
 
-        result = minimize(
+        def accept(_: Floats) -> None:
+            self._accept()
+            if len(self.iterates) >= begun + 2 and self._blow_ups(2) == 2:
+                raise StopIteration
+
+        limits = {"maxiter": iterations + 1 - begun, "ftol": tolerance, "gtol": 0}
+        status = minimize(
             scaled,
-            self._problem.start,
+            np.zeros_like(base.x),
             jac=True,
             method="L-BFGS-B",
-            bounds=self._problem.bounds / step,
-            callback=lambda _: self._accept(),
-            options={"maxiter": iterations, "ftol": tolerance, "gtol": 0, "maxcor": _CORRECTIONS},
-        )
-        reasons = "it has converged", "it has made all its iterations", "no step lowers the cost"
-        return reasons[int(result.status)]
+            bounds=np.where(is_free[:, None], self._problem.bounds - base.x[:, None], 0) / step,
+            callback=accept,
+            options=limits | {"maxcor": _CORRECTIONS},
+        ).status
+        if len(self.iterates) > iterations:
+            return _FINISHED
+        return _BLOCKED if self._blow_ups(1) else _REASONS[status]
+
+    def _blow_ups(self, count: int) -> int:
+        """How many of the last `count` iterations met one, counting the trials since the last."""
+        edges = [*self.iterates[-count - 1 : -1], self._latest + 1]
+        costs = [trial.cost for trial in self.trials]
+        return sum(not np.isfinite(costs[a:b]).all() for a, b in itertools.pairwise(edges))
 
     def _accept(self) -> None:
-        self.iterates.append(self._latest)
-        self._note()
+        # A line search that gives up ends where it began, and not at its last trial.
+        if not self.iterates or self.trials[self._latest].cost < self.best.cost:
+            self.iterates.append(self._latest)
+            self._note()
 
     def _cost(self, x: Floats) -> tuple[float, Floats]:
+        trial = base = self.best
+        if not _is_same(x, base.x):
+            trial = self._trial_at(x)
+        if np.isfinite(trial.cost):
+            return trial.cost, trial.gradient
+        # A parabola whose lowest point is a quarter of the way there.
+        return base.cost + abs(float(base.gradient @ (x - base.x))), -3 * base.gradient
+
+    def _trial_at(self, x: Floats) -> Evaluation:
         if not _is_same(x, self.trials[self._latest].x):
             self._latest += 1
             if self._latest < len(self.trials) and not _is_same(x, self.trials[self._latest].x):
@@ -81,11 +129,7 @@ class Descent:
                 self._known = self._latest
             if self._latest == len(self.trials):
                 self.trials.append(self._tried(x))
-        trial, base = self.trials[self._latest], self.trials[self.iterates[-1]]
-        if np.isfinite(trial.cost):
-            return trial.cost, trial.gradient
-        # A parabola whose lowest point is a quarter of the way there.
-        return base.cost + abs(float(base.gradient @ (x - base.x))), -3 * base.gradient
+        return self.trials[self._latest]
 
     def _tried(self, x: Floats) -> Evaluation:
         try:

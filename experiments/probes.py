@@ -102,7 +102,9 @@ class Probe:
                 "long_name": f"derivative of J with respect to {meaning}, per unit {measure}",
             }
             adjoint = self._stacked(name, field, edges[::-1], "lag") / sizes
-            found[f"adjoint_{name}"] = adjoint.assign_attrs(labels)
+            found[f"adjoint_{name}"] = adjoint.assign_attrs(
+                labels, state_name=meaning, state_units=own
+            )
             norms = [self._norms.get((name, step), 0.0) for step in samples]
             rms = {"long_name": f"root mean square of adjoint_{name}"}
             found[f"adjoint_{name}_norm"] = "norm_lag", norms, labels | rms
@@ -129,8 +131,10 @@ def warn_of_exponential_growth(result: xr.Dataset) -> None:
     lags = result.norm_lag.to_numpy()
     middle, late = len(lags) // 2, 3 * len(lags) // 4
     norms = [v.to_numpy() for v in result.values() if v.dims == ("norm_lag",) and v[middle] > 0]
-    growth = min((min(n[-1] / n[middle], (n[-1] / n[late]) ** 2) for n in norms), default=0)
-    if growth > _EXPONENTIAL_GROWTH:
+    growth = min((n[-1] / n[middle] for n in norms), default=0)
+    if growth > _EXPONENTIAL_GROWTH and all(
+        (n[-1] / n[late]) ** 2 > _EXPONENTIAL_GROWTH for n in norms
+    ):
         days = result.attrs["adjoint_e_folding_days"] = (lags[-1] - lags[middle]) / np.log(growth)
         warnings.warn(
             f"the adjoint grows exponentially, by a factor of e every {days:.3g} days. The flow "

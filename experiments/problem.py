@@ -36,6 +36,7 @@ class Problem:
         sizes = [variation.size for variation in self.variations.values()]
         self._ends, self.start = np.cumsum(sizes)[:-1], np.zeros(sum(sizes))
         self._has_prior = np.repeat([bool(c.prior) for c in experiment.controls], sizes)
+        self.owners = np.repeat(range(len(sizes)), sizes)  # the control of each number
         self._is_first = True
         if not all(variation.scale for variation in self.variations.values()):
             self._scale_by_effect()

@@ -64,7 +64,7 @@ def tune(
     def note() -> None:
         if not descent.is_replaying:
             result("it was interrupted")
-            trial, count = descent.trials[descent.iterates[-1]], len(descent.iterates) - 1
+            trial, count = descent.best, len(descent.iterates) - 1
             log.info(
                 "iteration %d: J = %.6g, cost = %.6g", count, trial.terms[:-1].sum(), trial.cost
             )

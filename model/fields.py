@@ -65,8 +65,10 @@ class Field(Array):
         if not isinstance(values, Array):
             values = np.ma.filled(np.ma.asarray(values, grid.dtype), np.nan)
         sizes = zip(values.shape[::-1], grid.shape[::-1], strict=False)
-        if values.ndim > self.ndim or any(size not in (1, wanted) for size, wanted in sizes):
-            hint = "; a profile has the shape (nz, 1, 1)" * (values.shape == grid.shape[:-2])
+        # With as many levels as columns, a profile would pass for a row.
+        is_profile = values.shape == grid.shape[:-2] and values.size > 1
+        if is_profile or values.ndim > self.ndim or any(n not in (1, own) for n, own in sizes):
+            hint = "; a profile has the shape (nz, 1, 1), and a row (1, 1, nx)" * is_profile
             raise ValueError(
                 f"values of shape {values.shape} do not fit a grid of {grid.shape}{hint}"
             )

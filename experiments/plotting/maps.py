@@ -64,7 +64,7 @@ class _Canvas:
         from matplotlib import patheffects
 
         mesh = axes.pcolormesh(self._x, self._y, self.cells(field), rasterized=True, **scale)
-        axes.autoscale(False)
+        axes.set(xlim=axes.get_xlim(), ylim=axes.get_ylim())  # whatever the outlines do
         halo = [patheffects.withStroke(linewidth=3.2, foreground="white")]
         for west, east, south, north in self._boxes:
             xs, ys = [west, east, east, west, west], [south, south, north, north, south]

@@ -72,13 +72,12 @@ def _of_gradients(result: xr.Dataset) -> Iterator[Picture]:
         return
     yield _png("eta_final", map_of, result.eta_final, result, summary)
     name = "adjoint_T" if "adjoint_T" in result and result.adjoint_T.any() else "adjoint_eta"
-    adjoint, title = (
-        result[name],
-        result[name].long_name.replace("derivative of J with respect", "sensitivity of J"),
-    )
+    adjoint, units = result[name] * 1e12, per(J.units, result[name].state_units)
+    title, power = f"sensitivity of J to {result[name].state_name}", 2
     for axis in _levels(adjoint):
-        adjoint, title = adjoint.isel({axis: 0}, drop=True), f"{title}, in the top level"
-    adjoint = _named(adjoint, name, title)
+        adjoint, power = 1e3 * adjoint.isel({axis: 0}, drop=True), 3
+        title += " in the top level"
+    adjoint = _named(adjoint, name, title, f"{units} per 10$^6$ km$^{power}$")
     # At a lag of 0 it is the objective itself, which would take up the whole scale.
     yield _png(name, panels, adjoint[1:], result)
     yield _gif(name, adjoint[1:], result)

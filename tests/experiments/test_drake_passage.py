@@ -5,7 +5,7 @@ import pytest
 
 from undertow import ad
 from undertow.experiments import sensitivity
-from undertow.experiments.differences import direction
+from undertow.experiments.differences import along
 from undertow.experiments.gallery.drake_passage import experiment
 
 SIZES = [(4, 3), pytest.param(1, 10, marks=pytest.mark.validation)]
@@ -44,13 +44,12 @@ def test_gradients(resolution, days):
 
     controls = drake.control_values()
     J, gradients = ad.value_and_grad(experiment(days, resolution, snapshots=23).evaluate)(controls)
-    for name, value in controls.items():
+    for name in controls:
         reported, gradient = result[f"dJ_d{name}"], np.asarray(gradients[name])
         np.testing.assert_array_equal(reported.fillna(0), gradient)
-        towards = direction(value, gradients[name])
+        line = along(drake, controls, name, gradients[name])
         steps = np.array([4, 2, 1]) * (1e-5 if name == "depth" else 3e-3)
-        moved = [float(drake.evaluate({name: np.asarray(value) + h * towards})) for h in steps]
-        remainders = np.abs(np.array(moved) - J - steps * np.sum(gradient * towards))
+        remainders = np.abs([line.at(h) - J - h * line.slope for h in steps])
         orders = np.log2(remainders[:-1] / remainders[1:])
         print(f"{name}: differences {reported.check_relative_error:.1e}, Taylor orders {orders}")
         assert reported.check_relative_error < 1e-6

@@ -133,6 +133,7 @@ def test_figures(result, tmp_path):
     *maps, _ = figure.axes
     (limits,) = {axes.collections[0].get_clim() for axes in maps}
     assert len(maps) == 6 and limits[0] == -limits[1] and all(axes.lines for axes in maps)
+    assert (maps[0].get_xlim(), maps[0].get_ylim()) == ((0, 30), (20, 50))
     plots.animate(result.dJ_dtaux_by_time[:3], tmp_path / "wind.gif", result)
     assert pytest.importorskip("PIL.Image").open(tmp_path / "wind.gif").n_frames == 3
     for draw in (plots.map_of, plots.section):

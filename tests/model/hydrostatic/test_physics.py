@@ -249,7 +249,7 @@ def test_an_unstable_step_is_refused_and_a_blow_up_is_caught(arch):
     for changes in ({"viscosity": Viscosity(1e7)}, {"free_surface": SplitExplicitFreeSurface(8)}):
         with pytest.raises(SimulationError, match="unstable"):
             run(busy_plane(arch, **changes), 1, dt=6000 if "free_surface" in changes else DT)
-    with pytest.raises(SimulationError, match=r"blew up .* u is NaN .* z -25"):
+    with pytest.raises(SimulationError, match=r"blew up .* u is over 300 m/s .* z -25"):
         run(busy_plane(arch, v=1e4), 30)
 
 
