@@ -44,6 +44,12 @@ def map_floats(
     """
     if is_leaf(tree):
         return action(path, tree, *others)
+    if not others:  # the commonest arguments of a rule, which is called at every step
+        if type(tree) in (int, str):
+            return rest(tree)
+        if type(tree) is tuple:
+            walk = functools.partial(map_floats, action, rest=rest, is_leaf=is_leaf)
+            return tuple([walk(member, path=f"{path}[{n}]") for n, member in enumerate(tree)])
     if (members := structs.parts(tree)) is None:
         return rest(_skipped(tree, others, path))
     cls = type(tree)

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
 
+import numpy as np
+
 from ..kernels import Array
 from ..kernels.bare import BareArray
 from ..kernels.compiler.footprints import Footprint
@@ -86,7 +88,8 @@ def _copy_from(source: Source, hollow: Array) -> Array:
 
 
 def checksum(tree: Any) -> list[int]:
-    return [zlib.crc32(array.untracked_view(halo=True).tobytes()) for array in arrays_in(tree)]
+    views = (array.untracked_view(halo=True) for array in arrays_in(tree))
+    return [zlib.crc32(np.ascontiguousarray(view).data) for view in views]
 
 
 class _RuleEntry:

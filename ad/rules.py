@@ -110,7 +110,7 @@ class _Call:
             if self.is_active and is_float(array):
                 self.context.claim(array.buffer)
         store = functools.partial(outputs.store, buffers, result)
-        if isinstance(self.context, Tape):
+        if isinstance(self.context, Tape) and self.context.may_replay:
             entry = RuleCall(
                 self.name,
                 functools.partial(_unwatched, function),

@@ -37,6 +37,10 @@ class Tape(Differentiation):
                 self.end_loop(self._loop)
                 self._mirrors.clear()
 
+    @property
+    def may_replay(self) -> bool:
+        return self._loop is not None
+
     def begin_loop(self, loop: CheckpointedLoop) -> None:
         self._loop = loop
         self._entries.append((loop, None))

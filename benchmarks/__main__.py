@@ -5,7 +5,7 @@ from argparse import ArgumentParser
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from . import bandwidth, gpu, ocean, overhead, parallel, peers, ranges, report, snapshots
+from . import bandwidth, gpu, ocean, overhead, parallel, peers, ranges, report, snapshots, sphere
 
 GROUPS = {
     "shallow-water": peers.shallow_water,
@@ -19,6 +19,7 @@ GROUPS = {
     "ensemble": parallel.ensemble,
     "ranges": ranges.static_and_dynamic,
     "ocean": ocean.everything,
+    "sphere": sphere.everything,
     "gpu": gpu.everything,
 }
 

@@ -98,7 +98,16 @@ def hardware() -> str:
 
 def versions() -> str:
     installed = {package.name.lower(): package.version for package in distributions()}
-    names = ("undertow", "numpy", "numba", "jax", "warp-lang", "cupy-cuda12x", "cupy-cuda13x")
+    names = (
+        "undertow",
+        "numpy",
+        "numba",
+        "jax",
+        "warp-lang",
+        "dinosaur",
+        "cupy-cuda12x",
+        "cupy-cuda13x",
+    )
     libraries = [f"{name} {installed[name]}" for name in names if name in installed]
     return ", ".join([f"Python {platform.python_version()}", *libraries])
 

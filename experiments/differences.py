@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -21,9 +21,9 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 1
 AGREEMENT = 1e-6
 # Small enough for the waves' phases to stay linear, and large enough to stand clear of round-off.
-_RELATIVE_STEP = {"depth": 1e-6, "gravity": 1e-6, "T": 1e-6, "S": 1e-8}
+_RELATIVE_STEP = {"depth": 1e-6, "gravity": 1e-6, "T": 1e-6, "S": 1e-8, "vorticity": 1e-6}
 _USUAL_RELATIVE_STEP = 1e-4
-_SIZE_OF_ZERO = 1e-2
+_SIZE_OF_ZERO, _USUAL_SIZE_OF_ZERO = {"s-1": 1e-6}, 1e-2  # by units
 _SWEEP = 100, 10, 1, 0.1  # times that step
 
 
@@ -59,11 +59,12 @@ def along(
 ) -> Line:
     """The change is about as large as the control. A field's is random, but signed like its
     gradient, so that the slope along it is no small difference of large terms."""
-    value, least = controls[name], experiment.simulation.model.parameters()[name].bounds[0]
+    value, table = controls[name], experiment.simulation.model.parameters()
+    _, units, _, (least, _), _ = table[name]
     start, slopes = np.asarray(value), np.asarray(gradient)
     is_one_sided = least == 0 and not start.any()
     towards = np.abs(start) if start.min() >= 0 else np.abs(start).mean()
-    towards = towards if start.any() else np.array(_SIZE_OF_ZERO)
+    towards = towards if start.any() else np.array(_SIZE_OF_ZERO.get(units, _USUAL_SIZE_OF_ZERO))
     for field in fields_in(value)[:1]:
         signs = np.where((slopes < 0) & (not is_one_sided), -1, 1) * field.grid.is_wet(
             field.location
@@ -84,11 +85,20 @@ def along(
 
 
 def compare(line: Line) -> Comparison:
-    if (first := Comparison(line.slope, line.difference(1))).relative_error < AGREEMENT / 2:
-        return first
-    # A derivative near zero needs longer steps to rise above round-off, and so a higher order.
-    second = Comparison(line.slope, (4 * line.difference(5) - line.difference(10)) / 3)
-    return min(first, second, key=lambda found: found.relative_error)
+    """The best of up to three estimates."""
+
+    def estimates() -> Iterator[float]:
+        yield line.difference(1)
+        yield line.difference(0.1)  # for a J that curves sharply
+        # A derivative near zero needs longer steps to rise above round-off, and so a higher order.
+        yield (4 * line.difference(5) - line.difference(10)) / 3
+
+    found = []
+    for estimate in estimates():
+        found.append(Comparison(line.slope, estimate))
+        if found[-1].relative_error < AGREEMENT / 2:
+            break
+    return min(found, key=lambda each: each.relative_error)
 
 
 def check(

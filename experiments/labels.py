@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..model import DAY, TimeSeries
+from ..model.base import Model
 from ..model.series import fields_in
 from .experiment import Experiment
 
@@ -25,6 +26,13 @@ def labelled(name: str, value: Any, **attributes: Any) -> xr.DataArray:
         return xr.DataArray(float(value), attrs=attributes)
     data: xr.DataArray = value.to_xarray(**attributes)
     return data.rename(time=f"{name}_time") if isinstance(value, TimeSeries) else data
+
+
+def relief_of(model: Model) -> dict[str, xr.DataArray]:
+    return {
+        name: labelled(name, value, units=units, long_name=meaning)
+        for name, (value, units, meaning, *_) in model.relief().items()
+    }
 
 
 def described(experiment: Experiment, settings: Mapping[str, Any] | None) -> dict[str, Any]:

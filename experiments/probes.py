@@ -127,14 +127,14 @@ class Probe:
 
 
 def warn_of_exponential_growth(result: xr.Dataset) -> None:
-    """When every part of the adjoint that is not zero keeps growing, right up to the start."""
+    """When most parts of the adjoint that are not zero keep growing, right up to the start."""
     lags = result.norm_lag.to_numpy()
     middle, late = len(lags) // 2, 3 * len(lags) // 4
     norms = [v.to_numpy() for v in result.values() if v.dims == ("norm_lag",) and v[middle] > 0]
-    growth = min((n[-1] / n[middle] for n in norms), default=0)
-    if growth > _EXPONENTIAL_GROWTH and all(
-        (n[-1] / n[late]) ** 2 > _EXPONENTIAL_GROWTH for n in norms
-    ):
+    growths = [n[-1] / n[middle] for n in norms if (n[-1] / n[late]) ** 2 > _EXPONENTIAL_GROWTH]
+    growths = [growth for growth in growths if growth > _EXPONENTIAL_GROWTH]
+    if 2 * len(growths) > len(norms):
+        growth = np.median(growths)
         days = result.attrs["adjoint_e_folding_days"] = (lags[-1] - lags[middle]) / np.log(growth)
         warnings.warn(
             f"the adjoint grows exponentially, by a factor of e every {days:.3g} days. The flow "

@@ -12,7 +12,7 @@ from ..model.base import Model
 from ..model.series import fields_in
 from .differences import along, compare
 from .experiment import Experiment, vet
-from .labels import described, labelled
+from .labels import described, labelled, relief_of
 from .probes import Probe, sizes_around, warn_of_exponential_growth
 from .progress import Progress
 from .units import quotient
@@ -40,23 +40,24 @@ def sensitivity(
         raise ValueError(f"bins must be a whole number, 1 or more, not {bins!r}")
     simulation, controls = experiment.simulation, experiment.control_values()
     experiment.require_room_for_a_gradient(more_states=2 * min(bins, simulation.steps_left))
-    table, final = simulation.model.parameters(), list["xr.DataArray"]()
+    table, final = simulation.model.parameters(), dict[str, "xr.DataArray"]()
     probe = Probe(simulation, [name for name in controls if table[name].is_forcing], bins)
 
-    def keep_final_height(model: Model) -> None:
+    def keep_final_field(model: Model) -> None:
         if model.time == simulation.stop_time:
-            height = ad.stop_gradient(model.state()["eta"])
-            final.append(height.to_xarray(units="m", long_name="final sea-surface height"))
+            _, units, meaning, *_ = table[name := model.chief_field]
+            field = ad.stop_gradient(model.state()[name])
+            final[f"{name}_final"] = field.to_xarray(units=units, long_name=f"final {meaning}")
 
     def probed(controls: dict[str, Any], anchor: Any) -> Any:
         probe.anchor = anchor
-        return experiment.evaluate(controls, probe, bar.after_recorded_step, keep_final_height)
+        return experiment.evaluate(controls, probe, bar.after_recorded_step, keep_final_field)
 
     with Progress(simulation.steps_left, shown=progress) as bar:
         bar.begin("forward run")
         J, (gradients, _) = ad.value_and_grad(probed, (0, 1))(controls, 0.0)
         vet(gradients)
-        result = _dataset(experiment, J, controls, gradients, probe).assign(eta_final=final[0])
+        result = _dataset(experiment, J, controls, gradients, probe).assign(final)
         result.attrs |= described(experiment, settings)
         warn_of_exponential_growth(result)
         if check:
@@ -86,7 +87,7 @@ def _dataset(
     when = {"comment": f"Over the last {window:g} days."} if window else {}
     variables = {
         "J": labelled("J", J, units=units, long_name=objective.title(model), **when),
-        "depth": labelled("depth", model.floor(), units="m", long_name="sea-floor depth"),
+        **relief_of(model),
     }
     for name, value in controls.items():
         (_, own, meaning, *_), fields = model.parameters()[name], fields_in(value)

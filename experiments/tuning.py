@@ -17,7 +17,7 @@ from ..model.series import fields_in
 from ..model.writers import encoded, replace_file, reporting_failure
 from .descent import Descent
 from .experiment import Experiment
-from .labels import described, labelled
+from .labels import described, labelled, relief_of
 from .problem import Evaluation, Problem
 
 if TYPE_CHECKING:
@@ -110,7 +110,7 @@ def _history(experiment: Experiment, problem: Problem, descent: Descent) -> xr.D
         "cost": series(terms.sum(axis=1), "J plus the priors' penalty", units),
         "gradient_norm": series([np.linalg.norm(t.gradient) for t in accepted], "scaled gradient"),
         "evaluations": series(np.add(descent.iterates, 1, dtype="i4"), "gradients taken so far"),
-        "depth_of_sea": labelled("", model.floor(), units="m", long_name="sea-floor depth"),
+        **relief_of(model),
     }
     for n, (_, term) in enumerate(objective.terms if objective.terms[1:] else ()):
         variables[f"J_{n + 1}"] = series(terms[:, n], term.title(model), units)
@@ -123,9 +123,8 @@ def _history(experiment: Experiment, problem: Problem, descent: Descent) -> xr.D
             forms["_truth"] = Field(fields[0].grid, fields[0].location, truth) if fields else truth
         for suffix, form in forms.items():
             data = labelled(name, form, units=unit, long_name=meaning)
-            variables[name + suffix] = (
-                data.max(keep_attrs=True) if variation.is_one_number else data
-            )
+            is_one_number = variation.is_one_number and name not in model.relief()
+            variables[name + suffix] = data.max(keep_attrs=True) if is_one_number else data
         if variation.is_one_number:
             path = [float(labelled(name, problem.value(name, t.x)).max()) for t in accepted]
             variables[f"{name}_history"] = series(path, meaning, unit)

@@ -7,6 +7,8 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Iterable
+from functools import lru_cache
+from types import CodeType
 from typing import Any, Self
 
 from . import structs
@@ -95,9 +97,15 @@ class Pattern:
     def function(self, parameters: str, result: str) -> Callable[..., Any]:
         body = "\n    ".join([*self._lines, f"return {result}"])
         namespace = dict(self._constants)
-        exec(compile(f"def match({parameters}):\n    {body}", __file__, "exec"), namespace)
+        exec(_compiled(f"def match({parameters}):\n    {body}"), namespace)
         match: Callable[..., Any] = namespace.pop("match")
         return match
+
+
+@lru_cache(maxsize=1024)
+def _compiled(source: str) -> CodeType:
+    """Each run of a model makes its program anew, with the same patterns."""
+    return compile(source, __file__, "exec")
 
 
 def is_array(value: Any) -> bool:

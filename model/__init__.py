@@ -25,6 +25,10 @@ from .restarts import RestartWriter, load_restart, save_restart
 from .series import TimeSeries
 from .shallow_water import ShallowWaterModel
 from .simulation import DAY, Simulation, SimulationError
+from .spectral.grid import GaussianGrid
+from .spectral.models import BarotropicModel, SpectralShallowWaterModel
+from .spectral.parts import Hyperdiffusion, Leapfrog, Relaxation
+from .spectral.transforms import from_spectral, to_spectral
 from .viscosity import Viscosity
 from .wind import WindStress
 
@@ -36,6 +40,7 @@ __all__ = [
     "V_FACE",
     "WENO5",
     "W_FACE",
+    "BarotropicModel",
     "BetaPlane",
     "BiharmonicViscosity",
     "Centered",
@@ -44,19 +49,24 @@ __all__ = [
     "FPlane",
     "Field",
     "Forcing",
+    "GaussianGrid",
     "HydrostaticModel",
+    "Hyperdiffusion",
     "ImplicitFreeSurface",
     "LatitudeLongitudeGrid",
+    "Leapfrog",
     "LinearDrag",
     "LinearEquationOfState",
     "NetCDFWriter",
     "NonlinearEquationOfState",
     "QuadraticDrag",
     "RectilinearGrid",
+    "Relaxation",
     "RestartWriter",
     "ShallowWaterModel",
     "Simulation",
     "SimulationError",
+    "SpectralShallowWaterModel",
     "SphericalCoriolis",
     "SplitExplicitFreeSurface",
     "Sponge",
@@ -70,6 +80,7 @@ __all__ = [
     "barrier",
     "cell_means",
     "connected_ocean",
+    "from_spectral",
     "load_restart",
     "read_depth",
     "read_field",
@@ -78,4 +89,5 @@ __all__ = [
     "regrid",
     "save_restart",
     "time_series",
+    "to_spectral",
 ]

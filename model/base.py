@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
 import numpy as np
 
 from ..ad import stop_gradient
+from ..kernels import Array
 from .coriolis import BetaPlane, FPlane, SphericalCoriolis
 from .drag import LinearDrag, QuadraticDrag
 from .fields import Field
@@ -47,6 +48,7 @@ class Model:
     """A dataclass of a grid, keyword parts, the state and a clock."""
 
     usual_share: ClassVar[float]  # of `max_stable_dt`, that leaves a margin
+    chief_field: ClassVar[str] = "eta"  # which a result shows of the end of a run
 
     grid: Grid
     time: float
@@ -58,7 +60,7 @@ class Model:
         raise NotImplementedError
 
     def history(self) -> dict[str, Any]:
-        """Whatever else the next step depends on: fields, and attributes that are numbers."""
+        """Whatever else the next step depends on: arrays, and attributes that are numbers."""
         return {}
 
     def outputs(self) -> dict[str, Parameter]:
@@ -66,8 +68,12 @@ class Model:
         table = self.parameters()
         return {name: table[name] for name in self.state()}
 
-    def floor(self) -> Field:
-        """The depth of the sea."""
+    def relief(self) -> dict[str, Parameter]:
+        """The `depth` of the sea or the `orography`, which go with the model's results."""
+        return {}
+
+    def kinetic_energy(self) -> Array:
+        """In each cell, over the density: per unit area, or with levels per unit volume."""
         raise NotImplementedError
 
     def max_stable_dt(self) -> float:
@@ -101,10 +107,10 @@ class Model:
             state[name].set(checked[name])
 
     def to_xarray(self) -> xr.Dataset:
-        """A copy of the `outputs()` and the depth, missing over land."""
+        """A copy of the `outputs()` and the relief, missing over land."""
         import xarray as xr
 
-        table = self.outputs() | {"depth": Parameter(self.floor, "m", "sea-floor depth")}
+        table = self.outputs() | self.relief()
         fields = {
             name: stop_gradient(value() if callable(value) else value).to_xarray(
                 units=units, long_name=meaning
@@ -132,6 +138,8 @@ class Model:
     def _require_parts(self, **choices: tuple[Any, ...]) -> None:
         """Each attribute may be of some classes, or one of some strings, or perhaps None."""
         for name, allowed in (_SHARED_PARTS | choices).items():
+            if not hasattr(self, name):
+                continue
             part, kinds = getattr(self, name), [k for k in allowed if isinstance(k, type)]
             is_plain = part is None or isinstance(part, str)
             if not (part in allowed if is_plain else isinstance(part, tuple(kinds))):
@@ -139,7 +147,7 @@ class Model:
                 error = TypeError if kinds else ValueError
                 raise error(f"{name} must be {' or '.join(listed)}, not {part!r}")
             if not isinstance(self.grid, needed := getattr(part, "grid_kind", Grid)):
-                raise ValueError(f"{type(part).__name__} needs a {needed.__name__}")
+                raise ValueError(f"{type(part).__name__} needs {needed.description}")
 
     def _require_physical_values(self) -> None:
         make_integers_floats(self)

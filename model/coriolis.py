@@ -6,7 +6,7 @@ import math
 from dataclasses import dataclass
 from typing import ClassVar
 
-from .grids import Grid, LatitudeLongitudeGrid, RectilinearGrid
+from .grids import Grid, RectilinearGrid, SphericalGrid
 from .operators import Number
 from .parameters import parameter
 
@@ -38,9 +38,9 @@ class BetaPlane:
 
 @dataclass(frozen=True)
 class SphericalCoriolis:
-    """`f = 2 * rotation_rate * sin(latitude)`, on a latitude-longitude grid."""
+    """`f = 2 * rotation_rate * sin(latitude)`, on a sphere."""
 
-    grid_kind: ClassVar[type[Grid]] = LatitudeLongitudeGrid
+    grid_kind: ClassVar[type[Grid]] = SphericalGrid
     rotation_rate: Number = parameter("s-1", "rotation rate of the planet", default=7.292e-5)
 
     def at(self, y: Number) -> Number:

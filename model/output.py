@@ -155,11 +155,15 @@ def _grid_coordinates(model: Model) -> dict[str, Any]:
     """Every axis at centres and at faces, and the metrics of the cells."""
     grid: Grid = model.grid
     surface = grid.surface
-    found = grid.coordinates(CENTER) | grid.coordinates(("face",) * len(grid.shape))
-    for suffix, location in {"": CENTER, "_u": U_FACE, "_v": V_FACE}.items():
+    found, places = grid.coordinates(CENTER), {"": CENTER}
+    if grid.is_staggered:
+        found |= grid.coordinates(("face",) * len(grid.shape))
+        places |= {"_u": U_FACE, "_v": V_FACE}
+    for suffix, location in places.items():
         found[f"area{suffix}"] = surface.dimensions(location), grid.areas(location), {"units": "m2"}
         if grid.z_faces:
             h = grid.thicknesses(location)
             found[f"thickness{suffix}"] = grid.dimensions(location), h, {"units": "m"}
-    found["depth"] = surface.dimensions(), stop_gradient(model.floor()).to_numpy(), {"units": "m"}
+    for name, (field, units, *_) in model.relief().items():
+        found[name] = surface.dimensions(), stop_gradient(field).to_numpy(), {"units": units}
     return found

@@ -8,7 +8,7 @@ import numpy as np
 
 from .coasts import Mask
 from .files import log
-from .grids import CENTER, Grid, LatitudeLongitudeGrid, Location
+from .grids import CENTER, Grid, Location, SphericalGrid
 from .levels import Floats
 from .reading import axes
 from .weights import CurvilinearWeights, RectilinearWeights, linear_weights, on_unit_sphere
@@ -55,7 +55,7 @@ def _label(data: xr.DataArray) -> str:
 
 def _place(data: xr.DataArray, grid: Grid) -> axes.Horizontal | None:
     """None for a profile."""
-    is_spherical = isinstance(grid, LatitudeLongitudeGrid)
+    is_spherical = isinstance(grid, SphericalGrid)
     place = axes.horizontal(data, spherical=is_spherical)
     if place is None and not (grid.z_faces and data.squeeze().ndim == 1):
         raise ValueError(
@@ -116,7 +116,7 @@ class _Mapper:
         )
         raise ValueError(
             f"{self.label} does not cover the grid: it spans {spans}, which leaves out "
-            f"{lacking.sum()} wet points, as at {names[0]} {self.nodes[0][j]:g}, {names[1]} "
+            f"{lacking.sum()} of its points, as at {names[0]} {self.nodes[0][j]:g}, {names[1]} "
             f"{self.nodes[1][i]:g}. Use data that reaches further, or a grid inside it"
         )
 

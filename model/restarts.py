@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..ad import stop_gradient
+from ..kernels import Array
 from .base import Model
 from .fields import Field
 from .files import InputFileError, opened
@@ -26,14 +27,19 @@ def _contents(model: Model) -> dict[str, Any]:
     return {**model.state(), **model.history(), "time": model.time, "iteration": model.iteration}
 
 
+def _stored(value: Any) -> Any:
+    if isinstance(value, Field):
+        return value.to_xarray()
+    if isinstance(value, Array):
+        return [f"axis_{n}" for n in range(value.ndim)], value.to_numpy()
+    return float(value)
+
+
 def save_restart(model: Model, path: str | os.PathLike[str]) -> None:
     """Write the state, its history and the clock. The parameters stay with the script."""
     import xarray as xr
 
-    variables = {
-        name: stop_gradient(value).to_xarray() if isinstance(value, Field) else float(value)
-        for name, value in _contents(model).items()
-    }
+    variables = {name: _stored(stop_gradient(value)) for name, value in _contents(model).items()}
     attributes = {
         "undertow_restart_version": FORMAT_VERSION,
         "model": type(model).__name__,
@@ -52,6 +58,8 @@ def load_restart(model: Model, path: str | os.PathLike[str]) -> None:
     for name, value in contents.items():
         if isinstance(value, Field):
             value.set(saved[name].to_numpy())
+        elif isinstance(value, Array):
+            value[...] = saved[name].to_numpy()
         else:
             setattr(model, name, (int if name == "iteration" else float)(saved[name]))
     model.run_id = saved.attrs.get("run_id", model.run_id)
@@ -68,6 +76,8 @@ def _mismatch(saved: xr.Dataset, model: Model, contents: dict[str, Any]) -> str 
         return f"only {'the model' if different[0] in contents else 'it'} has `{different[0]}`"
     for name, field in contents.items():
         if not isinstance(field, Field):
+            if saved[name].shape != np.shape(field):
+                return f"its `{name}` has the shape {saved[name].shape}, not {np.shape(field)}"
             continue
         grid, data = field.grid, saved[name]
         if data.shape != grid.shape or data.dims != grid.dimensions(field.location):

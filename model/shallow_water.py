@@ -11,10 +11,11 @@ from ..kernels import Array, KernelParameters, configure_kernel, launch, program
 from .base import Model, Stepper, new_run_id
 from .coriolis import BetaPlane, FPlane, SphericalCoriolis
 from .drag import LinearDrag, QuadraticDrag
+from .energy import kinetic_energy_of
 from .fields import Field
 from .grids import CENTER, CORNER, U_FACE, V_FACE, Grid
 from .halos import fill_halos
-from .parameters import POSITIVE, constant, parameter, peek
+from .parameters import POSITIVE, Parameter, constant, parameter, peek
 from .series import Present, update
 from .shallow_water_kernels import (
     Sea,
@@ -61,6 +62,8 @@ class ShallowWaterModel(Model):
     run_id: str = constant(default_factory=new_run_id)
 
     def __post_init__(self) -> None:
+        if not self.grid.is_staggered:
+            raise ValueError("on a GaussianGrid, use SpectralShallowWaterModel")
         if self.grid.z_faces:
             raise ValueError("shallow water needs a grid without levels, such as `grid.surface`")
         self._require_parts()
@@ -72,9 +75,13 @@ class ShallowWaterModel(Model):
     def state(self) -> dict[str, Field]:
         return {name: getattr(self, name) for name in _STATE}
 
-    def floor(self) -> Field:
-        depth: Field = self.depth
-        return depth
+    def relief(self) -> dict[str, Parameter]:
+        return {"depth": self.parameters()["depth"]}
+
+    def kinetic_energy(self) -> Array:
+        thickness = self.depth if self.linear else self.depth + self.eta
+        energy: Array = kinetic_energy_of(self.u, self.v) * thickness
+        return energy
 
     def max_stable_dt(self) -> float:
         """The longest step, in seconds, that gravity waves, rotation and viscosity allow."""

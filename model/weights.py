@@ -65,9 +65,12 @@ def _along_axis(
     linear *= piece == piece[is_inside.argmax(axis=1), None]
     linear *= is_inside.any(axis=1, keepdims=True)
 
-    overlap = np.minimum(stops, targets + step / 2) - np.maximum(starts, targets - step / 2)
+    first, last = grid.extents(location, axis)
+    overlap = np.minimum(stops, last[:, None]) - np.maximum(starts, first[:, None])
     overlap[overlap < 1e-6 * step] = 0
     is_finer = overlap @ (stops - starts) < 0.999 * step * overlap.sum(axis=1)
+    if given.size == targets.size:  # uneven rows, such as a Gaussian grid's own, stay as they are
+        is_finer &= np.abs(np.sort(given) - targets[:, 0]).max() > 1e-3 * step
     if axis == 0 and place.is_spherical:
         overlap *= np.cos(np.radians(nodes))
     weights = np.where(is_finer[:, None], overlap, linear)

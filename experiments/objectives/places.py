@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...model.grids import Grid, LatitudeLongitudeGrid, Location
+from ...model.grids import Grid, Location, SphericalGrid
 from ...model.levels import Floats
 
 
 def _period(grid: Grid, axis: int) -> float | None:
     """Of y (0) or x (1), if positions repeat along it."""
-    if axis == 1 and isinstance(grid, LatitudeLongitudeGrid):
+    if axis == 1 and isinstance(grid, SphericalGrid):
         return 360.0
     return float(np.ptp(grid.bounds[axis])) if grid.surface.is_periodic(axis) else None
 
@@ -34,15 +34,12 @@ def ends_of(grid: Grid, axis: int, given: Any) -> tuple[float, float]:
 def sizes_in_box(grid: Grid, location: Location, x: Any, y: Any, z: Any) -> Floats:
     """The area of sea around each point that is in a box, or with levels the volume."""
     shares = []
-    for axis, (given, nodes) in enumerate(zip((y, x), grid.nodes(location)[-2:], strict=True)):
-        (low, high), step, period = (
-            ends_of(grid, axis, given),
-            grid.spacing[axis],
-            _period(grid, axis),
-        )
-        places = nodes + (period or 0) * np.arange(-2, 3 if period else -1)[:, None]
-        inside = np.minimum(places + step / 2, high) - np.maximum(places - step / 2, low)
-        shares.append(np.minimum(inside.clip(0).sum(axis=0) / step, 1))
+    for axis, given in enumerate((y, x)):
+        (low, high), period = ends_of(grid, axis, given), _period(grid, axis)
+        turns = (period or 0) * np.arange(-2, 3 if period else -1)[:, None]
+        first, last = grid.extents(location, axis)
+        inside = np.minimum(last + turns, high) - np.maximum(first + turns, low)
+        shares.append(np.minimum(inside.clip(0).sum(axis=0) / (last - first), 1))
     sizes = np.outer(*shares) * grid.areas(location) * grid.is_wet(location)
     if grid.z_faces:
         if z is not None and np.shape(z) != (2,):
@@ -74,8 +71,10 @@ def around_points(
         (low, high), period = grid.bounds[axis], _period(grid, axis)
         given = (given - low) % period + low if period else given
         inside &= (low <= given) & (given <= high)
-        place = np.nan_to_num((given - nodes[0]) / grid.spacing[axis])
-        places.append(place if grid.surface.is_periodic(axis) else place.clip(0, nodes.size - 1))
+        if grid.surface.is_periodic(axis):
+            places.append((given - nodes[0]) / grid.spacing[axis])
+        else:
+            places.append(np.interp(given, nodes, np.arange(nodes.size)))
     below, beyond = np.divmod(np.nan_to_num(np.transpose(places))[:, None], 1)
     corners = np.array([*itertools.product((0, 1), repeat=len(places))])
     cells = (below.astype(np.int64) + corners) % grid.shape

@@ -8,12 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from ...kernels import Array, index, kernel, launch
+from ...kernels import Array
 from ...model import CENTER
 from ...model.base import Model
 from ...model.grids import Grid
 from ...model.levels import Floats
-from ...model.operators import at, kinetic_energy
 from .base import Box, Gauge, Objective, field_of
 from .places import around_points, ends_of, sizes_in_box
 
@@ -70,12 +69,6 @@ class HeatContent(_InABox):
         return lambda model: total(model.tracers["T"]) * model.density * model.heat_capacity
 
 
-@kernel
-def find_kinetic_energy(out: Any, grid: Any, u: Any, v: Any, thickness: Any) -> None:
-    k, j, i = (0, *index())[-3:]
-    out[index()] = kinetic_energy(k, j, i, grid, u, v) * at(k, j, i, grid, thickness)
-
-
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Energy(_InABox):
     """The kinetic energy in a box, and with `potential` that of the sea surface's height too."""
@@ -90,13 +83,10 @@ class Energy(_InABox):
         total, over_area = (_weighted_sum(g, self._sizes(g)) for g in (grid, grid.surface))
 
         def energy(model: Any) -> Any:
-            # With levels, the weights hold the thickness.
-            h = 1.0 if grid.z_faces else model.depth if model.linear else model.depth + model.eta
-            kinetic = grid.arch.zeros(grid.shape, grid.dtype)
-            args = kinetic, grid.metrics, model.u, model.v, grid.arch.array(h)
-            launch(grid.arch, None, grid.shape, find_kinetic_energy, *args)
-            surface = over_area(model.eta**2) * (0.5 * model.gravity) if self.potential else 0
-            return (total(kinetic) + surface) * model.density
+            found = total(model.kinetic_energy())
+            if self.potential:
+                found += over_area(field_of(model, "eta") ** 2) * (0.5 * model.gravity)
+            return found * model.density
 
         return energy
 

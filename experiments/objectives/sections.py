@@ -10,14 +10,14 @@ from numpy.typing import NDArray
 
 from ...model import U_FACE, V_FACE
 from ...model.base import Model
-from ...model.grids import Grid, LatitudeLongitudeGrid
+from ...model.grids import Grid, SphericalGrid
 from .base import Box, Gauge, Objective
 
 _UNITS, _PER_UNIT = "1e6 m3 s-1", 1e-6
 
 
 def _east_of(grid: Grid, xs: NDArray[Any], x: float) -> Any:
-    return (xs - x + 180) % 360 - 180 if isinstance(grid, LatitudeLongitudeGrid) else xs - x
+    return (xs - x + 180) % 360 - 180 if isinstance(grid, SphericalGrid) else xs - x
 
 
 def _between_coasts(wet: NDArray[Any], middle: int) -> range:

@@ -18,17 +18,19 @@ if TYPE_CHECKING:
 
 _WIDEST, _TALLEST = 8.6, 4.6  # of a map itself, in inches
 _MOST_PANELS, _MOST_FRAMES = 6, 60
+_HILLS = 50, 1500  # m; the first stands for the coast
 
 
 class _Canvas:
-    """How a field's last two axes are drawn, with the sea floor and the outlines of a result."""
+    """How a field's last two axes are drawn, with the relief and the outlines of a result."""
 
     def __init__(self, field: xr.DataArray, result: xr.Dataset | None) -> None:
         self._boxes = np.reshape(
             [] if result is None else result.attrs.get("outlines", []), (-1, 4)
         )
-        floors = [] if result is None else [result.get(name) for name in ("depth_of_sea", "depth")]
-        self._floor = next((floor for floor in floors if floor is not None), None)
+        maps = {} if result is None else {n: v for n, v in result.variables.items() if v.ndim == 2}
+        self._floor = result["depth"] if result is not None and "depth" in maps else None
+        self._ground = maps.get("orography")
         field = self.at_centres(field)
         self._names = [str(name) for name in field.dims[-2:]]
         self._y, x = (field[name].to_numpy() for name in self._names)
@@ -65,6 +67,9 @@ class _Canvas:
 
         mesh = axes.pcolormesh(self._x, self._y, self.cells(field), rasterized=True, **scale)
         axes.set(xlim=axes.get_xlim(), ylim=axes.get_ylim())  # whatever the outlines do
+        if self._ground is not None and self._ground.max() > _HILLS[0]:
+            heights = self._ground.to_numpy()[:, self._order]
+            axes.contour(self._x, self._y, heights, _HILLS, colors="0.25", linewidths=0.35)
         halo = [patheffects.withStroke(linewidth=3.2, foreground="white")]
         for west, east, south, north in self._boxes:
             xs, ys = [west, east, east, west, west], [south, south, north, north, south]
@@ -123,7 +128,9 @@ def _frames(field: xr.DataArray, most: int) -> list[tuple[xr.DataArray, str]]:
     axis, count = str(field.dims[0]), len(field)
     frames = [field[n] for n in np.unique(np.linspace(0, count - 1, most).round().astype(int))]
     if axis == "lag":
-        return [(frame, f"{float(frame[axis]):.3g} days before the end") for frame in frames]
+        lags = [f"{float(frame[axis]):.3g}" for frame in frames]
+        captions = [f"{lag} day{'s' * (lag != '1')} before the end" for lag in lags]
+        return [*zip(frames, captions, strict=True)]
     return [(frame, f"Day {float(frame[axis]) / DAY:.4g}") for frame in frames]
 
 

@@ -22,7 +22,7 @@ Picture: TypeAlias = tuple[str, Callable[[Path], None]]
 
 
 def _png(name: str, draw: Callable[..., Any], *args: Any) -> Picture:
-    return f"{name}.png", lambda path: draw(*args).savefig(path)
+    return f"{name}.png", lambda path: draw(*args).savefig(path, bbox_inches="tight")
 
 
 def _gif(name: str, field: xr.DataArray, result: xr.Dataset) -> Picture:
@@ -50,7 +50,7 @@ def _zonal_mean(field: xr.DataArray) -> xr.DataArray:
 
 
 def _of_gradients(result: xr.Dataset) -> Iterator[Picture]:
-    J, floor = result.J, result.depth
+    J, (final,) = result.J, (str(name) for name in result if str(name).endswith("_final"))
     summary = f"J = {J.long_name} = {float(J):.4g} {typeset(J.units)} after {result.days:g} days"
     for name in (name for name in result.controls.split() if result[name].ndim):
         key, units = f"dJ_d{name}", per(J.units, result[name].units)
@@ -68,10 +68,11 @@ def _of_gradients(result: xr.Dataset) -> Iterator[Picture]:
             density = _named(density, key, title, f"{units} per 10$^6$ km$^3$")
             yield _png(f"{key}_section", section, _zonal_mean(density), summary)
     yield _png("adjoint_norm", adjoint_norms, result)
-    if not _has_maps(floor):
+    if not _has_maps(result[final]):
         return
-    yield _png("eta_final", map_of, result.eta_final, result, summary)
-    name = "adjoint_T" if "adjoint_T" in result and result.adjoint_T.any() else "adjoint_eta"
+    yield _png(final, map_of, result[final], result, summary)
+    has_heat = "adjoint_T" in result and result.adjoint_T.any()
+    name = f"adjoint_{'T' if has_heat else final.removesuffix('_final')}"
     adjoint, units = result[name] * 1e12, per(J.units, result[name].state_units)
     title, power = f"sensitivity of J to {result[name].state_name}", 2
     for axis in _levels(adjoint):
@@ -108,7 +109,7 @@ def _of_output(output: xr.Dataset) -> Iterator[Picture]:
             field = field[:, 0].assign_attrs(long_name=f"{field.long_name}, in the top level")
         if _has_maps(field):
             yield _png(str(name), map_of, field[-1], output, caption)
-            if name in ("eta", "T") and np.size(output.time) > 1:
+            if name in ("eta", "T", "vorticity") and np.size(output.time) > 1:
                 yield _gif(str(name), field, output)
 
 

@@ -5,14 +5,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from typing import Any, Protocol
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Protocol, TypeAlias
 
 from ..compiler.indices import Indices
 from ..compiler.ir import ArrayVar
 from ..compiler.staging import Staging
 from ..storage import Storage
 from .places import Place, Regions
+
+InPlace: TypeAlias = Callable[[Any, Any], None]
 
 
 class Script(Protocol):
@@ -66,6 +68,9 @@ class Backend(Protocol):
 
     def download(self, target: int, source: int, nbytes: int) -> None:
         """Copy to the host's memory, and wait for that."""
+
+    def apply(self, function: InPlace, interface: dict[str, Any]) -> None:
+        """Call `function` with the array that an array interface describes, and an FFT module."""
 
     def settle(self) -> None:
         """Raise the fault of any earlier script. It waits only if there could be one."""

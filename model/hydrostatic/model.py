@@ -15,6 +15,7 @@ from ...kernels import Array, KernelParameters, launch
 from ..base import Model, Stepper, new_run_id
 from ..coriolis import BetaPlane, FPlane, SphericalCoriolis
 from ..drag import LinearDrag, QuadraticDrag
+from ..energy import kinetic_energy_of
 from ..fields import Field
 from ..grids import CENTER, U_FACE, V_FACE, W_FACE, Grid
 from ..parameters import (
@@ -165,8 +166,12 @@ class HydrostaticModel(Model):
         upward = over_columns(grid, integrate_continuity, flow)
         return Field(grid, W_FACE, upward / grid.metrics.area_c[:, None])
 
-    def floor(self) -> Field:
-        return Field(self.grid.surface, CENTER, self.grid.thicknesses().sum(axis=0))
+    def relief(self) -> dict[str, Parameter]:
+        floor = Field(self.grid.surface, CENTER, self.grid.thicknesses().sum(axis=0))
+        return {"depth": Parameter(floor, "m", "sea-floor depth")}
+
+    def kinetic_energy(self) -> Array:
+        return kinetic_energy_of(self.u, self.v)
 
     def water(self) -> Water | None:
         """What sets the density, if anything does."""

@@ -15,7 +15,7 @@ from . import axes
 from .choosing import chosen
 from .gaps import without_markers, without_zeros_for_land
 from .quantities import QUANTITIES, Quantity, converted, quantity_named
-from .relief import as_depth
+from .relief import as_depth, as_orography
 from .times import in_seconds
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ _BYTES_PER_VALUE = 32  # float64, and the copies that are made on the way
 def read_field(source: Spelling, quantity: str | None = None) -> xr.DataArray:
     """A variable of a NetCDF file, `FILE` or `FILE:VARIABLE`, as `([time,] [z,] lat, lon)`.
 
-    A `quantity` picks the variable, and gives it the model's units and sign: "depth",
+    A `quantity` picks the variable, and gives it the model's units and sign: "depth", "orography",
     "temperature", "salinity", "heat_flux", "freshwater_flux", "sea_level", "u", "v", "taux" or
     "tauy". Longitudes run from 0 to 360, except that a region across Greenwich is negative to the
     west of it. Whatever is assumed is logged.
@@ -58,10 +58,11 @@ def read(source: Source, quantity: Quantity | None) -> xr.DataArray:
     if quantity is not None:
         values = converted(values, quantity, name, stored.attrs, source)
         kept = {"units": quantity.units, "long_name": quantity.meaning}
-    if quantity is QUANTITIES["depth"]:
-        if data.ndim > 2:
-            raise InputFileError(f"{label} has {data.dims[0]}, so it is not a map of the sea floor")
-        values, kept["long_name"] = as_depth(values, name, stored.attrs, source), "depth"
+    for kind, interpret in (("depth", as_depth), ("orography", as_orography)):
+        if quantity is QUANTITIES[kind]:
+            if data.ndim > 2:
+                raise InputFileError(f"{label} has {data.dims[0]}, so it is not a map of relief")
+            values, kept["long_name"] = interpret(values, name, stored.attrs, source), kind
     if share := np.isnan(values).mean():
         log.info("%.3g%% of %s is missing, as land or gaps", 100 * share, label)
     return data.copy(data=values).rename(name).assign_attrs(kept, source=str(source.path))

@@ -72,6 +72,13 @@ QUANTITIES = {
         r"bathy.*|depth|deptho|elev(ation)?|topo.*|relief|rose|z|h|ht|band1",
         r"(sea floor depth|height above|bathymetry|relief|topography|elevation).*|.*altitude",
     ),
+    "orography": Quantity(
+        "orography or elevation",
+        "m",
+        {**units.LENGTHS, "gpm": 1.0, units.canonical("m2 s-2"): 1 / 9.80665},
+        r"oro(g.*)?|hgt|hsurf|phis|elev(ation)?|topo.*|relief|rose|z|h|ht|band1",
+        r"(height above|relief|(top|or)ography|elevation|(surface )?geopotential).*|.*altitude",
+    ),
     "temperature": Quantity(
         "temperature",
         "degC",

@@ -1,4 +1,4 @@
-"""The depth of the sea, from a map of depth or of elevation."""
+"""The depth of the sea or the height of the land, from a map of depth or of elevation."""
 
 from __future__ import annotations
 
@@ -22,17 +22,37 @@ def as_depth(values: Floats, name: str, attributes: Mapping[Any, Any], source: S
             f"say so with {source.path}:{name}:down"
         )
     log.info("reading %s as %s", label, "depth" if positive == "down" else "elevation")
-    depth = values if positive == "down" else -values
-    if (gaps := np.isnan(depth)).any():
-        # A file that has values for land does not also mark land by leaving it out.
-        if (depth < 0).sum() > 0.01 * (~gaps).sum():
+    return _positive_part(values if positive == "down" else -values, label, "land")
+
+
+def as_orography(
+    values: Floats, name: str, attributes: Mapping[Any, Any], source: Source
+) -> Floats:
+    """Positive on land, 0 over the sea, and without gaps."""
+    label = f"`{name}` in {source.path.name}"
+    says_depth = re.search("depth|bathy", f"{name} {attributes.get('long_name', '')}", re.I)
+    is_down = attributes.get("positive") == "down" or (says_depth and np.nanmean(values) > 0)
+    is_down = source.positive == "down" if source.positive else is_down
+    if not np.nanmax(heights := -values if is_down else values) > 0:
+        raise InputFileError(
+            f"{label} is nowhere above sea level. If its sign is the other way, say so with "
+            f"{source.path}:{name}:{'up' if is_down else 'down'}"
+        )
+    log.info("reading %s as %s", label, "depth" if is_down else "elevation")
+    return _positive_part(heights, label, "sea")
+
+
+def _positive_part(values: Floats, label: str, the_rest: str) -> Floats:
+    if (gaps := np.isnan(values)).any():
+        # A file that has values for the rest does not also mark that by leaving it out.
+        if (values < 0).sum() > 0.01 * (~gaps).sum():
             from scipy.ndimage import distance_transform_edt
 
             log.info("filling %d holes in %s from the nearest values", gaps.sum(), label)
-            depth = depth[tuple(distance_transform_edt(gaps, None, False, True))]
+            values = values[tuple(distance_transform_edt(gaps, None, False, True))]
         else:
-            log.info("taking the %d missing points of %s as land", gaps.sum(), label)
-    return np.where(depth > 0, depth, 0.0)
+            log.info("taking the %d missing points of %s as %s", gaps.sum(), label, the_rest)
+    return np.where(values > 0, values, 0.0)
 
 
 def _direction(values: Floats, name: str, attributes: Mapping[Any, Any]) -> str | None:

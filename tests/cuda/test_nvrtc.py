@@ -3,7 +3,9 @@
 import re
 
 import pytest
+from atmospheres import busy_atmosphere
 from oceans import plane, rough_world
+from stratified import busy_plane, busy_sphere
 
 from undertow import ad
 from undertow.kernels import KernelError
@@ -53,7 +55,7 @@ def compiled_parts(source, architecture):
 
 @pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
 @pytest.mark.parametrize("dtype", ["float64", "float32"])
-def test_every_model_kernel_and_adjoint(cuda, monkeypatch, record_property, dtype, architecture):
+def test_the_shallow_water_kernels(cuda, monkeypatch, record_property, dtype, architecture):
     sources = launched_sources(cuda, monkeypatch, lambda: gradient_of_the_model(cuda, dtype))
     usage = {}
     for source in sources:
@@ -71,6 +73,27 @@ def test_every_model_kernel_and_adjoint(cuda, monkeypatch, record_property, dtyp
                 assert re.findall(r"(\w+)(?:\.\w+)*\.f64(?<!cvt.rn.f32.f64)\s", ptx) == allowed
     assert usage.keys() == MODEL_KERNELS | {f"adjoint of {name}" for name in MODEL_KERNELS}
     record_property("registers", (f"{dtype} {architecture}", usage))
+
+
+@pytest.mark.parametrize("make", [busy_sphere, busy_plane, busy_atmosphere])
+@pytest.mark.parametrize(
+    ("dtype", "architecture"),
+    [("float64", "sm_90"), pytest.param("float32", "sm_80", marks=pytest.mark.validation)],
+)
+def test_the_other_models(cuda, monkeypatch, make, dtype, architecture):
+    def f(model):
+        Simulation(model, dt=900, stop_time=1800).run()
+        return sum(field.sum() for field in model.state().values())
+
+    sources = launched_sources(cuda, monkeypatch, lambda: ad.grad(f)(make(cuda, dtype=dtype)))
+    parts = [part for source in sources for part in compiled_parts(source, architecture)]
+    title, *_, registers, spilled = max(parts, key=lambda part: part[3:])
+    print(
+        f"\n{len(parts)} kernels; {title} has the most registers: {registers} ({spilled} B spilled)"
+    )
+    for title, _, ptx, *_ in parts if dtype == "float32" else ():
+        is_a_sum = "add_up" in title or "apply_elementwise" in title
+        assert is_a_sum or not re.search(r"(add|sub|div|fma)(\.\w+)*\.f64", ptx), title
 
 
 @pytest.mark.parametrize("architecture", ["sm_80", "sm_90", "compute_80"])

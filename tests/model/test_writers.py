@@ -1,4 +1,4 @@
-"""Output and restart files, for both models."""
+"""Output and restart files, for each kind of model."""
 
 import errno
 import os
@@ -8,6 +8,7 @@ import sys
 import numpy as np
 import pytest
 import xarray as xr
+from atmospheres import busy_atmosphere
 from oceans import rough_world
 from stratified import DT, busy_sphere
 
@@ -28,7 +29,7 @@ def gusty_world(arch):
     return rough_world(arch, wind_stress=WindStress(TimeSeries([0, 0.7, 3000], [0.1, -0.3, 0.2])))
 
 
-@pytest.fixture(params=[gusty_world, busy_sphere])
+@pytest.fixture(params=[gusty_world, busy_sphere, busy_atmosphere])
 def make(request):
     return request.param
 
@@ -70,7 +71,7 @@ def test_snapshots_and_means(arch, make):
     every, snapshots, means = xr.concat(states, "time"), *(xr.load_dataset(w.path) for w in writers)
     assert snapshots.time.values.tolist() == [0, 2 * DT, 4 * DT, 6 * DT]
     assert means.time_bounds.values.tolist() == [[0, 3 * DT], [3 * DT, 6 * DT], [6 * DT, 7 * DT]]
-    assert set(means.data_vars) == set(every.data_vars) - {"depth"}
+    assert set(means.data_vars) == set(every.data_vars) - {"depth", "orography"}
     for name in means.data_vars:
         np.testing.assert_array_equal(snapshots[name], every[name][:7:2])
         np.testing.assert_allclose(means[name][1], every[name][4:7].mean("time"), atol=1e-13)

@@ -7,9 +7,12 @@ import ctypes
 import math
 import os
 from pathlib import Path
+from typing import Any
 
-from ...storage import HOST_POOL, Storage
-from ..interface import Backend
+import numpy as np
+
+from ...storage import HOST_POOL, Storage, Window
+from ..interface import Backend, InPlace
 from . import bulk
 from .executable import Executable
 from .script import Script
@@ -42,6 +45,12 @@ class Host:
         ctypes.memmove(target, source, nbytes)
 
     download = upload
+
+    def apply(self, function: InPlace, interface: dict[str, Any]) -> None:
+        from scipy import fft
+
+        with np.errstate(all="ignore"):
+            function(np.asarray(Window(None, interface)), fft)
 
     def synchronize(self) -> None:
         """A launch has finished when it returns."""

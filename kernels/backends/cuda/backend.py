@@ -5,12 +5,14 @@ from __future__ import annotations
 import ctypes
 import struct
 import threading
+from types import SimpleNamespace
 from typing import Any
 
 from ...compiler.indices import Indices
 from ...compiler.staging import Staging
 from ...errors import ArgumentError
 from ...storage import Pool, Storage
+from ..interface import InPlace
 from . import chores, driver
 from .executable import Executable
 from .faults import Faults
@@ -59,6 +61,10 @@ class GPU:
         self.settle()
         if nbytes:
             self.driver.download(target, source, nbytes)
+
+    def apply(self, function: InPlace, interface: dict[str, Any]) -> None:
+        lender = SimpleNamespace(__cuda_array_interface__=interface | {"version": 3})
+        self.driver.apply(function, lender)
 
     def read_word(self, source: int) -> int:
         word = ctypes.c_int64()

@@ -207,6 +207,13 @@ class Driver:
         with self._current():
             return self._cupy.asarray(array)
 
+    def apply(self, function: Any, array: Any) -> None:
+        """Call `function` with such a view and cuFFT, on our stream."""
+        from cupyx.scipy import fft
+
+        with self._current(), self._stream:
+            function(self._cupy.asarray(array), fft)
+
 
 def _launch_on(stream: Any, launches: Sequence[Launch]) -> None:
     for function, grid, block, words in launches:

@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 from architectures import assert_close
-from identities import dot_product_error
+from controls import controls, dot_product_error_of_a_run, errors_against_differences
 from stratified import DT, busy_plane, busy_sphere, compiled_quickly
 
 from undertow import ad
 from undertow.kernels import CPU
 from undertow.kernels.backends import cache
-from undertow.model import Simulation, TimeSeries, Upwind3
+from undertow.model import Simulation, Upwind3
 
 
 def final_state(model, steps=7):
@@ -22,10 +22,6 @@ def objective(model, steps=7):
     return (u * T + v * v + dye * (S - 35)).sum() + (eta * eta).sum()
 
 
-def controls(model):
-    return {name: parameter.value for name, parameter in model.parameters().items()}
-
-
 @pytest.mark.parametrize(
     ("arch", "make"),
     [
@@ -36,47 +32,16 @@ def controls(model):
     indirect=["arch"],
 )
 def test_every_control_against_differences(arch, make):
-    model, random = make(arch), np.random.default_rng(0)
-    gradient = controls(ad.grad(objective)(model))
-    errors = {}
-    for name, value in controls(model).items():
-        start, slope = np.asarray(value), np.asarray(gradient[name])
-        if name in ("density", "heat_capacity") and make is busy_plane:
-            assert slope == 0  # it has no surface fluxes
-            continue
-        size = 0.1 if name == "S" else np.abs(start).max()
-        towards = np.sign(slope) * random.uniform(0.5, 1, start.shape) * size
-
-        def J(step, name=name, value=value, start=start, towards=towards):
-            moved = start + step * towards
-            moved = value.with_records(moved) if isinstance(value, TimeSeries) else moved
-            return float(objective(model.with_parameters(**{name: moved})))
-
-        expected, errors[name] = (slope * towards).sum(), np.inf
-        for h in (1e-4, 1e-6, 1e-2):
-            errors[name] = min(errors[name], abs((J(h) - J(-h)) / (2 * h) / expected - 1))
-            if errors[name] < 1e-7:
-                break
-    print(f"\n{len(errors)} controls; the largest relative error is {max(errors.values()):.1e}")
+    errors = errors_against_differences(objective, model := make(arch), {"S": 0.1})
+    unused = {"density", "heat_capacity"} if make is busy_plane else set()  # it has no fluxes
+    assert controls(model).keys() - errors.keys() == unused
     assert max(errors.values()) < 1e-6, errors
 
 
 @compiled_quickly
 @pytest.mark.parametrize("make", [busy_sphere, busy_plane])
 def test_dot_product_identity_for_a_checkpointed_run(arch, make):
-    model = make(arch)
-    parts = {n: v.records if isinstance(v, TimeSeries) else [v] for n, v in controls(model).items()}
-
-    def run(*values):
-        values, given = iter(values), {}
-        for name, value in controls(model).items():
-            own = [next(values) for _ in parts[name]]
-            given[name] = value.with_records(own) if isinstance(value, TimeSeries) else own[0]
-        return final_state(model.with_parameters(**given))
-
-    error = dot_product_error(run, *(value for values in parts.values() for value in values))
-    print(f"\nThe identity holds to {error:.1e}")
-    assert error < 1e-10
+    assert dot_product_error_of_a_run(final_state, make(arch)) < 1e-10
 
 
 def test_the_gradient_on_cuda_matches_the_cpu(cuda):

@@ -11,6 +11,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+import scipy.fft
 
 from undertow.kernels.backends.cuda import driver
 from undertow.kernels.storage import Window
@@ -119,6 +120,9 @@ class Driver:
         address, read_only = interface["data"]
         interface["data"] = self._on_host(address), read_only
         return DeviceArray(np.asarray(Window(array, interface)), self.device)
+
+    def apply(self, function, array):
+        function(Driver.as_cupy(self, array)._cells, scipy.fft)
 
 
 class DeviceArray:

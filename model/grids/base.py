@@ -9,20 +9,18 @@ from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
-from ..kernels import Array
-from ..kernels.architectures import Architecture
-from .levels import Floats, level_arrays, level_faces, thicknesses
-from .metrics import LevelMetrics, Metrics
-from .room import require_room
+from ...kernels import Array
+from ...kernels.architectures import Architecture
+from ..levels import Floats, level_arrays, level_faces, thicknesses
+from ..metrics import LevelMetrics, Metrics
+from ..room import require_room
 
-EARTH_RADIUS = 6.37122e6  # m
 HALO = 3  # along y and x; there is one cell above and below the levels
 
 # Where a field lives in a cell, in array order. With levels, (y, x) stands for their centres.
@@ -36,11 +34,13 @@ _Z_ATTRIBUTES = {"units": "m", "long_name": "height above the resting surface", 
 
 @dataclass(frozen=True, eq=False, repr=False, init=False)
 class Grid:
-    """What the two kinds of grid share. Everything is in array order, `(y, x)` or `(z, y, x)`.
+    """What all grids share. Everything is in array order, `(y, x)` or `(z, y, x)`.
 
     `axis_names`, `bounds` and `spacing` are for y and x alone.
     """
 
+    is_staggered: ClassVar[bool] = True
+    description: ClassVar[str]
     axis_names: ClassVar[tuple[str, str]]
     axis_attributes: ClassVar[tuple[dict[str, str], dict[str, str]]]
 
@@ -113,7 +113,7 @@ class Grid:
 
     def _map(self, name: str, values: Any) -> Floats:
         if hasattr(values, "dims"):
-            from .regridding import cell_means
+            from ..regridding import cell_means
 
             self._set_metrics(np.ones(self.shape, bool))
             values = cell_means(values.astype(float).fillna(name == "land").clip(min=0), self)
@@ -171,7 +171,7 @@ class Grid:
 
     @property
     def spacing(self) -> tuple[float, float]:
-        """The size of a cell, in the units of the coordinates."""
+        """The usual size of a cell, in the units of the coordinates."""
         (south, north), (west, east) = self.bounds
         return (north - south) / self.shape[-2], (east - west) / self.shape[-1]
 
@@ -184,11 +184,19 @@ class Grid:
             raise ValueError(f"location must be 'center' or 'face' for each axis, not {location!r}")
         return ("center", *location)[-len(self.shape) :]
 
+    def edges(self, axis: int) -> Floats:
+        """Those of the cells along y (0) or x (1)."""
+        return self.bounds[axis][0] + self.spacing[axis] * np.arange(self.shape[axis - 2] + 1.0)
+
+    def extents(self, location: Location, axis: int) -> tuple[Floats, Floats]:
+        """Where the cell around each point starts and ends, along y (0) or x (1)."""
+        edges = self.edges(axis)
+        shift = np.diff(edges) / 2 * (location[axis - 2] == "face")
+        return edges[:-1] - shift, edges[1:] - shift
+
     def nodes(self, location: Location = CENTER) -> tuple[Floats, ...]:
         """The 1-D coordinates of the points at a location, for each axis."""
-        ends = zip(self.bounds, self.spacing, self.shape[-2:], strict=True)
-        faces = [low + step * np.arange(n + 1) for (low, _), step, n in ends]
-        axes = [np.array(self.z_faces), *faces][-len(self.shape) :]
+        axes = [np.array(self.z_faces), self.edges(0), self.edges(1)][-len(self.shape) :]
         return tuple(
             (edges[:-1] + edges[1:]) / 2 if place == "center" else edges[:-1]
             for edges, place in zip(axes, self.place(location), strict=True)
@@ -258,96 +266,3 @@ class Grid:
         )
         z = f"z=({self.z_faces[-1]:g}, 0), " if self.z_faces else ""
         return f"{type(self).__name__}(shape={self.shape}, {z}{axes}, topology={self.topology})"
-
-
-class RectilinearGrid(Grid):
-    """Equal rectangles on a plane. `x` and `y` are the edges of the domain, in metres.
-
-    `topology` is for `(y, x)`. `land` is a boolean array or a function of `(x, y)`.
-
-    With a `shape` of `(nz, ny, nx)`, `z` is `(-depth, 0)` or the faces of the levels. `depth` is
-    the sea floor: an array, a function of `(x, y)` or a `DataArray`. The cells on it are partial,
-    but no thinner than the `thinnest` share of their level.
-    """
-
-    axis_names = "y", "x"
-    axis_attributes = {"units": "m"}, {"units": "m"}
-
-    def __init__(
-        self,
-        arch: Architecture,
-        shape: tuple[int, ...],
-        *,
-        x: tuple[float, float],
-        y: tuple[float, float],
-        topology: tuple[str, ...] = ("bounded", "bounded"),
-        land: ArrayLike | Callable[..., Any] | None = None,
-        z: ArrayLike | None = None,
-        depth: Any = None,
-        thinnest: ArrayLike = 0.2,
-        dtype: Any = np.float64,
-    ) -> None:
-        self._build(arch, shape, (y, x), topology, dtype)
-        self._fill(shape, land, z, depth, thinnest)
-
-    def _lengths(self, y: Floats) -> tuple[Floats, float, Floats]:
-        dy, dx = self.spacing
-        return np.full_like(y, dx), dy, np.full_like(y, dx * dy)
-
-
-class LatitudeLongitudeGrid(Grid):
-    """Equal angles on a sphere, short of the poles. The edges are in degrees.
-
-    It is periodic in longitude if that spans 360°, unless `topology` says otherwise. `land` is a
-    boolean array or a function of `(longitude, latitude)`. Levels are as in `RectilinearGrid`.
-    """
-
-    axis_names = "lat", "lon"
-    axis_attributes = (
-        {"units": "degrees_north", "standard_name": "latitude"},
-        {"units": "degrees_east", "standard_name": "longitude"},
-    )
-    radius: float
-
-    def __init__(
-        self,
-        arch: Architecture,
-        shape: tuple[int, ...],
-        *,
-        longitude: tuple[float, float],
-        latitude: tuple[float, float],
-        topology: tuple[str, ...] | None = None,
-        land: ArrayLike | Callable[..., Any] | None = None,
-        z: ArrayLike | None = None,
-        depth: Any = None,
-        thinnest: ArrayLike = 0.2,
-        radius: float = EARTH_RADIUS,
-        dtype: Any = np.float64,
-    ) -> None:
-        span = float(np.ptp(longitude))
-        topology = topology or ("bounded", "periodic" if np.isclose(span, 360) else "bounded")
-        if (
-            np.abs(latitude).max() >= 90
-            or span > 360.000001
-            or "periodic" in topology[:-1]
-            or not radius > 0
-        ):
-            raise ValueError(
-                "a latitude-longitude grid needs walls short of the poles, at most 360° of "
-                f"longitude and a positive radius, not latitude={latitude}, longitude={longitude}, "
-                f"topology={topology}, radius={radius}"
-            )
-        vars(self).update(radius=float(radius))
-        self._build(arch, shape, (latitude, longitude), topology, dtype)
-        self._fill(shape, land, z, depth, thinnest)
-
-    def _lengths(self, y: Floats) -> tuple[Floats, float, Floats]:
-        dlat, dlon = np.radians(self.spacing)
-        # Halo rows may lie past a pole. They are land, and only need lengths that are not zero.
-        cosine = np.maximum(np.cos(np.radians(y)), 1e-6)
-        area = self.radius**2 * dlon * 2 * np.sin(dlat / 2) * cosine
-        return self.radius * dlon * cosine, float(self.radius * dlat), area
-
-    def _curvature(self, y: Floats) -> Floats:
-        curvature: Floats = np.tan(np.radians(np.clip(y, -89.999, 89.999))) / self.radius
-        return curvature

@@ -1,0 +1,90 @@
+"""A day of spectral shallow water, from a Rossby-Haurwitz wave: against Dinosaur."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from undertow import ad
+from undertow.kernels import CPU
+from undertow.kernels.backends import cache
+from undertow.model import (
+    DAY,
+    GaussianGrid,
+    Leapfrog,
+    Simulation,
+    SpectralShallowWaterModel,
+    SphericalCoriolis,
+)
+
+from ..report import Row, at_least, at_most, multiple, speedup
+from ..timing import best_times, in_new_processes, timed
+
+STEPS_IN_A_DAY = {42: 96, 85: 192}
+AGREEMENT = 1e-4  # Dinosaur drops the last degree of the wind
+
+
+def model_at(truncation: int) -> SpectralShallowWaterModel:
+    def vorticity(lon, lat):
+        sine, cosine = np.sin(np.radians(lat)), np.cos(np.radians(lat))
+        return 4e-6 * sine * (2 - 30 * cosine**4 * np.cos(4 * np.radians(lon)))
+
+    return SpectralShallowWaterModel(
+        GaussianGrid(CPU(), truncation),
+        coriolis=SphericalCoriolis(),
+        timestepper=Leapfrog(williams=1),
+        vorticity=vorticity,
+        eta=lambda lon, lat: 800 * np.cos(2 * np.radians(lat)),
+    )
+
+
+def variance(model: SpectralShallowWaterModel, steps: int, state: dict):
+    model = model.with_parameters(**state)
+    Simulation(model, dt=DAY / steps, stop_time=DAY).run()
+    return (model.eta**2 * model.grid.areas()).sum()
+
+
+def everything() -> Iterator[Row]:
+    ((seconds, kernels),) = in_new_processes(first_gradient, ())
+    measure = f"Sphere: first gradient, {kernels} kernels"
+    yield multiple(measure, seconds, 30, "allowed", at_most(1), "s")
+    for truncation, steps in STEPS_IN_A_DAY.items():
+        yield from against_dinosaur(truncation, steps)
+
+
+def first_gradient() -> tuple[float, int]:
+    """Its seconds beyond those of a second one, and the kernels that it compiles."""
+
+    def gradient() -> None:
+        ad.grad(variance, 2)(model := model_at(42), STEPS_IN_A_DAY[42], model.state())
+
+    first, second = (timed(gradient)[0] for _ in range(2))
+    return first - second, cache.statistics["compiled"]
+
+
+def against_dinosaur(truncation: int, steps: int) -> Iterator[Row]:
+    from .with_dinosaur import formulations
+
+    model = model_at(truncation)
+    state, forward = model.state(), partial(variance, model, steps)
+    ours = {"forward": forward, "gradient": ad.value_and_grad(forward)}
+    theirs = formulations(model, steps)
+    J, gradients = ours["gradient"](state)
+    for (kind, name), call in theirs.items():
+        if kind == "gradient":
+            value, found = call()
+            for a, b in [(J, value), *((gradients[n].to_numpy(), found[n]) for n in state)]:
+                if not (error := np.abs(a - b).max() / np.abs(b).max()) < AGREEMENT:
+                    raise RuntimeError(f"Dinosaur, {name}, differs from Undertow by {error:.1e}")
+
+    calls = {(kind, "ours"): partial(call, state) for kind, call in ours.items()} | theirs
+    times = {key: 1e3 * seconds for key, seconds in best_times(calls, rounds=3).items()}
+    title = f"Sphere T{truncation}, a day"
+    for kind in ours:
+        best = min((key for key in theirs if key[0] == kind), key=times.get)
+        measure = f"{title}: {kind} speed-up over Dinosaur"
+        yield speedup(measure, times[kind, "ours"], times[best], best[1], at_least(1), "ms")
+    forward_time, both = (times[kind, "ours"] for kind in ours)
+    yield multiple(
+        f"{title}: gradient over forward", both, forward_time, "forward", at_most(5), "ms"
+    )

@@ -1,0 +1,20 @@
+"""Grids, and the places in their cells."""
+
+from .base import CENTER, CORNER, HALO, U_FACE, V_FACE, W_FACE, Grid, Location
+from .rectilinear import RectilinearGrid
+from .spherical import EARTH_RADIUS, LatitudeLongitudeGrid, SphericalGrid
+
+__all__ = [
+    "CENTER",
+    "CORNER",
+    "EARTH_RADIUS",
+    "HALO",
+    "U_FACE",
+    "V_FACE",
+    "W_FACE",
+    "Grid",
+    "LatitudeLongitudeGrid",
+    "Location",
+    "RectilinearGrid",
+    "SphericalGrid",
+]

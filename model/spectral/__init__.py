@@ -1,0 +1,1 @@
+"""Models of the whole sphere, in spherical harmonics."""

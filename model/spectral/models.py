@@ -1,0 +1,200 @@
+"""`BarotropicModel` and `SpectralShallowWaterModel`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...ad import stop_gradient
+from ...kernels import Array
+from ..base import Model, Stepper, new_run_id
+from ..coriolis import SphericalCoriolis
+from ..fields import Field
+from ..parameters import POSITIVE, Parameter, constant, parameter, parts_by_key, peek
+from ..viscosity import Viscosity
+from . import stepping
+from .grid import GaussianGrid
+from .parts import Hyperdiffusion, Leapfrog, Relaxation
+from .transforms import from_spectral, new_spectra, to_spectral
+from .winds import curl_and_divergence, wind_of
+
+_UNITS = {"u": "m s-1", "v": "m s-1", "vorticity": "s-1", "divergence": "s-1", "eta": "m"}
+
+
+@dataclass(eq=False, repr=False)
+class SpectralModel(Model):
+    """What the two share. `forcing` maps `u`, `v` or a field of the state to a `Relaxation`."""
+
+    usual_share = 0.5
+    chief_field = "vorticity"
+    _state_names: ClassVar[tuple[str, ...]]
+
+    grid: GaussianGrid = constant()
+    _: KW_ONLY
+    coriolis: SphericalCoriolis | None = None
+    hyperdiffusion: Hyperdiffusion | None = None
+    viscosity: Viscosity | None = None
+    forcing: Mapping[str, Any] = parts_by_key(_UNITS.__getitem__, default_factory=dict)
+    timestepper: Leapfrog = constant(default=Leapfrog())
+    depth: Any = parameter("m", "resting depth of the layer", POSITIVE, default=8500.0)
+    density: Any = parameter("kg m-3", "density of the layer", POSITIVE, default=1.2)
+    vorticity: Any = parameter("s-1", "relative vorticity", default=0.0)
+    time: float = constant(default=0.0)
+    iteration: int = constant(default=0)
+    run_id: str = constant(default_factory=new_run_id)
+    # Leapfrog's two times, and the step between them.
+    spectra: tuple[Array, ...] = ()
+    last_dt: float = constant(default=0.0)
+
+    def __post_init__(self) -> None:
+        if not isinstance(grid := self.grid, GaussianGrid):
+            raise ValueError(f"{type(self).__name__} needs a GaussianGrid, not {grid!r}")
+        self._require_parts(
+            coriolis=(SphericalCoriolis, None),
+            hyperdiffusion=(Hyperdiffusion, None),
+            timestepper=(Leapfrog,),
+        )
+        for name in self._state_names:
+            setattr(self, name, Field(grid, values=getattr(self, name)))
+        blank = new_spectra(grid, len(self._state_names))
+        is_fitting = all((a.shape, a.dtype) == (blank.shape, blank.dtype) for a in self.spectra)
+        if not (self.spectra and is_fitting):
+            self.spectra, self.last_dt = (blank, blank), 0.0
+        self.spectra = tuple(grid.arch.array(a, blank.halo) for a in self.spectra)
+        self.forcing = {name: self._relaxing(name, r) for name, r in (self.forcing or {}).items()}
+        self._require_physical_values()
+
+    def _relaxing(self, name: str, given: Any) -> tuple[Relaxation]:
+        if name not in (known := ("u", "v", *self._state_names)):
+            raise ValueError(f"there is no `{name}` to force; the model has {', '.join(known)}")
+        part = given[0] if isinstance(given, tuple | list) and len(given) == 1 else given
+        if not isinstance(part, Relaxation):
+            raise TypeError(f"a forcing of {name} must be one Relaxation(...), not {given!r}")
+        return (part.on(self.grid),)
+
+    def state(self) -> dict[str, Field]:
+        return {name: getattr(self, name) for name in self._state_names}
+
+    def history(self) -> dict[str, Any]:
+        old, now = self.spectra
+        return {"last_dt": self.last_dt, "spectra_before": old, "spectra": now}
+
+    def outputs(self) -> dict[str, Parameter]:
+        return super().outputs() | {
+            "u": Parameter(lambda: self.u, "m s-1", "eastward wind"),
+            "v": Parameter(lambda: self.v, "m s-1", "northward wind"),
+        }
+
+    def set(self, **values: Any) -> None:
+        """Set any of the `state()`, or the wind as `u` and `v`. The next step is a forward one."""
+        if unknown := values.keys() - (known := self.outputs()).keys():
+            raise TypeError(f"`set` takes {', '.join(known)}, not {', '.join(sorted(unknown))}")
+        if given := {n: Field(self.grid, values=values.pop(n)) for n in "uv" if n in values}:
+            if values.keys() - {"eta"}:
+                raise ValueError("set the wind, or its vorticity and divergence, but not both")
+            for name, component in given.items():
+                if not np.isfinite(peek(component)).all():
+                    raise ValueError(f"{name} ({known[name].meaning}) is NaN or infinite")
+            wind = (given[name] if name in given else getattr(self, name) for name in "uv")
+            values |= zip(self._state_names, curl_and_divergence(self.grid, *wind), strict=False)
+        super().set(**values)
+        self.last_dt = 0.0
+        for spectra in self.spectra:
+            spectra[...] = 0
+
+    def wind(self) -> tuple[Field, Field]:
+        """Copies of `u` and `v`, from the vorticity and the divergence."""
+        return wind_of(self.grid, [*self.state().values()][:2])
+
+    @property
+    def u(self) -> Field:
+        return self.wind()[0]
+
+    @property
+    def v(self) -> Field:
+        return self.wind()[1]
+
+    def layer(self) -> tuple[Any, ...]:
+        """If the surface is free: gravity, the resting depth and the orography."""
+        return ()
+
+    def thickness(self) -> Any:
+        return self.depth
+
+    def kinetic_energy(self) -> Array:
+        u, v = self.wind()
+        energy: Array = (u**2 + v**2) * (0.5 * self.thickness())
+        return energy
+
+    def eastward_transport(self, rows: range, column: int) -> Array:
+        """The volume flux, in m3 s-1, through the western edges of some cells of one column."""
+        grid, cells = self.grid, slice(rows.start, rows.stop)
+        flux, widths = self.u * self.thickness(), grid.radius * np.radians(np.diff(grid.edges(0)))
+        total: Array = ((flux[cells, column - 1] + flux[cells, column]) * widths[cells] / 2).sum()
+        return total
+
+    def max_stable_dt(self) -> float:
+        """The longest step, in seconds, that the present wind, rotation and relaxation allow."""
+        grid, state = self.grid, stop_gradient([*self.state().values()][:2])
+        u, v = map(peek, wind_of(grid, state))
+        rates = [np.hypot(u, v).max() * grid.truncation / grid.radius, 1e-300]
+        rates += [2 * abs(peek(self.coriolis.rotation_rate))] if self.coriolis else []
+        # Only the filter keeps leapfrog's second solution from growing at the rate of relaxation.
+        filtering = max(self.timestepper.robert / 2, 1e-9)
+        rates += [peek(part.rate).max() / filtering for (part,) in self.forcing.values()]
+        return float(1 / max(rates))
+
+    def stepper(self, longest: float) -> Stepper:
+        return stepping.stepper(self)
+
+
+@dataclass(eq=False, repr=False)
+class BarotropicModel(SpectralModel):
+    """A flow without divergence over the whole sphere. Its state is the `vorticity`.
+
+    A part left out is absent. `depth` and `density` only scale its energy and transport.
+    """
+
+    _state_names = ("vorticity",)
+
+
+@dataclass(eq=False, repr=False)
+class SpectralShallowWaterModel(SpectralModel):
+    """One layer over the whole sphere. Its state is the `vorticity`, the `divergence` and `eta`.
+
+    A part left out is absent. The layer is `depth + eta - orography` thick, and the model sees the
+    orography as far as its truncation does.
+    """
+
+    _state_names = "vorticity", "divergence", "eta"
+
+    _: KW_ONLY
+    orography: Any = parameter("m", "height of the ground", default=None)
+    gravity: Any = parameter("m s-2", "gravitational acceleration", POSITIVE, default=9.80616)
+    divergence: Any = parameter("s-1", "divergence", default=0.0)
+    eta: Any = parameter("m", "height of the surface", default=0.0)
+
+    def __post_init__(self) -> None:
+        if self.orography is not None and isinstance(self.grid, GaussianGrid):
+            self.orography = Field(self.grid, values=self.orography)
+        super().__post_init__()
+
+    def relief(self) -> dict[str, Parameter]:
+        return {name: p for name, p in self.parameters().items() if name == "orography"}
+
+    def layer(self) -> tuple[Any, ...]:
+        ground = self.orography
+        smooth = None if ground is None else from_spectral(self.grid, to_spectral(ground))
+        return self.gravity, self.depth, smooth
+
+    def thickness(self) -> Any:
+        ground = self.layer()[-1]
+        return self.depth + self.eta - (0.0 if ground is None else ground)
+
+    def _faults(self) -> dict[str, NDArray[np.bool_]]:
+        is_dry = peek(self.thickness()) <= 0
+        return super()._faults() | {"the surface is below the ground": is_dry}

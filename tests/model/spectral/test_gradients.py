@@ -1,0 +1,46 @@
+"""Every control against differences, and forward mode against reverse."""
+
+import pytest
+from architectures import assert_close
+from atmospheres import busy_atmosphere, busy_barotropic
+from controls import controls, dot_product_error_of_a_run, errors_against_differences
+
+from undertow import ad
+from undertow.kernels import CPU
+from undertow.model import Simulation
+
+
+def final_state(model):
+    Simulation(model, dt=900, stop_time=6000, snapshots=3).run()
+    return [*model.state().values()]
+
+
+def objective(model):
+    final_state(model)
+    return (model.kinetic_energy() * model.density).mean() + model.eastward_transport(range(5), 0)
+
+
+@pytest.mark.parametrize(
+    ("arch", "make"), [("cpu", busy_atmosphere), ("cuda", busy_barotropic)], indirect=["arch"]
+)
+def test_every_control_against_differences(arch, make):
+    errors = errors_against_differences(objective, model := make(arch))
+    assert errors.keys() == controls(model).keys() and max(errors.values()) < 1e-6, errors
+
+
+@pytest.mark.parametrize("make", [busy_atmosphere, busy_barotropic])
+def test_dot_product_identity_for_a_checkpointed_run(cuda, make):
+    assert dot_product_error_of_a_run(final_state, make(cuda)) < 1e-11
+
+
+def test_the_gradient_on_cuda_matches_the_cpu(cuda):
+    found, expected = (controls(ad.grad(objective)(busy_atmosphere(a))) for a in (cuda, CPU()))
+    assert_close([*found.values()], [*expected.values()], 1e-12)
+
+
+def test_a_gradient_by_the_wind(cuda):
+    def J(u):
+        (model := busy_barotropic(cuda)).set(u=u)
+        return objective(model)
+
+    assert ad.gradcheck(J, busy_barotropic(cuda).u.to_numpy()).passed
