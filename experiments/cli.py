@@ -19,15 +19,15 @@ from . import commands, scripts
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="undertow", description="A differentiable ocean solver.")
+    summary = "A differentiable ocean and atmosphere solver."
+    parser = argparse.ArgumentParser(prog="undertow", description=summary)
     parser.add_argument("--version", action="version", version=f"undertow {version('undertow')}")
     subparsers = parser.add_subparsers(dest="command", required=True)
     experiments = f"{', '.join(scripts.gallery_names())}, or your own script.py"
 
     def command(name: str, action: Callable[..., Any], *, runs: bool = True) -> Any:
         """Gives the function that adds more options."""
-        summary = action.__doc__
-        subparser = subparsers.add_parser(name, help=summary, description=summary)
+        subparser = subparsers.add_parser(name, help=action.__doc__, description=action.__doc__)
         subparser.set_defaults(action=action, resume=False)
         add = subparser.add_argument
         if runs:
