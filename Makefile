@@ -8,9 +8,9 @@ SEED ?= 1
 # The extra that suits the NVIDIA driver. The tests use its compiler even where there is no GPU.
 CUDA ?= cuda13
 ifeq ($(shell nvidia-smi -L 2>/dev/null | grep ^GPU),)
-BENCH_PACKAGES := ".[bench]"
+BENCH_PACKAGES := ".[bench,mpi]" mpich
 else
-BENCH_PACKAGES := ".[bench,$(CUDA)]" "jax[$(CUDA)]"
+BENCH_PACKAGES := ".[bench,mpi,$(CUDA)]" mpich "jax[$(CUDA)]"
 endif
 PACKAGES := kernels ad model experiments
 
@@ -20,7 +20,7 @@ demo: $(VENV)/.installed
 	$(BIN)/undertow sensitivity double-gyre --out results/double-gyre --overwrite
 
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 2 --dist loadgroup
 
 test-gpu: $(VENV)/.installed-dev
 	$(BIN)/python -c "from undertow.kernels import CUDA; CUDA()"
@@ -61,7 +61,7 @@ $(VENV)/.installed: pyproject.toml | $(BIN)/python
 	touch $@
 
 $(VENV)/.installed-dev: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable ".[dev,$(CUDA)]"
+	$(BIN)/python -m pip install --quiet --editable ".[dev,mpi,$(CUDA)]"
 	touch $@ $(VENV)/.installed
 
 $(VENV)/.installed-bench: pyproject.toml | $(BIN)/python

@@ -14,6 +14,7 @@ from typing import Any
 
 from ..kernels.coverage import Coverage
 from ..kernels.memory import Buffer, Frozen, Tag, now
+from ..kernels.parallel.ranks import Ranks
 from .context import GradientError
 from .entries import Entry, Shadows
 from .workspace import Arrival, Step, Workspace
@@ -54,12 +55,12 @@ class CheckpointedLoop:
         self._written: set[Tag] = set()
         self._interned: dict[Any, Any] = {}  # steps mostly repeat, and are then stored once
         self._first_serial = now()
-        self._state_bytes = self._data_bytes = 0
+        self._state_bytes = self._data_bytes = self._new_bytes = 0
 
-    def begin_step(self) -> None:
+    def begin_step(self, ranks: Ranks) -> None:
         self._end_step()
         if self._memory is not None:
-            self._check_memory(self._memory)
+            self._check_memory(self._memory, ranks)
         here = len(self._steps)
         if not self._segments or self._wants_snapshot(here):
             self._segments.append(Segment(here, here))
@@ -96,7 +97,7 @@ class CheckpointedLoop:
             contents = None if buffer.pristine else buffer.freeze(0, tag.nbytes)
             self._entries.append(Arrival(tag, contents))
             self._coverage.replaced.add(tag)
-            self._data_bytes += tag.nbytes if contents else 0
+            self._new_bytes += tag.nbytes if contents else 0
         self._versions[tag] = buffer.version
 
     def _end_step(self) -> None:
@@ -120,10 +121,13 @@ class CheckpointedLoop:
         for table in (self._settled, self._versions, self._last_use, self._written, self._interned):
             table.clear()
 
-    def _check_memory(self, memory: int) -> None:
+    def _check_memory(self, memory: int, ranks: Ranks) -> None:
         for tags in (self._segments[-1].snapshot, self._steps[-1].inputs) if self._steps else ():
             changing = sum(tag.nbytes for tag in tags if tag in self._written)
             self._state_bytes = max(self._state_bytes, changing)
+        # Ranks must keep the same snapshots, or their replays would not meet.
+        sizes = ranks.max((self._state_bytes, self._data_bytes + self._new_bytes))
+        (self._state_bytes, self._data_bytes), self._new_bytes = map(int, sizes), 0
         if (needed := len(self._segments) * self._state_bytes + self._data_bytes) > memory:
             raise GradientError(
                 f"`memory={memory}` is too little: after {len(self._steps)} of {self._length} "

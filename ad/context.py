@@ -11,6 +11,8 @@ from ..kernels import Array, KernelError
 from ..kernels.backends.interface import Backend
 from ..kernels.memory import Buffer, Tag
 from ..kernels.overlap import extent, overlap
+from ..kernels.parallel.collectives import Collective
+from ..kernels.parallel.ranks import ALONE, Ranks
 from ..kernels.plan import Launch
 from ..kernels.programs.capture import Capture, ProgramError
 from ..kernels.recorder import Owner, current_recorder, recording
@@ -29,6 +31,7 @@ class Differentiation(Owner):
     def __init__(self) -> None:
         self.step: int | None = None  # of the `steps` loop that is running
         self.nans: NanWatch | None = None
+        self.ranks = ALONE  # until it meets an operation that others take part in
         self.ever_active: weakref.WeakSet[Tag] = weakref.WeakSet()
         self.rule_scratch: weakref.WeakSet[Buffer] = weakref.WeakSet()  # written behind our back
         self._thread = threading.get_ident()
@@ -162,6 +165,21 @@ class Differentiation(Owner):
     def carry_out(
         self, launch: Launch, derivative: Derivative | None, activated: list[Buffer]
     ) -> None:
+        raise NotImplementedError
+
+    def communicate(self, collective: Collective, array: Array) -> None:
+        self.admit([array])
+        is_active = array.buffer.owner is self and not self._ignoring_activity
+        if is_active := self.agree(collective.ranks, is_active):
+            self.claim(array.buffer)
+        self.carry_out_collective(collective, array, is_active)
+
+    def agree(self, ranks: Ranks, is_active: bool) -> bool:
+        """What is active on one rank is so on all, or they would not meet going backward."""
+        self.ranks = ranks
+        return ranks.any(is_active)
+
+    def carry_out_collective(self, collective: Collective, array: Array, is_active: bool) -> None:
         raise NotImplementedError
 
     def refuse_outsider(self) -> KernelError:

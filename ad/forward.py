@@ -5,8 +5,10 @@ from __future__ import annotations
 import weakref
 from contextlib import AbstractContextManager, nullcontext
 
+from ..kernels import Array
 from ..kernels.errors import host_location
 from ..kernels.memory import Buffer, Tag
+from ..kernels.parallel.collectives import Collective
 from ..kernels.plan import Launch
 from .context import Differentiation
 from .derivative import Derivative
@@ -39,6 +41,11 @@ class Tangents(Differentiation):
         watching = nullcontext() if self.nans is None else self._watching(launch, derivative)
         with watching:
             plan.run(sources, [offsets[n] for n, _ in plan.origins], launch.scalars, launch.arch)
+
+    def carry_out_collective(self, collective: Collective, array: Array, is_active: bool) -> None:
+        collective.run(array)
+        if is_active:
+            collective.run(shadow_of(array, self))
 
     def _watching(self, launch: Launch, derivative: Derivative) -> AbstractContextManager[None]:
         plan = launch.plan

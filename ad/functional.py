@@ -14,6 +14,7 @@ from ..kernels.bare import BareArray
 from ..kernels.errors import ArgumentError
 from ..kernels.overlap import overlap
 from ..kernels.ranges import integers
+from .collectives import add_up_parts, require_replicated
 from .context import Differentiation, GradientError
 from .entries import Shadows
 from .forward import Tangents
@@ -37,6 +38,7 @@ class _Inputs:
     def __init__(self, context: Differentiation, originals: Mapping[int, Any]) -> None:
         self._context = context
         self._seen: list[tuple[str, Array]] = []
+        self._active: list[Array] = []
         for n, argument in originals.items():
             require_differentiable(argument, f"argument {n}")
         self.copies = {
@@ -63,7 +65,14 @@ class _Inputs:
         self._context.claim(copy.buffer)
         self._context.forbid(original, path)
         self._seen.append((path, original))
+        self._active.append(copy)
         return copy
+
+    def require_one_problem(self, results: list[tuple[str, Array]]) -> None:
+        require_replicated(self._context.ranks, self._seen + results)
+
+    def add_up_parts(self, shadows: Shadows) -> None:
+        add_up_parts(self._context.ranks, self._active, shadows)
 
     def gradient(self, n: int, shadows: Shadows) -> Any:
         return map_floats(
@@ -131,9 +140,11 @@ def value_and_grad(f: Callable[..., Any], argnums: int | Sequence[int] = 0) -> C
             given = [inputs.copies.get(n, arg) for n, arg in enumerate(args)]
             result = scalar_result(f(*given, **keywords))
             tape.admit([result])
-            shadow_of(result, shadows).untracked_fill(1)
+            inputs.require_one_problem([("the result", result.local)])
+            shadow_of(result, shadows).untracked_fill(tape.ranks.rank == 0)
             value = float(result.untracked_view().item())
             tape.finish(shadows)
+        inputs.add_up_parts(shadows)
         gradients = tuple(inputs.gradient(n, shadows) for n in numbers)
         return value, gradients if np.ndim(argnums) else gradients[0]
 
@@ -164,12 +175,17 @@ def vjp(f: Callable[..., Any], *args: Any) -> tuple[Any, Callable[[Any], tuple[A
         inputs = _Inputs(tape, dict(enumerate(args)))
         result = f(*inputs.copies.values())
         outputs = _results(tape, result)
+        inputs.require_one_problem(float_leaves(outputs, "the result"))
 
     def pullback(cotangent: Any) -> tuple[Any, ...]:
+        def seed(path: str, out: Array, derivative: Any) -> None:
+            if out.is_share or tape.ranks.rank == 0:
+                add_to_shadow(out, shadows, derivative, path)
+
         shadows = Shadows()
-        seed = lambda path, out, d: add_to_shadow(out, shadows, d, path)  # noqa: E731
         map_floats(seed, outputs, cotangent, path="the result")
         tape.reverse(shadows)
+        inputs.add_up_parts(shadows)
         return tuple(inputs.gradient(n, shadows) for n in range(len(args)))
 
     return result, pullback

@@ -112,6 +112,8 @@ def autodiff(mode: Mode, f: Callable[..., Any], *annotated: Const | Active | Dup
             for argument, tree in zip(annotated, trees, strict=True)
         ]
         result = f(*args)
+        if mode is Reverse and context.ranks.count > 1:
+            raise GradientError("`autodiff` cannot reverse across ranks; use `grad` or `vjp`")
         _require_same_arrays(trees, args, arrays, mode, result)
         if isinstance(context, Tangents):
             answer = tangent_of(result, context)

@@ -92,7 +92,9 @@ def checksum(tree: Any) -> list[int]:
     return [zlib.crc32(np.ascontiguousarray(view).data) for view in views]
 
 
-class _RuleEntry:
+class OpaqueEntry:
+    """It reads the whole of some arrays, and replaces the whole of others."""
+
     reads_in_reverse, runs_to_keep = True, False
 
     def __init__(self, read: list[Array], written: list[Array]) -> None:
@@ -115,7 +117,7 @@ class _RuleEntry:
 
 
 @dataclass(eq=False)
-class RuleCall(_RuleEntry):
+class RuleCall(OpaqueEntry):
     """Stores `function(inputs)` in `outputs`."""
 
     name: str
@@ -123,6 +125,7 @@ class RuleCall(_RuleEntry):
     inputs: Operands
     outputs: Operands
     expected: list[int]
+    runs_to_keep: bool = False  # as it must if other ranks take part
 
     def __post_init__(self) -> None:
         super().__init__(self.inputs.arrays, self.outputs.arrays)
@@ -138,7 +141,7 @@ class RuleCall(_RuleEntry):
 
 
 @dataclass(eq=False)
-class RuleAdjoint(_RuleEntry):
+class RuleAdjoint(OpaqueEntry):
     """Keeps its operands, and calls `pull_back(their sources, shadows)` going backward."""
 
     operands: list[Array]

@@ -19,6 +19,8 @@ from ..kernels import Array, KernelError
 from ..kernels.bare import BareArray
 from ..kernels.memory import Buffer, Source, now
 from ..kernels.overlap import overlap
+from ..kernels.parallel.collectives import Collective
+from ..kernels.parallel.ranks import Ranks
 from ..kernels.plan import Launch
 from ..kernels.programs.batch import Replay
 from ..kernels.recorder import Recorder, current_recorder, recording
@@ -87,6 +89,7 @@ class _Call:
         self.buffers = [array.buffer for array in self.arrays]
         self.inputs = Operands(args)
         self.is_active = any(buffer.owner is context for buffer in self.buffers)
+        self.ranks: Ranks | None = None  # if its functions communicate
 
     def unrecorded(self, *, backward: bool = False) -> AbstractContextManager[None]:
         return recording(_InsideRule(self, backward))
@@ -104,6 +107,8 @@ class _Call:
 
     def deliver(self, function: Callable[[Any], Any], result: Any, destination: Any) -> Operands:
         """Put `result`, which `function` computed from the inputs, in `destination`."""
+        if self.ranks:
+            self.is_active = self.context.agree(self.ranks, self.is_active)
         outputs, arrays = Operands(destination), arrays_in(destination)
         buffers = [array.buffer for array in arrays]
         for array in arrays:
@@ -117,6 +122,7 @@ class _Call:
                 self.inputs,
                 outputs,
                 checksum(result),
+                runs_to_keep=bool(self.ranks),
             )
             self.context.record(entry, self.buffers + buffers, store)
         else:
@@ -156,6 +162,12 @@ class _InsideRule(Recorder):
         self.admit([Array(batch.launches[0].arch, *array) for array in arrays])
         replay.run()
 
+    def communicate(self, collective: Collective, array: Array) -> None:
+        self._call.ranks = collective.ranks
+        self._note_writes([array.buffer])
+        self.admit([array])
+        collective.run(array)
+
     def _note_writes(self, buffers: Sequence[Buffer]) -> None:
         for buffer in buffers:
             if buffer.tag.serial < self._began and self._call.is_active:
@@ -187,11 +199,10 @@ def custom_rule(
             )
         return map_floats(lambda _, leaf: _owned(leaf), result, path="")
 
-    def pull_back(
-        inputs: Operands, outputs: Operands, kept: Sequence[Source], shadows: Shadows
-    ) -> None:
+    def pull_back(call: _Call, outputs: Operands, kept: Sequence[Source], shadows: Shadows) -> None:
+        inputs = call.inputs
         of_inputs, of_outputs = kept[: len(inputs.arrays)], kept[len(inputs.arrays) :]
-        if not any(array.buffer.tag in shadows for array in outputs.arrays):
+        if not call.ranks and not any(array.buffer.tag in shadows for array in outputs.arrays):
             return
         args, out = inputs.load(of_inputs), outputs.load(of_outputs)
         cotangents = reverse(args, out, outputs.load_shadows(shadows, of_outputs))
@@ -217,7 +228,7 @@ def custom_rule(
         outputs, buffers = call.deliver(evaluate, result, out), [a.buffer for a in arrays_in(out)]
         if call.is_active and isinstance(context, Tape):
             operands, buffers = call.inputs.arrays + outputs.arrays, call.buffers + buffers
-            entry = RuleAdjoint(operands, call.backward(pull_back, call.inputs, outputs))
+            entry = RuleAdjoint(operands, call.backward(pull_back, call, outputs))
             context.record(entry, buffers, lambda: None)
         elif call.is_active and isinstance(context, Tangents):
             if tangent is None:
@@ -277,7 +288,7 @@ def linear_rule(apply: Callable[..., None], transpose: Callable[..., None]) -> C
             raise KernelError(f"the arguments of the rule `{name}` share memory")
         with call.unrecorded():
             result = applied(call.inputs.load(call.buffers))
-            if call.is_active:
+            if call.is_active and not call.ranks:
                 _require_linear(call, applied, result)
         call.deliver(applied, result, args)
         if call.is_active and isinstance(context, Tape):

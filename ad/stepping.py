@@ -63,8 +63,8 @@ class _Steps:
             recorder.begin_loop(loop := CheckpointedLoop(self.n, self.snapshots, self.memory))
         try:
             for recorder.step in range(self.n):
-                if loop:
-                    loop.begin_step()
+                if loop and isinstance(recorder, Tape):
+                    loop.begin_step(recorder.ranks)
                 yield recorder.step
         finally:
             recorder.step = None

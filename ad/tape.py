@@ -6,13 +6,16 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from ..kernels import Array
 from ..kernels.errors import host_location
 from ..kernels.host import have_same_bytes
 from ..kernels.memory import Buffer
+from ..kernels.parallel.collectives import Collective
 from ..kernels.plan import Launch
 from ..kernels.programs.batch import Replay
 from .batches import BatchDerivative, BatchEntry
 from .checkpointing import CheckpointedLoop
+from .collectives import CollectiveEntry
 from .context import Differentiation
 from .derivative import Derivative
 from .entries import Entry, LaunchEntry, Shadows
@@ -72,6 +75,9 @@ class Tape(Differentiation):
             Site(plan.function.name, host_location(), self.step) if self.nans else None,
         )
         self.record(entry, buffers, launch.run)
+
+    def carry_out_collective(self, collective: Collective, array: Array, is_active: bool) -> None:
+        self.record(CollectiveEntry(collective, array, is_active), [array.buffer] * 2)
 
     def replay(self, replay: Replay) -> None:
         batch, buffers, origins, numbers = replay

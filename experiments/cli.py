@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import logging
 import os
+import re
 import signal
 import sys
 import warnings
@@ -14,8 +16,16 @@ from pathlib import Path
 from typing import Any
 
 from ..kernels import KernelError
+from ..kernels.parallel import mpi
+from ..kernels.parallel.ranks import ALONE, Ranks
 from ..model import SimulationError
 from . import commands, scripts
+
+
+def _pair(text: str) -> tuple[int, int]:
+    if not (match := re.fullmatch(r"(\d+)[x,](\d+)", text)):
+        raise argparse.ArgumentTypeError(f"give the tiles along y and x, as in 2x3, not `{text}`")
+    return int(match[1]), int(match[2])
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -28,13 +38,14 @@ def _parser() -> argparse.ArgumentParser:
     def command(name: str, action: Callable[..., Any], *, runs: bool = True) -> Any:
         """Gives the function that adds more options."""
         subparser = subparsers.add_parser(name, help=action.__doc__, description=action.__doc__)
-        subparser.set_defaults(action=action, resume=False)
+        subparser.set_defaults(action=action, resume=False, runs=runs)
         add = subparser.add_argument
         if runs:
             add("experiment", help=experiments)
             add("--set", action="append", default=[], metavar="KEY=VALUE", help="set a parameter")
             add("--arch", choices=commands.ARCHITECTURES, help="default: what the script says")
             add("--out", type=Path, metavar="DIR", help="default: a new folder in results/")
+            add("--partition", type=_pair, metavar="NYxNX", help="tiles, under MPI")
         if name != "list":
             add("--overwrite", action="store_true", help="replace files that exist")
         return add
@@ -64,27 +75,46 @@ def _show_warning(message: Warning | str, *_: Any) -> None:
     print(f"undertow: warning: {message}", file=sys.stderr)
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    options = _parser().parse_args(argv)
-    log, notes = logging.getLogger("undertow"), logging.StreamHandler(sys.stdout)
-    log.setLevel(logging.INFO)
-    log.addHandler(notes)
-    # A batch system's kill then clears up as Ctrl-C does.
-    on_terminate = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        with warnings.catch_warnings():
-            vars(warnings)["showwarning"] = _show_warning
+def _ranks_for(argv: Sequence[str]) -> Ranks:
+    """Processes that were started together share one run, if they have the same arguments."""
+    if mpi.launched_ranks() == 1:
+        return ALONE
+    return mpi.world() if len(set(mpi.world().of_each(tuple(argv)))) == 1 else ALONE
+
+
+def _carry_out(argv: Sequence[str], ranks: Ranks) -> None:
+    with contextlib.ExitStack() as stack:
+        if ranks.rank:
+            nowhere = stack.enter_context(open(os.devnull, "w"))
+            stack.enter_context(contextlib.redirect_stdout(nowhere))
+        with contextlib.redirect_stderr(sys.stdout if ranks.rank else sys.stderr):
+            options = _parser().parse_args(argv, argparse.Namespace(ranks=ranks))
+        log = logging.getLogger("undertow")
+        log.setLevel(logging.INFO)
+        log.addHandler(notes := logging.StreamHandler(sys.stdout))
+        stack.callback(log.removeHandler, notes)
+        # A batch system's kill then clears up as Ctrl-C does.
+        on_terminate = signal.signal(signal.SIGTERM, signal.default_int_handler)
+        stack.callback(signal.signal, signal.SIGTERM, on_terminate)
+        stack.enter_context(warnings.catch_warnings(action="ignore" if ranks.rank else None))
+        vars(warnings)["showwarning"] = _show_warning
+        if options.runs or not ranks.rank:
             options.action(options)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    argv, ranks = sys.argv[1:] if argv is None else argv, ALONE
+    try:
+        _carry_out(argv, ranks := _ranks_for(argv))
     except (ValueError, OSError, MemoryError, SimulationError, KernelError) as error:
         if os.environ.get("UNDERTOW_TRACEBACK"):
             raise
-        print(f"undertow: error: {error}", file=sys.stderr)
+        if ranks.should_report(error):
+            print(f"undertow: error: {error}", file=sys.stderr)
         return 1
-    except KeyboardInterrupt:
-        hint = "; carry on with --resume" * (options.command in ("run", "tune"))
-        print(f"undertow: interrupted{hint}", file=sys.stderr)
+    except KeyboardInterrupt as error:
+        hint = "; carry on with --resume" * (argv[0] in ("run", "tune"))
+        if ranks.should_report(error):
+            print(f"undertow: interrupted{hint}", file=sys.stderr)
         return 130
-    finally:
-        signal.signal(signal.SIGTERM, on_terminate)
-        log.removeHandler(notes)
     return 0

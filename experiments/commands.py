@@ -9,7 +9,7 @@ from argparse import Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..kernels import CPU, CUDA
+from ..kernels import CPU, CUDA, Distributed
 from ..kernels.backends import cache
 from ..model import DAY
 from ..model.files import opened
@@ -38,27 +38,32 @@ class _Job:
 
     def __init__(self, options: Namespace, *files: str) -> None:
         self._started, self._options = time.perf_counter(), options
+        self._name, self._files = scripts.name_of(options.experiment), files
+        self._once = options.ranks.once
         arch = options.arch and ARCHITECTURES[options.arch]()
         self.settings = scripts.settings_for(scripts.load(options.experiment), options.set, arch)
-        self._name, self._files = scripts.name_of(options.experiment), files
         if options.resume and options.overwrite:
             raise ValueError("choose one of --resume and --overwrite")
         if options.resume and not options.out:
-            options.out = output.newest_folder(self._name, files[0])
-        output.require_writable(self.folder)
-        self._require_none_lost()
+            options.out = self._once(lambda: output.newest_folder(self._name, files[0]))
+        self._once(lambda: output.require_writable(self.folder))
+        self._once(self._require_none_lost)
 
-        self.experiment = _built(options.experiment, self.settings)
+        given = dict(self.settings)
+        if options.ranks.count > 1 or options.partition:
+            child = given.get("arch")
+            arch = Distributed(child if isinstance(child, CPU | CUDA) else CPU(), options.partition)
+            given |= {"arch": arch} if "arch" in given else {}
+        self.experiment = _built(options.experiment, given)
         simulation, grid = self.experiment.simulation, self.experiment.simulation.model.grid
         if arch and type(grid.arch) is not type(arch):
             raise ValueError(
-                f"{options.experiment} builds its grid on {grid.arch}; for --arch to choose, give "
-                "its `experiment` a parameter `arch`, and build the grid on that"
+                f"{options.experiment} builds its grid on {grid.arch}; for --arch or MPI to "
+                "choose, give its `experiment` a parameter `arch`, and build the grid on that"
             )
-        size, where = (
-            " x ".join(map(str, grid.shape[::-1])),
-            "GPU" if isinstance(grid.arch, CUDA) else "CPU",
-        )
+        size = " x ".join(map(str, (*grid.shape[:-2], *grid.tile.whole)[::-1]))
+        where = "GPU" if isinstance(grid.arch.local, CUDA) else "CPU"
+        where += f"s of {options.ranks.count} ranks" * (options.ranks.count > 1)
         steps = f"{simulation.steps_left} steps of {simulation.dt:.4g} s"
         print(f"{self.experiment.title}: {size} cells, {steps}, on the {where}", flush=True)
 
@@ -69,8 +74,11 @@ class _Job:
 
     def claim_folder(self) -> Path:
         """For a command that writes as it goes."""
-        folder = self._options.out = self.folder
-        folder.mkdir(parents=True, exist_ok=True)
+        self._options.out = self._once(self._cleared_folder)
+        return self.folder
+
+    def _cleared_folder(self) -> Path:
+        (folder := self.folder).mkdir(parents=True, exist_ok=True)
         for file in self._files if self._options.overwrite else ():
             (folder / file).unlink(missing_ok=True)
         return folder
@@ -85,6 +93,8 @@ class _Job:
             )
 
     def finish(self, result: xr.Dataset | None = None, file: str | None = None) -> None:
+        if self._options.ranks.rank:
+            return
         folder, written = self.folder, {name for name in self._files if name != file}
         if result is not None:
             writers: dict[str, Any] = {file: output.as_netcdf(result)} if file else {}

@@ -13,7 +13,7 @@ from ..model import Field, TimeSeries
 from ..model.levels import Floats
 from ..model.parameters import Parameter
 from ..model.series import fields_in
-from .smoothing import smoother
+from .smoothing import smoother, whole_sea
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,8 +55,9 @@ class Variation:
 
     def __init__(self, control: Control, parameter: Parameter) -> None:
         self.control, self._value = control, parameter.value
-        self._start, fields = np.array(parameter.value, float), fields_in(parameter.value)
-        self._wet = fields[0].grid.is_wet(fields[0].location) if fields else np.array(True)
+        fields = fields_in(parameter.value)
+        self._start = self._whole(parameter.value)
+        self._wet = whole_sea(fields[0].grid, fields[0].location) if fields else np.array(True)
         # A row for each record, of the points in the sea.
         self._rows = self._start[..., self._wet].reshape(max(len(fields), 1), -1)
         self._spread = _spreading(control, fields)
@@ -73,6 +74,11 @@ class Variation:
         typical = 1.0 if control.log else float(np.sqrt(np.mean(self._rows**2)))
         # With no prior, a vector of length 1 makes a typical change, whatever the control's size.
         self.scale = control.prior or (control.scale or typical) * math.sqrt(self.size)
+
+    def _whole(self, values: Any) -> Floats:
+        """The optimiser runs on every rank, with all the numbers."""
+        values, fields = np.array(values, float), fields_in(self._value)
+        return np.asarray(fields[0].grid.tile.gathered(values) if fields else values)
 
     def _rows_for(self, x: Floats) -> Floats:
         change = self.scale * (self._spread @ x.reshape(self._shape).T).T
@@ -94,7 +100,7 @@ class Variation:
 
     def gradient(self, x: Floats, of_value: Any) -> Floats:
         rows, (low, high) = self._rows_for(x), self._limits
-        slopes = np.asarray(of_value, float)[..., self._wet].reshape(rows.shape)
+        slopes = self._whole(of_value)[..., self._wet].reshape(rows.shape)
         if not self._has_box_bounds:
             slopes = slopes * ((low <= rows) & (rows <= high))
         slopes = self.scale * (slopes * rows if self.control.log else slopes)
@@ -127,11 +133,12 @@ def _spreading(control: Control, fields: Sequence[Field]) -> Any:
             raise ValueError(f"`{control.name}` is one number, so it has no patterns or smoothing")
         return np.ones((1, 1))
     grid, location = fields[0].grid, fields[0].location
-    wet = grid.is_wet(location)
+    wet = whole_sea(grid, location)
     if not wet.any():
         raise ValueError(f"`{control.name}` has no point in the sea")
     if control.smoothing:
         return smoother(grid, location, control.smoothing)
     if len(patterns := [1.0] if control.uniform else control.patterns):
-        return np.transpose([Field(grid, location, p).to_numpy()[wet] for p in patterns])
+        maps = (grid.tile.gathered(Field(grid, location, p).to_numpy()) for p in patterns)
+        return np.transpose([values[wet] for values in maps])
     return scipy.sparse.identity(wet.sum(), format="csr")

@@ -135,6 +135,8 @@ class Descent:
         try:
             return self._problem.evaluate(x)
         except (SimulationError, ValueError) as error:  # the start ran, so the values are at fault
+            if not self._problem.ranks.all_failed(error):
+                raise
             log.info("stepping back from a trial: %s", str(error).split(";")[0])
             return Evaluation(x, np.full_like(self.trials[0].terms, np.nan), np.zeros_like(x))
 

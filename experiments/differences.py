@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from .. import ad
+from ..kernels.parallel.ranks import ALONE
 from ..model import SimulationError, TimeSeries
 from ..model.series import fields_in
 from .experiment import Experiment, vet
@@ -61,15 +62,21 @@ def along(
     gradient, so that the slope along it is no small difference of large terms."""
     value, table = controls[name], experiment.simulation.model.parameters()
     _, units, _, (least, _), _ = table[name]
-    start, slopes = np.asarray(value), np.asarray(gradient)
-    is_one_sided = least == 0 and not start.any()
-    towards = np.abs(start) if start.min() >= 0 else np.abs(start).mean()
-    towards = towards if start.any() else np.array(_SIZE_OF_ZERO.get(units, _USUAL_SIZE_OF_ZERO))
-    for field in fields_in(value)[:1]:
-        signs = np.where((slopes < 0) & (not is_one_sided), -1, 1) * field.grid.is_wet(
-            field.location
+    start, slopes, fields = np.asarray(value), np.asarray(gradient), fields_in(value)
+    ranks = experiment.ranks if fields else ALONE
+    size = ranks.sum(np.abs(start).sum()) / ranks.sum(start.size)
+    is_one_sided = least == 0 and not size
+    towards = size if ranks.any(start.min() < 0) else np.abs(start)
+    towards = towards if size else _SIZE_OF_ZERO.get(units, _USUAL_SIZE_OF_ZERO)
+    for field in fields[:1]:
+        tile, random = field.grid.tile, np.random.default_rng(0)
+        signs = np.where((slopes < 0) & (not is_one_sided), -1, 1)
+        maps = [
+            tile.own(random.uniform(0.5, 1.5, tile.whole)).copy() for _ in start[..., 0, 0].flat
+        ]
+        towards = (
+            towards * signs * field.grid.is_wet(field.location) * np.reshape(maps, start.shape)
         )
-        towards = towards * signs * np.random.default_rng(0).uniform(0.5, 1.5, start.shape)
 
     @functools.cache
     def at(step: float) -> float:
@@ -81,7 +88,7 @@ def along(
         return float(experiment.evaluate(controls | {name: moved}, *callbacks))
 
     step = _RELATIVE_STEP.get(name, _USUAL_RELATIVE_STEP)
-    return Line(at, float(np.sum(slopes * towards)), step, bool(is_one_sided))
+    return Line(at, float(ranks.sum(np.sum(slopes * towards))), step, bool(is_one_sided))
 
 
 def compare(line: Line) -> Comparison:
@@ -113,10 +120,12 @@ def check(
     controls = experiment.control_values()
     experiment.require_room_for_a_gradient()
     rows = []
-    with Progress(experiment.simulation.steps_left, shown=progress) as bar:
+    with Progress(
+        experiment.simulation.steps_left, shown=progress and not experiment.ranks.rank
+    ) as bar:
         bar.begin("forward run")
         J, gradients = ad.value_and_grad(experiment.evaluate)(controls, bar.after_recorded_step)
-        vet(gradients)
+        vet(gradients, experiment.ranks)
         bar.begin("finite differences", runs=2 * len(_SWEEP) * len(controls))
         for name in controls:
             line = along(experiment, controls, name, gradients[name], bar.after_step)

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from ..kernels import Array
+from ..kernels.parallel.ranks import Ranks
 from ..model import Simulation, SimulationError
 from ..model.base import Model
 from ..model.room import require_room
@@ -69,6 +70,10 @@ class Experiment:
         self.simulation.require_stable()
 
     @property
+    def ranks(self) -> Ranks:
+        return self.simulation.model.grid.arch.ranks
+
+    @property
     def control_names(self) -> list[str]:
         return [control.name for control in self.controls]
 
@@ -105,9 +110,11 @@ class Experiment:
         return [t.value if factor == 1 else t.value * factor for factor, t in trackers]
 
     def _state_bytes(self) -> int:
+        """On all the ranks, if each had the largest tile."""
         model = self.simulation.model
         parts = (*model.state().values(), *model.history().values())
-        return sum(part.buffer.tag.nbytes for part in parts if isinstance(part, Array))
+        own = sum(part.buffer.tag.nbytes for part in parts if isinstance(part, Array))
+        return int(self.ranks.max(own)) * self.ranks.count
 
     def _memory_for_snapshots(self) -> float:
         usual = max(_USUAL_MEMORY, _FEWEST_SNAPSHOTS * self._state_bytes())
@@ -119,19 +126,19 @@ class Experiment:
         snapshots = min(simulation.snapshots or self._memory_for_snapshots() // state, steps)
         require_room(
             simulation.model.grid.arch,
-            (snapshots + _STATES_BESIDES_SNAPSHOTS + more_states) * state
+            (snapshots + _STATES_BESIDES_SNAPSHOTS + more_states) * state / self.ranks.count
             + steps * _RECORD_OF_A_STEP,
             f"the gradient of {steps:,} steps, with {snapshots:,.0f} snapshots,",
             "shorten the run, coarsen the grid, or keep fewer snapshots",
         )
 
 
-def vet(gradients: Mapping[str, Any], *, warn: bool = True) -> None:
+def vet(gradients: Mapping[str, Any], ranks: Ranks, *, warn: bool = True) -> None:
     """Refuse a gradient that is not finite, and warn of one that is all zeros."""
     for name, gradient in gradients.items():
-        if not np.isfinite(values := np.asarray(gradient)).all():
+        if ranks.any(not np.isfinite(values := np.asarray(gradient)).all()):
             raise SimulationError(f"the gradient for {name} is NaN or infinite; try a shorter run")
-        if warn and not values.any():
+        if warn and not ranks.any(values.any()):
             warnings.warn(
                 f"J does not depend on the control `{name}` here: its gradient is exactly zero. It "
                 "may be unused, be outweighed by a zero, or not reach the objective in this time",

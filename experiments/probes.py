@@ -49,7 +49,7 @@ class Probe:
             model.time + simulation.dt * np.arange(steps + 1), simulation.stop_time
         )
         self._seen: dict[tuple[str, int], Floats] = {}
-        self._norms: dict[tuple[str, int], float] = {}
+        self._squares: dict[tuple[str, int], float] = {}
         self._sizes = {name: sizes_around(field)[2] for name, field in model.state().items()}
         self._rule = ad.linear_rule(lambda *_: None, self._look)
         self.anchor: Any = None  # an active number, which makes the whole state active
@@ -71,7 +71,7 @@ class Probe:
         for name, field in state.items():
             values, sizes = field.to_numpy(), self._sizes[name]
             with np.errstate(all="ignore"):
-                self._norms[name, step] = np.sqrt(np.nansum(values**2 / sizes) / np.nansum(sizes))
+                self._squares[name, step] = np.nansum(values**2 / sizes)
             if step in self._edges:
                 self._seen[name, step] = values
         for name, records in forcing.items():
@@ -105,7 +105,9 @@ class Probe:
             found[f"adjoint_{name}"] = adjoint.assign_attrs(
                 labels, state_name=meaning, state_units=own
             )
-            norms = [self._norms.get((name, step), 0.0) for step in samples]
+            squares = [self._squares.get((name, step), 0.0) for step in samples]
+            *squares, total = field.arch.ranks.sum(np.array([*squares, np.nansum(sizes)]))
+            norms = np.sqrt(np.divide(squares, total or 1))
             rms = {"long_name": f"root mean square of adjoint_{name}"}
             found[f"adjoint_{name}_norm"] = "norm_lag", norms, labels | rms
         for name in self._forcing:

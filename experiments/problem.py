@@ -31,7 +31,7 @@ class Problem:
     def __init__(self, experiment: Experiment) -> None:
         experiment.require_room_for_a_gradient()
         self._experiment, self._values = experiment, experiment.control_values()
-        table = experiment.simulation.model.parameters()
+        self.ranks, table = experiment.ranks, experiment.simulation.model.parameters()
         self.variations = {c.name: Variation(c, table[c.name]) for c in experiment.controls}
         sizes = [variation.size for variation in self.variations.values()]
         self._ends, self.start = np.cumsum(sizes)[:-1], np.zeros(sum(sizes))
@@ -74,7 +74,7 @@ class Problem:
             return sum(others, first)
 
         gradients = ad.grad(J)(self.values(x))
-        vet(gradients, warn=self._is_first)
+        vet(gradients, self.ranks, warn=self._is_first)
         self._is_first = False
         slopes = [
             self.variations[n].gradient(part, gradients[n]) for n, part in self._parts(x).items()

@@ -36,14 +36,16 @@ def run(
                 "raise its length with --set days=..."
             )
     else:
-        replace_file(folder / SETTINGS, json.dumps(settings, default=str).encode())
+        replace_file(
+            folder / SETTINGS, [json.dumps(settings, default=str).encode()], experiment.ranks
+        )
     window = min(max(term.window for _, term in objective.terms), stop_time - model.time)
     # The output goes first, so that a restart is never ahead of it.
     writers = [
         NetCDFWriter(folder / OUTPUT, interval, mean=mean),
         RestartWriter(folder / RESTART, interval),
     ]
-    with Progress(simulation.steps_left, shown=True) as bar:
+    with Progress(simulation.steps_left, shown=not experiment.ranks.rank) as bar:
         bar.begin("forward run")
         callbacks: list[Any] = [*simulation.callbacks, *writers, bar.after_step]
         terms = experiment.run(dataclasses.replace(simulation, callbacks=callbacks))

@@ -7,7 +7,7 @@ from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 from .. import ad
-from ..model import DAY
+from ..model import DAY, gather
 from ..model.base import Model
 from ..model.series import fields_in
 from .differences import along, compare
@@ -35,6 +35,7 @@ def sensitivity(
 
     The run is cut into `bins`, for the forcing's gradients and the lags of the adjoint state. With
     `check`, each gradient is also compared with central differences, at two more runs each.
+    On several ranks, the first is given the whole and the rest their tiles.
     """
     if not (isinstance(bins, Integral) and bins > 0):
         raise ValueError(f"bins must be a whole number, 1 or more, not {bins!r}")
@@ -53,10 +54,10 @@ def sensitivity(
         probe.anchor = anchor
         return experiment.evaluate(controls, probe, bar.after_recorded_step, keep_final_field)
 
-    with Progress(simulation.steps_left, shown=progress) as bar:
+    with Progress(simulation.steps_left, shown=progress and not experiment.ranks.rank) as bar:
         bar.begin("forward run")
         J, (gradients, _) = ad.value_and_grad(probed, (0, 1))(controls, 0.0)
-        vet(gradients)
+        vet(gradients, experiment.ranks)
         result = _dataset(experiment, J, controls, gradients, probe).assign(final)
         result.attrs |= described(experiment, settings)
         warn_of_exponential_growth(result)
@@ -69,7 +70,7 @@ def sensitivity(
                 check_finite_difference=found.differences,
                 check_relative_error=found.relative_error,
             )
-    return result
+    return gather(simulation.model.grid, result)
 
 
 def _dataset(

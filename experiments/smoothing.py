@@ -9,13 +9,17 @@ import numpy as np
 from ..model.grids import Grid, Location
 
 
+def whole_sea(grid: Grid, location: Location) -> Any:
+    return grid.tile.gathered(grid.is_wet(location))
+
+
 def smoother(grid: Grid, location: Location, length: float) -> Any:
     """`(1 - length² ∇²)⁻¹` on the points in the sea, scaled so as to keep the size of noise."""
     from scipy import sparse
     from scipy.sparse.linalg import LinearOperator, splu
 
-    wet = grid.is_wet(location)
-    count, areas = int(wet.sum()), np.broadcast_to(grid.areas(location), wet.shape)
+    wet = whole_sea(grid, location)
+    count, areas = int(wet.sum()), np.broadcast_to(grid.whole.areas(location), wet.shape)
     numbers, dy = np.where(wet, np.cumsum(wet).reshape(wet.shape) - 1, -1), grid.metrics.dy
     matrix = sparse.diags(areas[wet])
     for axis, distances in ((-2, dy), (-1, areas / dy)):

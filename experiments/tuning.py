@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..model import Field
+from ..model import Field, gather
+from ..model.classic import ClassicFile
 from ..model.files import InputFileError, opened
 from ..model.series import fields_in
-from ..model.writers import encoded, replace_file, reporting_failure
+from ..model.writers import replace_file, reporting_failure
 from .descent import Descent
 from .experiment import Experiment
 from .labels import described, labelled, relief_of
@@ -47,18 +48,16 @@ def tune(
     file = None if path is None else Path(path).expanduser()
     if resume and file is None:
         raise ValueError("give the `path` to resume from")
-    if file and file.exists() and not resume:
+    if file and not resume and experiment.ranks.once(file.exists):
         raise FileExistsError(f"{file} exists; resume from it, or choose another place")
     problem = Problem(experiment)
     trials, done = _saved(file, experiment, problem) if file and resume else ([], 0)
 
     def result(status: str) -> xr.Dataset:
-        dataset = _history(experiment, problem, descent)
+        dataset = gather(experiment.simulation.model.grid, _history(experiment, problem, descent))
         dataset.attrs |= {"status": status, **described(experiment, settings)}
         if file:
-            with reporting_failure(file):
-                file.parent.mkdir(parents=True, exist_ok=True)
-            replace_file(file, encoded(dataset))
+            experiment.ranks.once(lambda: _save(dataset, file))
         return dataset
 
     def note() -> None:
@@ -71,6 +70,12 @@ def tune(
 
     descent = Descent(problem, trials, note)
     return result(descent.run(max(iterations, done), tolerance))
+
+
+def _save(history: xr.Dataset, file: Path) -> None:
+    with reporting_failure(file):
+        file.parent.mkdir(parents=True, exist_ok=True)
+    replace_file(file, ClassicFile(history, None).whole())
 
 
 def _saved(file: Path, experiment: Experiment, problem: Problem) -> tuple[list[Evaluation], int]:
@@ -93,6 +98,14 @@ def _saved(file: Path, experiment: Experiment, problem: Problem) -> tuple[list[E
     if not is_same:
         raise InputFileError(f"cannot resume from {file}: it is for another experiment or settings")
     return trials, saved.sizes["iteration"] - 1
+
+
+def _as_a_number(value: Any) -> float:
+    """For a number, or for fields that have one value in all the sea."""
+    for field in fields_in(value)[:1]:
+        wet = field.grid.is_wet(field.location)
+        return float(field.arch.ranks.max(field.to_numpy()[wet].max(initial=-np.inf)))
+    return float(value)
 
 
 def _history(experiment: Experiment, problem: Problem, descent: Descent) -> xr.Dataset:
@@ -124,9 +137,11 @@ def _history(experiment: Experiment, problem: Problem, descent: Descent) -> xr.D
         for suffix, form in forms.items():
             data = labelled(name, form, units=unit, long_name=meaning)
             is_one_number = variation.is_one_number and name not in model.relief()
-            variables[name + suffix] = data.max(keep_attrs=True) if is_one_number else data
+            variables[name + suffix] = (
+                labelled(name, _as_a_number(form), **data.attrs) if is_one_number else data
+            )
         if variation.is_one_number:
-            path = [float(labelled(name, problem.value(name, t.x)).max()) for t in accepted]
+            path = [_as_a_number(problem.value(name, t.x)) for t in accepted]
             variables[f"{name}_history"] = series(path, meaning, unit)
     for name, axis in zip(Evaluation._fields, ("number", "term", "number"), strict=True):
         rows = [getattr(trial, name) for trial in descent.trials]

@@ -17,19 +17,37 @@ from .backends.interface import Backend
 from .bare import CuPyArray
 from .errors import ArgumentError
 from .layout import Layout, layout_of
+from .parallel.ranks import ALONE, Ranks
 from .ranges import integers
 
 _CHEAPER_TO_ZERO_WHOLE = 2**20
 
 
 class Architecture:
-    """What `CPU` and `CUDA` have in common."""
+    """What `CPU`, `CUDA` and `Distributed` have in common."""
 
     threads: int | None = None
 
     @property
     def backend(self) -> Backend:
         raise NotImplementedError
+
+    @property
+    def local(self) -> Architecture:
+        """What this process runs on."""
+        return self
+
+    @property
+    def ranks(self) -> Ranks:
+        return ALONE
+
+    def capacity(self) -> float:
+        """The bytes of memory that this process may count on."""
+        return self.backend.capacity()
+
+    def sum_over_ranks(self, part: Array) -> Array:
+        """The sum of an array that each rank has a part of. It differentiates."""
+        return part
 
     def zeros(self, shape: Any, dtype: DTypeLike = np.float64, halo: Any = 0) -> Array:
         """An array of zeros. `halo` is one width, or one per axis."""
@@ -101,14 +119,18 @@ def architecture_of(backend: Backend) -> Architecture:
 
 
 def preferred(arrays: Iterable[Any], otherwise: Architecture = _ALL_CORES) -> Architecture:
-    """Where to work on some arrays: on the GPU, if any was made for one or has moved to one."""
+    """Where to work on some arrays: across the ranks if any is a share, or else on the GPU if any
+    was made for one or has moved to one."""
+    found: Architecture | None = None
     for array in arrays:
         if isinstance(array, Array):
-            if type(array.arch) is CUDA:
+            if array.is_share:
                 return array.arch
-            if array.buffer.backend is not HOST:
-                return architecture_of(array.buffer.backend)
-    return otherwise
+            if type(array.arch.local) is CUDA:
+                found = found or array.arch.local
+            elif array.buffer.backend is not HOST:
+                found = found or architecture_of(array.buffer.backend)
+    return found or otherwise.local
 
 
 def _layout(shape: Any, dtype: DTypeLike, halo: Any) -> Layout:

@@ -18,6 +18,7 @@ from .errors import ArgumentError
 from .exports import Exports
 from .layout import Layout, layout_of
 from .memory import Buffer
+from .parallel.shares import refusal, require_whole_maps
 from .reach import editing, offset_of, outline, view
 
 if TYPE_CHECKING:
@@ -130,6 +131,20 @@ class Array(Exports, NDArrayOperatorsMixin):
         return math.prod(self.shape)
 
     @property
+    def is_share(self) -> bool:
+        """Whether other ranks have the rest of its last two axes."""
+        return self.arch.local is not self.arch and bool(self.shape)
+
+    @property
+    def local(self) -> Array:
+        """The same cells, as an array of this rank alone."""
+        return Array(self.arch.local, self.buffer, self.offset, self.layout)
+
+    def with_halo(self) -> Array:
+        """A view of the interior and the halo."""
+        return self._plain(halo=True)
+
+    @property
     def outline(self) -> NDArray[Any]:
         """A NumPy array that has this one's shape and strides, and no contents."""
         return outline(self.offset, self.layout)
@@ -152,6 +167,8 @@ class Array(Exports, NDArrayOperatorsMixin):
                     "on the host an Array takes only integers and slices as indices; "
                     "select with `np.where` or a product with a mask, or gather in a kernel"
                 )
+        if self.is_share:
+            require_whole_maps(parts, self.ndim)
         # With an ellipsis NumPy gives a view even of one cell.
         return self.view_of(self.outline[parts if Ellipsis in parts else (*parts, ...)])
 
@@ -171,6 +188,8 @@ class Array(Exports, NDArrayOperatorsMixin):
         return self.transpose()
 
     def transpose(self, *axes: Any) -> Array:
+        if self.is_share:
+            raise refusal("a transpose")
         return self.view_of(self.outline.transpose(*axes))
 
     def ravel(self) -> Array:
@@ -178,6 +197,8 @@ class Array(Exports, NDArrayOperatorsMixin):
 
     def reshape(self, *shape: Any) -> Array:
         """A view where the layout allows one; a copy where strides or a halo are in the way."""
+        if self.is_share:
+            raise refusal("a new shape")
         if offset_of(reshaped := self.outline.reshape(*shape)) != self.offset and self.size:
             return self._arch.array(self).reshape(*shape)
         return self.view_of(reshaped)
@@ -219,7 +240,9 @@ class Array(Exports, NDArrayOperatorsMixin):
 
     def mean(self, axis: Any = None, keepdims: bool = False) -> Array:
         total = self.sum(axis, keepdims)
-        mean: Array = total / (self.size // (total.size or 1))
+        count = self.size // (total.size or 1)
+        is_across_ranks = self.is_share and not total.is_share
+        mean: Array = total / (int(self.arch.ranks.sum(count)) if is_across_ranks else count)
         return mean
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:

@@ -40,7 +40,7 @@ class Kernel:
         sizes = None if workgroup is None else integers(workgroup, "a workgroup")
         if sizes is not None and min(sizes, default=0) < 1:
             raise ArgumentError(f"a workgroup needs sizes of 1 or more, not {workgroup!r}")
-        work = None if ndrange is None else as_box(ndrange)
+        work, arch = None if ndrange is None else as_box(ndrange), arch.local
         return Loop(self, arch, work, None if isinstance(arch, CPU) else sizes)
 
     def __reduce__(self) -> str:

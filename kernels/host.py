@@ -17,6 +17,7 @@ from .intrinsics import atomic_add, index
 from .layout import layout_of
 from .memory import Buffer
 from .overlap import overlap
+from .parallel.shares import refusal
 
 
 def _here(array: Any) -> Any:
@@ -182,6 +183,8 @@ def _with_constant_exponent(
 
 def total(terms: Array, axis: Any, keepdims: bool) -> Array:
     axes = range(terms.ndim) if axis is None else normalize_axis_tuple(axis, terms.ndim)
+    if terms.is_share:
+        return _total_of_shares(terms, tuple(axes), keepdims)
     kept = tuple(1 if a in axes else n for a, n in enumerate(terms.shape))
     shape = kept if keepdims else tuple(n for a, n in enumerate(kept) if a not in axes)
     # Float32 sums are made in float64: a long sum would otherwise stop growing.
@@ -190,3 +193,13 @@ def total(terms: Array, axis: Any, keepdims: bool) -> Array:
     target = _broadcast(result.reshape(kept), terms.shape) if result.ndim else result
     add_up(arch)(target, terms, ndrange=terms.shape or 1)
     return result.astype(terms.dtype) if terms.dtype == np.float32 else result
+
+
+def _total_of_shares(terms: Array, axes: tuple[int, ...], keepdims: bool) -> Array:
+    across = sum(axis >= terms.ndim - 2 for axis in axes)
+    if across == 1:
+        raise refusal("a sum along only one of y and x")
+    part = total(terms.local, axes, keepdims)
+    if across:
+        return terms.arch.sum_over_ranks(part)
+    return Array(terms.arch, part.buffer, part.offset, part.layout)

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from .array import Array
     from .errors import KernelError
     from .memory import Buffer
+    from .parallel.collectives import Collective
     from .plan import Launch
     from .programs.batch import Replay
 
@@ -30,6 +31,10 @@ class Recorder:
     def call(self, function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
         """Carry out a call whose own Python matters, as a rule's does."""
         return function(*args)
+
+    def communicate(self, collective: Collective, array: Array) -> None:
+        """Carry out a collective operation in place of `collective.run(array)`."""
+        collective.run(array)
 
     def admit(self, arrays: Sequence[Array]) -> None:
         """Raise if these arrays may not be read in this context."""

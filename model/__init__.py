@@ -7,6 +7,7 @@ from .coasts import barrier, connected_ocean
 from .coriolis import BetaPlane, FPlane, SphericalCoriolis
 from .drag import LinearDrag, QuadraticDrag
 from .fields import Field
+from .gathering import gather
 from .grids import CENTER, CORNER, U_FACE, V_FACE, W_FACE, LatitudeLongitudeGrid, RectilinearGrid
 from .hydrostatic.advection import WENO5, Centered, Upwind3
 from .hydrostatic.forcing import Forcing, Sponge, SurfaceFlux, SurfaceRestoring
@@ -81,6 +82,7 @@ __all__ = [
     "cell_means",
     "connected_ocean",
     "from_spectral",
+    "gather",
     "load_restart",
     "read_depth",
     "read_field",

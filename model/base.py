@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import uuid
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
@@ -122,11 +123,16 @@ class Model:
     def fault(self) -> str | None:
         """What is wrong with the state, if it can no longer be stepped."""
         for what, where in self._faults().items():
-            if where.any():
-                grid = self.grid if where.ndim == 3 else self.grid.surface
-                place = zip(grid.dimensions(), grid.nodes(), np.argwhere(where)[0], strict=True)
-                first = ", ".join(f"{name} {nodes[n]:g}" for name, nodes, n in [*place][::-1])
-                return f"{what} in {where.sum()} cells, the first at {first}"
+            grid = self.grid if where.ndim == 3 else self.grid.surface
+            if count := grid.arch.ranks.sum(np.count_nonzero(where)):
+                cells = np.argwhere(where)[:1]
+                mine = [tuple(map(operator.getitem, grid.nodes(), cell)) for cell in cells]
+                # Heights fall with the level, and the other coordinates rise.
+                found = [place for places in grid.arch.ranks.of_each(mine) for place in places]
+                first = min(found, key=lambda place: (np.negative(place[:-2]).sum(), place))
+                named = zip(grid.dimensions()[::-1], first[::-1], strict=True)
+                place = ", ".join(f"{name} {node:g}" for name, node in named)
+                return f"{what} in {count} cells, the first at {place}"
         return None
 
     def _faults(self) -> dict[str, np.typing.NDArray[np.bool_]]:
@@ -157,10 +163,15 @@ class Model:
                 values = values[..., fields[0].grid.is_wet(fields[0].location)]
             elif values.ndim or values.dtype.kind not in "fiu":
                 raise TypeError(f"{name} ({meaning}) must be one number, not {value!r}")
-            if bad := np.count_nonzero(~np.isfinite(values)):
+            summary = (
+                np.count_nonzero(~np.isfinite(values)),
+                values.astype(float).min(initial=np.inf),
+            )
+            counts, lows = zip(*self.grid.arch.ranks.of_each(summary), strict=True)
+            if bad := sum(counts):
                 where = f" at {bad} points in the sea" if fields else ""
                 raise ValueError(f"{name} ({meaning}) is NaN or infinite{where}")
-            if values.size and (least := float(values.min())) < bounds[0]:
+            if (least := min(lows)) < bounds[0]:
                 hint = "; mark dry cells with the grid's `land`" if name == "depth" else ""
                 rule = "must be positive" if bounds == POSITIVE else "must not be negative"
                 raise ValueError(f"{name} {rule}, but it is {least:g}{hint}")

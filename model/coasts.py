@@ -15,7 +15,7 @@ Mask = NDArray[np.bool_]
 
 def barrier(grid: Grid, points: Sequence[tuple[float, float]]) -> Mask:
     """The cells along a line through `(x, y)` points. As land, they let no water across it."""
-    grid = grid.surface
+    grid = grid.whole
     (south, _), (west, _) = grid.bounds
     cells = np.zeros(grid.shape, bool)
     in_cells = (np.array(points)[:, ::-1] - (south, west)) / grid.spacing
@@ -30,7 +30,7 @@ def barrier(grid: Grid, points: Sequence[tuple[float, float]]) -> Mask:
 
 def connected_ocean(grid: Grid, wet: Mask) -> Mask:
     """The largest body of water whose cells share faces, across periodic edges too."""
-    grid = grid.surface
+    grid = grid.whole
     from scipy import sparse
 
     number = np.arange(wet.size).reshape(wet.shape)

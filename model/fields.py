@@ -63,7 +63,15 @@ class Field(Array):
         if isinstance(values, CuPyArray):
             values = Array.borrow(values)
         if not isinstance(values, Array):
-            values = np.ma.filled(np.ma.asarray(values, grid.dtype), np.nan)
+            values = np.ma.filled(grid.tile.own(np.ma.asarray(values)).astype(grid.dtype), np.nan)
+        elif not values.is_share and grid.tile.shape != grid.tile.whole:
+            sizes = zip(values.shape[::-1], grid.tile.whole[::-1], strict=False)
+            if any(n not in (1, whole) for n, whole in sizes):
+                raise ValueError(
+                    f"an Array that is not distributed must fit the whole grid, {grid.tile.whole}; "
+                    "make one for the tile with `grid.arch`"
+                )
+            values = grid.tile.own(values)
         sizes = zip(values.shape[::-1], grid.shape[::-1], strict=False)
         # With as many levels as columns, a profile would pass for a row.
         is_profile = values.shape == grid.shape[:-2] and values.size > 1
@@ -81,7 +89,7 @@ class Field(Array):
         fill_halos(self.grid, self)
 
     def to_xarray(self, name: str | None = None, **attributes: str) -> xr.DataArray:
-        """A labelled copy on the field's own coordinates, missing over land and on walls."""
+        """A labelled copy of this rank's tile, missing over land and on walls."""
         import xarray as xr
 
         coordinates = self.grid.coordinates(self.location)

@@ -1,13 +1,15 @@
-"""Filling the halos of periodic axes. Beyond a wall a halo stays zero, like the flow through it."""
+"""Filling halos from around a periodic axis, or from another tile. Beyond a wall they stay zero."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from functools import lru_cache
+from itertools import compress
 from typing import Any
 
 from ..kernels import KernelParameters, configure_kernel, index, kernel
 from ..kernels.architectures import Architecture
+from .exchange import exchange
 from .grids import HALO, Grid
 
 
@@ -43,18 +45,23 @@ def clear_beyond_walls(grid: Grid, field: Any) -> None:
 
 @lru_cache(maxsize=64)
 def _loops(
-    arch: Architecture, shape: tuple[int, ...], topology: tuple[str, ...]
+    arch: Architecture, shape: tuple[int, ...], wrapped: tuple[bool, ...]
 ) -> list[Callable[..., None]]:
-    # Rows go second and take the filled columns with them, which fills the corners.
-    *levels, rows, _ = map(range, shape)
-    work = (
-        (wrap_x, KernelParameters(*levels, rows, range(HALO))),
-        (wrap_y, KernelParameters(*levels, range(HALO), range(-HALO, shape[-1] + HALO))),
+    # Each takes the other axis's halo with it, which fills the corners.
+    levels, (rows, columns) = (
+        [*map(range, shape[:-2])],
+        (range(-HALO, n + HALO) for n in shape[-2:]),
     )
-    pairs = zip(work, topology[::-1], strict=False)
-    return [configure_kernel(arch, None, cells, k)[0] for (k, cells), t in pairs if t == "periodic"]
+    work = (
+        (wrap_y, KernelParameters(*levels, range(HALO), columns)),
+        (wrap_x, KernelParameters(*levels, rows, range(HALO))),
+    )
+    return [configure_kernel(arch, None, cells, k)[0] for k, cells in compress(work, wrapped)]
 
 
 def fill_halos(grid: Grid, *fields: Any) -> None:
-    for loop in _loops(grid.arch, grid.shape, grid.topology) if fields else ():
+    if fields and grid.arch.ranks.count > 1:
+        exchange(grid, fields)
+    wrapped = tuple(grid.whole.is_periodic(n) and grid.tile.counts[n] == 1 for n in range(2))
+    for loop in _loops(grid.arch.local, grid.shape, wrapped) if fields else ():
         loop(*fields)

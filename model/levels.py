@@ -26,15 +26,15 @@ def level_faces(z: Any, count: int) -> Floats:
     return np.array(faces + 0.0)  # and not -0.0
 
 
-def thicknesses(faces: Floats, depth: Floats, thinnest: Any) -> Floats:
+def thicknesses(faces: Floats, depth: Floats, thinnest: Any, levels: int | None = None) -> Floats:
     """Of each cell. One under the `thinnest` share of its level is rounded to that, or to 0."""
     least = np.asarray(thinnest, float)
     if least.shape not in ((), (len(faces) - 1,)) or not ((least > 0) & (least <= 1)).all():
         raise ValueError(
             f"thinnest must be a share in (0, 1], or one for each level, not {thinnest!r}"
         )
-    dz, least = -np.diff(faces)[:, None, None], least.reshape(-1, 1, 1)
-    share = np.clip((depth + faces[:-1, None, None]) / dz, 0, 1)
+    tops, dz, least = (a.reshape(-1, 1, 1)[:levels] for a in (faces[:-1], -np.diff(faces), least))
+    share = np.clip((depth + tops) / dz, 0, 1)
     share = np.where(share > 1 - 1e-12, 1, share)  # round-off must not leave a step in a flat floor
     return np.where(share < least / 2, 0, np.maximum(share, least)) * dz
 

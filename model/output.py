@@ -6,25 +6,23 @@ A record is appended, and only then counted in the header. So the file is whole 
 from __future__ import annotations
 
 import os
-import struct
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..ad import stop_gradient
+from ..kernels.parallel.ranks import Ranks
 from .base import Model
+from .classic import COUNT_AT, WORD, ClassicFile
 from .fields import Field
 from .grids import CENTER, U_FACE, V_FACE, Grid
-from .writers import Writer, encoded, replace_file, reporting_failure
+from .writers import Writer, on_first_rank, replace_file, reporting_failure, write_chunks
 
 if TYPE_CHECKING:
-    import xarray as xr
-
     from .simulation import Simulation
 
 FORMAT_VERSION = 1
-_COUNT_AT, _COUNT = 4, struct.Struct(">i")  # of the records, in a classic file's header
 
 
 class NetCDFWriter(Writer):
@@ -59,12 +57,13 @@ class NetCDFWriter(Writer):
         if unknown := [name for name in self._wanted or () if name not in known]:
             raise ValueError(f"the model has no field `{unknown[0]}`; it has {', '.join(known)}")
         super().start(simulation)
-        self._records = self._records_so_far(model)
-        if self._records is None and self.path.exists() and not self._overwrite:
+        ranks, first = model.grid.arch.ranks, self._record(model, self._fields(model))
+        self._records = ranks.once(lambda: self._records_so_far(first.header, model.time))
+        if self._records is None and ranks.once(self.path.exists) and not self._overwrite:
             raise FileExistsError(f"{self.path} exists, and is not from this run; it is left alone")
         self._sums, self._since, self._summed_to = {}, model.time, model.time
         if self._records is None and not self._is_mean:
-            self._append(self._record(model, self._fields(model)))
+            self._append(first, ranks)
 
     def __call__(self, model: Model) -> None:
         if self._is_mean:
@@ -76,7 +75,9 @@ class NetCDFWriter(Writer):
         if self._is_due(model) or (self._is_mean and model.time == self._stop_time):
             for total in self._sums.values():
                 total /= model.time - self._since
-            self._append(self._record(model, self._sums or self._fields(model)))
+            self._append(
+                self._record(model, self._sums or self._fields(model)), model.grid.arch.ranks
+            )
             self._sums, self._since = {}, model.time
 
     def _fields(self, model: Model) -> dict[str, Field]:
@@ -84,7 +85,7 @@ class NetCDFWriter(Writer):
         values = {name: outputs[name].value for name in self._wanted or outputs}
         return {name: stop_gradient(v() if callable(v) else v) for name, v in values.items()}
 
-    def _record(self, model: Model, fields: Mapping[str, Field]) -> xr.Dataset:
+    def _record(self, model: Model, fields: Mapping[str, Field]) -> ClassicFile:
         import xarray as xr
 
         labels, method = model.outputs(), f"time: {'mean' if self._is_mean else 'point'}"
@@ -106,49 +107,43 @@ class NetCDFWriter(Writer):
             "undertow_output_version": FORMAT_VERSION,
             "run_id": model.run_id,
         }
-        return xr.Dataset(variables, coordinates, attributes)
+        return ClassicFile(xr.Dataset(variables, coordinates, attributes), model.grid, "time")
 
-    def _records_so_far(self, model: Model) -> int | None:
+    def _records_so_far(self, header: bytes, time: float) -> int | None:
         """If the file is one that this would have written: how many are not from later times."""
         import xarray as xr
 
         if not self.path.is_file():
             return None
-        header, _ = _split(self._record(model, self._fields(model)))
         with self.path.open("rb") as file:
-            found, after = file.read(len(header)), _COUNT_AT + _COUNT.size
+            found, after = file.read(len(header)), COUNT_AT + WORD.size
         if found[after:] != header[after:]:
             return None
         with xr.open_dataset(self.path, engine="netcdf4", decode_cf=False) as dataset:
             ends = dataset.time_bounds[:, 1] if self._is_mean else dataset.time
-            return int((ends <= model.time).sum())
+            return int((ends <= time).sum())
 
-    def _append(self, record: xr.Dataset) -> None:
-        header, data = _split(record)
+    def _append(self, new: ClassicFile, ranks: Ranks) -> None:
+        count, chunks = self._records or 0, new.record()
+        start = new.first_record + count * new.record_size
+
+        def write() -> None:
+            with reporting_failure(self.path), self.path.open("r+b") as file:
+                # The first write drops any records from beyond a restart.
+                for place, part in (
+                    (COUNT_AT, [WORD.pack(count)]),
+                    (start, chunks),
+                    (COUNT_AT, [WORD.pack(count + 1)]),
+                ):
+                    file.seek(place)
+                    write_chunks(file, part)
+                file.truncate(start + new.record_size)
+
         if self._records is None:
-            replace_file(self.path, header + data)
-            self._records = 1
-            return
-        with reporting_failure(self.path), self.path.open("r+b") as file:
-            # The first write drops any records from beyond a restart.
-            for place, part in (
-                (_COUNT_AT, _COUNT.pack(self._records)),
-                (len(header) + self._records * len(data), data),
-                (_COUNT_AT, _COUNT.pack(self._records + 1)),
-            ):
-                file.seek(place)
-                file.write(part)
-                file.flush()
-                os.fsync(file.fileno())
-            self._records += 1
-            file.truncate(len(header) + self._records * len(data))
-
-
-def _split(record: xr.Dataset) -> tuple[bytes, bytes]:
-    """A file of this one record: all that comes before the record, and the record."""
-    contents = encoded(record, "time")
-    size = sum(part.nbytes for part in record.variables.values() if "time" in part.dims)
-    return contents[:-size], contents[-size:]
+            replace_file(self.path, new.whole(), ranks)
+        else:
+            on_first_rank(ranks, write, chunks)
+        self._records = count + 1
 
 
 def _grid_coordinates(model: Model) -> dict[str, Any]:

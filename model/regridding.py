@@ -30,9 +30,10 @@ def regrid(
     if fill and not np.isfinite(values).any():
         raise ValueError(f"{_label(data)} holds only NaN or missing values")
     if place is not None:
-        mapper = _Mapper(_label(data), place, grid.surface, location[-2:])
+        mapper = _Mapper(_label(data), place, grid.whole, location[-2:])
         mapper.check_coverage(everywhere=fill)
-        values = np.array([mapper.filled(a) if fill else mapper.measured(a) for a in values])
+        mapped = map(mapper.filled if fill else mapper.measured, values)
+        values = np.array([grid.tile.own(layer).copy() for layer in mapped])
     if depths is not None:
         values = _on_levels(values, depths, grid, location, fill)
     return np.array(np.broadcast_to(values if grid.z_faces else values[0], grid.shape))
@@ -40,7 +41,7 @@ def regrid(
 
 def cell_means(data: xr.DataArray, grid: Grid) -> Floats:
     """A map averaged over each cell, or interpolated where it is coarser; NaN if all is missing."""
-    place = _place(data, grid := grid.surface)
+    place = _place(data, grid := grid.whole)
     (values,), _ = _layers(data, place, grid)
     assert place is not None
     mapper = _Mapper(_label(data), place, grid, CENTER)

@@ -11,9 +11,11 @@ import numpy as np
 from ..ad import stop_gradient
 from ..kernels import Array
 from .base import Model
+from .classic import ClassicFile
 from .fields import Field
 from .files import InputFileError, opened
-from .writers import Writer, encoded, replace_file
+from .gathering import horizontal_axes
+from .writers import Writer, replace_file
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -45,15 +47,19 @@ def save_restart(model: Model, path: str | os.PathLike[str]) -> None:
         "model": type(model).__name__,
         "run_id": model.run_id,
     }
-    replace_file(Path(path).expanduser(), encoded(xr.Dataset(variables, attrs=attributes)))
+    file = ClassicFile(xr.Dataset(variables, attrs=attributes), model.grid)
+    replace_file(Path(path).expanduser(), file.whole(), model.grid.arch.ranks)
 
 
 def load_restart(model: Model, path: str | os.PathLike[str]) -> None:
     """Put a model of the same kind, grid and tracers where the saved one was, or leave it be."""
     path, contents = Path(path).expanduser(), _contents(model)
+    grid = model.grid
     with opened(path) as lazy:
-        saved = lazy.load()
-    if (problem := _mismatch(saved, model, contents)) is not None:
+        across, tile = horizontal_axes(grid, lazy.dims), grid.tile
+        fits = all(lazy.sizes[name] == tile.whole[axis] for name, axis in across.items())
+        saved = lazy.isel({name: tile.window[axis] for name, axis in across.items() if fits}).load()
+    for problem in filter(None, grid.arch.ranks.of_each(_mismatch(saved, model, contents))):
         raise InputFileError(f"cannot restart from {path}: {problem}")
     for name, value in contents.items():
         if isinstance(value, Field):
@@ -95,7 +101,7 @@ class RestartWriter(Writer):
 
     def start(self, simulation: Simulation) -> None:
         super().start(simulation)
-        if not self.path.exists():
+        if not simulation.model.grid.arch.ranks.once(self.path.exists):
             save_restart(simulation.model, self.path)
 
     def __call__(self, model: Model) -> None:

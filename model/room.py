@@ -6,7 +6,7 @@ from ..kernels.architectures import Architecture
 
 
 def require_room(arch: Architecture, nbytes: float, what: str, advice: str) -> None:
-    if nbytes > (capacity := arch.backend.capacity()):
+    if nbytes > (capacity := arch.capacity()):
         raise MemoryError(
             f"{what} needs about {nbytes / 1e9:,.1f} GB, but {arch} has {capacity / 1e9:,.1f} GB; "
             f"{advice}"

@@ -91,16 +91,13 @@ class ShallowWaterModel(Model):
             peek(self.viscosity.coefficient) * k2 if self.viscosity else 0, wet.shape
         )
         waves = peek(self.gravity) * h * k2
-        fastest = (damping + np.sqrt(damping**2 + waves))[wet].max()
-        spin = np.abs(peek(self._sea().coriolis)).max() / 2
+        fastest = self.grid.greatest(damping + np.sqrt(damping**2 + waves), wet)
+        spin = self.grid.greatest(np.abs(peek(self._sea().coriolis))) / 2
         return float(1 / max(fastest, spin, 1e-300))
 
     def eastward_transport(self, rows: range, column: int) -> Array:
         """The volume flux, in m3 s-1, through the western faces of some cells of one column."""
-        grid, total = self.grid, self.grid.arch.zeros(())
-        faces = KernelParameters(rows, range(column, column + 1))
-        launch(grid.arch, grid, faces, sum_transport_x, total, grid.metrics, self._state())
-        return total
+        return self.grid.total(sum_transport_x, (rows, range(column, column + 1)), self._state())
 
     def _state(self) -> Sea:
         return Sea(self.u, self.v, self.eta, self.depth, "linear" if self.linear else "nonlinear")

@@ -25,7 +25,7 @@ class Simulation:
 
     Each of `callbacks` is called with the model after every step; if it has a `start` method,
     that is called with the simulation before the first. `snapshots` and `memory` limit what a
-    gradient stores, as in `ad.steps`.
+    gradient stores, as in `ad.steps`; the memory is that of all the ranks together.
     """
 
     model: Model
@@ -65,7 +65,8 @@ class Simulation:
         # Times count in steps from 0, so that a run that is stopped and resumed has the same ones.
         first = round(model.time / dt)
         phase = round(model.time / dt - first, 6)
-        for n in steps(count, self.snapshots, self.memory):
+        memory = self.memory and self.memory / model.grid.arch.ranks.count
+        for n in steps(count, self.snapshots, memory):
             is_last, time = n == count - 1, (first + n + phase) * dt
             remaining = self.stop_time - time
             step(time, remaining if is_last and remaining < dt * (1 - 1e-6) else dt)

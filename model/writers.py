@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import math
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, BinaryIO
 
+from ..kernels.parallel.ranks import ALONE, Ranks
 from .base import Model
 
 if TYPE_CHECKING:
-    import xarray as xr
-
     from .simulation import Simulation
 
 
@@ -30,12 +30,15 @@ class Writer:
 
     def start(self, simulation: Simulation) -> None:
         """Find out before the run, and not during it, whether the file can be written."""
+        simulation.model.grid.arch.ranks.once(self._require_writable)
+        self._intervals, self._stop_time = self._count(simulation.model), simulation.stop_time
+
+    def _require_writable(self) -> None:
         with reporting_failure(self.path):
             if self.path.is_dir():
                 raise IsADirectoryError(0, "it is a folder")
             self.path.parent.mkdir(parents=True, exist_ok=True)
             tempfile.TemporaryFile(dir=self.path.parent).close()
-        self._intervals, self._stop_time = self._count(simulation.model), simulation.stop_time
 
     def _count(self, model: Model) -> int:
         return math.floor(model.time / self.interval + 1e-9)
@@ -47,15 +50,6 @@ class Writer:
         return self._intervals > before
 
 
-def encoded(dataset: xr.Dataset, unlimited: str | None = None) -> bytes:
-    """As classic NetCDF, in which the records of the `unlimited` dimension come last."""
-    never_missing = {name: {"_FillValue": None} for name in dataset.coords}
-    unlimited_dims = [unlimited] if unlimited else []
-    return bytes(
-        dataset.to_netcdf(engine="scipy", encoding=never_missing, unlimited_dims=unlimited_dims)
-    )
-
-
 @contextlib.contextmanager
 def reporting_failure(path: Path) -> Iterator[None]:
     try:
@@ -64,15 +58,30 @@ def reporting_failure(path: Path) -> Iterator[None]:
         raise OSError(f"cannot write {path}: {error.strerror or error}") from error
 
 
-def replace_file(path: Path, contents: bytes) -> None:
+def write_chunks(file: BinaryIO, chunks: Iterable[bytes]) -> None:
+    """It returns once they are on the disk."""
+    file.writelines(chunks)
+    file.flush()
+    os.fsync(file.fileno())
+
+
+def on_first_rank(ranks: Ranks, write: Callable[[], None], chunks: Iterable[bytes]) -> None:
+    """Rank 0 calls `write`, which takes the chunks. The others help to make those, and wait."""
+    collections.deque(chunks, 0) if ranks.rank else write()
+    ranks.of_each(None)
+
+
+def replace_file(path: Path, chunks: Iterable[bytes], ranks: Ranks = ALONE) -> None:
     """Whatever happens, `path` has all its old contents or all the new."""
     partial = path.with_name(f".{path.name}.partial")
-    with reporting_failure(path):
-        try:
-            with partial.open("wb") as file:
-                file.write(contents)
-                file.flush()
-                os.fsync(file.fileno())
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
+
+    def write() -> None:
+        with reporting_failure(path):
+            try:
+                with partial.open("wb") as file:
+                    write_chunks(file, chunks)
+                partial.replace(path)
+            finally:
+                partial.unlink(missing_ok=True)
+
+    on_first_rank(ranks, write, chunks)

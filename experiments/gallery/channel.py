@@ -3,7 +3,7 @@
 import numpy as np
 
 from undertow.experiments import Experiment, SectionTransport
-from undertow.kernels import CPU, CUDA
+from undertow.kernels import CPU, Architecture
 from undertow.model import (
     DAY,
     BetaPlane,
@@ -31,7 +31,7 @@ def experiment(
     diffusivity: float = 5e-5,  # m2 s-1
     dt: float | None = None,  # s; by default 150 at the full size, and in proportion
     snapshots: int | None = None,  # by default, as many as fit in 1 GB
-    arch: CPU | CUDA = CPU(),
+    arch: Architecture = CPU(),
 ) -> Experiment:
     if nx < 4 or nz < 1:
         raise ValueError(f"nx must be 4 or more and nz 1 or more, not {nx} and {nz}")

@@ -3,7 +3,7 @@
 import numpy as np
 
 from undertow.experiments import Control, Experiment, Misfit, observe
-from undertow.kernels import CPU, CUDA
+from undertow.kernels import CPU, Architecture
 from undertow.model import (
     DAY,
     ConvectiveAdjustment,
@@ -27,7 +27,7 @@ def experiment(
     diffusivity: float = 1e-3,  # likewise
     dt: float = 10,  # s
     snapshots: int | None = None,
-    arch: CPU | CUDA = CPU(),
+    arch: Architecture = CPU(),
 ) -> Experiment:
     periodic = "periodic", "periodic"
     grid = RectilinearGrid(arch, (32, 1, 1), x=(0, 1), y=(0, 1), z=(-64, 0), topology=periodic)

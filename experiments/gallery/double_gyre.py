@@ -3,7 +3,7 @@
 import numpy as np
 
 from undertow.experiments import Experiment, SectionTransport, dt_for
-from undertow.kernels import CPU, CUDA
+from undertow.kernels import CPU, Architecture
 from undertow.model import (
     DAY,
     LatitudeLongitudeGrid,
@@ -25,7 +25,7 @@ def experiment(
     viscosity: float = 5e3,  # m2 s-1
     dt: float | None = None,  # s; by default, just inside the stable limit
     snapshots: int | None = None,  # by default, as many as fit in 500 MB
-    arch: CPU | CUDA = CPU(),
+    arch: Architecture = CPU(),
 ) -> Experiment:
     if not 0 < resolution <= 5:
         raise ValueError(f"resolution must be above 0 and at most 5 degrees, not {resolution:g}")

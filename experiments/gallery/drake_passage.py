@@ -5,7 +5,7 @@ import functools
 import numpy as np
 
 from undertow.experiments import Experiment, SectionTransport, datasets, dt_for
-from undertow.kernels import CPU, CUDA
+from undertow.kernels import CPU, Architecture
 from undertow.model import (
     DAY,
     LatitudeLongitudeGrid,
@@ -46,7 +46,7 @@ def experiment(
     wind: str | None = None,  # NetCDF stress or wind, FILE or A.nc,B.nc; by default Trenberth's
     dt: float | None = None,  # s; by default, just inside the stable limit
     snapshots: int | None = None,  # by default, as many as fit in 500 MB
-    arch: CPU | CUDA = CPU(),
+    arch: Architecture = CPU(),
 ) -> Experiment:
     if not 0 < resolution <= 10:
         raise ValueError(f"resolution must be above 0 and at most 10 degrees, not {resolution:g}")

@@ -3,7 +3,7 @@
 import numpy as np
 
 from undertow.experiments import Experiment, Overturning, datasets
-from undertow.kernels import CPU, CUDA
+from undertow.kernels import CPU, Architecture
 from undertow.model import (
     DAY,
     ConvectiveAdjustment,
@@ -44,7 +44,7 @@ def experiment(
     diffusivity: float = 3e-5,  # m2 s-1
     dt: float = 1800,  # s
     snapshots: int | None = None,  # by default, as many as fit in 800 MB
-    arch: CPU | CUDA = CPU(),
+    arch: Architecture = CPU(),
 ) -> Experiment:
     grid = LatitudeLongitudeGrid(
         arch,

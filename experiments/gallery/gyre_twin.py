@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from undertow.experiments import Control, Experiment, Misfit, observe
-from undertow.kernels import CPU, CUDA
+from undertow.kernels import CPU, Architecture
 from undertow.model import (
     DAY,
     BetaPlane,
@@ -38,7 +38,7 @@ def experiment(
     noise: float = 0.002,  # m
     dt: float | None = None,  # s; by default, in proportion to the size of a cell
     snapshots: int | None = None,
-    arch: CPU | CUDA = CPU(),
+    arch: Architecture = CPU(),
 ) -> Experiment:
     if gauges < 1 or noise < 0:
         raise ValueError(f"there must be a gauge and no negative noise, not {gauges} and {noise}")

@@ -6,7 +6,7 @@ import numpy as np
 
 from undertow.experiments import Control, Experiment, Misfit, datasets
 from undertow.experiments.gallery import global_ocean
-from undertow.kernels import CPU, CUDA
+from undertow.kernels import CPU, Architecture
 from undertow.model import DAY
 
 
@@ -16,7 +16,7 @@ def experiment(
     prior: float = 50,  # the expected size of the change, W m-2
     dt: float = 1800,  # s
     snapshots: int | None = None,
-    arch: CPU | CUDA = CPU(),
+    arch: Architecture = CPU(),
 ) -> Experiment:
     ocean = global_ocean.experiment(days, dt=dt, snapshots=snapshots, arch=arch)
     # The atlas's monthly means, each for as many of the run's days as fall in that month.

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.integrate import cumulative_simpson
 
 from undertow.experiments import BoxMean, Experiment, dt_for
-from undertow.kernels import CPU, CUDA
+from undertow.kernels import CPU, Architecture
 from undertow.model import (
     DAY,
     GaussianGrid,
@@ -27,7 +27,7 @@ def experiment(
     viscosity: float = 1e5,  # m2 s-1
     dt: float | None = None,  # s; by default, half the stable limit
     snapshots: int | None = None,
-    arch: CPU | CUDA = CPU(),
+    arch: Architecture = CPU(),
 ) -> Experiment:
     grid = GaussianGrid(arch, truncation)
     p = np.linspace(SOUTH, NORTH, 20001)[1:-1]

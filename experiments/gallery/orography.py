@@ -3,7 +3,7 @@
 import numpy as np
 
 from undertow.experiments import BoxMean, Experiment, datasets, dt_for
-from undertow.kernels import CPU, CUDA
+from undertow.kernels import CPU, Architecture
 from undertow.model import (
     DAY,
     GaussianGrid,
@@ -26,7 +26,7 @@ def experiment(
     orography: str | None = None,  # a NetCDF file; by default ETOPO
     dt: float | None = None,  # s; by default, well inside the stable limit
     snapshots: int | None = None,
-    arch: CPU | CUDA = CPU(),
+    arch: Architecture = CPU(),
 ) -> Experiment:
     if not relaxation_days > 0:
         raise ValueError(f"relaxation_days must be above 0, not {relaxation_days:g}")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import logging
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, NamedTuple
 
@@ -11,13 +12,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...kernels import Array, KernelParameters, index, kernel
+from ...kernels.parallel.ranks import ALONE
 from ...model import Field, Simulation, TimeSeries, regrid
 from ...model.base import Model
 from ...model.grids import Grid
 from ...model.levels import Floats
 from ...model.writers import Writer
 from .base import Box, Objective, Tracker, Window, field_of
-from .places import around_points
+from .places import are_in_the_sea, around_points
 
 log = logging.getLogger("undertow")
 _MOST_POINTS_TO_DRAW = 400
@@ -67,12 +69,13 @@ class _Sampler:
 
     def __init__(self, name: str, points: _Points, window: float, simulation: Simulation) -> None:
         model, self._name, self._step = simulation.model, name, 0
-        self._arch, self._window = model.grid.arch, Window(window, simulation)
+        self._arch, self._window = model.grid.arch.local, Window(window, simulation)
         steps = np.arange(simulation.steps_left + 1)
         times = np.minimum(model.time + simulation.dt * steps, simulation.stop_time)
         before, beyond = np.divmod(np.interp(points.times, times, steps), 1)
         # Those between steps n and n + 1 start here. NaN sorts last.
-        self._starts = np.searchsorted(before, [-1, *steps, steps.size]).tolist()
+        self._starts = [*np.searchsorted(before, [-1, *steps, steps.size]).tolist(), len(before)]
+        self._has_any = model.grid.arch.ranks.sum(np.diff(self._starts)) > 0
         self._places = self._arch.array(points.cells), self._arch.array(points.weights)
         beyond = np.nan_to_num(beyond)
         self._shares = self._arch.array(beyond), self._arch.array(1 - beyond)
@@ -85,26 +88,32 @@ class _Sampler:
         self._step += 1
         self._add_timed(model)
         if share := self._window.share(model.time):
-            self._add(model, range(self._starts[-1], self.samples.size), self._shares[1], share)
+            self._add(model, len(self._has_any) - 1, self._shares[1], share)
 
     def _add_timed(self, model: Model) -> None:
         for n, shares in enumerate(self._shares, self._step):
-            self._add(model, range(*self._starts[n : n + 2]), shares, 1.0)
+            self._add(model, n, shares, 1.0)
 
-    def _add(self, model: Model, points: range, shares: Array, scale: float) -> None:
-        if points:
+    def _add(self, model: Model, group: int, shares: Array, scale: float) -> None:
+        if self._has_any[group]:  # on any rank, for a computed field takes them all
             args = self.samples, field_of(model, self._name), *self._places, shares, scale
-            add_samples(self._arch)(*args, ndrange=KernelParameters(points))
+            points = KernelParameters(range(*self._starts[group : group + 2]))
+            add_samples(self._arch)(*args, ndrange=points)
 
 
 class _Comparison(_Sampler):
+    """Each rank has its part of every scattered sample, but only its own gridded ones."""
+
     values: Array
     errors: Array
+    add_up: Callable[[Array], Array]
+    is_scattered: bool
 
     @property
     def value(self) -> Array:
-        total: Array = (((self.samples - self.values) / self.errors) ** 2).sum()
-        return total
+        samples = self.add_up(self.samples) if self.is_scattered else self.samples
+        total: Array = (((samples - self.values) / self.errors) ** 2).sum()
+        return total if self.is_scattered else self.add_up(total)
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,12 +145,13 @@ class Misfit(Objective):
         return sites.tolist() if len(sites) <= _MOST_POINTS_TO_DRAW else []
 
     def tracker(self, simulation: Simulation) -> Tracker:
-        model = simulation.model
+        model, arch = simulation.model, simulation.model.grid.arch
         if (run := (model.grid, model.time, simulation.stop_time)) not in self._known:
             self._known[run] = self._usable(simulation)
         points, values, errors = self._known[run]
         comparison = _Comparison(self.field, points, self.window, simulation)
-        comparison.values, comparison.errors = map(model.grid.arch.array, (values, errors))
+        comparison.values, comparison.errors = map(arch.local.array, (values, errors))
+        comparison.add_up, comparison.is_scattered = arch.sum_over_ranks, self._is_scattered
         return comparison
 
     def _usable(self, simulation: Simulation) -> tuple[_Points, Floats, Floats]:
@@ -149,23 +159,26 @@ class Misfit(Objective):
         if self._is_scattered:
             points, values = _scattered(table, field), _column(table, "value")
             errors = np.where(np.isnan(own := _column(table, "error", np.nan)), self.error, own)
+            ranks, is_in_sea = ALONE, are_in_the_sea(field.grid, points.weights)
         else:
             points, values, errors = self._gridded(field)
+            ranks, is_in_sea = field.arch.ranks, np.ones(len(values), bool)
         reasons = {
             "missing": ~np.isfinite(values),
-            "not in the sea": ~points.weights.any(axis=1),
+            "not in the sea": ~is_in_sea,
             "from outside the run's time": ~_is_in_run(points.times, simulation),
         }
-        unused = ", ".join(f"{bad.sum()} are {why}" for why, bad in reasons.items() if bad.any())
         (kept,) = np.nonzero(~np.any([*reasons.values()], axis=0))
-        if not kept.size:
+        count, *counts = ranks.sum(np.array([kept.size, *map(np.sum, reasons.values())]))
+        unused = ", ".join(f"{n} are {why}" for why, n in zip(reasons, counts, strict=True) if n)
+        if not count:
             raise ValueError(
                 f"no observation of {self.field} can be used: {unused or 'none given'}"
             )
         if not (errors[kept] > 0).all():
             raise ValueError(f"the errors of the observations of {self.field} must be positive")
         if unused:
-            log.info("using %d observations of %s: %s", kept.size, self.field, unused)
+            log.info("using %d observations of %s: %s", count, self.field, unused)
         kept = kept[np.argsort(points.times[kept], kind="stable")]
         return points.only(kept), values[kept], errors[kept]
 
@@ -197,9 +210,10 @@ def observe(simulation: Simulation, field: str, table: Any) -> Floats:
     simulation = dataclasses.replace(simulation, model=simulation.model.with_parameters())
     points = _scattered(table, field_of(simulation.model, field))
     order, found = np.argsort(points.times, kind="stable"), np.empty(len(points.times))
-    is_known = points.weights.any(axis=1) & _is_in_run(points.times, simulation)
+    grid = simulation.model.grid
+    is_known = are_in_the_sea(grid, points.weights) & _is_in_run(points.times, simulation)
     sampler = _Sampler(field, points.only(order), 0.0, simulation)
     own = [callback for callback in simulation.callbacks if not isinstance(callback, Writer)]
     dataclasses.replace(simulation, callbacks=[*own, sampler]).run()
-    found[order] = sampler.samples.to_numpy()
+    found[order] = grid.arch.sum_over_ranks(sampler.samples).to_numpy()
     return np.where(is_known, found, np.nan)

@@ -50,7 +50,7 @@ def sizes_in_box(grid: Grid, location: Location, x: Any, y: Any, z: Any) -> Floa
             above[1:] = grid.nodes()[0][:-1]
         above = above[:, None, None]
         sizes = sizes * (np.minimum(above, top) - np.maximum(above - h, bottom)).clip(0)
-    if not sizes.any():
+    if not grid.arch.ranks.any(sizes.any()):
         raise ValueError(f"the box x={x}, y={y}, z={z} holds no sea on {grid}")
     return np.asarray(sizes)
 
@@ -60,14 +60,17 @@ def around_points(
 ) -> tuple[NDArray[np.int64], Floats]:
     """The cells that interpolate to each point, `(point, corner, axis)`, and their weights.
 
-    Land is left out. The weights are all 0 for a point with no sea around it, or off the grid.
+    Land is left out, as are the cells of other ranks. So the weights are all 0 for a point with no
+    sea around it, or off the grid.
     """
     places, inside = [], np.ones(len(x), bool)
     if grid.z_faces:
         levels = -grid.nodes(location)[0]
         places.append(np.interp(np.abs(z), levels, np.arange(levels.size)))
         inside &= np.abs(z) <= -grid.z_faces[-1]
-    for axis, (given, nodes) in enumerate(zip((y, x), grid.nodes(location)[-2:], strict=True)):
+    for axis, (given, nodes) in enumerate(
+        zip((y, x), grid.whole.nodes(location[-2:]), strict=True)
+    ):
         (low, high), period = grid.bounds[axis], _period(grid, axis)
         given = (given - low) % period + low if period else given
         inside &= (low <= given) & (given <= high)
@@ -77,8 +80,16 @@ def around_points(
             places.append(np.interp(given, nodes, np.arange(nodes.size)))
     below, beyond = np.divmod(np.nan_to_num(np.transpose(places))[:, None], 1)
     corners = np.array([*itertools.product((0, 1), repeat=len(places))])
-    cells = (below.astype(np.int64) + corners) % grid.shape
-    weights = np.where(corners, beyond, 1 - beyond).prod(axis=2) * inside[:, None]
+    whole, first = (*grid.shape[:-2], *grid.tile.whole), (0, *(s.start for s in grid.tile.window))
+    cells = (below.astype(np.int64) + corners) % whole - first[-len(whole) :]
+    is_own = ((cells >= 0) & (cells < grid.shape)).all(axis=2)
+    cells *= is_own[..., None]
+    weights = np.where(corners, beyond, 1 - beyond).prod(axis=2) * inside[:, None] * is_own
     weights *= grid.is_wet(location)[tuple(np.moveaxis(cells, 2, 0))]
-    total = weights.sum(axis=1, keepdims=True)
+    total = grid.arch.ranks.sum(weights.sum(axis=1, keepdims=True))
     return cells, weights / np.where(total > 1e-9, total, np.inf)
+
+
+def are_in_the_sea(grid: Grid, weights: Floats) -> NDArray[np.bool_]:
+    """For the weights of `around_points`."""
+    return np.asarray(grid.arch.ranks.sum(weights.any(axis=1)) > 0)

@@ -14,14 +14,15 @@ from ...model.base import Model
 from ...model.grids import Grid
 from ...model.levels import Floats
 from .base import Box, Gauge, Objective, field_of
-from .places import around_points, ends_of, sizes_in_box
+from .places import are_in_the_sea, around_points, ends_of, sizes_in_box
 
 
 def _weighted_sum(grid: Grid, weights: Floats) -> Callable[[Array], Array]:
     """It reads only the cells around those that count."""
-    box = tuple(slice(int(cells.min()), int(cells.max()) + 1) for cells in np.nonzero(weights))
-    cropped = grid.arch.array(weights[box])
-    return lambda field: (field[box] * cropped).sum()
+    counted = np.nonzero(weights)
+    box = tuple(slice(int(n.min()), int(n.max()) + 1) if n.size else slice(0) for n in counted)
+    cropped = grid.arch.local.array(weights[box])
+    return lambda field: grid.arch.sum_over_ranks((field.local[box] * cropped).sum())
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -53,7 +54,7 @@ class BoxMean(_InABox):
     def gauge(self, model: Model) -> Gauge:
         field = field_of(model, self.field)
         sizes = self._sizes(field.grid, field.location)
-        mean = _weighted_sum(field.grid, sizes / sizes.sum())
+        mean = _weighted_sum(field.grid, sizes / field.arch.ranks.sum(sizes.sum()))
         return lambda model: mean(field_of(model, self.field))
 
 
@@ -107,7 +108,7 @@ class PointValue(Objective):
     def gauge(self, model: Model) -> Gauge:
         field, point = field_of(model, self.field), np.array([[self.x], [self.y], [self.z]], float)
         (cells,), (shares,) = around_points(field.grid, field.location, *point)
-        if not shares.any():
+        if not are_in_the_sea(field.grid, shares[None]):
             raise ValueError(f"the point x={self.x}, y={self.y}, z={self.z} is not in the sea")
         weights = np.zeros(field.shape)
         np.add.at(weights, tuple(cells.T), shares)

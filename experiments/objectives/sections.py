@@ -46,10 +46,10 @@ class SectionTransport(Objective):
 
     def faces(self, grid: Grid) -> tuple[range, int]:
         """The section's rows, and its column."""
-        ys, xs = grid.surface.nodes(U_FACE)
+        ys, xs = grid.whole.nodes(U_FACE)
         distance = np.abs(_east_of(grid, xs, self.x))
         column = int(distance.argmin())
-        wet = grid.surface.is_wet(U_FACE)[:, column] & (distance[column] <= grid.spacing[1])
+        wet = grid.whole.is_wet(U_FACE)[:, column] & (distance[column] <= grid.spacing[1])
         if np.ndim(self.y):
             rows = range(*np.searchsorted(ys, np.sort(self.y)))
         else:
@@ -63,7 +63,7 @@ class SectionTransport(Objective):
         return lambda model: model.eastward_transport(*faces) * _PER_UNIT
 
     def outlines(self, grid: Grid) -> list[Box]:
-        (rows, column), (ys, xs) = self.faces(grid), grid.surface.nodes(U_FACE)
+        (rows, column), (ys, xs) = self.faces(grid), grid.whole.nodes(U_FACE)
         half = grid.spacing[0] / 2
         return [[xs[column], xs[column], ys[rows[0]] - half, ys[rows[-1]] + half]]
 
@@ -87,10 +87,10 @@ class Overturning(Objective):
         """The section's levels, its row, and its columns, which may run on past a periodic seam."""
         if not grid.z_faces:
             raise ValueError("an overturning needs a grid with levels")
-        (ys, xs), n = grid.surface.nodes(V_FACE), grid.shape[-1]
+        (ys, xs), n = grid.whole.nodes(V_FACE), grid.whole.shape[-1]
         north, east = np.abs(ys - self.y), np.abs(_east_of(grid, xs, self.x))
         row, middle = int(north.argmin()), int(east.argmin())
-        wet = grid.surface.is_wet(V_FACE)[row]
+        wet = grid.whole.is_wet(V_FACE)[row]
         if not wet[middle] or north[row] > grid.spacing[0] or east[middle] > grid.spacing[1]:
             raise _no_sea(grid, self.x, self.y)
         seam = int(wet.argmin()) if grid.is_periodic(-1) else 0  # put it on land, if there is any
@@ -100,7 +100,7 @@ class Overturning(Objective):
         return levels, row, range(first, first + len(columns))
 
     def gauge(self, model: Model) -> Gauge:
-        (levels, row, columns), n = self.faces(model.grid), model.grid.shape[-1]
+        (levels, row, columns), n = self.faces(model.grid), model.grid.whole.shape[-1]
         near, wrapped = range(columns.start, min(columns.stop, n)), range(columns.stop - n)
 
         def transport(model: Any) -> Any:
@@ -112,7 +112,7 @@ class Overturning(Objective):
         return transport
 
     def outlines(self, grid: Grid) -> list[Box]:
-        (_, row, columns), y = self.faces(grid), grid.surface.nodes(V_FACE)[0]
+        (_, row, columns), y = self.faces(grid), grid.whole.nodes(V_FACE)[0]
         west, east = (
             grid.bounds[1][0] + i * grid.spacing[1] for i in (columns.start, columns.stop)
         )

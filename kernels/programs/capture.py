@@ -17,6 +17,7 @@ from ..bare import BareArray
 from ..errors import KernelError
 from ..memory import Buffer, Frozen, now
 from ..overlap import extent
+from ..parallel.collectives import Collective
 from ..patterns import is_array
 from ..plan import Launch
 from ..recorder import Owner, current_recorder, recording
@@ -57,7 +58,7 @@ class Capture(Owner):
         self._from_rules: set[Slot] = set()
         self._seen_as: dict[int, Array] = {}  # one array that is passed twice arrives as one
         self._numbers = 0
-        self._arch = preferred(arrays, arrays[0].arch if arrays else CPU())
+        self._arch = preferred(arrays, arrays[0].arch if arrays else CPU()).local
 
     def run(self, function: Callable[..., Any], args: Any) -> tuple[Any, Any]:
         """Calls `function(*args[0], **args[1])`. Gives its result, and that in terms of slots."""
@@ -193,6 +194,9 @@ class Capture(Owner):
                 self.made[self._slots[leaf.buffer][0]] = None
         self.events.append(RuleStage(function, template, self._template(result)))
         return result
+
+    def communicate(self, collective: Collective, array: Array) -> None:
+        self.call(collective.submit, (array,))
 
     def may_use(self, buffer: Buffer) -> bool:
         # Whether a captured buffer may be used is asked again when its launch is passed on.

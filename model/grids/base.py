@@ -9,19 +9,19 @@ from __future__ import annotations
 
 import copy
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ...kernels import Array
+from ...kernels import Array, KernelParameters, launch
 from ...kernels.architectures import Architecture
 from ..levels import Floats, level_arrays, level_faces, thicknesses
 from ..metrics import LevelMetrics, Metrics
 from ..room import require_room
-
-HALO = 3  # along y and x; there is one cell above and below the levels
+from .tiles import HALO, Tile
 
 # Where a field lives in a cell, in array order. With levels, (y, x) stands for their centres.
 Location: TypeAlias = tuple[str, ...]
@@ -36,7 +36,8 @@ _Z_ATTRIBUTES = {"units": "m", "long_name": "height above the resting surface", 
 class Grid:
     """What all grids share. Everything is in array order, `(y, x)` or `(z, y, x)`.
 
-    `axis_names`, `bounds` and `spacing` are for y and x alone.
+    `axis_names`, `bounds` and `spacing` are for y and x alone. On a `Distributed` architecture the
+    last two are the `whole` grid's, and `shape` and every array are those of this rank's `tile`.
     """
 
     is_staggered: ClassVar[bool] = True
@@ -51,11 +52,14 @@ class Grid:
     dtype: np.dtype[Any]
     metrics: Any  # `Metrics`, or with levels `LevelMetrics`
     z_faces: tuple[float, ...]  # from the surface down
+    tile: Tile
     _surface: Grid | None
+    _whole: Grid | None
 
     def _build(
         self, arch: Architecture, shape: Any, bounds: Any, topology: Any, dtype: Any
-    ) -> None:
+    ) -> Tile:
+        """Check it, and lay out the whole surface."""
         is_whole = np.shape(shape) in ((2,), (3,)) and np.asarray(shape).dtype.kind in "iu"
         if not (is_whole and min(shape) > 0):
             raise ValueError(
@@ -73,39 +77,64 @@ class Grid:
             )
         if np.dtype(dtype) not in (np.float32, np.float64):
             raise ValueError(f"dtype must be float64 or float32, not {dtype!r}")
-        cells = math.prod(
-            int(n) + 2 * h for n, h in zip(shape[::-1], (HALO, HALO, 1), strict=False)
+        size, topology = tuple(map(int, shape[-2:])), tuple(topology[-2:])
+        tile = Tile(arch, size, [kind == "periodic" for kind in topology])
+        cells = math.prod(n + 2 * HALO for n in tile.shape) * (
+            int(shape[0]) + 2 if shape[2:] else 1
         )
         nbytes = cells * np.dtype(dtype).itemsize * _FIELDS_IN_A_MODEL
         require_room(arch, nbytes, f"a model on a grid of shape {tuple(shape)}", "use fewer cells")
         vars(self).update(
-            arch=arch,
-            shape=tuple(map(int, shape[-2:])),
+            arch=arch.local,
+            shape=size,
             bounds=tuple((float(low), float(high)) for low, high in bounds),
-            topology=tuple(topology[-2:]),
+            topology=topology,
             dtype=np.dtype(dtype),
             z_faces=(),
+            tile=Tile(arch.local, size, [kind == "periodic" for kind in topology]),
             _surface=None,
+            _whole=None,
         )
+        return tile
 
-    def _fill(self, shape: Any, land: Any, z: Any, depth: Any, thinnest: Any) -> None:
-        """Put water in it."""
-        wet = self._map("land", False if land is None else land) < 0.5
-        if len(shape) == 2:
-            if z is not None or depth is not None:
-                raise ValueError("`z` and `depth` are for a shape of (nz, ny, nx)")
-            return self._set_metrics(wet)
-        faces = level_faces(z, shape[0])
-        floor = np.nan_to_num(self._map("depth", -faces[-1] if depth is None else depth))
-        h = thicknesses(faces, floor * wet, thinnest)
-        self._set_metrics(h[0] > 0)
+    def _fill(
+        self,
+        arch: Architecture,
+        tile: Tile,
+        shape: Any,
+        land: Any,
+        z: Any,
+        depth: Any,
+        thinnest: Any,
+    ) -> None:
+        """Put water in the whole surface, and then keep this rank's tile and add its levels."""
+        wet, faces = self._map("land", False if land is None else land) < 0.5, None
+        if len(shape) == 3:
+            faces = level_faces(z, shape[0])
+            floor = np.nan_to_num(self._map("depth", -faces[-1] if depth is None else depth)) * wet
+            wet = thicknesses(faces, floor, thinnest, levels=1)[0] > 0
+        elif z is not None or depth is not None:
+            raise ValueError("`z` and `depth` are for a shape of (nz, ny, nx)")
+        self._set_metrics(wet)
+        if arch is not arch.local:
+            # Only the first tile has a wall at its index 0, which is what a launch asks.
+            sides = zip(self.topology, tile.window, strict=True)
+            topology = tuple("periodic" if part.start else kind for kind, part in sides)
+            whole = copy.copy(self)
+            vars(self).update(arch=arch, tile=tile, shape=tile.shape, topology=topology)
+            vars(self).update(_whole=whole)
+            self._set_metrics(wet)
+        if faces is not None:
+            self._add_levels(faces, thicknesses(faces, tile.padded(floor), thinnest))
+
+    def _add_levels(self, faces: Floats, h: Floats) -> None:
         vars(self).update(
             _surface=copy.copy(self),
-            shape=h.shape,
+            shape=(len(h), *self.shape),
             topology=("bounded", *self.topology),
             z_faces=tuple(faces.tolist()),
         )
-        arrays = level_arrays(faces, np.pad(self._padded(h), [(1, 1), (0, 0), (0, 0)]))
+        arrays = level_arrays(faces, np.pad(h, [(1, 1), (0, 0), (0, 0)]))
         own: dict[str, Any] = {
             n: self._array(a, 1 if a.ndim == 1 else self.halo[-a.ndim :]) for n, a in arrays.items()
         }
@@ -125,14 +154,6 @@ class Grid:
             )
         return np.broadcast_to(np.ma.filled(np.ma.asarray(values, float), np.nan), self.shape)
 
-    def _padded(self, values: Floats) -> Floats:
-        """With the halo along y and x."""
-        for axis in (-2, -1):
-            widths = [(0, 0)] * values.ndim
-            widths[axis] = HALO, HALO
-            values = np.pad(values, widths, "wrap" if self.is_periodic(axis) else "constant")
-        return values
-
     def _array(self, padded: Floats, halo: Any) -> Array:
         interior = np.subtract(padded.shape, np.multiply(2, halo))
         return self.arch.zeros(interior, self.dtype, halo).untracked_fill(padded, halo=True)
@@ -147,10 +168,10 @@ class Grid:
     def _set_metrics(self, wet: NDArray[np.bool_]) -> None:
         if not wet.any():
             raise ValueError("every cell of the grid is land; a depth is positive in the sea")
-        arrays = {"wet": self._padded(wet.astype(float))}
+        arrays = {"wet": self.tile.padded(wet.astype(float))}
         for axis, name in enumerate("yx"):
-            n, step = self.shape[axis], self.spacing[axis]
-            cells = np.arange(-HALO, n + HALO)
+            n, step, part = self.tile.whole[axis], self.spacing[axis], self.tile.window[axis]
+            cells = np.arange(part.start - HALO, part.stop + HALO)
             faces = self.bounds[axis][0] + step * (cells % n if self.is_periodic(axis) else cells)
             arrays |= {f"{name}_f": faces, f"{name}_c": faces + step / 2}
         for place in "cf":
@@ -166,6 +187,11 @@ class Grid:
         return self._surface or self
 
     @property
+    def whole(self) -> Grid:
+        """The surface of all the ranks' tiles, on this rank's own architecture."""
+        return self._whole or self.surface
+
+    @property
     def halo(self) -> tuple[int, ...]:
         return (1, HALO, HALO)[-len(self.shape) :]
 
@@ -173,10 +199,21 @@ class Grid:
     def spacing(self) -> tuple[float, float]:
         """The usual size of a cell, in the units of the coordinates."""
         (south, north), (west, east) = self.bounds
-        return (north - south) / self.shape[-2], (east - west) / self.shape[-1]
+        return (north - south) / self.tile.whole[0], (east - west) / self.tile.whole[1]
 
     def is_periodic(self, axis: int) -> bool:
-        return self.topology[axis] == "periodic"
+        return ("bounded", *self.whole.topology)[-len(self.shape) :][axis] == "periodic"
+
+    def greatest(self, values: Any, where: Any = True) -> float:
+        """Among values for the cells of every rank; 0 if there are none."""
+        return float(self.arch.ranks.max(np.max(values, where=where, initial=0)))
+
+    def total(self, k: Any, cells: Sequence[range], *args: Any) -> Array:
+        """What the kernel `k(total, metrics, *args)` adds up over some cells of the whole grid."""
+        *levels, rows, columns = cells
+        part, own = self.arch.zeros(()), KernelParameters(*levels, *self.tile.cells(rows, columns))
+        launch(self.arch, None, own, k, part, self.metrics, *args)
+        return self.arch.sum_over_ranks(part)
 
     def place(self, location: Location) -> Location:
         """A location with an entry for each axis."""
@@ -186,7 +223,8 @@ class Grid:
 
     def edges(self, axis: int) -> Floats:
         """Those of the cells along y (0) or x (1)."""
-        return self.bounds[axis][0] + self.spacing[axis] * np.arange(self.shape[axis - 2] + 1.0)
+        part = self.tile.window[axis]
+        return self.bounds[axis][0] + self.spacing[axis] * np.arange(part.start, part.stop + 1.0)
 
     def extents(self, location: Location, axis: int) -> tuple[Floats, Floats]:
         """Where the cell around each point starts and ends, along y (0) or x (1)."""
@@ -265,4 +303,5 @@ class Grid:
             f"{name}={ends}" for name, ends in zip(self.axis_names, self.bounds, strict=True)
         )
         z = f"z=({self.z_faces[-1]:g}, 0), " if self.z_faces else ""
-        return f"{type(self).__name__}(shape={self.shape}, {z}{axes}, topology={self.topology})"
+        shape, topology = (*self.shape[:-2], *self.tile.whole), self.whole.topology
+        return f"{type(self).__name__}(shape={shape}, {z}{axes}, topology={topology})"

@@ -41,8 +41,8 @@ class RectilinearGrid(Grid):
         thinnest: ArrayLike = 0.2,
         dtype: Any = np.float64,
     ) -> None:
-        self._build(arch, shape, (y, x), topology, dtype)
-        self._fill(shape, land, z, depth, thinnest)
+        tile = self._build(arch, shape, (y, x), topology, dtype)
+        self._fill(arch, tile, shape, land, z, depth, thinnest)
 
     def _lengths(self, y: Floats) -> tuple[Floats, float, Floats]:
         dy, dx = self.spacing

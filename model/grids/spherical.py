@@ -74,5 +74,5 @@ class LatitudeLongitudeGrid(SphericalGrid):
                 f"topology={topology}, radius={radius}"
             )
         vars(self).update(radius=float(radius))
-        self._build(arch, shape, (latitude, longitude), topology, dtype)
-        self._fill(shape, land, z, depth, thinnest)
+        tile = self._build(arch, shape, (latitude, longitude), topology, dtype)
+        self._fill(arch, tile, shape, land, z, depth, thinnest)

@@ -187,7 +187,7 @@ class SplitExplicitFreeSurface:
 def _wave_rate(grid: Grid, gravity: Number) -> float:
     """One over the longest stable substep."""
     squared = float(peek(gravity)) * grid.thicknesses().sum(axis=0) * grid.wavenumbers_squared() / 4
-    return max(math.sqrt(squared.max()), 1e-300)
+    return max(math.sqrt(grid.greatest(squared)), 1e-300)
 
 
 def _averaging(substeps: int) -> tuple[tuple[float, ...], float]:

@@ -72,7 +72,7 @@ def _weights(couplings: Couplings, grid: Grid, stiffness: float, tolerance: floa
     ny, nx = grid.shape
     west, south = (part.to_numpy(halo=True)[1:, 1:] for part in couplings)
     total = west[:ny, :nx] + west[:ny, 1:] + south[:ny, :nx] + south[1:, :nx]
-    ratio = float((stiffness * total / grid.areas()).max())
+    ratio = grid.greatest(stiffness * total / grid.areas())
     if not ratio:
         return []
     # Gershgorin's bound on the Jacobi iteration, rounded up so that it seldom varies with gravity.
@@ -113,7 +113,9 @@ def helmholtz_solver(grid: Grid, stiffest: float, tolerance: float) -> Callable[
 
     def reverse(args: Any, x: Array, dx: Array) -> tuple[Array, Array]:
         db = solve(dx, args[1])
-        return db, -(db * spreading(x)).sum()
+        return db, -(
+            db * spreading(x)
+        ).local.sum()  # each tile has its part of a number's cotangent
 
     def tangent(args: Any, x: Array, dargs: Any) -> Any:
         return solve(dargs[0] - dargs[1] * spreading(x), args[1])

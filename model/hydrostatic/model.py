@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...kernels import Array, KernelParameters, launch
+from ...kernels import Array
 from ..base import Model, Stepper, new_run_id
 from ..coriolis import BetaPlane, FPlane, SphericalCoriolis
 from ..drag import LinearDrag, QuadraticDrag
@@ -207,11 +207,7 @@ class HydrostaticModel(Model):
         return self._total(transport_y, levels, range(row, row + 1), columns)
 
     def _total(self, transport: Any, *cells: range) -> Array:
-        grid, total, flow = self.grid, self.grid.arch.zeros(()), Flow(self.u, self.v)
-        launch(
-            grid.arch, None, KernelParameters(*cells), add_up, total, grid.metrics, transport, flow
-        )
-        return total
+        return self.grid.total(add_up, cells, transport, Flow(self.u, self.v))
 
 
 def _terms(name: str, given: Any, fields: Mapping[str, Field]) -> tuple[Term, ...]:

@@ -25,7 +25,7 @@ def max_stable_dt(model: HydrostaticModel) -> float:
     spin = peek(coriolis_table(grid, model.coriolis))[:, None] if model.coriolis else 0
     frequency = np.sqrt(spin**2 + _wave_speed(model) ** 2 * grid.wavenumbers_squared())
     rates = [
-        frequency[grid.surface.is_wet()].max() / _RADIANS_A_STEP,
+        grid.greatest(frequency, grid.surface.is_wet()) / _RADIANS_A_STEP,
         _damping(model) * (1 + model.ab2_offset),
     ]
     if isinstance(model.free_surface, SplitExplicitFreeSurface):
@@ -40,8 +40,8 @@ def _coefficient(part: Any) -> float:
 def _damping(model: HydrostaticModel) -> float:
     """The fastest rate among the explicit terms."""
     grid, vertical = model.grid, model.vertical_mixing
-    k2 = float(grid.wavenumbers_squared()[grid.surface.is_wet()].max())
-    widths = grid.metrics.dy, float(grid.metrics.dx_c.to_numpy().min())
+    k2 = grid.greatest(grid.wavenumbers_squared(), grid.surface.is_wet())
+    widths = grid.metrics.dy, float(grid.whole.metrics.dx_c.to_numpy().min())
     # No-slip walls rub on a channel of one cell, which has no waves across it.
     narrow = [
         w
@@ -61,9 +61,9 @@ def _damping(model: HydrostaticModel) -> float:
     for h in map(grid.thicknesses, (U_FACE, V_FACE)):
         is_lowest = np.append(h[1:], 0 * h[:1], axis=0) == 0
         speed = speeds[:, None, None] + drag * is_lowest
-        rates.append(friction + (speed[h > 0] / h[h > 0]).max(initial=0))
+        rates.append(friction + grid.greatest(speed[h > 0] / h[h > 0]))
     terms = [term for terms in model.forcing.values() for term in terms]
-    return max(rates + [float(peek(term.rate).max()) for term in terms if hasattr(term, "rate")])
+    return max(rates + [grid.greatest(peek(term.rate)) for term in terms if hasattr(term, "rate")])
 
 
 def _wave_speed(model: HydrostaticModel) -> Floats | float:

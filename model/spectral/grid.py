@@ -46,6 +46,12 @@ class GaussianGrid(SphericalGrid):
         from scipy.fft import next_fast_len
         from scipy.special import roots_legendre
 
+        if arch.ranks.count > 1:
+            raise ValueError(
+                "the spectral models cannot be distributed, for a transform needs the whole "
+                "sphere; run this in one process"
+            )
+        arch = arch.local
         if not (isinstance(truncation, Integral) and truncation > 1):
             raise ValueError(f"truncation must be a whole number, 2 or more, not {truncation!r}")
         if not 0 < radius < math.inf:

@@ -38,22 +38,14 @@ compiled_quickly = pytest.mark.parametrize(
 )
 
 
-def rough_floor():
+def rough_floor(shape=SHAPE):
     random = np.random.default_rng(0)
-    return random.uniform(30, 1200, SHAPE[1:]) * (random.random(SHAPE[1:]) > 0.15)
+    return random.uniform(30, 1200, shape[1:]) * (random.random(shape[1:]) > 0.15)
 
 
-def sphere(arch, **options):
-    return LatitudeLongitudeGrid(
-        arch,
-        SHAPE,
-        longitude=(0, 16),
-        latitude=(30, 42),
-        topology=("bounded", "periodic"),
-        z=Z,
-        depth=rough_floor(),
-        **options,
-    )
+def sphere(arch, shape=SHAPE, **options):
+    options = {"topology": ("bounded", "periodic"), "depth": rough_floor(shape)} | options
+    return LatitudeLongitudeGrid(arch, shape, longitude=(0, 16), latitude=(30, 42), z=Z, **options)
 
 
 def plane(arch, **options):
@@ -61,12 +53,12 @@ def plane(arch, **options):
     return RectilinearGrid(arch, SHAPE, x=(0, 8e5), y=(0, 9e5), z=Z, **options)
 
 
-def _in_motion(random):
+def _in_motion(random, shape=SHAPE):
     """The stratification is unstable in places."""
-    T = np.reshape([16, 15, 10, 4], (4, 1, 1)) + random.normal(0, 1, SHAPE)
-    S, dye = random.normal(35, 0.1, SHAPE), random.random(SHAPE)
-    u, v = random.normal(0, 0.2, (2, *SHAPE))
-    eta = random.normal(0, 0.1, SHAPE[1:])
+    T = np.reshape([16, 15, 10, 4], (4, 1, 1)) + random.normal(0, 1, shape)
+    S, dye = random.normal(35, 0.1, shape), random.random(shape)
+    u, v = random.normal(0, 0.2, (2, *shape))
+    eta = random.normal(0, 0.1, shape[1:])
     return {"u": u, "v": v, "eta": eta, "tracers": {"T": T, "S": S, "dye": dye}}
 
 
@@ -74,12 +66,13 @@ def decay(x, y, z, t, state, decay_rate):
     return -decay_rate * state.dye * state.u**2 * (2 + math.sin(t / 3000 + x + y + z))
 
 
-def busy_sphere(arch, dtype=float, **changes):
+def busy_sphere(arch, dtype=float, grid=None, **changes):
     """Smooth parts only."""
-    random = np.random.default_rng(1)
+    grid = grid or sphere(arch, dtype=dtype)
+    random, shape = np.random.default_rng(1), (len(Z) - 1, *grid.whole.shape)
 
     def series(mean, spread):
-        return TimeSeries([0, 2000, 5000], random.normal(mean, spread, (3, *SHAPE[1:])), 8000)
+        return TimeSeries([0, 2000, 5000], random.normal(mean, spread, (3, *shape[1:])), 8000)
 
     parts = {
         "coriolis": SphericalCoriolis(),
@@ -90,20 +83,20 @@ def busy_sphere(arch, dtype=float, **changes):
         "walls": "no-slip",
         "horizontal_diffusivity": Diffusivity(1e3),
         "vertical_mixing": VerticalMixing(
-            viscosity=0.1, diffusivity=random.uniform(0.01, 0.1, SHAPE)
+            viscosity=0.1, diffusivity=random.uniform(0.01, 0.1, shape)
         ),
         "convection": ConvectiveAdjustment(1.0, ramp=1e-4),
         "drag": QuadraticDrag(),
-        "wind_stress": WindStress(series(0, 0.1), random.normal(0, 0.1, SHAPE[1:])),
+        "wind_stress": WindStress(series(0, 0.1), random.normal(0, 0.1, shape[1:])),
         "heat_flux": series(0, 500),
-        "freshwater_flux": random.normal(0, 1e-6, SHAPE[1:]),
+        "freshwater_flux": random.normal(0, 1e-6, shape[1:]),
         "forcing": {
             "T": SurfaceRestoring(series(15, 2), 1 / DAY),
-            "S": Sponge(34.0, random.random(SHAPE) / DAY),
+            "S": Sponge(34.0, random.random(shape) / DAY),
             "dye": [SurfaceFlux(1e-3), Forcing(decay, {"decay_rate": 1e-4})],
         },
     }
-    return HydrostaticModel(sphere(arch, dtype=dtype), **_in_motion(random) | parts | changes)
+    return HydrostaticModel(grid, **_in_motion(random, shape) | parts | changes)
 
 
 def busy_plane(arch, dtype=float, **changes):

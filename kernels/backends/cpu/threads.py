@@ -96,10 +96,16 @@ def run(address, thread):
 """
 
 
+def usable_cores() -> set[int]:
+    has_affinity = hasattr(os, "sched_getaffinity")
+    return set(os.sched_getaffinity(0) if has_affinity else range(os.cpu_count() or 1))
+
+
 def available_threads() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     limits = [os.environ.get(name, "") for name in ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS")]
-    return max(1, min([cores or 1, *(int(limit) for limit in limits if limit.isdecimal())]))
+    return max(
+        1, min([len(usable_cores()), *(int(limit) for limit in limits if limit.isdecimal())])
+    )
 
 
 class Pool:

@@ -1,0 +1,150 @@
+"""Work whose results must not depend on the ranks. As a script: `on_ranks.py ARCH NY NX`."""
+
+import dataclasses
+import sys
+from pathlib import Path
+
+import emulation
+import numpy as np
+import oceans
+import xarray as xr
+from stratified import DT, busy_sphere, rough_floor, sphere
+
+from undertow import ad
+from undertow.experiments import (
+    BoxMean,
+    Control,
+    Energy,
+    Experiment,
+    HeatContent,
+    Misfit,
+    Overturning,
+    PointValue,
+    SectionTransport,
+    observe,
+    sensitivity,
+    tune,
+)
+from undertow.kernels import CPU, CUDA, Distributed
+from undertow.model import (
+    WENO5,
+    Field,
+    ImplicitFreeSurface,
+    LatitudeLongitudeGrid,
+    NetCDFWriter,
+    RestartWriter,
+    Simulation,
+    SplitExplicitFreeSurface,
+    gather,
+    load_restart,
+)
+
+SHAPE = 4, 9, 10
+
+
+def shallow_water(arch, walls):
+    model = oceans.rough_world()
+    land = ~model.grid.is_wet()
+    land[5:, 8:] = walls == "bounded"  # so that one of four ranks has no sea
+    region = {"longitude": (0, 360), "latitude": (-60, 60), "topology": ("bounded", walls)}
+    grid = LatitudeLongitudeGrid(arch, land.shape, land=land, **region)
+    values = {name: np.asarray(field) for name, field in model.state().items()}
+    stress = dataclasses.replace(model.wind_stress, taux=lambda x, y: np.sin(x * y), tauy=0.1)
+    depth = np.maximum(model.depth.to_numpy(), 50)
+    return dataclasses.replace(model, grid=grid, depth=depth, wind_stress=stress, **values)
+
+
+def hydrostatic(arch, walls, surface):
+    floor = np.maximum(rough_floor(SHAPE), 300 * (np.arange(SHAPE[1]) % 4 == 0)[:, None])
+    grid = sphere(arch, SHAPE, topology=("bounded", walls), depth=floor)
+    return busy_sphere(arch, grid=grid, free_surface=surface, advection=WENO5())
+
+
+def objective_for(model):
+    """Each term spans ranks, or leaves some out."""
+    grid, random = model.grid, np.random.default_rng(3)
+    (south, north), (west, east) = grid.bounds
+    x, y = random.uniform([[west], [south]], [[east], [north]], (2, 30))
+    table = {"x": x, "y": y, "z": -20 - 5 * x % 90, "time": x % 4 * DT, "value": np.cos(y)}
+    gaps = np.where(np.indices(grid.whole.shape).sum(axis=0) < 4, 0.3, np.nan)
+    middle = (west + east) / 2, (south + north) / 2
+    terms = [
+        SectionTransport(middle[0], (south, north), window=2 * DT) * 1e-2,
+        BoxMean("u", x=(west, middle[0] - 1), y=(south, middle[1] - 1)),
+        PointValue("eta", middle[0] - 0.1, middle[1] - 0.1),
+        Energy(potential=True) * 1e-18,
+        Misfit("v", table, error=3.0),
+        Misfit("w" if grid.z_faces else "eta", gaps, window=DT),
+    ]
+    return sum(terms + [Overturning(8, 36, depth=150), HeatContent() * 1e-23] * bool(grid.z_faces))
+
+
+def gradients(model, check=False):
+    state = sum(field.size for field in model.state().values()) * model.grid.arch.ranks.count
+    experiment = Experiment(
+        simulation=Simulation(model, dt=DT, stop_time=6.5 * DT, memory=400 * state),
+        objective=objective_for(model),
+        controls=[*model.parameters()],
+    )
+    return sensitivity(experiment, bins=2, check=check)
+
+
+def tuning(model):
+    simulation = Simulation(model, dt=DT, stop_time=3 * DT)
+    table = {"x": [100, 179, 50], "y": [-1, -30, 20]}
+    table["value"] = 2 * observe(simulation, "u", table)
+    controls = [
+        Control("taux", smoothing=2e6, prior=1.0),
+        Control("tauy", uniform=True),
+        Control("viscosity", scale=1e10),  # whose first trials are unstable
+    ]
+    objective = Misfit("u", table, error=0.01)
+    return tune(Experiment(simulation=simulation, objective=objective, controls=controls), 3)
+
+
+def by_plain_arrays(model):
+    """Inputs that every rank holds whole, in each mode, and an objective of the user's own."""
+
+    def f(eta, gain):
+        (copy := model.with_parameters()).set(eta=gain * eta)
+        Simulation(copy, dt=DT, stop_time=4 * DT, snapshots=2).run()
+        return (copy.u**2 * Field(model.grid, copy.u.location, lambda x, y: y)).mean() + gain**2
+
+    args = np.random.default_rng(0).random(model.grid.whole.shape), 0.7
+    J, (by_eta, by_gain) = ad.value_and_grad(f, (0, 1))(*args)
+    pulled, pushed = ad.vjp(f, *args)[1](2.0)[1], float(ad.jvp(f, args, args)[1])
+    return xr.Dataset({"by_eta": (("j", "i"), by_eta), "numbers": ("n", [J, by_gain, pulled, pushed])})
+
+
+def files(model, restart):
+    """It carries on from a restart that one process wrote."""
+    load_restart(model, restart)
+    writers = [
+        NetCDFWriter("snapshots.nc", DT),
+        NetCDFWriter("means.nc", 2 * DT, mean=True),
+        RestartWriter("restart.nc", DT),
+    ]
+    for stop in (4, 6):
+        Simulation(model, dt=DT, stop_time=stop * DT, callbacks=writers).run()
+    return gather(model.grid, model.to_xarray())
+
+
+def write_everything(arch):
+    """In the working folder. On the CPU it leaves out what numba would take minutes over."""
+    surfaces = {"implicit": ImplicitFreeSurface(1e-13), "split": SplitExplicitFreeSurface()}
+    results = {"tuning": tuning(shallow_water(arch, "bounded"))}
+    results["plain"] = by_plain_arrays(shallow_water(arch, "periodic"))
+    for walls in ("periodic", "bounded"):
+        results[f"shallow-{walls}"] = gradients(shallow_water(arch, walls), walls == "bounded")
+        for name, surface in surfaces.items() if arch.local == CUDA() else ():
+            results[f"{name}-{walls}"] = gradients(hydrostatic(arch, walls, surface))
+    if arch.local == CUDA():
+        results["final"] = files(hydrostatic(arch, "periodic", surfaces["split"]), "../start.nc")
+    for name, result in results.items() if arch.ranks.rank == 0 else ():
+        result.to_netcdf(Path(f"{name}.nc"))
+
+
+if __name__ == "__main__":
+    emulation.install()
+    child, *partition = sys.argv[1:]
+    write_everything(Distributed({"cpu": CPU, "cuda": CUDA}[child](), tuple(map(int, partition))))
