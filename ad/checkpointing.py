@@ -126,8 +126,9 @@ class CheckpointedLoop:
             changing = sum(tag.nbytes for tag in tags if tag in self._written)
             self._state_bytes = max(self._state_bytes, changing)
         # Ranks must keep the same snapshots, or their replays would not meet.
-        sizes = ranks.max((self._state_bytes, self._data_bytes + self._new_bytes))
-        (self._state_bytes, self._data_bytes), self._new_bytes = map(int, sizes), 0
+        sizes = ranks.max((memory, self._state_bytes, self._data_bytes + self._new_bytes))
+        memory, self._state_bytes, self._data_bytes = map(int, sizes)
+        self._memory, self._new_bytes = memory, 0
         if (needed := len(self._segments) * self._state_bytes + self._data_bytes) > memory:
             raise GradientError(
                 f"`memory={memory}` is too little: after {len(self._steps)} of {self._length} "

@@ -191,5 +191,5 @@ class Differentiation(Owner):
     def refuse_export(self, how: str) -> KernelError:
         return GradientError(
             f"{how} would take an active value off the tape and lose its gradient; keep it as an "
-            "`Array` (NumPy ufuncs work on one), or leave on purpose with `ad.stop_gradient`"
+            "`Array` (ufuncs and `sum` work on one), or leave on purpose with `ad.stop_gradient`"
         )

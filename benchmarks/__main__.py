@@ -5,7 +5,19 @@ from argparse import ArgumentParser
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from . import bandwidth, gpu, ocean, overhead, parallel, peers, ranges, report, snapshots, sphere
+from . import (
+    bandwidth,
+    gpu,
+    ocean,
+    overhead,
+    parallel,
+    peers,
+    ranges,
+    ranks,
+    report,
+    snapshots,
+    sphere,
+)
 
 GROUPS = {
     "shallow-water": peers.shallow_water,
@@ -20,6 +32,7 @@ GROUPS = {
     "ranges": ranges.static_and_dynamic,
     "ocean": ocean.everything,
     "sphere": sphere.everything,
+    "ranks": ranks.everything,
     "gpu": gpu.everything,
 }
 

@@ -28,7 +28,9 @@ def attribute(result: xr.Dataset, **anomalies: Any) -> xr.Dataset:
         raise ValueError(f"give an anomaly for some of the controls, {', '.join(known)}")
     parts: dict[str, xr.DataArray] = {}
     for name, anomaly in anomalies.items():
-        gradient = result.get(f"dJ_d{name}_by_time", result[f"dJ_d{name}"])
+        gradient = result[f"dJ_d{name}"]
+        if f"{name}_time" not in getattr(anomaly, "dims", ()):  # unless it is by record
+            gradient = result.get(f"dJ_d{name}_by_time", gradient)
         space = [str(axis) for axis in gradient.dims if axis != "time"]
         values = _on_coordinates(name, anomaly, gradient, space, result)
         if (values.isnull() & gradient.notnull()).any():
@@ -53,7 +55,8 @@ def _on_coordinates(
     import xarray as xr
 
     if callable(anomaly):
-        is_timed = len(inspect.signature(anomaly).parameters) > len(space)
+        arguments = inspect.signature(anomaly).parameters.values()
+        is_timed = sum(argument.default is argument.empty for argument in arguments) > len(space)
     else:
         is_timed = "time" in getattr(anomaly, "dims", ())
     if is_timed and "time" not in gradient.dims:
@@ -81,6 +84,20 @@ def _on_coordinates(
         return place.copy(data=at())
     if not callable(anomaly) and np.array_equal(anomaly.time, gradient.time):
         return gradient.copy(data=[at(time) for time in gradient.time.to_numpy()])
+    if not callable(anomaly):
+        _require_whole_run(name, anomaly.time.to_numpy(), result.time_bounds.to_numpy())
     middles = (np.arange(_SAMPLES_IN_A_BIN) + 0.5) / _SAMPLES_IN_A_BIN
     bins = [start + middles * (stop - start) for start, stop in result.time_bounds.to_numpy()]
     return gradient.copy(data=[np.mean([at(time) for time in times], axis=0) for times in bins])
+
+
+def _require_whole_run(name: str, times: Any, bounds: Any) -> None:
+    """Its first and last values hold for as long again as the gaps between its times."""
+    if times.dtype.kind not in "fiu":
+        raise ValueError(f"the times of the anomaly in {name} must be the model's, in seconds")
+    slack = np.abs(np.diff(times)).max(initial=0)
+    if times.min() - slack > bounds.min() or times.max() + slack < bounds.max():
+        raise ValueError(
+            f"the anomaly in {name} spans {times.min():g} to {times.max():g} s, and the run "
+            f"{bounds.min():g} to {bounds.max():g} s; give it zeros for the rest"
+        )

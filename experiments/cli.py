@@ -9,6 +9,7 @@ import os
 import re
 import signal
 import sys
+import traceback
 import warnings
 from collections.abc import Callable, Sequence
 from importlib.metadata import version
@@ -20,6 +21,9 @@ from ..kernels.parallel import mpi
 from ..kernels.parallel.ranks import ALONE, Ranks
 from ..model import SimulationError
 from . import commands, scripts
+from .jobs import ARCHITECTURES
+
+_FORESEEN = ValueError, OSError, MemoryError, SimulationError, KernelError
 
 
 def _pair(text: str) -> tuple[int, int]:
@@ -42,10 +46,11 @@ def _parser() -> argparse.ArgumentParser:
         add = subparser.add_argument
         if runs:
             add("experiment", help=experiments)
-            add("--set", action="append", default=[], metavar="KEY=VALUE", help="set a parameter")
-            add("--arch", choices=commands.ARCHITECTURES, help="default: what the script says")
+            add("--arch", choices=ARCHITECTURES, help="default: what the script says")
             add("--out", type=Path, metavar="DIR", help="default: a new folder in results/")
             add("--partition", type=_pair, metavar="NYxNX", help="tiles, under MPI")
+        if runs or name == "list":
+            add("--set", action="append", default=[], metavar="KEY=VALUE", help="set a parameter")
         if name != "list":
             add("--overwrite", action="store_true", help="replace files that exist")
         return add
@@ -102,15 +107,25 @@ def _carry_out(argv: Sequence[str], ranks: Ranks) -> None:
             options.action(options)
 
 
+def _explained(error: Exception, argv: Sequence[str]) -> str | None:
+    """With its line, if it arose in the user's script. None for what may be a fault of ours."""
+    is_foreseen = isinstance(error, _FORESEEN)
+    cause = str(error) if is_foreseen else f"{type(error).__name__}: {error}"
+    frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename in argv]
+    if frames and not isinstance(error, KernelError):
+        return f"{frames[-1].filename}, line {frames[-1].lineno}: {cause}"
+    return cause if is_foreseen or isinstance(error, SyntaxError) else None
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     argv, ranks = sys.argv[1:] if argv is None else argv, ALONE
     try:
         _carry_out(argv, ranks := _ranks_for(argv))
-    except (ValueError, OSError, MemoryError, SimulationError, KernelError) as error:
-        if os.environ.get("UNDERTOW_TRACEBACK"):
+    except Exception as error:
+        if os.environ.get("UNDERTOW_TRACEBACK") or not (cause := _explained(error, argv)):
             raise
         if ranks.should_report(error):
-            print(f"undertow: error: {error}", file=sys.stderr)
+            print(f"undertow: error: {cause}", file=sys.stderr)
         return 1
     except KeyboardInterrupt as error:
         hint = "; carry on with --resume" * (argv[0] in ("run", "tune"))

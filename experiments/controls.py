@@ -44,8 +44,11 @@ class Control:
         if not isinstance(self.name, str):
             raise ValueError(f"a control is the name of a parameter, not {self.name!r}")
         for option in ("prior", "scale", "smoothing"):
-            if (value := getattr(self, option)) is not None and not 0 < value < math.inf:
-                raise ValueError(f"the {option} of `{self.name}` must be positive, not {value}")
+            value = getattr(self, option)
+            if value is not None and (np.ndim(value) or not 0 < value < math.inf):
+                raise ValueError(f"the {option} of `{self.name}` must be positive, and one number")
+        if not isinstance(self.bounds, Sequence | np.ndarray) or len(self.bounds) != 2:
+            raise ValueError(f"the bounds of `{self.name}` must be a pair, not {self.bounds!r}")
         if sum(map(bool, (self.uniform, len(self.patterns), self.smoothing))) > 1:
             raise ValueError(f"`{self.name}` can have only one of uniform, patterns and smoothing")
 

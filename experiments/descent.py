@@ -94,7 +94,7 @@ class Descent:
             bounds=np.where(is_free[:, None], self._problem.bounds - base.x[:, None], 0) / step,
             callback=accept,
             options=limits | {"maxcor": _CORRECTIONS},
-        ).status
+        ).get("status", 0)  # it has none if the bounds leave nothing to change
         if len(self.iterates) > iterations:
             return _FINISHED
         return _BLOCKED if self._blow_ups(1) else _REASONS[status]

@@ -46,6 +46,8 @@ class Experiment:
     credit: str = ""  # for the data that it uses
 
     def __post_init__(self) -> None:
+        if not isinstance(self.simulation, Simulation):
+            raise TypeError("simulation must be a Simulation(model, dt=..., stop_time=...)")
         given = [self.controls] if isinstance(self.controls, str | Control) else self.controls
         controls = tuple(c if isinstance(c, Control) else Control(c) for c in given)
         if not (isinstance(self.objective, Objective) or callable(self.objective)):

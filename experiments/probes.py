@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 _NORMS = 40
 # Over the second half of the lags. Growth as a cube gives a factor of 8.
-_EXPONENTIAL_GROWTH = 30
+_EXPONENTIAL_GROWTH = 15
 
 
 def sizes_around(field: Field) -> tuple[str, str, Floats]:

@@ -24,9 +24,8 @@ def run(
     mean: bool,
     resume: bool,
 ) -> tuple[float, float]:
-    """Gives J, and the seconds that it is the mean over."""
-    simulation, objective = experiment.simulation, experiment.objective
-    model, stop_time = simulation.model, simulation.stop_time
+    """Gives J, and the time at which this part of the run began."""
+    simulation, model = experiment.simulation, experiment.simulation.model
     if resume:
         load_restart(model, folder / RESTART)
         _require_same(settings, folder)
@@ -39,7 +38,7 @@ def run(
         replace_file(
             folder / SETTINGS, [json.dumps(settings, default=str).encode()], experiment.ranks
         )
-    window = min(max(term.window for _, term in objective.terms), stop_time - model.time)
+    since = model.time
     # The output goes first, so that a restart is never ahead of it.
     writers = [
         NetCDFWriter(folder / OUTPUT, interval, mean=mean),
@@ -49,7 +48,7 @@ def run(
         bar.begin("forward run")
         callbacks: list[Any] = [*simulation.callbacks, *writers, bar.after_step]
         terms = experiment.run(dataclasses.replace(simulation, callbacks=callbacks))
-    return sum(map(float, terms)), window
+    return sum(map(float, terms)), since
 
 
 def _require_same(settings: dict[str, Any], folder: Path) -> None:

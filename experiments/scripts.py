@@ -63,7 +63,8 @@ def settings_for(
 
     An `arch` goes to the parameter of that name.
     """
-    parameters = inspect.signature(function, eval_str=True).parameters
+    every = inspect.signature(function, eval_str=True).parameters.values()
+    parameters = {p.name: p for p in every if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
     settings = {name: parameter.default for name, parameter in parameters.items()}
     if arch and "arch" in settings:
         settings["arch"] = arch

@@ -40,7 +40,7 @@ def print_check(result: xr.Dataset) -> None:
 
 
 def print_tuning(history: xr.Dataset) -> None:
-    counts = f"{history.sizes['iteration'] - 1} iterations and {history.sizes['trial']} gradients"
+    counts = f"iteration {history.sizes['iteration'] - 1} and gradient {history.sizes['trial']}"
     print(f"\nStopped after {counts}: {history.status}")
     for name, series in history.items():
         if name == "J" or str(name).startswith("J_"):

@@ -35,6 +35,7 @@ def tune(
     tolerance: float = 1e-10,
     path: str | os.PathLike[str] | None = None,
     resume: bool = False,
+    overwrite: bool = False,
     settings: Mapping[str, Any] | None = None,
 ) -> xr.Dataset:
     """The tuned controls, and the history of the search. The experiment's model is not changed.
@@ -48,8 +49,10 @@ def tune(
     file = None if path is None else Path(path).expanduser()
     if resume and file is None:
         raise ValueError("give the `path` to resume from")
-    if file and not resume and experiment.ranks.once(file.exists):
-        raise FileExistsError(f"{file} exists; resume from it, or choose another place")
+    if file and not (resume or overwrite) and experiment.ranks.once(file.exists):
+        raise FileExistsError(
+            f"{file} exists; resume from it, overwrite it, or choose another place"
+        )
     problem = Problem(experiment)
     trials, done = _saved(file, experiment, problem) if file and resume else ([], 0)
 

@@ -113,7 +113,7 @@ def prepare(
         _remember(variants.plans, plan_key, plan)
     for n in plan.writes:
         if not given[plan.operands[n].slot].buffer.writable:
-            cause = f"`{plan.operands[n].name}` is written, but it is a read-only NumPy array"
+            cause = f"`{plan.operands[n].name}` is written, but it is read-only"
             raise ArgumentError(cause, kernel=function.__name__)
 
     arrays = on_shared_buffers(given, aliases) if aliases else given

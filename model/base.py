@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
 
 import numpy as np
@@ -43,6 +43,12 @@ _SHARED_PARTS: dict[str, tuple[Any, ...]] = {
 
 def new_run_id() -> str:
     return uuid.uuid4().hex
+
+
+def by_name(forcing: Any) -> Mapping[str, Any]:
+    if not isinstance(forcing, Mapping | None):
+        raise TypeError(f'forcing must be a dict by field, as in {{"u": ...}}, not {forcing!r}')
+    return forcing or {}
 
 
 class Model:
@@ -169,10 +175,12 @@ class Model:
             )
             counts, lows = zip(*self.grid.arch.ranks.of_each(summary), strict=True)
             if bad := sum(counts):
-                where = f" at {bad} points in the sea" if fields else ""
+                where = f" at {bad} of its points" if fields else ""
                 raise ValueError(f"{name} ({meaning}) is NaN or infinite{where}")
             if (least := min(lows)) < bounds[0]:
-                hint = "; mark dry cells with the grid's `land`" if name == "depth" else ""
+                hint = (
+                    "; mark dry cells with the grid's `land`" if name == "depth" and fields else ""
+                )
                 rule = "must be positive" if bounds == POSITIVE else "must not be negative"
                 raise ValueError(f"{name} {rule}, but it is {least:g}{hint}")
 
@@ -192,6 +200,5 @@ class Model:
             rows.append((name, shown, units, limit, meaning))
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines = ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-        return "\n".join(
-            [f"{type(self).__name__} on {self.grid!r}, at t = {self.time:g} s", *lines]
-        )
+        where = f"on {self.grid!r}, at t = {self.time:g} s" if self.grid else "gradient"
+        return "\n".join([f"{type(self).__name__} {where}", *lines])

@@ -45,6 +45,7 @@ def save_restart(model: Model, path: str | os.PathLike[str]) -> None:
     attributes = {
         "undertow_restart_version": FORMAT_VERSION,
         "model": type(model).__name__,
+        "grid": repr(model.grid),
         "run_id": model.run_id,
     }
     file = ClassicFile(xr.Dataset(variables, attrs=attributes), model.grid)
@@ -93,7 +94,8 @@ def _mismatch(saved: xr.Dataset, model: Model, contents: dict[str, Any]) -> str 
             return f"its coordinates are not those of {grid}"
         if (np.isfinite(data.to_numpy()) != grid.is_wet(field.location)).any():
             return f"`{name}` has other coasts, or is NaN in the sea"
-    return None
+    is_same = saved.attrs.get("grid") == repr(model.grid)
+    return None if is_same else f"it is on {saved.attrs.get('grid')}, not {model.grid}"
 
 
 class RestartWriter(Writer):

@@ -63,6 +63,7 @@ class TimeSeries:
         import xarray as xr
 
         times = xr.DataArray(list(self.times), dims="time", attrs={"units": "s"})
+        times.attrs |= {"period": self.period} if self.period else {}
         maps: list[xr.DataArray] = [record.to_xarray(name, **attributes) for record in self.records]
         return xr.concat(maps, times)
 
@@ -75,6 +76,10 @@ def fields_in(value: Any) -> Sequence[Field]:
 
 
 def on_grid(grid: Grid, location: Location, value: Any) -> Field | TimeSeries:
+    for clock in [name for name in getattr(value, "dims", ()) if name.endswith("time")][:1]:
+        from .reading.times import time_series
+
+        value = time_series(value.rename({clock: "time"}))
     if isinstance(value, TimeSeries):
         return value.with_records([Field(grid, location, record) for record in value.records])
     return Field(grid, location, value)

@@ -39,7 +39,7 @@ def objective(model: SpectralShallowWaterModel, steps: int, transform, wrap) -> 
         time_integration.semi_implicit_leapfrog(equations, dt),
         [time_integration.robert_asselin_leapfrog_filter(model.timestepper.robert / 2)],
     )
-    half_step = time_integration.semi_implicit_leapfrog(equations, dt / 2)
+    short, midpoint = (time_integration.semi_implicit_leapfrog(equations, dt / n) for n in (4, 2))
 
     def variance(state):
         vorticity, divergence, eta = (
@@ -47,7 +47,8 @@ def objective(model: SpectralShallowWaterModel, steps: int, transform, wrap) -> 
         )
         no_mean = grid.laplacian_eigenvalues != 0
         first = shallow_water.State(vorticity * no_mean, divergence * no_mean, g * eta)
-        _, last = repeat(wrap(step), half_step((first, first)), steps - 1)
+        _, second = midpoint(short((first, first)))
+        _, last = repeat(wrap(step), (first, second), steps - 1)
         return ((grid.to_nodal(last.potential) / g) ** 2 * ours.areas().T).sum()
 
     return variance

@@ -25,7 +25,7 @@ def experiment(
     speed: float = 80,  # of the jet's core, m s-1
     bump: float = 120,  # in the height, which sets off the instability, m
     viscosity: float = 1e5,  # m2 s-1
-    dt: float | None = None,  # s; by default, half the stable limit
+    dt: float | None = None,  # s; by default, well inside the stable limit
     snapshots: int | None = None,
     arch: Architecture = CPU(),
 ) -> Experiment:

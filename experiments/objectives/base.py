@@ -8,6 +8,8 @@ from dataclasses import KW_ONLY, dataclass
 from numbers import Real
 from typing import Any, Protocol, TypeAlias
 
+import numpy as np
+
 from ...kernels import Array
 from ...model import Field, Simulation
 from ...model.base import Model
@@ -33,8 +35,9 @@ class Objective:
     name: str = ""
 
     def __post_init__(self) -> None:
-        if not self.window >= 0:
-            raise ValueError(f"window must be 0 or more seconds, not {self.window}")
+        is_a_number = isinstance(self.window, Real) and not isinstance(self.window, np.timedelta64)
+        if not (is_a_number and self.window >= 0):
+            raise ValueError(f"window must be a length, of 0 or more seconds, not {self.window!r}")
 
     def labels(self, model: Model) -> tuple[str, str]:
         """Its units, and what it is called if it has no `name`."""
@@ -60,7 +63,9 @@ class Objective:
     def __add__(self, other: Any) -> Objective:
         if isinstance(other, Objective):
             return Sum((*self.terms, *other.terms))
-        return self if isinstance(other, int) and other == 0 else NotImplemented  # for `sum`
+        if isinstance(other, int) and other == 0:  # for `sum`
+            return self
+        raise TypeError(f"only objectives can be added, not {other!r}; make one with `Measure`")
 
     def __mul__(self, factor: Any) -> Objective:
         if not (isinstance(factor, Real) and math.isfinite(factor)):

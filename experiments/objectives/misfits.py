@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import logging
+import os
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, NamedTuple
@@ -49,6 +50,16 @@ def _scattered(table: Any, field: Field) -> _Points:
     place = _column(table, "x"), _column(table, "y"), _column(table, "z", 0.0)
     cells, weights = around_points(field.grid, field.location, *place)
     return _Points(cells, weights, _column(table, "time", np.nan))
+
+
+def _depth_of_a_map(values: Any) -> float | None:
+    """None if it has levels. One that does not say is of the surface."""
+    if not hasattr(values, "dims"):
+        return 0.0 if not callable(values) and np.ndim(values) == 2 else None
+    if (values := values.squeeze()).ndim != 2:
+        return None
+    heights = [values[name] for name in ("z", "z_w", "depth", "lev") if name in values.coords]
+    return next((abs(float(z)) for z in heights if not z.ndim), 0.0)
 
 
 def _is_in_run(times: Floats, simulation: Simulation) -> NDArray[np.bool_]:
@@ -131,6 +142,11 @@ class Misfit(Objective):
     error: Any = 1.0
     _known: dict[Any, Any] = dataclasses.field(default_factory=dict, init=False, repr=False)
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if isinstance(self.observations, str | os.PathLike):
+            raise ValueError("read the file first, with `read_observations` or `read_field`")
+
     def labels(self, model: Model) -> tuple[str, str]:
         return "1", f"misfit in {model.outputs()[self.field].meaning}"
 
@@ -199,6 +215,10 @@ class Misfit(Objective):
                 values = regrid(values, field.grid, field.location, fill=False)
             return Field(field.grid, field.location, values).to_numpy()[wet].astype(float)
 
+        if field.grid.z_faces and (depth := _depth_of_a_map(records[0])) is not None:
+            level = np.abs(field.grid.nodes(field.location)[0] + depth).argmin()
+            log.info("comparing the map of %s with level %d alone", self.field, level)
+            wet[np.arange(len(wet)) != level] = False
         cells = np.tile(np.argwhere(wet)[:, None], (len(times), 1, 1))
         points = _Points(cells, np.ones(cells.shape[:2]), np.repeat(times, wet.sum()))
         values = np.concatenate([in_the_sea(record) for record in records])

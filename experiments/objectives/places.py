@@ -44,7 +44,7 @@ def sizes_in_box(grid: Grid, location: Location, x: Any, y: Any, z: Any) -> Floa
     if grid.z_faces:
         if z is not None and np.shape(z) != (2,):
             raise ValueError(f"z must be a pair of heights or None, not {z!r}")
-        bottom, top = (-np.inf, 0) if z is None else np.sort(-np.abs(z))
+        bottom, top = (-np.inf, 0) if z is None else np.sort(z if min(z) < 0 else np.negative(z))
         h, above = grid.thicknesses(location), np.array(grid.z_faces[:-1])
         if grid.place(location)[0] == "face":
             above[1:] = grid.nodes()[0][:-1]

@@ -46,12 +46,16 @@ class SectionTransport(Objective):
 
     def faces(self, grid: Grid) -> tuple[range, int]:
         """The section's rows, and its column."""
+        if np.ndim(self.x) or np.shape(self.y) not in ((), (2,)):
+            raise ValueError("a section runs north at one `x`, from one `y` or between two")
         ys, xs = grid.whole.nodes(U_FACE)
         distance = np.abs(_east_of(grid, xs, self.x))
         column = int(distance.argmin())
         wet = grid.whole.is_wet(U_FACE)[:, column] & (distance[column] <= grid.spacing[1])
         if np.ndim(self.y):
             rows = range(*np.searchsorted(ys, np.sort(self.y)))
+        elif np.abs(ys - self.y).min() > grid.spacing[0]:
+            rows = range(0)
         else:
             rows = _between_coasts(wet, int(np.abs(ys - self.y).argmin()))
         if not wet[rows.start : rows.stop].any():
@@ -87,6 +91,8 @@ class Overturning(Objective):
         """The section's levels, its row, and its columns, which may run on past a periodic seam."""
         if not grid.z_faces:
             raise ValueError("an overturning needs a grid with levels")
+        if np.ndim(self.x) or np.ndim(self.y):
+            raise ValueError("an overturning takes one point, and runs from it to each coast")
         (ys, xs), n = grid.whole.nodes(V_FACE), grid.whole.shape[-1]
         north, east = np.abs(ys - self.y), np.abs(_east_of(grid, xs, self.x))
         row, middle = int(north.argmin()), int(east.argmin())
@@ -96,7 +102,7 @@ class Overturning(Objective):
         seam = int(wet.argmin()) if grid.is_periodic(-1) else 0  # put it on land, if there is any
         columns = _between_coasts(np.roll(wet, -seam), (middle - seam) % n)
         first = (columns.start + seam) % n
-        levels = range(1 + int(np.abs(np.add(grid.z_faces[1:], self.depth)).argmin()))
+        levels = range(1 + int(np.abs(np.add(grid.z_faces[1:], abs(self.depth))).argmin()))
         return levels, row, range(first, first + len(columns))
 
     def gauge(self, model: Model) -> Gauge:

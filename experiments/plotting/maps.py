@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+import re
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -28,9 +29,7 @@ class _Canvas:
         self._boxes = np.reshape(
             [] if result is None else result.attrs.get("outlines", []), (-1, 4)
         )
-        maps = {} if result is None else {n: v for n, v in result.variables.items() if v.ndim == 2}
-        self._floor = result["depth"] if result is not None and "depth" in maps else None
-        self._ground = maps.get("orography")
+        self._floor, self._ground = (_relief(result, n, field) for n in ("depth", "orography"))
         field = self.at_centres(field)
         self._names = [str(name) for name in field.dims[-2:]]
         self._y, x = (field[name].to_numpy() for name in self._names)
@@ -91,6 +90,18 @@ class _Canvas:
         return figure, mesh
 
 
+def _relief(result: xr.Dataset | None, name: str, field: xr.DataArray) -> xr.DataArray | None:
+    """At the centres of the field's cells, which may be only some of the result's."""
+    if result is None or name not in result.variables or result[name].ndim != 2:
+        return None
+    relief = result[name]
+    for own, centred in zip(field.dims[-2:], relief.dims, strict=True):
+        nodes, every = field[own].to_numpy(), relief[centred].to_numpy()
+        half = np.ptp(every[:2]) / 2 * (own != centred)
+        relief = relief.sel({centred: nodes + half}, method="nearest")
+    return relief
+
+
 def is_gradient(field: xr.DataArray) -> bool:
     return str(field.name).startswith(("dJ_d", "adjoint_"))
 
@@ -109,22 +120,25 @@ def add_bar(figure: Figure, mesh: Any, field: xr.DataArray, ticks: Any, **place:
     figure.colorbar(mesh, label=label, extend="both", ticks=ticks, format="{x:g}", **place)
 
 
-def _require_axes(field: xr.DataArray, count: int, wanted: str) -> None:
-    if field.ndim != count:
+def _arranged(field: xr.DataArray, count: int, wanted: str) -> xr.DataArray:
+    """With y and x last."""
+    across = [d for axis in ("lat|y", "lon|x") for d in field.dims if re.match(axis, str(d))]
+    if field.ndim != count or len(across) != 2:
         raise ValueError(
             f"this needs {wanted}, but there is {field.dims}; select or sum the others"
         )
+    return field.transpose(..., *across)
 
 
 def map_of(field: xr.DataArray, result: xr.Dataset | None = None, subtitle: str = "") -> Figure:
     """A map of a field. With the `result` that it is from, the objective is outlined."""
-    _require_axes(field, 2, "y and x")
+    field = _arranged(field, 2, "y and x")
     canvas = _Canvas(field, result)
     return canvas.figure(field, canvas.cells(field), subtitle)[0]
 
 
 def _frames(field: xr.DataArray, most: int) -> list[tuple[xr.DataArray, str]]:
-    _require_axes(field, 3, "a lag or a time, y and x")
+    field = _arranged(field, 3, "a lag or a time, y and x")
     axis, count = str(field.dims[0]), len(field)
     frames = [field[n] for n in np.unique(np.linspace(0, count - 1, most).round().astype(int))]
     if axis == "lag":
@@ -136,7 +150,8 @@ def _frames(field: xr.DataArray, most: int) -> list[tuple[xr.DataArray, str]]:
 
 def panels(field: xr.DataArray, result: xr.Dataset | None = None) -> Figure:
     """Maps at up to six lags or times, on one scale."""
-    frames, canvas = _frames(field, _MOST_PANELS), _Canvas(field, result)
+    frames = _frames(field, _MOST_PANELS)
+    canvas = _Canvas(frames[0][0], result)
     columns = min(len(frames), 2 if canvas.shape < 0.7 else 3 if canvas.shape < 1.5 else 6)
     rows, width = -(-len(frames) // columns), min(9.5 / columns, _TALLEST / canvas.shape)
     figure = new_figure(columns * width + 1.9, rows * (width * canvas.shape + 0.3) + 1)
@@ -159,12 +174,16 @@ def animate(
     """Write a GIF that goes through the lags or times, on one scale."""
     from matplotlib.animation import PillowWriter
 
-    frames, canvas = _frames(field, _MOST_FRAMES), _Canvas(field, result)
+    frames = _frames(field, _MOST_FRAMES)
+    canvas = _Canvas(frames[0][0], result)
     cells = [canvas.cells(frame) for frame, _ in frames]
     figure, mesh = canvas.figure(frames[0][0], cells, frames[0][1])
+    # The layout takes a few passes to settle, and must then keep still.
+    for _ in range(4):
+        figure.draw_without_rendering()
+    figure.set_layout_engine("none")
     with (writer := PillowWriter(fps=4)).saving(figure, os.fspath(path), dpi=100):
         for values, (_, caption) in zip(cells, frames, strict=True):
             mesh.set_array(values)
             mesh.axes.texts[0].set_text(caption)
             writer.grab_frame()
-            figure.set_layout_engine("none")  # so that the map keeps still

@@ -51,7 +51,7 @@ def _zonal_mean(field: xr.DataArray) -> xr.DataArray:
 
 def _of_gradients(result: xr.Dataset) -> Iterator[Picture]:
     J, (final,) = result.J, (str(name) for name in result if str(name).endswith("_final"))
-    summary = f"J = {J.long_name} = {float(J):.4g} {typeset(J.units)} after {result.days:g} days"
+    summary = f"J = {J.long_name} = {float(J):.4g} {typeset(J.units)} at day {result.days:g}"
     for name in (name for name in result.controls.split() if result[name].ndim):
         key, units = f"dJ_d{name}", per(J.units, result[name].units)
         title, area = f"Sensitivity of J to {result[name].long_name}", f"{units} per 10$^6$ km$^2$"

@@ -2,16 +2,29 @@
 
 from __future__ import annotations
 
+import itertools
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ...model.levels import Floats
 from .maps import add_bar, is_gradient, title_of
 from .style import LAND, colours, label_axis, new_figure, set_titles, typeset
 
 if TYPE_CHECKING:
     import xarray as xr
     from matplotlib.figure import Figure
+
+
+def _between(nodes: Floats) -> Floats:
+    padded = np.pad(nodes, 1, "reflect", reflect_type="odd")
+    return (padded[:-1] + padded[1:]) / 2
+
+
+def _faces(depths: Floats) -> Floats:
+    """Of levels that start at the surface and have these centres, if there are such."""
+    faces = np.array([*itertools.accumulate(depths, lambda top, mid: 2 * mid - top, initial=0.0)])
+    return faces if (np.diff(faces) > 0).all() else _between(depths)
 
 
 def section(field: xr.DataArray, subtitle: str = "") -> Figure:
@@ -29,9 +42,8 @@ def section(field: xr.DataArray, subtitle: str = "") -> Figure:
     else:
         along = field[field.dims[1]].to_numpy()
         scale, ticks = colours(field.to_numpy(), may_be_log=is_gradient(field))
-        add_bar(
-            figure, axes.pcolormesh(along, depths, field, rasterized=True, **scale), field, ticks
-        )
+        mesh = axes.pcolormesh(_between(along), _faces(depths), field, rasterized=True, **scale)
+        add_bar(figure, mesh, field, ticks)
         label_axis(axes.xaxis, str(field.dims[1]), np.ptp(along))
         axes.set_facecolor(LAND)
     axes.set(ylim=(axes.get_ylim()[1], 0), ylabel="depth (m)")

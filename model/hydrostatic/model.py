@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...kernels import Array
-from ..base import Model, Stepper, new_run_id
+from ..base import Model, Stepper, by_name, new_run_id
 from ..coriolis import BetaPlane, FPlane, SphericalCoriolis
 from ..drag import LinearDrag, QuadraticDrag
 from ..energy import kinetic_energy_of
@@ -133,7 +133,7 @@ class HydrostaticModel(Model):
                 if tracer not in self.tracers:
                     raise ValueError(f"{flux} needs a tracer called {tracer!r}")
                 setattr(self, flux, on_grid(grid.surface, CENTER, values))
-        self.forcing = {name: _terms(name, t, stepped) for name, t in (self.forcing or {}).items()}
+        self.forcing = {name: _terms(name, t, stepped) for name, t in by_name(self.forcing).items()}
         self._require_physical_values()
 
     def _given_tracers(self) -> Mapping[str, Any]:

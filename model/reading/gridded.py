@@ -61,11 +61,22 @@ def read(source: Source, quantity: Quantity | None) -> xr.DataArray:
     for kind, interpret in (("depth", as_depth), ("orography", as_orography)):
         if quantity is QUANTITIES[kind]:
             if data.ndim > 2:
-                raise InputFileError(f"{label} has {data.dims[0]}, so it is not a map of relief")
+                data, values = _one_map(data, values, label)
             values, kept["long_name"] = interpret(values, name, stored.attrs, source), kind
     if share := np.isnan(values).mean():
         log.info("%.3g%% of %s is missing, as land or gaps", 100 * share, label)
     return data.copy(data=values).rename(name).assign_attrs(kept, source=str(source.path))
+
+
+def _one_map(data: xr.DataArray, values: Any, label: str) -> tuple[xr.DataArray, Any]:
+    """Reanalyses repeat their relief at every time."""
+    first = (0,) * (data.ndim - 2)
+    if not np.allclose(values, values[first], equal_nan=True):
+        raise InputFileError(
+            f"{label} varies with {data.dims[0]}, so it is not a map of relief; name another "
+            "variable with FILE:VARIABLE, or save one record of it"
+        )
+    return data[first].drop_vars(data.dims[:-2], errors="ignore"), values[first]
 
 
 def _with_scalar_position_as_map(dataset: xr.Dataset) -> xr.Dataset:

@@ -30,9 +30,12 @@ def as_orography(
 ) -> Floats:
     """Positive on land, 0 over the sea, and without gaps."""
     label = f"`{name}` in {source.path.name}"
-    says_depth = re.search("depth|bathy", f"{name} {attributes.get('long_name', '')}", re.I)
-    is_down = attributes.get("positive") == "down" or (says_depth and np.nanmean(values) > 0)
-    is_down = source.positive == "down" if source.positive else is_down
+    words = f"{name} {attributes.get('standard_name', '')} {attributes.get('long_name', '')}"
+    says_depth = re.search("depth|bathy", words, re.I) and not re.search("topo|elev", words, re.I)
+    stated = source.positive or str(attributes.get("positive", "")).lower()
+    is_down = (
+        stated == "down" if stated in ("up", "down") else says_depth and np.nanmean(values) > 0
+    )
     if not np.nanmax(heights := -values if is_down else values) > 0:
         raise InputFileError(
             f"{label} is nowhere above sea level. If its sign is the other way, say so with "

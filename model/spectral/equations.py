@@ -30,9 +30,13 @@ class Air(NamedTuple):
     orography: Any = None
 
 
-def count_terms(air: Air, relaxed_below: int = ETA + 1) -> int:
-    sources = air.relaxations[WINDS : WINDS + relaxed_below]
-    return (2 if air.gravity is None else 5) + sum([r is not None for r in sources])
+def _place_of_source(air: Air, field: int) -> int:
+    earlier = air.relaxations[WINDS : WINDS + field]
+    return (2 if air.gravity is None else 5) + sum([r is not None for r in earlier])
+
+
+def count_terms(air: Air) -> int:
+    return _place_of_source(air, ETA + 1)
 
 
 def _pull(j: int, i: int, relaxation: Any, value: Number) -> Number:
@@ -56,7 +60,7 @@ def find_terms(terms: Any, flow: Any, h: Harmonics, air: Air) -> None:
     for field, relaxation in enumerate(air.relaxations[WINDS:]):
         if relaxation is not None:
             source = _pull(j, i, relaxation, flow[WINDS + field, j, i])
-            terms[count_terms(air, field), j, i] = source
+            terms[_place_of_source(air, field), j, i] = source
 
 
 def _changes(
@@ -69,7 +73,7 @@ def _changes(
             return 0
         # The mean of a vorticity or a divergence is 0, whatever the target.
         is_free = field == ETA or h.degree[k, m] > 0
-        return terms[count_terms(air, field), part, k, m] if is_free else 0
+        return terms[_place_of_source(air, field), part, k, m] if is_free else 0
 
     flux = column(terms, 0, m), column(terms, 1, m)
     spin = span * (source(VORTICITY) - divergence(part, k, m, h, *flux))
@@ -112,15 +116,14 @@ def leap(
 
 
 @kernel
-def find_flow(flow: Any, state: Any, h: Harmonics, fields: tuple[Any, ...]) -> None:
-    """`fields` only counts those of the state."""
+def find_flow(flow: Any, state: Any, h: Harmonics, kind: str) -> None:
+    """`kind` is "barotropic" or "divergent": a string, so that it is compiled in."""
     k, m = index()
-    spreading = column(state, DIVERGENCE, m) if len(fields) > DIVERGENCE else None
+    fields = [column(state, n, m) for n in range(1 if kind == "barotropic" else ETA + 1)]
     for part in (0, 1):
-        u, v = wind(part, k, m, h, column(state, VORTICITY, m), spreading)
-        flow[0, part, k, m], flow[1, part, k, m] = u, v
-        for field in range(len(fields)):
-            flow[WINDS + field, part, k, m] = state[field, part, k, m]
+        flow[0, part, k, m], flow[1, part, k, m] = wind(part, k, m, h, *fields[:ETA])
+        for n, field in enumerate(fields):
+            flow[WINDS + n, part, k, m] = field(part, k)
 
 
 @kernel

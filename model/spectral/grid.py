@@ -95,4 +95,6 @@ class GaussianGrid(SphericalGrid):
         return self._latitudes if location[0] == "center" else y, x
 
     def __repr__(self) -> str:
-        return f"GaussianGrid(truncation={self.truncation}, shape={self.shape})"
+        return (
+            f"GaussianGrid(truncation={self.truncation}, shape={self.shape}, radius={self.radius})"
+        )

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from ...ad import stop_gradient
 from ...kernels import Array
-from ..base import Model, Stepper, new_run_id
+from ..base import Model, Stepper, by_name, new_run_id
 from ..coriolis import SphericalCoriolis
 from ..fields import Field
 from ..parameters import POSITIVE, Parameter, constant, parameter, parts_by_key, peek
@@ -22,6 +22,7 @@ from .parts import Hyperdiffusion, Leapfrog, Relaxation
 from .transforms import from_spectral, new_spectra, to_spectral
 from .winds import curl_and_divergence, wind_of
 
+_RADIANS_A_STEP = 0.8  # the most that the filtered leapfrog can take
 _UNITS = {"u": "m s-1", "v": "m s-1", "vorticity": "s-1", "divergence": "s-1", "eta": "m"}
 
 
@@ -29,7 +30,7 @@ _UNITS = {"u": "m s-1", "v": "m s-1", "vorticity": "s-1", "divergence": "s-1", "
 class SpectralModel(Model):
     """What the two share. `forcing` maps `u`, `v` or a field of the state to a `Relaxation`."""
 
-    usual_share = 0.5
+    usual_share = 0.65
     chief_field = "vorticity"
     _state_names: ClassVar[tuple[str, ...]]
 
@@ -47,7 +48,8 @@ class SpectralModel(Model):
     iteration: int = constant(default=0)
     run_id: str = constant(default_factory=new_run_id)
     # Leapfrog's two times, and the step between them.
-    spectra: tuple[Array, ...] = ()
+    spectra_before: Any = constant(default=None)
+    spectra: Any = constant(default=None)
     last_dt: float = constant(default=0.0)
 
     def __post_init__(self) -> None:
@@ -61,11 +63,11 @@ class SpectralModel(Model):
         for name in self._state_names:
             setattr(self, name, Field(grid, values=getattr(self, name)))
         blank = new_spectra(grid, len(self._state_names))
-        is_fitting = all((a.shape, a.dtype) == (blank.shape, blank.dtype) for a in self.spectra)
-        if not (self.spectra and is_fitting):
-            self.spectra, self.last_dt = (blank, blank), 0.0
-        self.spectra = tuple(grid.arch.array(a, blank.halo) for a in self.spectra)
-        self.forcing = {name: self._relaxing(name, r) for name, r in (self.forcing or {}).items()}
+        if self.spectra is None or self.spectra.layout != blank.layout:
+            self.spectra_before, self.spectra, self.last_dt = blank, blank, 0.0
+        self.spectra_before = grid.arch.array(self.spectra_before, blank.halo)
+        self.spectra = grid.arch.array(self.spectra, blank.halo)
+        self.forcing = {n: self._relaxing(n, r) for n, r in by_name(self.forcing).items()}
         self._require_physical_values()
 
     def _relaxing(self, name: str, given: Any) -> tuple[Relaxation]:
@@ -74,14 +76,15 @@ class SpectralModel(Model):
         part = given[0] if isinstance(given, tuple | list) and len(given) == 1 else given
         if not isinstance(part, Relaxation):
             raise TypeError(f"a forcing of {name} must be one Relaxation(...), not {given!r}")
+        if not self.timestepper.robert:
+            raise ValueError("leapfrog is unstable with relaxation, unless `robert` is above 0")
         return (part.on(self.grid),)
 
     def state(self) -> dict[str, Field]:
         return {name: getattr(self, name) for name in self._state_names}
 
     def history(self) -> dict[str, Any]:
-        old, now = self.spectra
-        return {"last_dt": self.last_dt, "spectra_before": old, "spectra": now}
+        return {name: getattr(self, name) for name in ("last_dt", "spectra_before", "spectra")}
 
     def outputs(self) -> dict[str, Parameter]:
         return super().outputs() | {
@@ -90,7 +93,7 @@ class SpectralModel(Model):
         }
 
     def set(self, **values: Any) -> None:
-        """Set any of the `state()`, or the wind as `u` and `v`. The next step is a forward one."""
+        """Set any of the `state()`, or the wind as `u` and `v`. Leapfrog then starts afresh."""
         if unknown := values.keys() - (known := self.outputs()).keys():
             raise TypeError(f"`set` takes {', '.join(known)}, not {', '.join(sorted(unknown))}")
         if given := {n: Field(self.grid, values=values.pop(n)) for n in "uv" if n in values}:
@@ -101,14 +104,15 @@ class SpectralModel(Model):
                     raise ValueError(f"{name} ({known[name].meaning}) is NaN or infinite")
             wind = (given[name] if name in given else getattr(self, name) for name in "uv")
             values |= zip(self._state_names, curl_and_divergence(self.grid, *wind), strict=False)
-        super().set(**values)
-        self.last_dt = 0.0
-        for spectra in self.spectra:
-            spectra[...] = 0
+        if values:
+            super().set(**values)
+            self.spectra_before[...] = self.spectra[...] = self.last_dt = 0.0
 
     def wind(self) -> tuple[Field, Field]:
-        """Copies of `u` and `v`, from the vorticity and the divergence."""
-        return wind_of(self.grid, [*self.state().values()][:2])
+        """`u` and `v`, from the vorticity and the divergence. They are read-only; use `set`."""
+        u, v = wind_of(self.grid, [*self.state().values()])
+        u.buffer.writable = v.buffer.writable = False
+        return u, v
 
     @property
     def u(self) -> Field:
@@ -118,9 +122,9 @@ class SpectralModel(Model):
     def v(self) -> Field:
         return self.wind()[1]
 
-    def layer(self) -> tuple[Any, ...]:
-        """If the surface is free: gravity, the resting depth and the orography."""
-        return ()
+    def free_surface(self) -> dict[str, Any]:
+        """If there is one: the `gravity`, the `depth`, and the `orography` as it is truncated."""
+        return {}
 
     def thickness(self) -> Any:
         return self.depth
@@ -138,17 +142,23 @@ class SpectralModel(Model):
         return total
 
     def max_stable_dt(self) -> float:
-        """The longest step, in seconds, that the present wind, rotation and relaxation allow."""
-        grid, state = self.grid, stop_gradient([*self.state().values()][:2])
-        u, v = map(peek, wind_of(grid, state))
-        rates = [np.hypot(u, v).max() * grid.truncation / grid.radius, 1e-300]
-        rates += [2 * abs(peek(self.coriolis.rotation_rate))] if self.coriolis else []
+        """The longest step, in seconds, that the present flow, rotation and relaxation allow."""
+        grid, wavenumber = self.grid, self.grid.truncation / self.grid.radius
+        speed = np.hypot(*map(peek, wind_of(grid, stop_gradient([*self.state().values()])))).max()
+        if surface := self.free_surface():
+            # Waves are implicit only on a layer of up to twice the depth.
+            excess = peek(self.thickness()).max() - 2 * peek(self.depth)
+            speed += np.sqrt(peek(surface["gravity"]) * max(excess, 0))
+        spin = abs(peek(self.coriolis.rotation_rate)) if self.coriolis else 0
+        rates = [(spin + max(spin, speed * wavenumber)) / _RADIANS_A_STEP, 1e-300]
         # Only the filter keeps leapfrog's second solution from growing at the rate of relaxation.
-        filtering = max(self.timestepper.robert / 2, 1e-9)
+        filtering = self.timestepper.robert / 2
         rates += [peek(part.rate).max() / filtering for (part,) in self.forcing.values()]
         return float(1 / max(rates))
 
     def stepper(self, longest: float) -> Stepper:
+        if (least := float(peek(self.thickness()).min())) <= 0:
+            raise ValueError(f"`depth + eta - orography` falls to {least:.4g} m; raise `depth`")
         return stepping.stepper(self)
 
 
@@ -186,13 +196,13 @@ class SpectralShallowWaterModel(SpectralModel):
     def relief(self) -> dict[str, Parameter]:
         return {name: p for name, p in self.parameters().items() if name == "orography"}
 
-    def layer(self) -> tuple[Any, ...]:
+    def free_surface(self) -> dict[str, Any]:
         ground = self.orography
         smooth = None if ground is None else from_spectral(self.grid, to_spectral(ground))
-        return self.gravity, self.depth, smooth
+        return {"gravity": self.gravity, "depth": self.depth, "orography": smooth}
 
     def thickness(self) -> Any:
-        ground = self.layer()[-1]
+        ground = self.free_surface()["orography"]
         return self.depth + self.eta - (0.0 if ground is None else ground)
 
     def _faults(self) -> dict[str, NDArray[np.bool_]]:

@@ -45,7 +45,7 @@ def _northward(part: int, k: int, m: int, h: Harmonics, f: Spectrum) -> Number:
 
 
 def wind(
-    part: int, k: int, m: int, h: Harmonics, vorticity: Spectrum, spreading: Spectrum | None
+    part: int, k: int, m: int, h: Harmonics, vorticity: Spectrum, spreading: Spectrum | None = None
 ) -> tuple[Number, Number]:
     """Its components times the cosine of latitude, from its vorticity and divergence."""
 

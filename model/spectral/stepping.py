@@ -40,13 +40,18 @@ def _coriolis(model: SpectralModel) -> Array:
     return f
 
 
+def _air(model: SpectralModel, present: Present) -> Air:
+    relaxations = {name: present.of(part) for name, (part,) in model.forcing.items()}
+    in_order = tuple(map(relaxations.get, ("u", "v", *model.state())))
+    return Air(_coriolis(model), in_order, **model.free_surface())
+
+
 def stepper(model: SpectralModel) -> Stepper:
-    grid, state, present = model.grid, model.state(), Present()
-    fields, (old, now), scheme = tuple(state.values()), model.spectra, model.timestepper
-    relaxations = (model.forcing.get(name) for name in ("u", "v", *state))
-    air = Air(_coriolis(model), tuple(r and present.of(r[0]) for r in relaxations), *model.layer())
+    grid, present, scheme = model.grid, Present(), model.timestepper
+    fields, old, now = tuple(model.state().values()), model.spectra_before, model.spectra
+    air, damping, h = _air(model, present), _damping(model), grid.harmonics
     flow, terms = Transform(grid, WINDS + len(fields)), Transform(grid, count_terms(air))
-    damping, h = _damping(model), grid.harmonics
+    watched = [*fields, *(part.value for part in model.relief().values())]
 
     def show() -> None:
         synthesise_flow(grid, flow, now)
@@ -59,6 +64,8 @@ def stepper(model: SpectralModel) -> Stepper:
         old[...] += change
         now[...] += change
         show()
+        if air.orography is not None:
+            air.orography[...] = model.free_surface()["orography"]
 
     @program
     def advance(last_dt: float, dt: float, forcing: list[Any]) -> None:
@@ -69,12 +76,19 @@ def stepper(model: SpectralModel) -> Stepper:
         show()
 
     def last_writes() -> list[int]:
-        return [field.buffer.version for field in fields]
+        return [field.buffer.version for field in watched]
 
     def step(time: float, dt: float) -> None:
-        if seen != last_writes():
+        # Memory that has been lent to CuPy can change unseen.
+        if seen != last_writes() or any(field.buffer.borrowed for field in watched):
             take_in_changes()
-        advance(model.last_dt, dt, present.at(time))
+        if model.last_dt:
+            advance(model.last_dt, dt, present.at(time))
+        else:  # the midpoint rule, since a forward step would amplify every wave
+            start = now.copy()
+            advance(0.0, dt / 2, present.at(time))
+            advance(dt / 2, dt / 2, present.at(time + dt / 2))
+            old[...] = start
         model.last_dt, seen[:] = dt, last_writes()
 
     take_in_changes()

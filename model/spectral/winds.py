@@ -23,7 +23,8 @@ def analysed(grid: GaussianGrid, fields: Sequence[Array]) -> Array:
 
 
 def synthesise_flow(grid: GaussianGrid, flow: Transform, state: Array) -> None:
-    over_the_triangle(grid, find_flow, flow.spectra, state, grid.harmonics, (None,) * len(state))
+    kind = "barotropic" if len(state) == 1 else "divergent"
+    over_the_triangle(grid, find_flow, flow.spectra, state, grid.harmonics, kind)
     flow.synthesise()
 
 

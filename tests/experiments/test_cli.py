@@ -1,9 +1,11 @@
 import json
+from pathlib import Path
 
 import pytest
 import xarray as xr
 
 from undertow.experiments.cli import main
+from undertow.experiments.gallery import double_gyre
 
 SMALL_GYRE = ["double-gyre", "--set", "resolution=2", "--set", "days=1.5"]
 
@@ -149,3 +151,22 @@ def test_check_and_plot(tmp_path, capsys):
     assert main(["plot", "out"]) == 0 and picture.read_bytes() == b"mine"
     assert main(["plot", "out", "--overwrite"]) == 0 and picture.read_bytes() != b"mine"
     assert main(["plot", "results/double-gyre/restart.nc"]) == main(["plot", "channel"]) == 1
+
+
+def test_pictures_are_replaced_only_when_asked_and_then_none_is_left_stale(tmp_path):
+    source = Path(double_gyre.__file__).read_text()
+    (script := tmp_path / "gyre.py").write_text(source)
+    command = ["sensitivity", str(script), "--no-check", "--out", str(tmp_path)]
+    command += ["--set", "resolution=2", "--set", "days=0.1"]
+    (mine := tmp_path / "dJ_dtaux.png").write_text("mine")
+    assert main(command) == 0 and mine.read_text() == "mine"
+    script.write_text(source.replace('"tauy", "depth", ', ""))
+    assert main([*command, "--overwrite"]) == 0 and mine.stat().st_size > 1000
+    assert not (tmp_path / "dJ_dtauy.png").exists()
+
+
+@pytest.mark.parametrize("line", ["return nothing", "return int('a')", "return 1 +"])
+def test_an_error_in_a_script_names_its_line(tmp_path, capsys, line):
+    (script := tmp_path / "broken.py").write_text(f"def experiment(**others):\n    {line}\n")
+    assert main(["list", str(script)]) == 1
+    assert "broken.py, line 2" in capsys.readouterr().err

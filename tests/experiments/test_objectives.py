@@ -14,7 +14,9 @@ from undertow.experiments import (
     HeatContent,
     Measure,
     Misfit,
+    Overturning,
     PointValue,
+    SectionTransport,
     check,
     observe,
     sensitivity,
@@ -110,6 +112,20 @@ def test_gridded_observations_with_gaps(model, states):
     assert value(model, Misfit("T", data[0], window=DT)) == pytest.approx(expected)
 
 
+def test_a_map_is_compared_with_one_level(model, states):
+    T = states["T"][-1].drop_vars("time")
+    for level, observed in ((0, T[0].drop_vars("z")), (0, T[0].to_numpy()), (2, T[2])):
+        assert value(model, Misfit("T", observed + 1)) == pytest.approx(T[level].count().item())
+
+
+def test_either_sign_of_z(model):
+    for objectives in (
+        [BoxMean("T", z=z) for z in ((-100, 0), (100, 0), (-100, 50), (-100, np.inf))],
+        [Overturning(5, 34, depth=depth) for depth in (400, -400)],
+    ):
+        assert len({float(objective.gauge(model)(model)) for objective in objectives}) == 1
+
+
 def test_every_objective_differentiates(model):
     table = {"x": [4.5, 9], "y": [33.4, 37], "time": [1000, 2000], "value": [0.1, 0.2]}
     objective = sum(
@@ -132,6 +148,8 @@ def test_every_objective_differentiates(model):
         (BoxMean("salt"), "no field `salt`"),
         (BoxMean("T", y=(50, 60)), "holds no sea"),
         (PointValue("T", 5, 50), "not in the sea"),
+        (SectionTransport(4, -35), "crosses no sea"),
+        (SectionTransport((2, 8), 35), "at one `x`"),
         (Misfit("T", {"x": [1], "y": [1]}), "need a column `value`"),
         (Misfit("T", np.nan), "no observation of T can be used"),
         (Misfit("T", 1.0, error=0), "must be positive"),

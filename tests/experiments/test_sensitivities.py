@@ -59,6 +59,10 @@ def test_the_convolution_predicts_a_real_change(gyre, result):
     assert float(attribute(result, taux=labelled).dJ) == pytest.approx(
         float(predicted.dJ_taux), rel=1e-3
     )
+    steady = attribute(result, taux=lambda lon, lat, size=0.01: size)
+    assert float(steady.dJ) == pytest.approx(0.01 * float(result.dJ_dtaux.sum()))
+    with pytest.raises(ValueError, match="zeros for the rest"):
+        attribute(result, taux=labelled.isel(time=slice(3)))
     for bad in ({"wind": 1}, {"depth": storm}, {"taux": labelled[1:]}, {"taux": np.nan}):
         with pytest.raises(ValueError):
             attribute(result, **bad)
@@ -85,6 +89,12 @@ def test_series_and_levels(cuda, tmp_path):
     for name, over in (("heat_flux", ["heat_flux_time"]), ("S_sponge_target", [])):
         binned, whole = result[f"dJ_d{name}_by_time"].sum("time"), result[f"dJ_d{name}"].fillna(0)
         np.testing.assert_allclose(binned, whole.sum(over), rtol=1e-9, atol=1e-24)
+    doubled = attribute(result, heat_flux=result.heat_flux)
+    assert float(doubled.dJ) == pytest.approx(
+        float((result.dJ_dheat_flux * result.heat_flux).sum())
+    )
+    again = simulation.model.with_parameters(heat_flux=result.heat_flux).heat_flux
+    assert again.period == 8000 and np.array_equal(again, simulation.model.heat_flux)
     # The seam's halo is folded back.
     np.testing.assert_allclose(result.adjoint_T[-1], result.dJ_dT_per_volume, rtol=1e-12)
     assert {"dJ_dT_section.png", "adjoint_T.gif"} < pictures(result).keys()
@@ -134,6 +144,8 @@ def test_figures(result, tmp_path):
     (limits,) = {axes.collections[0].get_clim() for axes in maps}
     assert len(maps) == 6 and limits[0] == -limits[1] and all(axes.lines for axes in maps)
     assert (maps[0].get_xlim(), maps[0].get_ylim()) == ((0, 30), (20, 50))
+    zoomed = plots.map_of(result.dJ_dtaux.sel(lat=slice(30, 40)).T, result)
+    assert zoomed.axes[0].get_ylim() == (30, 40)
     plots.animate(result.dJ_dtaux_by_time[:3], tmp_path / "wind.gif", result)
     assert pytest.importorskip("PIL.Image").open(tmp_path / "wind.gif").n_frames == 3
     for draw in (plots.map_of, plots.section):

@@ -166,7 +166,11 @@ def test_the_command(tmp_path, cuda, capsys):
     printed = capsys.readouterr().out
     assert printed.count("iteration 0:") == 1 and "the truth is 0.0001" in printed
     assert xr.load_dataset("results/column-mixing/tuning.nc").sizes["iteration"] == 3
-    assert (tmp_path / "results/column-mixing/tuning.png").exists()
+    assert main([*command, "--out", "results/column-mixing", "--overwrite", "--iterations", "0"])
+    assert main([*command, "--iterations", "0"]) == 1
+    left = {str(path.relative_to(tmp_path / "results")) for path in tmp_path.glob("results/*/*")}
+    assert left == {"column-mixing/tuning.nc", "column-mixing/tuning.png"}
+    assert len([*tmp_path.glob("results/*")]) == 1
 
 
 @pytest.mark.validation

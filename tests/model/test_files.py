@@ -233,3 +233,18 @@ def test_a_file_that_was_cut_short(tmp_path, format):
     path.write_bytes(path.read_bytes()[:-20])
     with pytest.raises(ValueError, match=r"cut\.nc: it is not NetCDF, or it is damaged"):
         read_depth(path)
+
+
+@pytest.mark.parametrize(
+    ("factor", "attributes"),
+    [
+        (1, {"long_name": "topography and bathymetry"}),
+        (-1, {"positive": "Down"}),
+        (9.80665, {"units": "m**2 s**-2"}),
+    ],
+)
+def test_orography(tmp_path, factor, attributes):
+    heights, nodes = np.array([[0, -20], [300, 4000.0]]), {"lat": [10, 20], "lon": [5, 15]}
+    stored = xr.DataArray(factor * heights, nodes, name="z", attrs=attributes)
+    stored.expand_dims(time=[0, 1]).to_netcdf(tmp_path / "z.nc")
+    np.testing.assert_allclose(read_field(tmp_path / "z.nc", "orography"), heights.clip(0))

@@ -47,7 +47,7 @@ def script(tmp_path, cuda):
     ("trouble", "message"),
     [
         ("nan", "error: the run blew up"),
-        ("value", "error: only on rank 1"),
+        ("value", "script.py, line 19: only on rank 1"),
         ("bug", "KeyError: 'only on rank 1'"),
         ("exit", "rank 1 ended while others waited"),
     ],
@@ -55,7 +55,7 @@ def script(tmp_path, cuda):
 def test_one_rank_fails(mpiexec, script, tmp_path, trouble, message):
     result = mpiexec(2, *UNDERTOW, "check", script, "--set", f"trouble={trouble}", cwd=tmp_path)
     assert result.returncode == 1 and result.stderr.count(message) == 1, result.stderr
-    assert result.stderr.count("Traceback") == (trouble == "bug")
+    assert "Traceback" not in result.stderr
     assert not (tmp_path / "results").exists()
 
 
@@ -81,7 +81,9 @@ def test_the_command_resumes_on_other_ranks(mpiexec, script, tmp_path):
     run(1, 2, "--out", "whole")
     run(2, 1)
     run(1, 2, "--resume")
-    whole, parts = (xr.load_dataset(tmp_path / f / "output.nc") for f in ("whole", "results/script"))
+    whole, parts = (
+        xr.load_dataset(tmp_path / f / "output.nc") for f in ("whole", "results/script")
+    )
     xr.testing.assert_equal(whole, parts)
 
 
@@ -90,7 +92,12 @@ def test_what_a_tile_cannot_answer_is_refused():
     grid = RectilinearGrid(Distributed(CPU()), (2, 3, 4), x=(0, 1), y=(0, 1), z=(-1, 0))
     field = Field(grid, values=2.0)
     assert float(field[1].sum()) == 24 and np.array_equal(field.mean(axis=(1, 2)), [2, 2])
-    for attempt in (lambda: field[0, 1], lambda: (2 * field)[..., :4], field.ravel, field.transpose):
+    for attempt in (
+        lambda: field[0, 1],
+        lambda: (2 * field)[..., :4],
+        field.ravel,
+        field.transpose,
+    ):
         with pytest.raises(KernelError, match="only its tile"):
             attempt()
     with pytest.raises(KernelError, match="only one of y and x"):

@@ -34,7 +34,13 @@ def serial(tmp_path_factory):
         *[("cuda", *tiles) for tiles in [(1, 1), (1, 2), (3, 1), (2, 2)]],
         *[
             pytest.param(*case, marks=pytest.mark.validation)
-            for case in [("cuda", 2, 1), ("cuda", 1, 3), ("cuda", 3, 3), ("cpu", 2, 2), ("cpu", 1, 4)]
+            for case in [
+                ("cuda", 2, 1),
+                ("cuda", 1, 3),
+                ("cuda", 3, 3),
+                ("cpu", 2, 2),
+                ("cpu", 1, 4),
+            ]
         ],
     ],
 )

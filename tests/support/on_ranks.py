@@ -113,7 +113,9 @@ def by_plain_arrays(model):
     args = np.random.default_rng(0).random(model.grid.whole.shape), 0.7
     J, (by_eta, by_gain) = ad.value_and_grad(f, (0, 1))(*args)
     pulled, pushed = ad.vjp(f, *args)[1](2.0)[1], float(ad.jvp(f, args, args)[1])
-    return xr.Dataset({"by_eta": (("j", "i"), by_eta), "numbers": ("n", [J, by_gain, pulled, pushed])})
+    return xr.Dataset(
+        {"by_eta": (("j", "i"), by_eta), "numbers": ("n", [J, by_gain, pulled, pushed])}
+    )
 
 
 def files(model, restart):

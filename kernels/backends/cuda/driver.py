@@ -6,6 +6,7 @@ All work goes to the legacy default stream, so it is ordered with itself and wit
 from __future__ import annotations
 
 import functools
+import importlib
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -55,6 +56,15 @@ def _nvrtc() -> Any:
         cause = f"CUDA() needs NVIDIA's compiler NVRTC, which CuPy cannot load. {_INSTALL}"
         raise DeviceError(cause) from error
     return nvrtc
+
+
+@functools.cache
+def _cufft() -> Any:
+    try:
+        importlib.import_module("cupy.cuda.cufft")
+    except Exception as error:
+        raise DeviceError(f"an FFT needs cuFFT, which CuPy cannot load. {_INSTALL}") from error
+    return importlib.import_module("cupyx.scipy.fft")
 
 
 def compile_for(source: str, architecture: str, *options: str) -> Compiled:
@@ -209,10 +219,8 @@ class Driver:
 
     def apply(self, function: Any, array: Any) -> None:
         """Call `function` with such a view and cuFFT, on our stream."""
-        from cupyx.scipy import fft
-
         with self._current(), self._stream:
-            function(self._cupy.asarray(array), fft)
+            function(self._cupy.asarray(array), _cufft())
 
 
 def _launch_on(stream: Any, launches: Sequence[Launch]) -> None:

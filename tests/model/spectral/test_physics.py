@@ -6,7 +6,7 @@ from architectures import assert_close
 from atmospheres import busy_atmosphere
 
 from undertow.experiments.gallery import jet
-from undertow.kernels import CPU
+from undertow.kernels import CPU, KernelError
 from undertow.model import (
     DAY,
     BarotropicModel,
@@ -126,6 +126,31 @@ def test_a_change_to_a_field_is_taken_in():
     assert (during.eta - run(busy_atmosphere(CPU()), 900, 5400).eta).mean() > 5
 
 
+def test_setting_the_state_at_every_step_is_stable():
+    lat, lon = angles(grid := GaussianGrid(CPU(), 10))
+    wave = 1e-5 * np.cos(lat) ** 2 * np.sin(lat) * np.sin(2 * lon)
+    model = BarotropicModel(grid, coriolis=SphericalCoriolis(), vorticity=wave)
+    run(model, 1800, 2 * DAY, lambda m: m.set(vorticity=m.vorticity), lambda m: m.set())
+    assert float((model.vorticity**2).sum()) == pytest.approx((wave**2).sum(), rel=5e-3)
+
+
+def test_a_change_to_the_orography_is_taken_in():
+    def flatten(model):
+        if model.iteration == 3:
+            model.orography.set(0)
+
+    flatten(between := run(busy_atmosphere(CPU()), 900, 2700))
+    during = run(busy_atmosphere(CPU()), 900, 5400, flatten)
+    assert_close(during.eta, run(between, 900, 5400).eta, 1e-13)
+
+
+@pytest.mark.parametrize(("speed", "depth", "rise"), [(0, 8500, 0), (40, 8500, 0), (0, 1e3, 4e3)])
+def test_the_stable_limit_holds(speed, depth, rise):
+    model, eta = zonal_flow(GaussianGrid(CPU(), 21), speed, depth)
+    model.set(eta=eta + rise + np.random.default_rng(0).normal(size=eta.shape))
+    assert run(model, dt := model.max_stable_dt(), 300 * dt).v.max() < 1
+
+
 def test_float32_follows_float64(cuda):
     single, double = (run(busy_atmosphere(cuda, t), 900, 9000).eta for t in ("float32", "float64"))
     assert single.dtype == np.float32
@@ -143,9 +168,11 @@ def test_bad_input():
         (lambda: model.set(h=1), "takes vorticity"),
         (lambda: Leapfrog(implicit=0.2), "from 0.5"),
         (lambda: run(model, 1e5, 1e6), "unstable"),
-        (lambda: run(model.with_parameters(depth=100.0), 900, 900), "below the ground"),
+        (lambda: run(model.with_parameters(depth=100.0), 900, 900), "raise `depth`"),
+        (lambda: model.u.set(0), "read-only"),
+        (lambda: BarotropicModel(model.grid, forcing=Relaxation(0, 0)), "a dict"),
     ]:
-        with pytest.raises((ValueError, TypeError, SimulationError), match=message):
+        with pytest.raises((ValueError, TypeError, SimulationError, KernelError), match=message):
             attempt()
 
 

@@ -1,0 +1,93 @@
+"""Two single-threaded MPI ranks against one, on large gradients. Each rank runs this as a script."""
+
+import dataclasses
+import json
+import shutil
+import subprocess
+import sys
+import tracemalloc
+from collections.abc import Iterator
+from pathlib import Path
+
+from undertow import ad
+from undertow.experiments import Experiment
+from undertow.experiments.gallery import channel, double_gyre
+from undertow.kernels import CPU, Distributed
+from undertow.model import SplitExplicitFreeSurface
+
+from .report import Row, at_least, at_most, multiple, speedup
+from .timing import timed
+
+STEPS, SNAPSHOTS = 30, 10
+CASES = "shallow water 1024²", "channel 160x320x32, split", "channel 160x320x32, implicit"
+
+
+def everything() -> Iterator[Row]:
+    if not (launcher := shutil.which("mpiexec", path=Path(sys.executable).parent)):
+        print("MPI is left out: `make bench` installs it", file=sys.stderr)
+        return
+    for case in CASES:
+        one, two = (
+            json.loads(
+                subprocess.check_output([launcher, "-n", n, sys.executable, "-m", __name__, case])
+            )
+            for n in "12"
+        )
+        if abs(one["J"] / two["J"] - 1) > 1e-10:
+            raise RuntimeError(f"J is {one['J']} on one rank, and {two['J']} on two")
+        title = f"MPI, {case}"
+        for kind, target in (("forward", None), ("gradient", at_least(1.6))):
+            measure = f"{title}: {kind} speed-up on two ranks"
+            yield speedup(measure, two[kind], one[kind], "one rank", target, "ms")
+        measure = f"{title}: a rank's peak memory"
+        yield multiple(measure, two["memory"], one["memory"], "one rank", at_most(0.6), "MB")
+        for kind, (count, size, seconds) in two["traffic"].items():
+            measure = f"{title}: a {kind} step's {count:.0f} exchanges, of {size:.0f} kB in all"
+            yield multiple(measure, seconds, two[kind], "the step", None, "ms")
+
+
+def experiment_for(case: str, arch: Distributed) -> Experiment:
+    if case.startswith("shallow"):
+        experiment = double_gyre.experiment(resolution=30 / 1024, arch=arch)
+    else:
+        experiment = channel.experiment(nx=160, dt=30, arch=arch)
+    simulation, model = experiment.simulation, experiment.simulation.model
+    if case.endswith("split"):
+        model = dataclasses.replace(model, free_surface=SplitExplicitFreeSurface())
+    limits = {"stop_time": STEPS * simulation.dt, "snapshots": SNAPSHOTS, "memory": None}
+    return dataclasses.replace(
+        experiment, simulation=dataclasses.replace(simulation, model=model, **limits)
+    )
+
+
+def measure(case: str) -> dict:
+    """Times are in ms a step. The traffic is that of one rank, and its time includes waiting."""
+    arch = Distributed(CPU(threads=1))
+    experiment, ranks, swaps = experiment_for(case, arch), arch.ranks, []
+    controls, swap = experiment.control_values(), ranks.swap
+    gradient = ad.value_and_grad(experiment.evaluate)
+    found = {"J": gradient(controls)[0], "traffic": {}}
+
+    ranks.swap = lambda cells, to: swaps.append(
+        (1, cells.nbytes, timed(lambda: swap(cells, to))[0])
+    )
+    for kind, call in (("forward", experiment.evaluate), ("gradient", gradient)):
+        found[kind] = float("inf")
+        for _ in range(3):
+            swaps.clear()
+            seconds = ranks.max(timed(lambda call=call: call(controls))[0])
+            found[kind] = min(found[kind], 1e3 * seconds / STEPS)
+        if swaps:
+            count, nbytes, seconds = (sum(column) / STEPS for column in zip(*swaps, strict=True))
+            found["traffic"][kind] = count, nbytes / 1e3, 1e3 * seconds
+
+    tracemalloc.start()
+    experiment = experiment_for(case, arch)
+    ad.grad(experiment.evaluate)(experiment.control_values())
+    return found | {"memory": ranks.max(tracemalloc.get_traced_memory()[1]) / 1e6}
+
+
+if __name__ == "__main__":
+    result = measure(sys.argv[1])
+    if Distributed().ranks.rank == 0:
+        print(json.dumps(result))
