@@ -1,4 +1,4 @@
-"""Two single-threaded MPI ranks against one, on large gradients. Each rank runs this as a script."""
+"""Two single-threaded MPI ranks against one, on large gradients. Each runs this as a script."""
 
 import dataclasses
 import json
@@ -13,20 +13,20 @@ from undertow import ad
 from undertow.experiments import Experiment
 from undertow.experiments.gallery import channel, double_gyre
 from undertow.kernels import CPU, Distributed
-from undertow.model import SplitExplicitFreeSurface
 
 from .report import Row, at_least, at_most, multiple, speedup
 from .timing import timed
 
 STEPS, SNAPSHOTS = 30, 10
-CASES = "shallow water 1024²", "channel 160x320x32, split", "channel 160x320x32, implicit"
+SHALLOW, CHANNEL = "shallow water 1024²", "channel 160x320x32"
+TINY = "channel 6x12x2"  # whose step is nearly all overhead
 
 
 def everything() -> Iterator[Row]:
     if not (launcher := shutil.which("mpiexec", path=Path(sys.executable).parent)):
         print("MPI is left out: `make bench` installs it", file=sys.stderr)
         return
-    for case in CASES:
+    for case in (SHALLOW, CHANNEL, TINY):
         one, two = (
             json.loads(
                 subprocess.check_output([launcher, "-n", n, sys.executable, "-m", __name__, case])
@@ -36,6 +36,13 @@ def everything() -> Iterator[Row]:
         if abs(one["J"] / two["J"] - 1) > 1e-10:
             raise RuntimeError(f"J is {one['J']} on one rank, and {two['J']} on two")
         title = f"MPI, {case}"
+        if case == TINY:
+            for kind, (count, *_) in two["traffic"].items():
+                extra, whole = (1e3 * t / count for t in (two[kind] - one[kind], two[kind]))
+                yield multiple(
+                    f"MPI: each exchange of a {kind} step", extra, whole, "all", None, "µs"
+                )
+            continue
         for kind, target in (("forward", None), ("gradient", at_least(1.6))):
             measure = f"{title}: {kind} speed-up on two ranks"
             yield speedup(measure, two[kind], one[kind], "one rank", target, "ms")
@@ -47,17 +54,14 @@ def everything() -> Iterator[Row]:
 
 
 def experiment_for(case: str, arch: Distributed) -> Experiment:
-    if case.startswith("shallow"):
+    if case == SHALLOW:
         experiment = double_gyre.experiment(resolution=30 / 1024, arch=arch)
     else:
-        experiment = channel.experiment(nx=160, dt=30, arch=arch)
-    simulation, model = experiment.simulation, experiment.simulation.model
-    if case.endswith("split"):
-        model = dataclasses.replace(model, free_surface=SplitExplicitFreeSurface())
+        size = {"nx": 6, "nz": 2, "dt": 1200} if case == TINY else {"nx": 160, "dt": 30}
+        experiment = channel.experiment(**size, arch=arch)
+    simulation = experiment.simulation
     limits = {"stop_time": STEPS * simulation.dt, "snapshots": SNAPSHOTS, "memory": None}
-    return dataclasses.replace(
-        experiment, simulation=dataclasses.replace(simulation, model=model, **limits)
-    )
+    return dataclasses.replace(experiment, simulation=dataclasses.replace(simulation, **limits))
 
 
 def measure(case: str) -> dict:
