@@ -202,6 +202,7 @@ def jvp(f: Callable[..., Any], args: Sequence[Any], tangents: Sequence[Any]) -> 
         for n, copy in inputs.copies.items():
             map_floats(seed, copy, tangents[n], path=f"argument {n}")
         result = f(*inputs.copies.values())
+        inputs.require_one_problem(float_leaves(_results(context, result), "the result"))
         return result, tangent_of(result, context)
 
 

@@ -9,8 +9,9 @@ from .controls import Control
 from .differences import check
 from .experiment import Experiment, dt_for
 from .objectives.base import Measure
-from .objectives.misfits import Misfit, observe
+from .objectives.misfits import Misfit
 from .objectives.regions import BoxMean, Energy, HeatContent, PointValue
+from .objectives.sampling import observe
 from .objectives.sections import Overturning, SectionTransport
 from .problem import Problem
 from .sensitivities import sensitivity

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from ..model import Field, TimeSeries
-from ..model.levels import Floats
+from ..model.arrays import Floats
 from ..model.parameters import Parameter
 from ..model.series import fields_in
-from .smoothing import smoother, whole_sea
+from .smoothing import smoother
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +60,7 @@ class Variation:
         self.control, self._value = control, parameter.value
         fields = fields_in(parameter.value)
         self._start = self._whole(parameter.value)
-        self._wet = whole_sea(fields[0].grid, fields[0].location) if fields else np.array(True)
+        self._wet = fields[0].grid.whole_sea(fields[0].location) if fields else np.array(True)
         # A row for each record, of the points in the sea.
         self._rows = self._start[..., self._wet].reshape(max(len(fields), 1), -1)
         self._spread = _spreading(control, fields)
@@ -136,7 +136,7 @@ def _spreading(control: Control, fields: Sequence[Field]) -> Any:
             raise ValueError(f"`{control.name}` is one number, so it has no patterns or smoothing")
         return np.ones((1, 1))
     grid, location = fields[0].grid, fields[0].location
-    wet = whole_sea(grid, location)
+    wet = grid.whole_sea(location)
     if not wet.any():
         raise ValueError(f"`{control.name}` has no point in the sea")
     if control.smoothing:

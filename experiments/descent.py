@@ -14,18 +14,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..model import SimulationError
-from ..model.levels import Floats
+from ..model.arrays import Floats
 from .problem import Evaluation, Problem
 
 log = logging.getLogger("undertow")
 _FIRST_FALL = 0.5  # the share of the cost that the first trial aims to remove
 _CORRECTIONS = 30
-_CONVERGED, _FINISHED, _STALLED, _BLOCKED = _REASONS = (  # the first three in SciPy's order
-    "it has converged",
-    "it has made all its iterations",
-    "no step lowers the cost",
-    "the run blows up wherever the cost would be lower",
-)
+_CONVERGED, _FINISHED = "it has converged", "it has made all its iterations"
+_BY_STATUS = _CONVERGED, _FINISHED, "no step lowers the cost"  # as SciPy numbers them
+_BLOCKED = "the run blows up wherever the cost would be lower"
 
 
 class Descent:
@@ -60,7 +57,8 @@ class Descent:
             # Any of the controls may be at fault, so let the others move while each is held.
             for held in np.unique(owners):
                 self._search(owners != held, iterations, tolerance)
-            if cost - (cost := self.best.cost) <= tolerance * abs(self.trials[0].cost):
+            fall, cost = cost - self.best.cost, self.best.cost
+            if fall <= tolerance * abs(self.trials[0].cost):
                 break
         return reason
 
@@ -97,7 +95,7 @@ class Descent:
         ).get("status", 0)  # it has none if the bounds leave nothing to change
         if len(self.iterates) > iterations:
             return _FINISHED
-        return _BLOCKED if self._blow_ups(1) else _REASONS[status]
+        return _BLOCKED if self._blow_ups(1) else _BY_STATUS[status]
 
     def _blow_ups(self, count: int) -> int:
         """How many of the last `count` iterations met one, counting the trials since the last."""

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from .. import ad
-from ..kernels.parallel.ranks import ALONE
-from ..model import SimulationError, TimeSeries
+from ..kernels.parallel.ranks import ALONE, Ranks
+from ..model import Field, SimulationError, TimeSeries
+from ..model.arrays import Floats
 from ..model.series import fields_in
 from .experiment import Experiment, vet
 from .labels import described
@@ -58,25 +59,17 @@ class Line(NamedTuple):
 def along(
     experiment: Experiment, controls: dict[str, Any], name: str, gradient: Any, *callbacks: Any
 ) -> Line:
-    """The change is about as large as the control. A field's is random, but signed like its
-    gradient, so that the slope along it is no small difference of large terms."""
-    value, table = controls[name], experiment.simulation.model.parameters()
-    _, units, _, (least, _), _ = table[name]
-    start, slopes, fields = np.asarray(value), np.asarray(gradient), fields_in(value)
-    ranks = experiment.ranks if fields else ALONE
-    size = ranks.sum(np.abs(start).sum()) / ranks.sum(start.size)
-    is_one_sided = least == 0 and not size
-    towards = size if ranks.any(start.min() < 0) else np.abs(start)
-    towards = towards if size else _SIZE_OF_ZERO.get(units, _USUAL_SIZE_OF_ZERO)
-    for field in fields[:1]:
-        tile, random = field.grid.tile, np.random.default_rng(0)
+    """A line through the `controls`, in a direction that changes only one of them."""
+    value = controls[name]
+    _, units, _, (least, _), _ = experiment.simulation.model.parameters()[name]
+    start, slopes = np.asarray(value), np.asarray(gradient)
+    ranks = experiment.ranks if fields_in(value) else ALONE
+    is_one_sided = least == 0 and not ranks.any(start.any())
+    towards = _size_of_a_change(start, units, ranks)
+    if fields := fields_in(value):
+        # Signed like the gradient, so that the slope is no small difference of large terms.
         signs = np.where((slopes < 0) & (not is_one_sided), -1, 1)
-        maps = [
-            tile.own(random.uniform(0.5, 1.5, tile.whole)).copy() for _ in start[..., 0, 0].flat
-        ]
-        towards = (
-            towards * signs * field.grid.is_wet(field.location) * np.reshape(maps, start.shape)
-        )
+        towards = towards * signs * _noise(fields[0], start.shape)
 
     @functools.cache
     def at(step: float) -> float:
@@ -89,6 +82,20 @@ def along(
 
     step = _RELATIVE_STEP.get(name, _USUAL_RELATIVE_STEP)
     return Line(at, float(ranks.sum(np.sum(slopes * towards))), step, bool(is_one_sided))
+
+
+def _size_of_a_change(start: Floats, units: str, ranks: Ranks) -> Any:
+    """About that of the control; point by point, if it is nowhere negative."""
+    if not (mean := ranks.sum(np.abs(start).sum()) / ranks.sum(start.size)):
+        return _SIZE_OF_ZERO.get(units, _USUAL_SIZE_OF_ZERO)
+    return mean if ranks.any(start.min() < 0) else np.abs(start)
+
+
+def _noise(like: Field, shape: tuple[int, ...]) -> Any:
+    """About 1 in the sea, and the same however the grid is cut."""
+    tile, random = like.grid.tile, np.random.default_rng(0)
+    maps = [tile.own(random.uniform(0.5, 1.5, tile.whole)).copy() for _ in np.ndindex(shape[:-2])]
+    return like.grid.is_wet(like.location) * np.reshape(maps, shape)
 
 
 def compare(line: Line) -> Comparison:

@@ -7,7 +7,7 @@ import dataclasses
 import difflib
 import math
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -19,7 +19,7 @@ from ..model import Simulation, SimulationError
 from ..model.base import Model
 from ..model.room import require_room
 from ..model.series import fields_in
-from ..model.writers import Writer
+from ..model.writers import without_writers
 from .controls import Control
 from .objectives.base import Measure, Objective
 
@@ -57,11 +57,9 @@ class Experiment:
         known, names = [*self.simulation.model.parameters()], self.control_names
         for name in names:
             if name not in known:
-                hints = "".join(
-                    f"did you mean `{n}`? " for n in difflib.get_close_matches(name, known, 1)
-                )
+                hint = did_you_mean(name, known)
                 raise ValueError(
-                    f"the model has no control `{name}`; {hints}it has {', '.join(known)}"
+                    f"the model has no control `{name}`; {hint}it has {', '.join(known)}"
                 )
             if names.count(name) > 1:
                 raise ValueError(f"the control `{name}` is listed twice")
@@ -95,11 +93,10 @@ class Experiment:
     def terms(self, controls: Mapping[str, Any], *callbacks: Callable[[Any], None]) -> list[Array]:
         """The same, term by term. Writers are left out, for this may be one run of many."""
         simulation = self.simulation
-        own = [callback for callback in simulation.callbacks if not isinstance(callback, Writer)]
         copy = dataclasses.replace(
             simulation,
             model=simulation.model.with_parameters(**controls),
-            callbacks=[*own, *callbacks],
+            callbacks=[*without_writers(simulation.callbacks), *callbacks],
             memory=simulation.memory if simulation.snapshots else self._memory_for_snapshots(),
         )
         return self.run(copy)
@@ -133,6 +130,11 @@ class Experiment:
             f"the gradient of {steps:,} steps, with {snapshots:,.0f} snapshots,",
             "shorten the run, coarsen the grid, or keep fewer snapshots",
         )
+
+
+def did_you_mean(name: str, known: Sequence[str]) -> str:
+    close = difflib.get_close_matches(name, known, 1)
+    return f"did you mean `{close[0]}`? " if close else ""
 
 
 def vet(gradients: Mapping[str, Any], ranks: Ranks, *, warn: bool = True) -> None:

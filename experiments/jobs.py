@@ -44,22 +44,31 @@ class Job:
         self._once(lambda: output.require_writable(self.folder))
         self._once(self._require_none_lost)
         self._outdated = self._once(self._old_pictures)
+        self.experiment = self._build(arch)
+        self._announce()
 
-        given = dict(self.settings)
+    def _build(self, arch: Any) -> Experiment:
+        """On the architecture that was asked for, if any, and across the ranks."""
+        options, given = self._options, dict(self.settings)
         if options.ranks.count > 1 or options.partition:
             child = given.get("arch")
             arch = Distributed(child if isinstance(child, CPU | CUDA) else CPU(), options.partition)
             given |= {"arch": arch} if "arch" in given else {}
-        self.experiment = built(options.experiment, given)
-        simulation, grid = self.experiment.simulation, self.experiment.simulation.model.grid
+        experiment = built(options.experiment, given)
+        grid = experiment.simulation.model.grid
         if arch and type(grid.arch) is not type(arch):
             raise ValueError(
                 f"{options.experiment} builds its grid on {grid.arch}; for --arch or MPI to "
                 "choose, give its `experiment` a parameter `arch`, and build the grid on that"
             )
+        return experiment
+
+    def _announce(self) -> None:
+        simulation, ranks = self.experiment.simulation, self._options.ranks.count
+        grid = simulation.model.grid
         size = " x ".join(map(str, (*grid.shape[:-2], *grid.tile.whole)[::-1]))
         where = "GPU" if isinstance(grid.arch.local, CUDA) else "CPU"
-        where += f"s of {options.ranks.count} ranks" * (options.ranks.count > 1)
+        where += f"s of {ranks} ranks" if ranks > 1 else ""
         steps = f"{simulation.steps_left} steps of {simulation.dt:.4g} s"
         print(f"{self.experiment.title}: {size} cells, {steps}, on the {where}", flush=True)
 

@@ -10,9 +10,9 @@ import numpy as np
 
 from .. import ad
 from ..model import DAY, Field, Simulation
+from ..model.arrays import Floats
 from ..model.base import Model
 from ..model.halos import fill_halos
-from ..model.levels import Floats
 from ..model.series import fields_in
 from .units import quotient
 
@@ -45,9 +45,7 @@ class Probe:
             np.unique(np.linspace(0, steps, n + 1).round().astype(int)).tolist()
             for n in (bins, _NORMS)
         )
-        self._times = np.minimum(
-            model.time + simulation.dt * np.arange(steps + 1), simulation.stop_time
-        )
+        self._times = simulation.times
         self._seen: dict[tuple[str, int], Floats] = {}
         self._squares: dict[tuple[str, int], float] = {}
         self._sizes = {name: sizes_around(field)[2] for name, field in model.state().items()}

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import ad
-from ..model.levels import Floats
+from ..model.arrays import Floats
 from .controls import Variation
 from .experiment import Experiment, vet
 

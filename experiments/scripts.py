@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import importlib
 import inspect
 import math
@@ -15,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from . import gallery
+from .experiment import did_you_mean
 
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _KINDS = {bool: "true or false", int: "a whole number", float: "a finite number"}
@@ -32,8 +32,7 @@ def name_of(experiment: str) -> str:
 
 
 def _unknown(what: str, name: str, known: Sequence[str]) -> ValueError:
-    close = difflib.get_close_matches(name, known, 1)
-    hint = f"did you mean `{close[0]}`? " if close else ""
+    hint = did_you_mean(name, known)
     return ValueError(f"unknown {what} `{name}`; {hint}the choices are {', '.join(known)}")
 
 

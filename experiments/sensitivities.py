@@ -34,7 +34,7 @@ def sensitivity(
     """J, each control, `dJ_d<control>` and the adjoint, from one forward run and one reverse sweep.
 
     The run is cut into `bins`, for the forcing's gradients and the lags of the adjoint state. With
-    `check`, each gradient is also compared with central differences, at two more runs each.
+    `check`, each gradient is also compared with central differences, at 2 to 8 more runs each.
     On several ranks, the first is given the whole and the rest their tiles.
     """
     if not (isinstance(bins, Integral) and bins > 0):
@@ -101,9 +101,10 @@ def _dataset(
             long_name=f"derivative of J with respect to {meaning}",
             comment=f"The change in J for a unit rise in {name}{where}.",
         )
-        for field in fields[:1]:
-            by_area = "area", "m2", field.grid.areas(field.location)
-            for measure, unit, sizes in (by_area, sizes_around(field)):
+        if fields:
+            grid, location = fields[0].grid, fields[0].location
+            by_area = [("area", "m2", grid.areas(location))] if grid.z_faces else []
+            for measure, unit, sizes in (*by_area, sizes_around(fields[0])):
                 density = variables[f"dJ_d{name}_per_{measure}"] = raw / sizes
                 density.attrs = {
                     "units": quotient(units, own, unit),

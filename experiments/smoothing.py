@@ -9,16 +9,12 @@ import numpy as np
 from ..model.grids import Grid, Location
 
 
-def whole_sea(grid: Grid, location: Location) -> Any:
-    return grid.tile.gathered(grid.is_wet(location))
-
-
 def smoother(grid: Grid, location: Location, length: float) -> Any:
     """`(1 - length² ∇²)⁻¹` on the points in the sea, scaled so as to keep the size of noise."""
     from scipy import sparse
     from scipy.sparse.linalg import LinearOperator, splu
 
-    wet = whole_sea(grid, location)
+    wet = grid.whole_sea(location)
     count, areas = int(wet.sum()), np.broadcast_to(grid.whole.areas(location), wet.shape)
     numbers, dy = np.where(wet, np.cumsum(wet).reshape(wet.shape) - 1, -1), grid.metrics.dy
     matrix = sparse.diags(areas[wet])

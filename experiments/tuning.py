@@ -105,10 +105,11 @@ def _saved(file: Path, experiment: Experiment, problem: Problem) -> tuple[list[E
 
 def _as_a_number(value: Any) -> float:
     """For a number, or for fields that have one value in all the sea."""
-    for field in fields_in(value)[:1]:
-        wet = field.grid.is_wet(field.location)
-        return float(field.arch.ranks.max(field.to_numpy()[wet].max(initial=-np.inf)))
-    return float(value)
+    if not fields_in(value):
+        return float(value)
+    field = fields_in(value)[0]
+    wet = field.grid.is_wet(field.location)
+    return float(field.arch.ranks.max(field.to_numpy()[wet].max(initial=-np.inf)))
 
 
 def _history(experiment: Experiment, problem: Problem, descent: Descent) -> xr.Dataset:

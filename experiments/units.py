@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from collections import Counter
 
+SVERDRUP = "1e6 m3 s-1"
+
 
 def quotient(numerator: str, *denominators: str) -> str:
     """The numerator may start with a scale; the denominators are products of powers, or "1"."""

@@ -4,6 +4,7 @@ if __name__ != "undertow.model":
     raise ImportError(f"import this package as `undertow.model`, not `{__name__}`")
 
 from .coasts import barrier, connected_ocean
+from .constants import DAY
 from .coriolis import BetaPlane, FPlane, SphericalCoriolis
 from .drag import LinearDrag, QuadraticDrag
 from .fields import Field
@@ -25,7 +26,7 @@ from .regridding import cell_means, regrid
 from .restarts import RestartWriter, load_restart, save_restart
 from .series import TimeSeries
 from .shallow_water import ShallowWaterModel
-from .simulation import DAY, Simulation, SimulationError
+from .simulation import Simulation, SimulationError
 from .spectral.grid import GaussianGrid
 from .spectral.models import BarotropicModel, SpectralShallowWaterModel
 from .spectral.parts import Hyperdiffusion, Leapfrog, Relaxation

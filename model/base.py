@@ -75,6 +75,15 @@ class Model:
         table = self.parameters()
         return {name: table[name] for name in self.state()}
 
+    def field(self, name: str) -> Field:
+        """One of the `outputs()`, as it is now."""
+        if name in (state := self.state()):
+            return state[name]
+        if name not in (outputs := self.outputs()):
+            raise ValueError(f"the model has no field `{name}`; it has {', '.join(outputs)}")
+        computed: Field = outputs[name].value()
+        return computed
+
     def relief(self) -> dict[str, Parameter]:
         """The `depth` of the sea or the `orography`, which go with the model's results."""
         return {}

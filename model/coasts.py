@@ -6,11 +6,9 @@ import itertools
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
+from .arrays import Mask
 from .grids import Grid
-
-Mask = NDArray[np.bool_]
 
 
 def barrier(grid: Grid, points: Sequence[tuple[float, float]]) -> Mask:

@@ -6,6 +6,7 @@ import math
 from dataclasses import dataclass
 from typing import ClassVar
 
+from .constants import EARTH_ROTATION
 from .grids import Grid, RectilinearGrid, SphericalGrid
 from .operators import Number
 from .parameters import parameter
@@ -41,7 +42,7 @@ class SphericalCoriolis:
     """`f = 2 * rotation_rate * sin(latitude)`, on a sphere."""
 
     grid_kind: ClassVar[type[Grid]] = SphericalGrid
-    rotation_rate: Number = parameter("s-1", "rotation rate of the planet", default=7.292e-5)
+    rotation_rate: Number = parameter("s-1", "rotation rate of the planet", default=EARTH_ROTATION)
 
     def at(self, y: Number) -> Number:
         return 2 * self.rotation_rate * math.sin(math.radians(y))

@@ -50,7 +50,7 @@ class Field(Array):
         return self
 
     def _as_array(self, values: Any) -> Any:
-        """One number, or an array of the grid's shape that can be read while this is written."""
+        """An array of the grid's shape that can be read while this is written."""
         grid = self.grid
         if callable(values):
             values = values(*np.meshgrid(*grid.nodes(self.location), indexing="ij")[::-1])
@@ -80,13 +80,15 @@ class Field(Array):
             raise ValueError(
                 f"values of shape {values.shape} do not fit a grid of {grid.shape}{hint}"
             )
+        # Laid out as a field is, values share the compiled kernel that copies one.
+        if not isinstance(values, Array) and values.ndim:
+            return grid.arch.array(np.broadcast_to(values, grid.shape), grid.halo)
         is_a_view = values is not self and getattr(values, "buffer", None) is self.buffer
-        if is_a_view or values.shape not in ((), grid.shape):
-            return grid.arch.zeros(grid.shape, grid.dtype) + values
+        if is_a_view or values.shape != grid.shape:
+            spread = grid.arch.zeros(grid.shape, grid.dtype, grid.halo)
+            spread[...] = values
+            return spread
         return values
-
-    def fill_halos(self) -> None:
-        fill_halos(self.grid, self)
 
     def to_xarray(self, name: str | None = None, **attributes: str) -> xr.DataArray:
         """A labelled copy of this rank's tile, missing over land and on walls."""

@@ -6,10 +6,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .coasts import Mask
+from .arrays import Floats, Mask
 from .files import log
 from .grids import CENTER, Grid, Location, SphericalGrid
-from .levels import Floats
 from .reading import axes
 from .weights import CurvilinearWeights, RectilinearWeights, linear_weights, on_unit_sphere
 

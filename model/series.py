@@ -76,10 +76,10 @@ def fields_in(value: Any) -> Sequence[Field]:
 
 
 def on_grid(grid: Grid, location: Location, value: Any) -> Field | TimeSeries:
-    for clock in [name for name in getattr(value, "dims", ()) if name.endswith("time")][:1]:
+    if clocks := [name for name in getattr(value, "dims", ()) if name.endswith("time")]:
         from .reading.times import time_series
 
-        value = time_series(value.rename({clock: "time"}))
+        value = time_series(value.rename({clocks[0]: "time"}))
     if isinstance(value, TimeSeries):
         return value.with_records([Field(grid, location, record) for record in value.records])
     return Field(grid, location, value)

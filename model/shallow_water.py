@@ -9,6 +9,7 @@ import numpy as np
 
 from ..kernels import Array, KernelParameters, configure_kernel, launch, program
 from .base import Model, Stepper, new_run_id
+from .constants import EARTH_GRAVITY
 from .coriolis import BetaPlane, FPlane, SphericalCoriolis
 from .drag import LinearDrag, QuadraticDrag
 from .energy import kinetic_energy_of
@@ -52,7 +53,7 @@ class ShallowWaterModel(Model):
     viscosity: Viscosity | None = None
     walls: str = constant(default="free-slip")
     linear: bool = constant(default=False)
-    gravity: Any = parameter("m s-2", "gravitational acceleration", POSITIVE, default=9.80616)
+    gravity: Any = parameter("m s-2", "gravitational acceleration", POSITIVE, default=EARTH_GRAVITY)
     density: Any = parameter("kg m-3", "density of the water", POSITIVE, default=1025.0)
     u: Any = parameter("m s-1", "eastward velocity", default=0.0)
     v: Any = parameter("m s-1", "northward velocity", default=0.0)

@@ -7,11 +7,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
+import numpy as np
+
 from ..ad import steps
+from .arrays import Floats
 from .base import Model
+from .constants import DAY
 from .parameters import constant
 
-DAY = 86400.0  # s
 _STEPS_BETWEEN_CHECKS = 100
 
 
@@ -47,6 +50,12 @@ class Simulation:
     def steps_left(self) -> int:
         # Round-off in the clock must not add a sliver of a step.
         return max(0, math.ceil((self.stop_time - self.model.time) / self.dt - 1e-6))
+
+    @property
+    def times(self) -> Floats:
+        """The model's time now, and after each of the steps that are left."""
+        elapsed = self.dt * np.arange(self.steps_left + 1.0)
+        return np.minimum(self.model.time + elapsed, self.stop_time)
 
     def require_stable(self) -> None:
         if self.dt > (limit := self.model.max_stable_dt()):

@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .coasts import Mask
+from .arrays import Floats, Mask
 from .grids import Grid, Location
-from .levels import Floats
 from .reading.axes import Horizontal, ordered
 
 _MOST_SAMPLES = 1_000_000

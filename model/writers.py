@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import collections
 import contextlib
 import math
 import os
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 from ..kernels.parallel.ranks import ALONE, Ranks
 from .base import Model
@@ -50,6 +49,11 @@ class Writer:
         return self._intervals > before
 
 
+def without_writers(callbacks: Iterable[Callable[[Any], None]]) -> list[Callable[[Any], None]]:
+    """For a run that is one of many."""
+    return [callback for callback in callbacks if not isinstance(callback, Writer)]
+
+
 @contextlib.contextmanager
 def reporting_failure(path: Path) -> Iterator[None]:
     try:
@@ -67,7 +71,11 @@ def write_chunks(file: BinaryIO, chunks: Iterable[bytes]) -> None:
 
 def on_first_rank(ranks: Ranks, write: Callable[[], None], chunks: Iterable[bytes]) -> None:
     """Rank 0 calls `write`, which takes the chunks. The others help to make those, and wait."""
-    collections.deque(chunks, 0) if ranks.rank else write()
+    if ranks.rank == 0:
+        write()
+    else:
+        for _ in chunks:
+            pass
     ranks.of_each(None)
 
 

@@ -70,7 +70,6 @@ def experiment(
             dt=min(150 * 80 / nx, 1200) if dt is None else dt,
             stop_time=days * DAY,
             snapshots=snapshots,
-            memory=None if snapshots else 1e9,
         ),
         objective=SectionTransport(500e3, 700e3, window=DAY, name="transport through the gap"),
         controls=("T", "taux", "tauy", "heat_flux", "diffusivity"),

@@ -11,7 +11,7 @@ from typing import Any, Protocol, TypeAlias
 import numpy as np
 
 from ...kernels import Array
-from ...model import Field, Simulation
+from ...model import Simulation
 from ...model.base import Model
 from ...model.grids import Grid
 
@@ -156,12 +156,3 @@ class TimeMean:
     def __call__(self, model: Model) -> None:
         if share := self._window.share(model.time):
             self.value += self._gauge(model) * share
-
-
-def field_of(model: Model, name: str) -> Field:
-    if name in (state := model.state()):
-        return state[name]
-    if name not in (outputs := model.outputs()):
-        raise ValueError(f"the model has no field `{name}`; it has {', '.join(outputs)}")
-    computed: Field = outputs[name].value()
-    return computed

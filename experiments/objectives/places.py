@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ...model.arrays import Floats
 from ...model.grids import Grid, Location, SphericalGrid
-from ...model.levels import Floats
 
 
 def _period(grid: Grid, axis: int) -> float | None:

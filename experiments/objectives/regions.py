@@ -10,10 +10,10 @@ import numpy as np
 
 from ...kernels import Array
 from ...model import CENTER
+from ...model.arrays import Floats
 from ...model.base import Model
 from ...model.grids import Grid
-from ...model.levels import Floats
-from .base import Box, Gauge, Objective, field_of
+from .base import Box, Gauge, Objective
 from .places import are_in_the_sea, around_points, ends_of, sizes_in_box
 
 
@@ -52,10 +52,10 @@ class BoxMean(_InABox):
         return units, f"mean {meaning}"
 
     def gauge(self, model: Model) -> Gauge:
-        field = field_of(model, self.field)
+        field = model.field(self.field)
         sizes = self._sizes(field.grid, field.location)
         mean = _weighted_sum(field.grid, sizes / field.arch.ranks.sum(sizes.sum()))
-        return lambda model: mean(field_of(model, self.field))
+        return lambda model: mean(model.field(self.field))
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +66,7 @@ class HeatContent(_InABox):
         return "J", "heat content"
 
     def gauge(self, model: Model) -> Gauge:
-        total = _weighted_sum(model.grid, self._sizes(field_of(model, "T").grid))
+        total = _weighted_sum(model.grid, self._sizes(model.field("T").grid))
         return lambda model: total(model.tracers["T"]) * model.density * model.heat_capacity
 
 
@@ -86,7 +86,7 @@ class Energy(_InABox):
         def energy(model: Any) -> Any:
             found = total(model.kinetic_energy())
             if self.potential:
-                found += over_area(field_of(model, "eta") ** 2) * (0.5 * model.gravity)
+                found += over_area(model.field("eta") ** 2) * (0.5 * model.gravity)
             return found * model.density
 
         return energy
@@ -106,14 +106,14 @@ class PointValue(Objective):
         return units, f"{meaning} at a point"
 
     def gauge(self, model: Model) -> Gauge:
-        field, point = field_of(model, self.field), np.array([[self.x], [self.y], [self.z]], float)
+        field, point = model.field(self.field), np.array([[self.x], [self.y], [self.z]], float)
         (cells,), (shares,) = around_points(field.grid, field.location, *point)
         if not are_in_the_sea(field.grid, shares[None]):
             raise ValueError(f"the point x={self.x}, y={self.y}, z={self.z} is not in the sea")
         weights = np.zeros(field.shape)
         np.add.at(weights, tuple(cells.T), shares)
         value = _weighted_sum(field.grid, weights)
-        return lambda model: value(field_of(model, self.field))
+        return lambda model: value(model.field(self.field))
 
     def outlines(self, grid: Grid) -> list[Box]:
         return [[self.x, self.x, self.y, self.y]]

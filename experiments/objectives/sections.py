@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 from ...model import U_FACE, V_FACE
 from ...model.base import Model
 from ...model.grids import Grid, SphericalGrid
+from ..units import SVERDRUP
 from .base import Box, Gauge, Objective
 
-_UNITS, _PER_UNIT = "1e6 m3 s-1", 1e-6
+_PER_SVERDRUP = 1e-6
 
 
 def _east_of(grid: Grid, xs: NDArray[Any], x: float) -> Any:
@@ -42,7 +43,7 @@ class SectionTransport(Objective):
     y: float | tuple[float, float]
 
     def labels(self, model: Model) -> tuple[str, str]:
-        return _UNITS, "eastward transport"
+        return SVERDRUP, "eastward transport"
 
     def faces(self, grid: Grid) -> tuple[range, int]:
         """The section's rows, and its column."""
@@ -64,7 +65,7 @@ class SectionTransport(Objective):
 
     def gauge(self, model: Model) -> Gauge:
         faces = self.faces(model.grid)
-        return lambda model: model.eastward_transport(*faces) * _PER_UNIT
+        return lambda model: model.eastward_transport(*faces) * _PER_SVERDRUP
 
     def outlines(self, grid: Grid) -> list[Box]:
         (rows, column), (ys, xs) = self.faces(grid), grid.whole.nodes(U_FACE)
@@ -85,7 +86,7 @@ class Overturning(Objective):
     depth: float = 1000.0
 
     def labels(self, model: Model) -> tuple[str, str]:
-        return _UNITS, "northward overturning"
+        return SVERDRUP, "northward overturning"
 
     def faces(self, grid: Grid) -> tuple[range, int, range]:
         """The section's levels, its row, and its columns, which may run on past a periodic seam."""
@@ -113,7 +114,7 @@ class Overturning(Objective):
             total = model.northward_transport(levels, row, near)
             if wrapped:
                 total += model.northward_transport(levels, row, wrapped)
-            return total * _PER_UNIT
+            return total * _PER_SVERDRUP
 
         return transport
 

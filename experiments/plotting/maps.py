@@ -10,7 +10,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ...model import DAY
-from .style import LAND, colours, label_axis, new_figure, set_titles, typeset
+from .style import (
+    LAND,
+    add_bar,
+    colours,
+    is_gradient,
+    label_axis,
+    new_figure,
+    set_titles,
+    title_of,
+)
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -102,22 +111,8 @@ def _relief(result: xr.Dataset | None, name: str, field: xr.DataArray) -> xr.Dat
     return relief
 
 
-def is_gradient(field: xr.DataArray) -> bool:
-    return str(field.name).startswith(("dJ_d", "adjoint_"))
-
-
 def _scale(field: xr.DataArray, values: Any) -> tuple[dict[str, Any], list[float] | None]:
     return colours(values, may_be_log=is_gradient(field))
-
-
-def title_of(field: xr.DataArray) -> str:
-    title = str(field.attrs.get("long_name", field.name or ""))
-    return title[:1].upper() + title[1:]
-
-
-def add_bar(figure: Figure, mesh: Any, field: xr.DataArray, ticks: Any, **place: Any) -> None:
-    label = field.attrs.get("label") or typeset(field.attrs.get("units", ""))
-    figure.colorbar(mesh, label=label, extend="both", ticks=ticks, format="{x:g}", **place)
 
 
 def _arranged(field: xr.DataArray, count: int, wanted: str) -> xr.DataArray:

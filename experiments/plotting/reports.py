@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
+from ...model import DAY
 from .curves import adjoint_norms, gradient_check, tuning_progress
 from .maps import animate, map_of, panels
 from .sections import section
@@ -101,7 +102,7 @@ def _of_tuning(history: xr.Dataset) -> Iterator[Picture]:
 
 
 def _of_output(output: xr.Dataset) -> Iterator[Picture]:
-    caption = f"The last record, at day {float(output.time[-1]) / 86400:.4g}"
+    caption = f"The last record, at day {float(output.time[-1]) / DAY:.4g}"
     for name, field in output.data_vars.items():
         field = field.reset_coords(drop=True)
         if _levels(field):

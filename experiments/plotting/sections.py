@@ -7,9 +7,18 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ...model.levels import Floats
-from .maps import add_bar, is_gradient, title_of
-from .style import LAND, colours, label_axis, new_figure, set_titles, typeset
+from ...model.arrays import Floats
+from .style import (
+    LAND,
+    add_bar,
+    colours,
+    is_gradient,
+    label_axis,
+    new_figure,
+    set_titles,
+    title_of,
+    typeset,
+)
 
 if TYPE_CHECKING:
     import xarray as xr

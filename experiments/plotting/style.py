@@ -9,13 +9,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..units import SVERDRUP
+
 if TYPE_CHECKING:
+    import xarray as xr
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 LAND = "0.72"
 _OUTLIER_RATIO = 12  # of the strongest values to the usual ones, beyond which the scale is log
-_SVERDRUP = "1e6 m3 s-1"
 
 
 def new_figure(width: float, height: float) -> Figure:
@@ -25,7 +27,7 @@ def new_figure(width: float, height: float) -> Figure:
 
 
 def typeset(units: str) -> str:
-    units = units.replace(_SVERDRUP, "Sv").replace("degC", "°C")
+    units = units.replace(SVERDRUP, "Sv").replace("degC", "°C")
     units = re.sub(r"^1e(\d+) ", r"10$^{\1}$ ", units)
     return "" if units == "1" else re.sub(r"(?<=[A-Za-z])(-?\d+)", r"$^{\1}$", units)
 
@@ -34,6 +36,10 @@ def per(numerator: str, denominator: str) -> str:
     top, bottom = typeset(numerator), typeset(denominator)
     bottom = f"per ({bottom})" if " " in bottom else f"per {bottom}" if bottom else ""
     return f"{top} {bottom}".strip()
+
+
+def is_gradient(field: xr.DataArray) -> bool:
+    return str(field.name).startswith(("dJ_d", "adjoint_"))
 
 
 def colours(values: Any, *, may_be_log: bool) -> tuple[dict[str, Any], list[float] | None]:
@@ -55,6 +61,16 @@ def colours(values: Any, *, may_be_log: bool) -> tuple[dict[str, Any], list[floa
     powers = np.arange(math.ceil(math.log10(width / 1.5)), math.floor(math.log10(strongest)) + 1)
     scale = {"cmap": cmocean.cm.balance, "norm": AsinhNorm(width, -strongest, strongest)}
     return scale, [*-(10.0 ** powers[::-1]), 0, *10.0**powers]
+
+
+def title_of(field: xr.DataArray) -> str:
+    title = str(field.attrs.get("long_name", field.name or ""))
+    return title[:1].upper() + title[1:]
+
+
+def add_bar(figure: Figure, mesh: Any, field: xr.DataArray, ticks: Any, **place: Any) -> None:
+    label = field.attrs.get("label") or typeset(field.attrs.get("units", ""))
+    figure.colorbar(mesh, label=label, extend="both", ticks=ticks, format="{x:g}", **place)
 
 
 def set_titles(axes: Axes, title: str, subtitle: str = "") -> None:

@@ -52,18 +52,37 @@ def _digest(source: str, toolchain: str) -> str:
 def load_binary(source: str, toolchain: str, build: Callable[[str], bytes]) -> bytes:
     """`build(source)`. An entry starts with its own hash, so a damaged one is built again."""
     path = directory() / f"{_digest(source, toolchain)}.bin"
+    if (binary := _intact(path)) is None:
+        with _lock(path):
+            if (binary := _intact(path)) is None:  # or another process has just built it
+                binary = build(source)
+                statistics["compiled"] += 1
+                _store(path, binary)
+                return binary
+    statistics["loaded"] += 1
+    return binary
+
+
+def _intact(path: Path) -> bytes | None:
     with contextlib.suppress(OSError):
         entry = path.read_bytes()
         if hashlib.sha256(entry[32:]).digest() == entry[:32]:
-            statistics["loaded"] += 1
             return entry[32:]
-    binary = build(source)
-    statistics["compiled"] += 1
-    with contextlib.suppress(OSError), tempfile.TemporaryDirectory(dir=path.parent) as folder:
-        partial = Path(folder, path.name)
+    return None
+
+
+def _store(path: Path, binary: bytes) -> None:
+    with contextlib.suppress(OSError):
+        partial = path.with_suffix(".partial")
         partial.write_bytes(hashlib.sha256(binary).digest() + binary)
         partial.replace(path)
-    return binary
+
+
+def _lock(entry: Path) -> contextlib.AbstractContextManager[object]:
+    from filelock import FileLock
+
+    entry.parent.mkdir(parents=True, exist_ok=True)
+    return FileLock(entry.with_suffix(".lock"))
 
 
 def load_module(source: str, toolchain: str) -> tuple[ModuleType, bool]:
@@ -71,15 +90,12 @@ def load_module(source: str, toolchain: str) -> tuple[ModuleType, bool]:
 
     Also says whether that was new to this process.
     """
-    from filelock import FileLock
-
     digest = _digest(source, toolchain)
     name = f"undertow_kernel_{digest}"
     if name in sys.modules:
         return sys.modules[name], False
     folder = directory() / digest
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder.with_suffix(".lock")):
+    with _lock(folder):
         had_entry = folder.exists()
         try:
             return _execute(name, folder / f"{name}.py", source), True

@@ -2,13 +2,12 @@
 
 from .base import CENTER, CORNER, U_FACE, V_FACE, W_FACE, Grid, Location
 from .rectilinear import RectilinearGrid
-from .spherical import EARTH_RADIUS, LatitudeLongitudeGrid, SphericalGrid
+from .spherical import LatitudeLongitudeGrid, SphericalGrid
 from .tiles import HALO
 
 __all__ = [
     "CENTER",
     "CORNER",
-    "EARTH_RADIUS",
     "HALO",
     "U_FACE",
     "V_FACE",

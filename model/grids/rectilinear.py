@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...kernels.architectures import Architecture
-from ..levels import Floats
-from .base import Grid
+from ..arrays import Floats
+from .building import BuiltGrid
 
 
-class RectilinearGrid(Grid):
+class RectilinearGrid(BuiltGrid):
     """Equal rectangles on a plane. `x` and `y` are the edges of the domain, in metres.
 
     `topology` is for `(y, x)`. `land` is a boolean array or a function of `(x, y)`.

@@ -9,13 +9,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...kernels.architectures import Architecture
-from ..levels import Floats
-from .base import Grid
+from ..arrays import Floats
+from ..constants import EARTH_RADIUS
+from .building import BuiltGrid
 
-EARTH_RADIUS = 6.37122e6  # m
 
-
-class SphericalGrid(Grid):
+class SphericalGrid(BuiltGrid):
     """Its coordinates are in degrees."""
 
     description = "a LatitudeLongitudeGrid or a GaussianGrid"

@@ -32,7 +32,7 @@ class Diffusivity:
 class VerticalMixing:
     """`diffusivity` is anything that `Field.set` takes, at top faces, and is stepped implicitly.
 
-    So is `viscosity`, which is one number, unless it is `explicit`.
+    So is `viscosity`, which is one number, unless `explicit_viscosity` is set.
     """
 
     viscosity: Number = parameter(

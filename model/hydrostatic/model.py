@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from ...kernels import Array
 from ..base import Model, Stepper, by_name, new_run_id
+from ..constants import EARTH_GRAVITY
 from ..coriolis import BetaPlane, FPlane, SphericalCoriolis
 from ..drag import LinearDrag, QuadraticDrag
 from ..energy import kinetic_energy_of
@@ -47,7 +48,7 @@ from .seawater import (
 )
 
 _LABELS = {"T": ("degC", "temperature"), "S": ("g kg-1", "salinity")}
-_FASTEST = 300
+_FASTEST = 300  # m s-1
 _DEFAULTS = {"T": REFERENCE_T, "S": REFERENCE_S}
 _TAKEN = "u v w eta depth time iteration last_dt x y z lat lon area thickness ends".split()
 
@@ -89,7 +90,7 @@ class HydrostaticModel(Model):
     heat_flux: Any = parameter("W m-2", "upward heat flux", forcing=True, default=None)
     freshwater_flux: Any = parameter("m s-1", "upward fresh-water flux", forcing=True, default=None)
     forcing: Mapping[str, Any] = parts_by_key(_units, default_factory=dict)
-    gravity: Any = parameter("m s-2", "gravitational acceleration", POSITIVE, default=9.80616)
+    gravity: Any = parameter("m s-2", "gravitational acceleration", POSITIVE, default=EARTH_GRAVITY)
     density: Any = parameter("kg m-3", "reference density", POSITIVE, default=1025.0)
     heat_capacity: Any = parameter("J kg-1 K-1", "specific heat", POSITIVE, default=3994.0)
     ab2_offset: float = constant(default=0.1)

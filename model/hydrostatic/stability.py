@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..arrays import Floats
 from ..drag import LinearDrag
 from ..grids import U_FACE, V_FACE
-from ..levels import Floats
 from ..parameters import parameters_of, peek, with_parameters
 from .equations import coriolis_table
 from .free_surface import SplitExplicitFreeSurface

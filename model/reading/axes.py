@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from ..arrays import Floats
 from ..files import InputFileError
-from ..levels import Floats
 from . import units
 
 if TYPE_CHECKING:

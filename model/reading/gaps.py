@@ -6,8 +6,8 @@ import re
 
 import numpy as np
 
+from ..arrays import Floats
 from ..files import log
-from ..levels import Floats
 
 _MARKERS = r"-?(99+(\.9+)?|3276[678])"
 

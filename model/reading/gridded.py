@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import os
 import warnings
 from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ...kernels import CPU
 from ..files import InputFileError, Source, Spelling, log, opened
 from ..grids import LatitudeLongitudeGrid
 from . import axes
@@ -88,10 +88,8 @@ def _with_scalar_position_as_map(dataset: xr.Dataset) -> xr.Dataset:
 
 
 def _check_size(data: xr.DataArray, label: str) -> None:
-    if not hasattr(os, "sysconf"):
-        return
     needed = data.size * _BYTES_PER_VALUE
-    if needed > (memory := os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")):
+    if needed > (memory := CPU().capacity()):
         raise InputFileError(
             f"{label} needs {needed / 1e9:.0f} GB to read, and this machine has "
             f"{memory / 1e9:.0f} GB; cut out a region or some times, or coarsen it first"

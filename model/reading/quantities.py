@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from ..arrays import Floats
 from ..files import InputFileError, Source, log
-from ..levels import Floats
 from . import units
 
 

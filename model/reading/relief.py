@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from ..arrays import Floats
 from ..files import InputFileError, Source, log
-from ..levels import Floats
 
 
 def as_depth(values: Floats, name: str, attributes: Mapping[Any, Any], source: Source) -> Floats:

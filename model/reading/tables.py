@@ -11,8 +11,8 @@ from pathlib import Path
 
 import numpy as np
 
+from ..arrays import Floats
 from ..files import InputFileError, contents, log
-from ..levels import Floats
 
 _SEPARATORS = ",;\t| "
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "latin_1"]

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..arrays import Floats
 from ..files import log
-from ..levels import Floats
 from ..series import TimeSeries
 from . import units
 

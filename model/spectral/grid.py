@@ -11,8 +11,9 @@ import numpy as np
 
 from ...kernels import Array
 from ...kernels.architectures import Architecture
-from ..grids import CENTER, EARTH_RADIUS, HALO, Location, SphericalGrid
-from ..levels import Floats
+from ..arrays import Floats
+from ..constants import EARTH_RADIUS
+from ..grids import CENTER, HALO, Location, SphericalGrid
 from ..room import require_room
 from .harmonics import Harmonics, harmonics, legendre_functions
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from ...kernels import Array
 from ...kernels.architectures import Architecture
-from ..levels import Floats
+from ..arrays import Floats
 
 _NEGLIGIBLE = 1e-20  # smaller values would make subnormal products, which are slow
 

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from ...ad import stop_gradient
 from ...kernels import Array
 from ..base import Model, Stepper, by_name, new_run_id
+from ..constants import EARTH_GRAVITY
 from ..coriolis import SphericalCoriolis
 from ..fields import Field
 from ..parameters import POSITIVE, Parameter, constant, parameter, parts_by_key, peek
@@ -23,6 +24,7 @@ from .transforms import from_spectral, new_spectra, to_spectral
 from .winds import curl_and_divergence, wind_of
 
 _RADIANS_A_STEP = 0.8  # the most that the filtered leapfrog can take
+_TINY = 1e-100
 _UNITS = {"u": "m s-1", "v": "m s-1", "vorticity": "s-1", "divergence": "s-1", "eta": "m"}
 
 
@@ -145,16 +147,15 @@ class SpectralModel(Model):
         """The longest step, in seconds, that the present flow, rotation and relaxation allow."""
         grid, wavenumber = self.grid, self.grid.truncation / self.grid.radius
         speed = np.hypot(*map(peek, wind_of(grid, stop_gradient([*self.state().values()])))).max()
-        if surface := self.free_surface():
-            # Waves are implicit only on a layer of up to twice the depth.
-            excess = peek(self.thickness()).max() - 2 * peek(self.depth)
-            speed += np.sqrt(peek(surface["gravity"]) * max(excess, 0))
         spin = abs(peek(self.coriolis.rotation_rate)) if self.coriolis else 0
-        rates = [(spin + max(spin, speed * wavenumber)) / _RADIANS_A_STEP, 1e-300]
-        # Only the filter keeps leapfrog's second solution from growing at the rate of relaxation.
-        filtering = self.timestepper.robert / 2
-        rates += [peek(part.rate).max() / filtering for (part,) in self.forcing.values()]
-        return float(1 / max(rates))
+        turning = (spin + max(spin, speed * wavenumber)) / _RADIANS_A_STEP
+        # Only the filter holds leapfrog's second solution down. That grows at the rate of any
+        # relaxation, and at the frequency of the waves on what a layer has beyond twice `depth`.
+        growth = max((peek(part.rate).max() for (part,) in self.forcing.values()), default=0)
+        if surface := self.free_surface():
+            excess = max(peek(self.thickness()).max() - 2 * peek(self.depth), 0)
+            growth = max(growth, wavenumber * np.sqrt(peek(surface["gravity"]) * excess))
+        return float(1 / max(turning, 2 * growth / max(self.timestepper.robert, _TINY), _TINY))
 
     def stepper(self, longest: float) -> Stepper:
         if (least := float(peek(self.thickness()).min())) <= 0:
@@ -184,7 +185,7 @@ class SpectralShallowWaterModel(SpectralModel):
 
     _: KW_ONLY
     orography: Any = parameter("m", "height of the ground", default=None)
-    gravity: Any = parameter("m s-2", "gravitational acceleration", POSITIVE, default=9.80616)
+    gravity: Any = parameter("m s-2", "gravitational acceleration", POSITIVE, default=EARTH_GRAVITY)
     divergence: Any = parameter("s-1", "divergence", default=0.0)
     eta: Any = parameter("m", "height of the surface", default=0.0)
 

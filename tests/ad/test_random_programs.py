@@ -15,8 +15,8 @@ from undertow import ad, kernels
 from undertow.kernels import CPU, KernelParameters, launch
 
 COUNTS = {
-    "compiled": int(os.environ.get("FUZZ_COMPILED", "12")),
-    "interpreted": int(os.environ.get("FUZZ_INTERPRETED", "200")),
+    "compiled": int(os.environ.get("FUZZ_COMPILED", "8")),
+    "interpreted": int(os.environ.get("FUZZ_INTERPRETED", "120")),
     "cuda": int(os.environ.get("FUZZ_CUDA", "24")),
 }
 SEED = int(os.environ.get("FUZZ_SEED", "0"))

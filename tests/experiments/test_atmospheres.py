@@ -6,7 +6,7 @@ import os
 import numpy as np
 import pytest
 import xarray as xr
-from atmospheres import busy_atmosphere
+from atmospheres import busy_atmosphere, busy_barotropic
 
 from undertow.experiments import (
     BoxMean,
@@ -61,6 +61,13 @@ def test_the_adjoint_and_the_bins_are_whole():
         np.testing.assert_allclose(found, expected, rtol=0, atol=1e-11 * float(abs(expected).max()))
 
 
+def test_progress_through_a_model_without_a_surface(cuda, capsys):
+    simulation = Simulation(busy_barotropic(cuda), dt=900, stop_time=1800)
+    experiment = Experiment(simulation=simulation, objective=Energy(), controls=["vorticity"])
+    assert sensitivity(experiment, progress=True).dJ_dvorticity.any()
+    assert "reverse sweep" in capsys.readouterr().err
+
+
 def test_tuning():
     simulation = Simulation(busy_atmosphere(CPU()), dt=900, stop_time=7200)
     truth = dataclasses.replace(simulation, model=simulation.model.with_parameters(depth=7e3)).run()
@@ -86,6 +93,6 @@ def test_the_earths_mountains(data, monkeypatch):
         tibet, pacific = (ground.sel(lat=33, lon=x, method="nearest") for x in (88, 200))
         assert 4500 < tibet < 5500 and pacific == 0
     with pytest.raises(ValueError, match="nowhere above sea level"):
-        read_field(data / "ocean-4deg" / "bathymetry_4deg.nc", "orography")
+        read_field(f"{data}/ocean-4deg/bathymetry_4deg.nc:bathymetry", "orography")
     assert main(["sensitivity", "orography", *SMALL]) == 0
     assert xr.load_dataset("gradients.nc").dJ_dorography.check_relative_error < 1e-6

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from architectures import assert_close
 
 from undertow import ad
 from undertow.experiments import sensitivity
@@ -43,10 +44,12 @@ def test_gradients(resolution, days):
     np.testing.assert_array_equal(result.dJ_ddepth.isnull(), result.depth.isnull())
 
     controls = drake.control_values()
-    J, gradients = ad.value_and_grad(experiment(days, resolution, snapshots=23).evaluate)(controls)
+    J, gradients = ad.value_and_grad(drake.evaluate)(controls)
+    with_fewer_snapshots = sensitivity(experiment(days, resolution, snapshots=23))
     for name in controls:
         reported, gradient = result[f"dJ_d{name}"], np.asarray(gradients[name])
-        np.testing.assert_array_equal(reported.fillna(0), gradient)
+        np.testing.assert_array_equal(reported, with_fewer_snapshots[reported.name])
+        assert_close(reported.fillna(0), gradient, 1e-13)  # looking at the adjoint reorders sums
         line = along(drake, controls, name, gradients[name])
         steps = np.array([4, 2, 1]) * (1e-5 if name == "depth" else 3e-3)
         remainders = np.abs([line.at(h) - J - h * line.slope for h in steps])

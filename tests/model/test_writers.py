@@ -65,7 +65,7 @@ def test_export_changes_no_bit(make):
 
 
 def test_snapshots_and_means(arch, make):
-    states = [make(arch).to_xarray()]
+    states = [run(make(arch), 0).to_xarray()]  # a spectral model begins by truncating its fields
     writers = NetCDFWriter("a/snapshots.nc", 2 * DT), NetCDFWriter("means.nc", 3 * DT, mean=True)
     run(make(arch), 7 * DT, *writers, lambda model: states.append(model.to_xarray()))
     every, snapshots, means = xr.concat(states, "time"), *(xr.load_dataset(w.path) for w in writers)

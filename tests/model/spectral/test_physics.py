@@ -148,7 +148,8 @@ def test_a_change_to_the_orography_is_taken_in():
 def test_the_stable_limit_holds(speed, depth, rise):
     model, eta = zonal_flow(GaussianGrid(CPU(), 21), speed, depth)
     model.set(eta=eta + rise + np.random.default_rng(0).normal(size=eta.shape))
-    assert run(model, dt := model.max_stable_dt(), 300 * dt).v.max() < 1
+    dt = model.max_stable_dt()
+    assert run(model, dt, 300 * dt).v.max() < 1
 
 
 def test_float32_follows_float64(cuda):
@@ -168,7 +169,7 @@ def test_bad_input():
         (lambda: model.set(h=1), "takes vorticity"),
         (lambda: Leapfrog(implicit=0.2), "from 0.5"),
         (lambda: run(model, 1e5, 1e6), "unstable"),
-        (lambda: run(model.with_parameters(depth=100.0), 900, 900), "raise `depth`"),
+        (lambda: run(model.with_parameters(depth=100.0), 90, 90), "raise `depth`"),
         (lambda: model.u.set(0), "read-only"),
         (lambda: BarotropicModel(model.grid, forcing=Relaxation(0, 0)), "a dict"),
     ]:

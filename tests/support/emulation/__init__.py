@@ -23,6 +23,7 @@ _FLAGS = ["-O0", "-ffp-contract=off", "-fwrapv", "-shared", "-fPIC", "-pipe", "-
 _FLAGS += ["-fsanitize=address", "-g"] * SANITIZED
 _MARK = 52  # as in cuda.h
 _LARGE = 2**28
+_NEW_FOR = 5  # launches of a kernel
 
 
 def install():
@@ -101,7 +102,9 @@ class Driver:
             assert min(*grid, *block) > 0 and math.prod(block) <= 1024 and block[2] <= 64
             assert grid[0] < 2**31 and max(grid[1:]) <= 65535 and len(words) <= 4096
             shape = (ctypes.c_uint * 6)(*grid, *block)
-            self._launch(function, shape, words, ctypes.c_long(len(words)))
+            function.launches = getattr(function, "launches", 0) + 1
+            is_new = ctypes.c_bool(function.launches <= _NEW_FOR)
+            self._launch(function, shape, words, ctypes.c_long(len(words)), is_new)
 
     def capture(self, launches):
         return tuple(launches)

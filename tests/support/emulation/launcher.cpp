@@ -27,12 +27,13 @@ static void* run(void* given) {
     return 0;
 }
 
-extern "C" void launch(Kernel kernel, const Triple* shape, const void* words, long nbytes) {
+extern "C" void launch(Kernel kernel, const Triple* shape, const void* words, long nbytes,
+                       bool is_new) {
     Share shares[WORKERS];
     pthread_t workers[WORKERS];
     for (int n = 0; n < WORKERS; ++n) shares[n] = {kernel, shape[0], shape[1], words, nbytes, n};
-    // Starting a thread takes longer than a small grid does.
-    const bool is_shared = volume(shape[0]) * volume(shape[1]) >= 128;
+    // Starting a thread takes longer than a small grid does, so a time loop does so only at first.
+    const bool is_shared = volume(shape[0]) * volume(shape[1]) >= (is_new ? 128 : 8192);
     for (int n = 1; n < WORKERS; ++n)
         if (is_shared) pthread_create(&workers[n], 0, run, &shares[n]);
         else run(&shares[n]);
