@@ -1,8 +1,7 @@
-"""Work whose results must not depend on the ranks. As a script: `on_ranks.py ARCH NY NX`."""
+"""Work that must not depend on the ranks. As a script: `on_ranks.py ARCH NY NX NAME...`."""
 
 import dataclasses
 import sys
-from pathlib import Path
 
 import emulation
 import numpy as np
@@ -131,22 +130,30 @@ def files(model, restart):
     return gather(model.grid, model.to_xarray())
 
 
-def write_everything(arch):
-    """In the working folder. On the CPU it leaves out what numba would take minutes over."""
-    surfaces = {"implicit": ImplicitFreeSurface(1e-13), "split": SplitExplicitFreeSurface()}
-    results = {"tuning": tuning(shallow_water(arch, "bounded"))}
-    results["plain"] = by_plain_arrays(shallow_water(arch, "periodic"))
-    for walls in ("periodic", "bounded"):
-        results[f"shallow-{walls}"] = gradients(shallow_water(arch, walls), walls == "bounded")
-        for name, surface in surfaces.items() if arch.local == CUDA() else ():
-            results[f"{name}-{walls}"] = gradients(hydrostatic(arch, walls, surface))
-    if arch.local == CUDA():
-        results["final"] = files(hydrostatic(arch, "periodic", surfaces["split"]), "../start.nc")
-    for name, result in results.items() if arch.ranks.rank == 0 else ():
-        result.to_netcdf(Path(f"{name}.nc"))
+SURFACES = {"implicit": ImplicitFreeSurface(1e-13), "split": SplitExplicitFreeSurface()}
+WORK = {
+    "shallow-periodic": lambda arch: gradients(shallow_water(arch, "periodic")),
+    "shallow-bounded": lambda arch: gradients(shallow_water(arch, "bounded"), check=True),
+    **{
+        f"{name}-{walls}": lambda arch, case=(walls, surface): gradients(hydrostatic(arch, *case))
+        for name, surface in SURFACES.items()
+        for walls in ("periodic", "bounded")
+    },
+    "tuning": lambda arch: tuning(shallow_water(arch, "bounded")),
+    "plain": lambda arch: by_plain_arrays(shallow_water(arch, "periodic")),
+    "files": lambda arch: files(hydrostatic(arch, "periodic", SURFACES["split"]), "../start.nc"),
+}
+
+
+def write(arch, names):
+    """The result of each named piece of work, in the working folder."""
+    for name in names:
+        result = WORK[name](arch)
+        if arch.ranks.rank == 0:
+            result.to_netcdf(f"{name}.nc")
 
 
 if __name__ == "__main__":
     emulation.install()
-    child, *partition = sys.argv[1:]
-    write_everything(Distributed({"cpu": CPU, "cuda": CUDA}[child](), tuple(map(int, partition))))
+    _, child, ny, nx, *names = sys.argv
+    write(Distributed({"cpu": CPU, "cuda": CUDA}[child](), (int(ny), int(nx))), names)
