@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 from pathlib import Path
@@ -26,6 +27,13 @@ def kernel_cache(tmp_path_factory):
         run = tmp_path_factory.getbasetemp()
         shared = run.parent if "PYTEST_XDIST_WORKER" in os.environ else run
         os.environ["UNDERTOW_CACHE"] = str(shared / "cache")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def settled_heap():
+    """Compiled kernels live to the end, and each search for garbage would go through them all."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture

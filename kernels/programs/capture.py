@@ -77,6 +77,9 @@ class Capture(Owner):
             raise ProgramError("a program cannot return a NumPy or CuPy array; return an `Array`")
         template = self._template(result)
         result = self._real(result)
+        # These lead back here, and the cycle would keep the arguments' memory.
+        self._stand_ins.clear()
+        self._seen_as.clear()
         self._require_none_kept(result)
         return result, template
 
@@ -90,7 +93,8 @@ class Capture(Owner):
         low, high = (
             byte_bounds(cells) if isinstance(cells, np.ndarray) else extent(Array.borrow(cells))
         )
-        lent = [*self._lent, *((b.address, b.tag.nbytes) for b in self._stand_ins if b.borrowed)]
+        given = [array.buffer for array in self._arrays]
+        lent = [*self._lent, *((b.address, b.tag.nbytes) for b in given if b.borrowed)]
         return any(start < high and low < start + nbytes for start, nbytes in lent)
 
     def _argument(self, leaf: Any, arrays: Any) -> Any:

@@ -99,7 +99,7 @@ def test_the_disk_cache_survives_damage(tmp_path, monkeypatch):
         return cache.load_binary("source", toolchain, lambda s: built.append(s) or b"binary")
 
     assert [load("a"), load("a")] == [b"binary"] * 2 and len(built) == 1
-    (entry,) = (tmp_path / "kernels").iterdir()
+    (entry,) = (tmp_path / "kernels").glob("*.bin")
     entry.write_bytes(entry.read_bytes()[:-1])
     assert [load("a"), load("b")] == [b"binary"] * 2 and len(built) == 3
 

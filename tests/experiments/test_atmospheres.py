@@ -45,8 +45,8 @@ def test_objectives_of_a_solid_rotation():
         assert float(objective.gauge(model)(model)) == pytest.approx(exact, rel=1e-3)
 
 
-def test_the_adjoint_and_the_bins_are_whole():
-    simulation = Simulation(busy_atmosphere(CPU()), dt=900, stop_time=7200)
+def test_the_adjoint_and_the_bins_are_whole(cuda):
+    simulation = Simulation(busy_atmosphere(cuda), dt=900, stop_time=7200)
     objective, controls = BoxMean("v", x=(0, 90), y=(10, 70)), ["vorticity", "eta", "eta_target"]
     experiment = Experiment(simulation=simulation, objective=objective, controls=controls)
     result = sensitivity(experiment, bins=4)
@@ -68,8 +68,8 @@ def test_progress_through_a_model_without_a_surface(cuda, capsys):
     assert "reverse sweep" in capsys.readouterr().err
 
 
-def test_tuning():
-    simulation = Simulation(busy_atmosphere(CPU()), dt=900, stop_time=7200)
+def test_tuning(cuda):
+    simulation = Simulation(busy_atmosphere(cuda), dt=900, stop_time=7200)
     truth = dataclasses.replace(simulation, model=simulation.model.with_parameters(depth=7e3)).run()
     controls = ["depth", Control("orography", smoothing=2e6, prior=1e-6)]
     objective = Misfit("eta", truth.eta.to_xarray())

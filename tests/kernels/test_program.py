@@ -1,6 +1,8 @@
 """A program must do what its function does, or refuse."""
 
+import gc
 import pickle
+import weakref
 from collections import deque
 from dataclasses import dataclass
 from types import SimpleNamespace
@@ -291,3 +293,17 @@ def test_what_a_replay_could_not_repeat_is_refused(function, message):
 
 def test_a_program_pickles_by_name():
     assert pickle.loads(pickle.dumps(accumulate)) is accumulate
+
+
+def test_recording_does_not_keep_the_arguments():
+    step = program(lambda out, x: launch(arch, None, (4,), axpy, out, 2.0, x))
+    step(arch.zeros(4), arch.zeros(4))  # compiling makes cycles of its own
+    step, x = program(step.__wrapped__), arch.zeros(4)
+    gc.disable()
+    try:
+        step(arch.zeros(4), x)
+        buffer = weakref.ref(x.buffer)
+        del x
+        assert buffer() is None
+    finally:
+        gc.enable()

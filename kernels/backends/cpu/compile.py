@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import ctypes
+import gc
 import hashlib
 import os
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any, cast
@@ -34,9 +36,21 @@ def _toolchain() -> str:
     return repr((primitives, target, versions))
 
 
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """numba makes so many objects that looking for garbage would take a fifth of its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 def compiled(source: str) -> Any:
     """The `cfunc` named `run` in `source`, from the cache if it is there."""
-    with _lock:
+    with _lock, _without_collection():
         module, is_new = disk_cache.load_module(source, _toolchain())
         if is_new:
             disk_cache.statistics["loaded" if module.run.cache_hits else "compiled"] += 1

@@ -32,6 +32,7 @@ _HEADER = f"""\
 import math
 import numpy as np
 from numba import boolean, cfunc, float32, float64, int64, types
+from {__package__}.pipeline import Pipeline
 from {__package__}.primitives import *
 
 new_float64_row = stack_row("float64", {rows.STRIP})
@@ -130,7 +131,8 @@ class Emitter:
                 for a in [*arrays, *scratch]
             ),
             "",
-            '@cfunc(int64(types.CPointer(int64), int64), error_model="numpy", cache=True)',
+            "@cfunc(int64(types.CPointer(int64), int64), "
+            'error_model="numpy", cache=True, pipeline_class=Pipeline)',
             "def run(words, tile):",
             *indented(body),
         ]
