@@ -19,8 +19,10 @@ PACKAGES := kernels ad model experiments
 demo: $(VENV)/.installed
 	$(BIN)/undertow sensitivity double-gyre --out results/double-gyre --overwrite
 
+# The tests of a file share kernels, and many start a new Python, which needs the bytecode.
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest -n 2 --dist loadgroup
+	$(BIN)/python -m compileall -q $(PACKAGES) tests/support
+	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 test-gpu: $(VENV)/.installed-dev
 	$(BIN)/python -c "from undertow.kernels import CUDA; CUDA()"

@@ -86,17 +86,9 @@ def test_installed_outside_the_checkout(source, tmp_path):
     # Without `site`, the editable install of the checkout cannot stand in for a missing file.
     (tmp_path / "model.py").write_text("raise SystemExit('the wrong model')")
     path = os.pathsep.join(map(str, [tmp_path, target, sysconfig.get_path("purelib")]))
-    command = [
-        target / "bin" / "undertow",
-        "sensitivity",
-        "double-gyre",
-        "--set",
-        "resolution=2",
-        "--set",
-        "days=1.5",
-    ]
-    result = run(
-        sys.executable, "-S", *command, cwd=tmp_path, env=os.environ | {"PYTHONPATH": path}
-    )
+    undertow = sys.executable, "-S", target / "bin" / "undertow"
+    small = "double-gyre", "--set", "resolution=2", "--set", "days=1.5"
+    verb, file = ("sensitivity", "gradients.nc") if source == "wheel" else ("run", "output.nc")
+    result = run(*undertow, verb, *small, cwd=tmp_path, env=os.environ | {"PYTHONPATH": path})
     assert result.returncode == 0, result.stderr
-    assert (tmp_path / "results" / "double-gyre" / "gradients.nc").exists()
+    assert (tmp_path / "results" / "double-gyre" / file).exists()

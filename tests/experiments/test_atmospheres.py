@@ -24,7 +24,7 @@ from undertow.experiments.gallery import orography
 from undertow.kernels import CPU
 from undertow.model import BarotropicModel, GaussianGrid, Simulation, read_field
 
-SMALL = ["--set", "truncation=10", "--set", "days=1", "--out", "."]
+SMALL = ["--set", "truncation=10", "--set", "days=1", "--arch", "cuda", "--out", "."]
 
 
 @pytest.fixture(autouse=True)
@@ -77,7 +77,7 @@ def test_tuning(cuda):
     assert float(history.depth) == pytest.approx(7e3, rel=1e-4)
 
 
-def test_the_jet(tmp_path):
+def test_the_jet(tmp_path, cuda):
     assert main(["sensitivity", "jet", *SMALL]) == main(["run", "jet", *SMALL]) == 0
     result = xr.load_dataset("gradients.nc")
     assert result.dJ_dvorticity.dims == ("lat", "lon") and result.dJ_deta.units == "s-1 m-1"
@@ -86,7 +86,7 @@ def test_the_jet(tmp_path):
     assert set(xr.load_dataset("output.nc")) == {"vorticity", "divergence", "eta", "u", "v"}
 
 
-def test_the_earths_mountains(data, monkeypatch):
+def test_the_earths_mountains(data, monkeypatch, cuda):
     monkeypatch.setenv("UNDERTOW_DATA", str(data / "upstream"))
     for file in (None, str(data / "as-users-bring-them" / "etopo20.cdf")):
         ground = orography.experiment(orography=file).simulation.model.to_xarray().orography

@@ -16,6 +16,14 @@ def in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.delenv("UNDERTOW_TRACEBACK", raising=False)
 
 
+@pytest.fixture
+def blank_pictures(monkeypatch):
+    """For tests about something else: rendering is most of the time of a small run."""
+    monkeypatch.setattr(
+        "matplotlib.figure.Figure.savefig", lambda _, path, **__: Path(path).touch()
+    )
+
+
 def test_the_command_writes_labelled_gradients_and_maps(tmp_path, capsys):
     assert main(["sensitivity", *SMALL_GYRE, "--out", "a/b"]) == 0
     printed = capsys.readouterr()
@@ -43,7 +51,7 @@ def test_the_command_writes_labelled_gradients_and_maps(tmp_path, capsys):
     assert float((result.taux * result.dJ_dtaux).sum()) == pytest.approx(float(result.J), rel=0.01)
 
 
-def test_results_go_to_a_new_folder_unless_one_is_named(tmp_path):
+def test_results_go_to_a_new_folder_unless_one_is_named(tmp_path, blank_pictures):
     for _ in range(2):
         assert main(["sensitivity", *SMALL_GYRE, "--no-check"]) == 0
     assert sorted(p.name for p in (tmp_path / "results").iterdir()) == [
@@ -80,7 +88,7 @@ def test_failures_are_short_and_leave_nothing(tmp_path, capsys, arguments, messa
     assert not list(tmp_path.iterdir())
 
 
-def test_a_full_disk_keeps_the_earlier_results(tmp_path, monkeypatch, capsys):
+def test_a_full_disk_keeps_the_earlier_results(tmp_path, monkeypatch, capsys, blank_pictures):
     def fail(*args, **kwargs):
         raise RuntimeError("NetCDF: HDF error")
 
@@ -93,7 +101,7 @@ def test_a_full_disk_keeps_the_earlier_results(tmp_path, monkeypatch, capsys):
     assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
 
 
-def test_the_double_gyre_on_cuda_matches_the_cpu(cuda, capsys):
+def test_the_double_gyre_on_cuda_matches_the_cpu(cuda, capsys, blank_pictures):
     for arch in ("cpu", "cuda"):
         assert main(["sensitivity", *SMALL_GYRE, "--no-check", "--arch", arch, "--out", arch]) == 0
     assert "on the GPU" in capsys.readouterr().out

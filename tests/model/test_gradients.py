@@ -55,7 +55,16 @@ def test_the_gradient_is_shaped_like_the_model_and_the_same_for_any_snapshots(ar
             np.testing.assert_allclose(parameter.value, expected, rtol=0, atol=slack)
 
 
-@pytest.mark.parametrize("make", [rough_world, plane])
+@pytest.mark.parametrize(
+    ("arch", "make"),
+    [
+        ("cpu", rough_world),
+        ("cuda", rough_world),
+        ("cuda", plane),
+        pytest.param("cpu", plane, marks=pytest.mark.validation),
+    ],
+    indirect=["arch"],
+)
 def test_dot_product_identity_for_a_checkpointed_run(arch, make):
     model = make(arch)
     names = list(model.parameters())

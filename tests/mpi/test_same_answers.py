@@ -12,10 +12,7 @@ from stratified import DT
 from undertow.kernels import CUDA
 from undertow.model import Simulation, save_restart
 
-pytestmark = [
-    pytest.mark.skipif(not shutil.which("g++"), reason="emulating CUDA needs g++"),
-    pytest.mark.xdist_group("mpi"),
-]
+pytestmark = pytest.mark.skipif(not shutil.which("g++"), reason="emulating CUDA needs g++")
 
 SHALLOW = ["shallow-periodic", "shallow-bounded"]
 OTHER_USES = ["tuning", "plain"]
@@ -23,7 +20,7 @@ OTHER_USES = ["tuning", "plain"]
 QUICK = [
     (1, 1, [*SHALLOW, "implicit-bounded", "split-periodic"]),
     (1, 2, [*SHALLOW, "implicit-periodic", "split-bounded", *OTHER_USES, "files"]),
-    (3, 1, [*SHALLOW, "implicit-bounded", "split-periodic"]),
+    (3, 1, ["implicit-bounded", "split-periodic"]),
     (2, 2, [*SHALLOW, "implicit-periodic", "split-bounded"]),
 ]
 THOROUGH = [

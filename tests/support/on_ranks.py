@@ -39,6 +39,7 @@ from undertow.model import (
 )
 
 SHAPE = 4, 9, 10
+PASSIVE = {"dye", "dye_flux", "decay_rate"}  # which no objective here depends on
 
 
 def shallow_water(arch, walls):
@@ -83,7 +84,7 @@ def gradients(model, check=False):
     experiment = Experiment(
         simulation=Simulation(model, dt=DT, stop_time=6.5 * DT, memory=400 * state),
         objective=objective_for(model),
-        controls=[*model.parameters()],
+        controls=[name for name in model.parameters() if name not in PASSIVE],
     )
     return sensitivity(experiment, bins=2, check=check)
 

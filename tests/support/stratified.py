@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-import pytest
 
 from undertow.model import (
     DAY,
@@ -32,10 +31,6 @@ from undertow.model import (
 )
 
 SHAPE, Z, DT = (4, 6, 8), [0, -50, -150, -400, -1000], 900
-# numba takes a minute over each set of parts, and g++ a few seconds.
-compiled_quickly = pytest.mark.parametrize(
-    "arch", [pytest.param("cpu", marks=pytest.mark.validation), "cuda"], indirect=True
-)
 
 
 def rough_floor(shape=SHAPE):

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from architectures import assert_close
+from architectures import assert_close, compiled_quickly
 from controls import controls, dot_product_error_of_a_run, errors_against_differences
-from stratified import DT, busy_plane, busy_sphere, compiled_quickly
+from stratified import DT, busy_plane, busy_sphere
 
 from undertow import ad
 from undertow.kernels import CPU

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from architectures import assert_close
-from stratified import DT, SHAPE, busy_plane, busy_sphere, compiled_quickly, plane, sphere
+from architectures import assert_close, compiled_quickly
+from stratified import DT, SHAPE, busy_plane, busy_sphere, plane, sphere
 
 from undertow.kernels import CPU
 from undertow.model import (

@@ -38,6 +38,7 @@ def test_the_gradient_on_cuda_matches_the_cpu(cuda):
     assert_close([*found.values()], [*expected.values()], 1e-12)
 
 
+@pytest.mark.validation
 def test_gradcheck_takes_a_whole_model(cuda):
     assert ad.gradcheck(objective, busy_barotropic(cuda)).passed
 
