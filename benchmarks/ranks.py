@@ -20,6 +20,7 @@ from .timing import timed
 STEPS, SNAPSHOTS = 30, 10
 SHALLOW, CHANNEL = "shallow water 1024²", "channel 160x320x32"
 TINY = "channel 6x12x2"  # whose step is nearly all overhead
+TINY_STEPS = 1000  # so that recording the step does not count
 
 
 def everything() -> Iterator[Row]:
@@ -60,7 +61,8 @@ def experiment_for(case: str, arch: Distributed) -> Experiment:
         size = {"nx": 6, "nz": 2, "dt": 1200} if case == TINY else {"nx": 160, "dt": 30}
         experiment = channel.experiment(**size, arch=arch)
     simulation = experiment.simulation
-    limits = {"stop_time": STEPS * simulation.dt, "snapshots": SNAPSHOTS, "memory": None}
+    steps = TINY_STEPS if case == TINY else STEPS
+    limits = {"stop_time": steps * simulation.dt, "snapshots": SNAPSHOTS, "memory": None}
     return dataclasses.replace(experiment, simulation=dataclasses.replace(simulation, **limits))
 
 
@@ -68,6 +70,7 @@ def measure(case: str) -> dict:
     """Times are in ms a step. The traffic is that of one rank, and its time includes waiting."""
     arch = Distributed(CPU(threads=1))
     experiment, ranks, swaps = experiment_for(case, arch), arch.ranks, []
+    steps = round(experiment.simulation.stop_time / experiment.simulation.dt)
     controls, swap = experiment.control_values(), ranks.swap
     gradient = ad.value_and_grad(experiment.evaluate)
     found = {"J": gradient(controls)[0], "traffic": {}}
@@ -80,9 +83,9 @@ def measure(case: str) -> dict:
         for _ in range(3):
             swaps.clear()
             seconds = ranks.max(timed(lambda call=call: call(controls))[0])
-            found[kind] = min(found[kind], 1e3 * seconds / STEPS)
+            found[kind] = min(found[kind], 1e3 * seconds / steps)
         if swaps:
-            count, nbytes, seconds = (sum(column) / STEPS for column in zip(*swaps, strict=True))
+            count, nbytes, seconds = (sum(column) / steps for column in zip(*swaps, strict=True))
             found["traffic"][kind] = count, nbytes / 1e3, 1e3 * seconds
 
     tracemalloc.start()

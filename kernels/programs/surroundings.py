@@ -123,7 +123,7 @@ class _Search:
         for name in (
             (own.keys() if is_whole else self._names & own.keys()) if type(own) is dict else ()
         ):
-            if not (isinstance(value, Array) and name in _ARRAY_PARTS):
+            if not _is_bookkeeping(value, name):
                 yield self._watch(Item, own, name, f"`.{name}`")
         if isinstance(value, ModuleType | FunctionType):
             return
@@ -138,6 +138,14 @@ class _Search:
                     # An instance's own attribute may come to hide plain data of its class.
                     if is_slot or not hasattr(member, "__get__"):
                         yield self._watch(Attribute, value, name, f"`.{name}`")
+
+
+def _is_bookkeeping(value: Any, name: str) -> bool:
+    """Whether the attribute is the machinery's own, which may change under a valid recording."""
+    if isinstance(value, Array) and name in _ARRAY_PARTS:
+        return True
+    is_private = name.startswith("_") and not name.endswith("__")
+    return is_private and type(value).__module__.startswith("undertow.kernels.")
 
 
 def _package_of(function: Any) -> str:
