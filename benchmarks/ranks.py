@@ -20,7 +20,7 @@ from .timing import timed
 STEPS, SNAPSHOTS = 30, 10
 SHALLOW, CHANNEL = "shallow water 1024²", "channel 160x320x32"
 TINY = "channel 6x12x2"  # whose step is nearly all overhead
-TINY_STEPS = 1000  # so that recording the step does not count
+TINY_STEPS = 300  # so that recording the step hardly counts
 
 
 def everything() -> Iterator[Row]:
