@@ -17,10 +17,10 @@ from undertow.kernels import CPU, Distributed
 from .report import Row, at_least, at_most, multiple, speedup
 from .timing import timed
 
-STEPS, SNAPSHOTS = 30, 10
 SHALLOW, CHANNEL = "shallow water 1024²", "channel 160x320x32"
 TINY = "channel 6x12x2"  # whose step is nearly all overhead
-TINY_STEPS = 300  # so that recording the step hardly counts
+STEPS = {SHALLOW: 30, CHANNEL: 30, TINY: 300}  # so that recording the step hardly counts
+SNAPSHOTS = 10
 
 
 def everything() -> Iterator[Row]:
@@ -61,8 +61,7 @@ def experiment_for(case: str, arch: Distributed) -> Experiment:
         size = {"nx": 6, "nz": 2, "dt": 1200} if case == TINY else {"nx": 160, "dt": 30}
         experiment = channel.experiment(**size, arch=arch)
     simulation = experiment.simulation
-    steps = TINY_STEPS if case == TINY else STEPS
-    limits = {"stop_time": steps * simulation.dt, "snapshots": SNAPSHOTS, "memory": None}
+    limits = {"stop_time": STEPS[case] * simulation.dt, "snapshots": SNAPSHOTS, "memory": None}
     return dataclasses.replace(experiment, simulation=dataclasses.replace(simulation, **limits))
 
 
@@ -70,7 +69,7 @@ def measure(case: str) -> dict:
     """Times are in ms a step. The traffic is that of one rank, and its time includes waiting."""
     arch = Distributed(CPU(threads=1))
     experiment, ranks, swaps = experiment_for(case, arch), arch.ranks, []
-    steps = round(experiment.simulation.stop_time / experiment.simulation.dt)
+    steps = STEPS[case]
     controls, swap = experiment.control_values(), ranks.swap
     gradient = ad.value_and_grad(experiment.evaluate)
     found = {"J": gradient(controls)[0], "traffic": {}}

@@ -29,6 +29,6 @@ assert len(recordings) == 1, recordings
 """
 
 
-def test_a_program_that_exchanges_halos_is_recorded_once(mpiexec, tmp_path):
+def test_a_program_that_exchanges_halos_is_recorded_once(mpiexec, tmp_path, cuda):
     result = mpiexec(2, "-c", SCRIPT, cwd=tmp_path)
     assert result.returncode == 0, result.stderr[-3000:]
