@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..backends.cpu.threads import usable_cores
+from ..backends.cpu.limits import cpu_quota, usable_cores
 from ..errors import DeviceError
 from .ranks import Ranks, Segment
 
@@ -40,8 +40,13 @@ class _Notice(NamedTuple):
 
 def launched_ranks() -> int:
     """How many processes `mpiexec` or `srun` has started, without starting MPI."""
-    sizes = (os.environ.get(name, "") for name in _SIZE_VARIABLES)
-    return next((int(size) for size in sizes if size.isdecimal()), 1)
+    sizes = {name: os.environ.get(name, "") for name in _SIZE_VARIABLES}
+    # The shell of `srun --pty` passes its own task count on to every command that is typed in it.
+    if "SLURM_PTY_PORT" in os.environ and os.environ.get("SLURM_TASK_PID") != str(os.getpid()):
+        inherited = sizes.pop("SLURM_STEP_NUM_TASKS")
+        if sizes["PMI_SIZE"] == inherited and "MPI_LOCALNRANKS" not in os.environ:
+            del sizes["PMI_SIZE"]  # it is from Slurm too, and not from MPICH's `mpiexec`
+    return next((int(size) for size in sizes.values() if size.isdecimal()), 1)
 
 
 @functools.cache
@@ -53,6 +58,10 @@ class World(Ranks):
     def __init__(self) -> None:
         os.environ.setdefault("MPIR_CVAR_SUPPRESS_ABORT_MESSAGE", "1")
         try:
+            import mpi4py
+
+            # One thread calls MPI at a time. A higher level is slower, and some libraries lack it.
+            vars(mpi4py.rc).setdefault("thread_level", "serialized")
             from mpi4py import MPI
         except (ImportError, RuntimeError) as error:
             raise DeviceError(
@@ -73,7 +82,8 @@ class World(Ranks):
         machine, cores = MPI.Get_processor_name(), usable_cores()
         neighbours = [theirs for name, theirs in self.of_each((machine, cores)) if name == machine]
         self.on_this_machine = len(neighbours)
-        self.threads = max(1, len(cores) // sum(bool(cores & theirs) for theirs in neighbours))
+        sharers = sum(bool(cores & theirs) for theirs in neighbours)
+        self.threads = max(1, int(min(len(cores), cpu_quota())) // sharers)
         if self.count > 1:
             os.environ.setdefault("OMP_NUM_THREADS", str(self.threads))
             sys.excepthook = functools.partial(self._show, sys.excepthook)

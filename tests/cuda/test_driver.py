@@ -123,3 +123,10 @@ def test_the_driver_uses_only_what_cupy_has():
     for word, module in (("_cuda", cuda), ("runtime", cuda.runtime), ("nvrtc", cuda.nvrtc)):
         names = set(re.findall(rf"{word}(?:\(\))?\.(\w+)", source))
         assert names and not {name for name in names if not hasattr(module, name)}
+
+
+def test_cufft_loads_from_the_pip_extras():
+    pytest.importorskip("cupy")
+    code = "from undertow.kernels.backends.cuda.driver import _cufft; assert _cufft().rfft"
+    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr

@@ -1,15 +1,18 @@
 """Edits take effect, and nothing else causes a compilation."""
 
+import errno
 import importlib
 import os
 import subprocess
 import sys
 import textwrap
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from undertow.kernels import KernelError, index, kernel
+from undertow.kernels.backends import cache
 
 USER = """
 import numpy as np
@@ -87,9 +90,45 @@ def test_edits_and_damage_with_a_warm_cache(project):
         edit(project, body, gain)
         assert run() == (*expected, 2)
     assert run() == (90, 60, 0)
-    for file in (project / "cache").rglob("*.nbc"):
-        file.write_bytes(file.read_bytes()[:100])
+    for file in (project / "cache").rglob("*.bin"):
+        entry = bytearray(file.read_bytes())
+        entry[len(entry) // 2] ^= 1
+        file.write_bytes(entry)
     assert run() == (90, 60, 2)
+
+
+def load(source="source"):
+    return cache.load_binary(source, "toolchain", str.encode)
+
+
+def test_a_hit_needs_no_lock_and_no_room(tmp_path, monkeypatch):
+    monkeypatch.setenv("UNDERTOW_CACHE", str(tmp_path))
+    load()
+    monkeypatch.setitem(sys.modules, "filelock", None)
+    monkeypatch.setattr(Path, "write_bytes", None)
+    assert load() == b"source"
+
+
+def test_one_kernels_entry_cannot_pass_for_anothers(tmp_path, monkeypatch):
+    monkeypatch.setenv("UNDERTOW_CACHE", str(tmp_path))
+    load("a"), load("b")
+    first, second = (tmp_path / "kernels").glob("*.bin")
+    first.write_bytes(second.read_bytes())
+    assert [load("a"), load("b")] == [b"a", b"b"]
+
+
+@pytest.mark.parametrize("trouble", ["full", "no folder"])
+def test_a_cache_that_cannot_be_written_warns_once(tmp_path, monkeypatch, trouble):
+    def fill_the_disk(path, data):
+        path.touch()
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.setenv("UNDERTOW_CACHE", str(tmp_path if trouble == "full" else __file__))
+    if trouble == "full":
+        monkeypatch.setattr(Path, "write_bytes", fill_the_disk)
+    with pytest.warns(UserWarning, match="cannot write the kernel cache") as caught:
+        assert [load("a"), load("b")] == [b"a", b"b"]
+    assert len(caught) == 1 and not [*tmp_path.rglob("*.partial")]
 
 
 def test_a_kernel_redefined_in_a_notebook(tmp_path):

@@ -2,11 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
 import ctypes
-import math
-import os
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,22 +11,15 @@ from ...storage import HOST_POOL, Storage, Window
 from ..interface import Backend, InPlace
 from . import bulk
 from .executable import Executable
+from .limits import available_memory
 from .script import Script
-
-_CONTAINER_LIMITS = "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"
 
 
 class Host:
     device: int | None = None
 
     def capacity(self) -> float:
-        limits = [math.inf]
-        with contextlib.suppress(AttributeError, ValueError):  # Windows has no `sysconf`
-            limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
-        for file in _CONTAINER_LIMITS:
-            with contextlib.suppress(OSError, ValueError):
-                limits.append(int(Path(file).read_text()))
-        return min(limits)
+        return available_memory()
 
     def allocate(self, nbytes: int, zeroed: bool = False, threads: int | None = 1) -> Storage:
         storage = Storage(HOST_POOL, nbytes, zeroed)

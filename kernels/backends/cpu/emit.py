@@ -132,7 +132,7 @@ class Emitter:
             ),
             "",
             "@cfunc(int64(types.CPointer(int64), int64), "
-            'error_model="numpy", cache=True, pipeline_class=Pipeline)',
+            'error_model="numpy", pipeline_class=Pipeline)',
             "def run(words, tile):",
             *indented(body),
         ]

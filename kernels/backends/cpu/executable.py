@@ -17,7 +17,7 @@ from ...ranges import CellMap
 from ...storage import bytes_at
 from ..checks import NO_FAULT, error_for, lay_out_marks, span_of
 from ..places import Place
-from .compile import callable_at, compiled
+from .compile import address_of, callable_at
 from .emit import Emitter
 from .faults import OUT_OF_MEMORY
 from .script import Command, Script
@@ -49,7 +49,7 @@ class Executable:
 
     @cached_property
     def _address(self) -> int:
-        return int(compiled(self.source).address)
+        return address_of(self.source)
 
     @cached_property
     def _run_tile(self) -> Callable[..., int]:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import ctypes
 import struct
+import sys
 from collections.abc import Callable, Sequence
 from functools import cache, cached_property
 from typing import NamedTuple
@@ -12,11 +14,12 @@ import numpy as np
 from ...storage import HOST_POOL, Storage
 from ..checks import NO_FAULT
 from ..places import TABLE, WORKSPACE, Place, Regions
-from .compile import callable_at, compiled
+from .compile import address_of, callable_at
 from .threads import SHARING_TILES, Pool
 from .tiling import MOST_TILES
 
 _BYTES_PER_TILE = 2**17
+_PAUSED = -2  # in place of a fault's code
 
 
 class Command(NamedTuple):
@@ -35,15 +38,21 @@ _HEADER = f"""\
 from numba import cfunc, int64, types
 from {__package__}.primitives import pointer_to
 """
-# Its one argument, for ctypes charges by the argument, is three words and then the table.
+# Its one argument, for ctypes charges by the argument, is four words and then the table. It pauses
+# whenever the clock's second changes, because only Python can act on a signal such as Ctrl-C.
 _DRIVER = f"""{SHARING_TILES}
-@cfunc(int64(int64), error_model="numpy", cache=True)
+@cfunc(int64(int64), error_model="numpy")
 def run(given):
-    code, workspace, board, table = at(at(given)[0]), at(given)[1], at(given)[2], given + 24
-    commands, address = code[0], reallocate(0, 8 * code[1])
-    words, entries, here, fault = at(address), at(table), 2, {NO_FAULT}
-    cores = borrow_threads(board)
-    for command in range(commands):
+    code, workspace, board, first = at(at(given)[0]), at(given)[1], at(given)[2], at(given)[3]
+    commands, address, clock, table = code[0], reallocate(0, 8 * code[1]), code[2], given + 32
+    words, entries, here, fault = at(address), at(table), 3, {NO_FAULT}
+    cores, second = borrow_threads(board), call(clock, (0,))
+    for command in range(first):
+        here += 6 + code[here + 4] + code[here + 5]
+    for command in range(first, commands):
+        if command > first and call(clock, (0,)) != second:
+            fault = {_PAUSED} * commands + command
+            break
         kernel, tiles, colours = code[here], code[here + 1], code[here + 2]
         threads = min(code[here + 3] or cores, cores, tiles // colours)
         places, length = code[here + 4], code[here + 5]
@@ -72,7 +81,7 @@ def run(given):
 _CHORES = f"""{_HEADER}
 at_target, at_source = pointer_to("uint8", "target"), pointer_to("uint8", "source")
 
-@cfunc(int64(types.CPointer(int64), int64), cache=True)
+@cfunc(int64(types.CPointer(int64), int64))
 def run(words, tile):
     copies, nbytes, tiles = words[2], words[3], words[4]
     start, stop = nbytes * tile // tiles, nbytes * (tile + 1) // tiles
@@ -88,7 +97,7 @@ def run(words, tile):
 _SUM_OF_PARTS = f"""{_HEADER}
 at_target, at_parts = pointer_to("{{0}}", "target"), pointer_to("{{0}}", "parts")
 
-@cfunc(int64(types.CPointer(int64), int64), cache=True)
+@cfunc(int64(types.CPointer(int64), int64))
 def run(words, tile):
     target, parts, cells, count = at_target(words[0]), at_parts(words[1]), words[2], words[3]
     for part in range(1, count):
@@ -101,9 +110,14 @@ def run(words, tile):
 """
 
 
+_address_of = cache(address_of)
+
+
 @cache
-def _address_of(source: str) -> int:
-    return int(compiled(source).address)
+def _address_of_clock() -> int:
+    """That of C's `time`, which counts seconds and takes nanoseconds to call."""
+    function = ctypes.cdll.msvcrt._time64 if sys.platform == "win32" else ctypes.CDLL(None).time
+    return ctypes.cast(function, ctypes.c_void_p).value or 0
 
 
 @cache
@@ -111,7 +125,7 @@ def _driver() -> Callable[..., int]:
     return callable_at(_address_of(_DRIVER))
 
 
-_pack_header = struct.Struct("3q").pack
+_pack_header = struct.Struct("4q").pack
 
 
 class Script:
@@ -142,7 +156,7 @@ class Script:
     @cached_property
     def _code(self) -> tuple[int, int, object]:
         """Its address, how many threads it can use, and the array that holds it."""
-        code, longest = [len(self.commands), 0], 1
+        code, longest = [len(self.commands), 0, _address_of_clock()], 1
         for kernel, places, literals, tiles, colours, threads, _ in self.commands:
             words = [*(place.offset for place in places), *memoryview(literals).cast("q")]
             code += [kernel, tiles, colours, threads or 0, len(places), len(words), *words]
@@ -156,11 +170,15 @@ class Script:
     def run(self, table: bytes) -> None:
         code, threads, _ = self._code
         storage = Storage(HOST_POOL, self.workspace.nbytes) if self.workspace.nbytes else None
-        board = Pool.board(threads) if threads > 1 else 0
-        fault = _driver()(_pack_header(code, storage.address if storage else 0, board) + table)
-        self.has_run = True
-        if fault != NO_FAULT:
+        workspace, command = storage.address if storage else 0, 0
+        while True:
+            board = Pool.board(threads) if threads > 1 else 0
+            fault = _driver()(_pack_header(code, workspace, board, command) + table)
+            if fault == NO_FAULT:
+                self.has_run = True
+                return
             fault, command = divmod(fault, len(self.commands))
-            explain = self.commands[command].explain
-            assert explain is not None
-            raise explain(fault)
+            if fault != _PAUSED:
+                explain = self.commands[command].explain
+                assert explain is not None
+                raise explain(fault)

@@ -18,7 +18,8 @@ from typing import ClassVar
 import numpy as np
 
 from ..checks import NO_FAULT
-from .compile import compiled
+from .compile import address_of
+from .limits import available_threads
 from .tiling import MOST_TILES
 
 # Places in the board of 64-bit words that the threads share. Busy ones have a cache line each.
@@ -79,7 +80,7 @@ def share_tiles(address, job, threads):
     return board[{_FAULT}]
 """
 _HELPER = f"""{SHARING_TILES}
-@cfunc(int64(int64, int64), error_model="numpy", cache=True)
+@cfunc(int64(int64, int64), error_model="numpy")
 def run(address, thread):
     board, seen, idle = at(address), 0, 0
     while idle < {_SPINS + _YIELDS} or atomic_load(board, {_IN_USE}):
@@ -94,18 +95,6 @@ def run(address, thread):
             call(board[{_YIELD}], (0,))
     return 0
 """
-
-
-def usable_cores() -> set[int]:
-    has_affinity = hasattr(os, "sched_getaffinity")
-    return set(os.sched_getaffinity(0) if has_affinity else range(os.cpu_count() or 1))
-
-
-def available_threads() -> int:
-    limits = [os.environ.get(name, "") for name in ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS")]
-    return max(
-        1, min([len(usable_cores()), *(int(limit) for limit in limits if limit.isdecimal())])
-    )
 
 
 class Pool:
@@ -137,7 +126,7 @@ class Pool:
 
     def _start(self, helpers: int) -> None:
         word = ctypes.c_int64
-        watch = ctypes.CFUNCTYPE(word, word, word)(compiled(_HELPER).address)
+        watch = ctypes.CFUNCTYPE(word, word, word)(address_of(_HELPER))
         self._board[_YIELD] = _address_of_yield()
         with self._starting:
             for number in range(len(self._helpers) + 1, helpers + 1):

@@ -61,7 +61,8 @@ def _nvrtc() -> Any:
 @functools.cache
 def _cufft() -> Any:
     try:
-        importlib.import_module("cupy.cuda.cufft")
+        # Only the attribute makes CuPy find a cuFFT that pip installed; importing it does not.
+        _cupy().cuda.cufft  # noqa: B018
     except Exception as error:
         raise DeviceError(f"an FFT needs cuFFT, which CuPy cannot load. {_INSTALL}") from error
     return importlib.import_module("cupyx.scipy.fft")
