@@ -6,6 +6,7 @@ import contextlib
 import linecache
 import os
 import sys
+import warnings
 from dataclasses import dataclass
 
 import numpy
@@ -13,6 +14,7 @@ import numpy
 _PACKAGE_ROOT = os.path.dirname(os.path.dirname(__file__))
 MACHINERY = tuple(os.path.join(_PACKAGE_ROOT, name, "") for name in ("kernels", "ad"))
 _BETWEEN_US_AND_THE_USER = (*MACHINERY, os.path.join(numpy.__path__[0], ""), contextlib.__file__)
+_OURS = *MACHINERY, *(os.path.join(_PACKAGE_ROOT, name, "") for name in ("model", "experiments"))
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,18 @@ def host_location() -> Location:
     while frame.f_back and frame.f_code.co_filename.startswith(_BETWEEN_US_AND_THE_USER):
         frame = frame.f_back
     return Location(frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name)
+
+
+def warn(message: str) -> None:
+    """Give a `UserWarning` that points to the line where the user's code called Undertow."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and (
+        frame.f_code.co_filename.startswith((*_OURS, *_BETWEEN_US_AND_THE_USER))
+        or frame.f_code.co_qualname.startswith("__create_fn__")  # a dataclass's `__init__`
+        or frame.f_globals.get("__name__") == "dataclasses"
+    ):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, stacklevel=level)
 
 
 class KernelError(Exception):

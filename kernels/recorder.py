@@ -42,6 +42,9 @@ class Recorder:
     def admit_test(self) -> None:
         """Raise if arrays may not decide the host's control flow in this context."""
 
+    def note_unrepeatable(self, cause: str) -> None:
+        """Something has happened that a replay of the launches would leave out."""
+
     def note_failure(self, error: BaseException) -> None:
         """An earlier launch has failed partway."""
 

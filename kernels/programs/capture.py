@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
+import dataclasses
 import gc
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, cast
-
-import numpy as np
-from numpy.lib.array_utils import byte_bounds
 
 from .. import structs
 from ..architectures import CPU, preferred
@@ -16,20 +14,34 @@ from ..array import Array
 from ..bare import BareArray
 from ..errors import KernelError
 from ..memory import Buffer, Frozen, now
-from ..overlap import extent
 from ..parallel.collectives import Collective
 from ..patterns import is_array
 from ..plan import Launch
 from ..recorder import Owner, current_recorder, recording
 from ..storage import Storage
 from .batch import Slot, SlotLaunch
+from .kinds import is_constant, is_pure
 from .signature import is_number, says_where_to_launch
 from .stages import ArrayInSlot, RuleStage, call_rule
-from .variables import Cells, Variable
+from .variables import Cells
+
+_EDITS_AN_ARRAY = "it edits a NumPy or CuPy array after a kernel or a rule has read it"
 
 
 class ProgramError(KernelError):
     """Something that a replay could not repeat."""
+
+
+def call_keeping_members(function: Callable[..., Any], args: Any) -> Any:
+    """`function(*args[0], **args[1])`, for structs that are copies of the caller's."""
+    before = structs.leaves(args, says_where_to_launch)
+    result = function(*args[0], **args[1])
+    if [*map(id, structs.leaves(args, says_where_to_launch))] != [*map(id, before)]:
+        raise ProgramError(
+            "this program replaces a member of an argument, which a replay would not do; "
+            "write in place, as in `x[...] = new`, or return the new array"
+        )
+    return result
 
 
 class StandIn:
@@ -50,13 +62,16 @@ class Capture(Owner):
         self.given: list[tuple[Slot, int, int]] = []  # with an argument, and where it is in that
         self.captured: dict[Buffer, Slot] = {}
         self.made: dict[Slot, Frozen | None] = {}  # with its first contents, unless they are zeros
-        self.passed_whole: set[int] = set()  # the ids of structs that a rule or the caller got
+        self.passed_whole: set[int] = set()  # the ids of dataclasses that a rule or caller got
         self._arrays, self._outer, self._began = arrays, current_recorder(), now()
         self._stand_ins: dict[Buffer, StandIn] = {}
         self._slots: weakref.WeakKeyDictionary[Any, tuple[Slot, int]] = weakref.WeakKeyDictionary()
         self._lent: dict[tuple[int, int], Slot] = {}
         self._from_rules: set[Slot] = set()
         self._seen_as: dict[int, Array] = {}  # one array that is passed twice arrives as one
+        self._bare: dict[int, Cells] = {}  # by id: the NumPy and CuPy arrays that it has used
+        self._passed: list[Any] = []
+        self._cause: str | None = None
         self._numbers = 0
         self._arch = preferred(arrays, arrays[0].arch if arrays else CPU()).local
 
@@ -64,17 +79,11 @@ class Capture(Owner):
         """Calls `function(*args[0], **args[1])`. Gives its result, and that in terms of slots."""
         arrays = iter(self._arrays)
         seen = structs.mapped(lambda leaf: self._argument(leaf, arrays), args, says_where_to_launch)
-        before = structs.leaves(seen, says_where_to_launch)
         with recording(self):
-            result = function(*seen[0], **seen[1])
-        after = structs.leaves(seen, says_where_to_launch)
-        if [*map(id, after)] != [*map(id, before)]:
-            raise ProgramError(
-                "this program replaces a member of an argument, which a replay would not do; "
-                "write in place, as in `x[...] = new`, or return the new array"
-            )
+            result = call_keeping_members(function, seen)
         if any(isinstance(x, BareArray) for x in structs.leaves(result, says_where_to_launch)):
             raise ProgramError("a program cannot return a NumPy or CuPy array; return an `Array`")
+        self._note_passed(result)
         template = self._template(result)
         result = self._real(result)
         # These lead back here, and the cycle would keep the arguments' memory.
@@ -83,19 +92,33 @@ class Capture(Owner):
         self._require_none_kept(result)
         return result, template
 
-    def has_launched_on(self, variable: Variable) -> bool:
-        """Whether this is the contents of a bare array that a kernel has read or written."""
-        if not isinstance(variable, Cells):
-            return False
-        cells = variable.array
-        if not is_array(cells):
-            return False
-        low, high = (
-            byte_bounds(cells) if isinstance(cells, np.ndarray) else extent(Array.borrow(cells))
-        )
-        given = [array.buffer for array in self._arrays]
-        lent = [*self._lent, *((b.address, b.tag.nbytes) for b in given if b.borrowed)]
-        return any(start < high and low < start + nbytes for start, nbytes in lent)
+    def why_unrepeatable(self, known: Collection[int]) -> str | None:
+        """Why a replay could differ, if it could. The ids of the guarded objects are `known`."""
+        if not all(cells.is_unchanged() for cells in self._bare.values()):
+            self.note_unrepeatable(_EDITS_AN_ARRAY)
+        for leaf in self._passed:
+            if id(leaf) not in known:
+                kind = type(leaf).__name__
+                self.note_unrepeatable(f"it makes a {kind}, and returns it or gives it to a rule")
+        return self._cause
+
+    def note_unrepeatable(self, cause: str) -> None:
+        self._cause = self._cause or cause
+
+    def _note_use(self, array: Any) -> None:
+        """A replay reads a bare array as it is at the end, so it must be so at every use."""
+        if id(array) not in self._bare:
+            self._bare[id(array)] = Cells(array, "")
+        elif not self._bare[id(array)].is_unchanged():
+            self.note_unrepeatable(_EDITS_AN_ARRAY)
+
+    def _note_passed(self, tree: Any) -> None:
+        """Every replay would pass on the same objects, in whatever state they were left."""
+        for leaf in structs.leaves(tree, says_where_to_launch):
+            if isinstance(leaf, BareArray):
+                self._note_use(leaf)
+            elif not (isinstance(leaf, Array | slice) or is_constant(leaf) or is_pure(leaf)):
+                self._passed += [] if says_where_to_launch(leaf) else [leaf]
 
     def _argument(self, leaf: Any, arrays: Any) -> Any:
         if is_number(leaf):
@@ -148,8 +171,9 @@ class Capture(Owner):
             return ArrayInSlot.of(leaf, *self._slot(leaf.buffer, is_written=is_ours))
 
         def is_leaf(part: Any) -> bool:
-            self.passed_whole.add(id(part))
-            return says_where_to_launch(part)
+            if not (is_kept_whole := says_where_to_launch(part)) and dataclasses.is_dataclass(part):
+                self.passed_whole.add(id(part))
+            return is_kept_whole
 
         return structs.mapped(in_slot, tree, is_leaf)
 
@@ -180,6 +204,13 @@ class Capture(Owner):
 
     def launch(self, launch: Launch) -> None:
         plan = launch.plan
+        for buffer in launch.buffers:
+            if buffer.borrowed and not isinstance(buffer, StandIn):
+                # Arrays that overlap are on one buffer, whose storage is a dict of them.
+                for part in structs.leaves(buffer.storage):
+                    lender = part.buffer.storage if isinstance(part, Array) else part
+                    if isinstance(lender, BareArray):
+                        self._note_use(lender)
         found = [self._slot(b, n in plan.writes) for n, b in enumerate(launch.buffers)]
         offsets = [o - origin for o, (_, origin) in zip(launch.offsets, found, strict=True)]
         slots = tuple([slot for slot, _ in found])
@@ -189,6 +220,7 @@ class Capture(Owner):
         self.events.append(SlotLaunch(plan, slots, tuple(offsets), launch.scalars, launch.arch))
 
     def call(self, function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
+        self._note_passed(args)
         template = self._template(args)
         with recording(self._outer):
             result = call_rule(function, self._real(args))

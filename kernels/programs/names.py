@@ -1,4 +1,4 @@
-"""The names that a piece of compiled Python depends on."""
+"""The variables, attributes and modules that a piece of compiled Python names."""
 
 from __future__ import annotations
 
@@ -9,43 +9,63 @@ from collections.abc import Sequence
 from types import CodeType
 from typing import NamedTuple
 
-# With any of these, code can reach an attribute that it does not name.
-_REFLECTION = frozenset("getattr vars fields asdict astuple replace attrgetter __dict__".split())
+TEXT_METHODS = frozenset({"__repr__", "__str__", "__format__"})
+CONSTRUCTORS = frozenset({"__new__", "__init__", "__post_init__"})
 _ON_THE_WAY_TO_A_SUM = frozenset({"LOAD_CONST", "LOAD_SMALL_INT", "COPY", "BINARY_SUBSCR"})
 
 
-class Names(NamedTuple):
-    globals: frozenset[str]
-    cells: frozenset[str]
-    attributes: frozenset[str]
-    modules: frozenset[str]
+class Reference(NamedTuple):
+    """One use of a global or a closure variable, such as `np.linalg.norm` or `calls += 1`."""
 
-    @property
-    def are_incomplete(self) -> bool:
-        return not _REFLECTION.isdisjoint(self.globals | self.attributes)
+    name: str
+    is_global: bool
+    attributes: tuple[str, ...]  # those that are read from it straight away
+    is_tally: bool
+
+
+class Names(NamedTuple):
+    references: frozenset[Reference]
+    attributes: frozenset[str]
+    tallies: frozenset[str]  # attributes that are counted in or appended to
+    modules: frozenset[str]  # those that it imports
+    assigned: frozenset[str]  # closure variables
 
 
 @functools.lru_cache(maxsize=4096)
 def names_in(code: CodeType) -> Names:
-    """Those of some code and the code inside it, less any that it only keeps a tally in."""
+    """Those of some code and of the functions that are defined inside it."""
     instructions = [i for i in dis.get_instructions(code) if i.opname != "EXTENDED_ARG"]
-    used = [
-        (instruction.opname, instruction.argval)
-        for n, instruction in enumerate(instructions)
-        if isinstance(instruction.argval, str) and not _is_a_tally(instructions, n)
-    ]
-
-    def ending(*suffixes: str) -> set[str]:
-        return {name for operation, name in used if operation.endswith(suffixes)}
-
-    own = (
-        ending("_GLOBAL", "LOAD_NAME"),
-        ending("_DEREF"),
-        ending("_ATTR", "_METHOD", "IMPORT_FROM"),
-        ending("IMPORT_NAME"),
-    )
+    references, attributes, tallies, modules, assigned = own = [set() for _ in Names._fields]  # type: ignore[var-annotated]
+    for n, instruction in enumerate(instructions):
+        operation, name = instruction.opname, instruction.argval
+        if operation.endswith(("_GLOBAL", "_GLOBALS", "LOAD_NAME", "_DEREF")):
+            chain = _attributes_read(instructions, n + 1) if operation.startswith("LOAD") else ()
+            is_global = not operation.endswith("_DEREF")
+            references.add(Reference(name, is_global, chain, _is_a_tally(instructions, n)))
+            if operation in ("STORE_DEREF", "DELETE_DEREF"):
+                assigned.add(name)
+        elif operation.endswith(("_ATTR", "_METHOD", "IMPORT_FROM")):
+            (tallies if _is_a_tally(instructions, n) else attributes).add(name)
+        elif operation == "IMPORT_NAME":
+            modules.add("." * instructions[n - 2].argval + name)
+        elif operation.startswith("FORMAT_"):
+            attributes |= TEXT_METHODS
+        elif operation == "MATCH_CLASS":  # it reads attributes without naming them in this way
+            attributes.add("__dict__")
+    if "super" in code.co_names:  # which leads to the constructors of its own class alone
+        attributes -= CONSTRUCTORS
     inner = [names_in(constant) for constant in code.co_consts if isinstance(constant, CodeType)]
     return Names(*(frozenset().union(*kind) for kind in zip(own, *inner, strict=True)))
+
+
+def _attributes_read(instructions: Sequence[dis.Instruction], n: int) -> tuple[str, ...]:
+    chain = []
+    while instructions[n].opname in ("LOAD_ATTR", "LOAD_METHOD"):
+        if _is_a_tally(instructions, n):
+            break
+        chain.append(instructions[n].argval)
+        n += 1
+    return tuple(chain)
 
 
 def _is_a_tally(instructions: Sequence[dis.Instruction], n: int) -> bool:

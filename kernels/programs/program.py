@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import warnings
 from collections.abc import Callable
 from types import MethodType
 from typing import Any
@@ -11,25 +10,37 @@ from typing import Any
 from .. import structs
 from ..architectures import CPU
 from ..array import Array
-from ..errors import ArgumentError
+from ..errors import ArgumentError, warn
 from ..patterns import is_array
 from ..recorder import current_recorder
-from .capture import Capture
+from .capture import Capture, call_keeping_members
+from .guards import Guards
+from .reachable import Reachable
 from .recording import Recording
 from .signature import Signature, is_number, on_common_buffers, says_where_to_launch
-from .surroundings import Surroundings
-from .variables import Variable
 
 _MOST_RECORDINGS = 32
-_RECORDINGS_BEFORE_A_WARNING = 50
+# After so many calls with no replay a program runs as plain Python, and records one in so many.
+_PATIENCE = 50
+_CALLS_TO_SETTLE = 3  # the first calls may change a variable once, as a forward Euler start does
 
 
 def program(fn: Callable[..., Any]) -> Program:
     """Record the launches that `fn` makes, and replay them from compiled code on later calls.
 
-    `fn` may only launch and call rules. Numbers reach it as 0-d `Array`s, and it cannot read
-    them, or any other array, on the host. It is recorded again for arguments of another structure
-    or overlap, and when a variable that it reads from outside has changed.
+    Parameters
+    ----------
+    fn : callable
+        A function that launches kernels and calls rules. Numbers reach it as 0-d `Array`s, and it
+        cannot read them, or any other `Array`, on the host.
+
+    Returns
+    -------
+    callable
+        A function with the same effect. It is recorded again for arguments of another structure or
+        overlap, and when a variable that `fn` can reach has changed. If `fn` can reach something
+        whose changes cannot be seen, such as an iterator or a random generator, it runs as plain
+        Python and warns once.
     """
     if not callable(fn):
         raise ArgumentError(f"`program` takes a function, not {fn!r}")
@@ -43,11 +54,11 @@ class Program:
         self._recordings: tuple[Recording, ...] = ()
         self._shortcuts: tuple[Callable[..., Any], ...] = ()
         self._calls_without_a_replay = 0
+        self._has_warned = False
 
     def __call__(self, *args: Any, **keywords: Any) -> Any:
         if type(current_recorder()) is Capture:
-            args, keywords = structs.mapped(_as_array, (args, keywords), says_where_to_launch)
-            return self._function(*args, **keywords)
+            return self._run_plainly((args, keywords))
         for shortcut in self._shortcuts:
             if replay := shortcut(args, keywords):
                 self._calls_without_a_replay = 0
@@ -56,12 +67,20 @@ class Program:
             if (found := recording.signature.match(args, keywords)) is None:
                 continue
             arrays = recording.fitted(found[0])
-            if arrays is not None and recording.surroundings.are_unchanged():
+            if arrays is not None and recording.guards.are_unchanged():
                 self._calls_without_a_replay = 0
                 if recording.shortcut and recording.shortcut not in self._shortcuts:
                     self._shortcuts = (recording.shortcut, *self._shortcuts)
                 return recording.replay(arrays, recording.signature.pack(*found[1]))
+        misses = self._calls_without_a_replay = self._calls_without_a_replay + 1
+        if misses > _PATIENCE and misses % _PATIENCE:
+            return self._run_plainly((args, keywords))
         return self._record((args, keywords))
+
+    def _run_plainly(self, args: Any) -> Any:
+        """The function sees its arguments as it does when it is recorded."""
+        seen = structs.mapped(_as_array, args, says_where_to_launch)
+        return call_keeping_members(self._function, seen)
 
     def _record(self, args: Any) -> Any:
         try:
@@ -70,28 +89,48 @@ class Program:
             raise ArgumentError("an argument of this program contains itself") from None
         if (found := signature.match(*args)) is None:
             raise ArgumentError("an integer argument does not fit in 64 bits; pass it as a float")
-        arrays, roots = on_common_buffers(found[0]), [self._function, *signature.constants]
-        current = [r for r in self._recordings if r.surroundings.are_unchanged()]
-        outdated = [r.surroundings for r in self._recordings if r not in current]
-        before, capture = Surroundings(roots), Capture(arrays)
+        roots = [(self._function, self._name)]
+        roots += [(constant, "an argument") for constant in signature.constants]
+        if (reached := Reachable(roots)).unsafe:
+            self._give_up(f"{reached.unsafe}, whose changes cannot be seen")
+            return self._run_plainly(args)
+
+        current = [r for r in self._recordings if r.guards.are_unchanged()]
+        outdated = [v for r in self._recordings if r not in current for v in r.guards.changes()]
+        arrays = on_common_buffers(found[0])
+        guards, capture = Guards(reached.variables.values()), Capture(arrays)
         result, template = capture.run(self._function, args)
         # A replay would not make the function's own changes, so then it has to run again.
-        changed = [v for v in before.changes() if not capture.has_launched_on(v)]
-        if not changed:
-            after = Surroundings(roots, capture.passed_whole, capture.has_launched_on)
-            current.insert(0, Recording(signature, after, capture, arrays, template))
+        changed = next(guards.changes(), None)
+        if not changed and any(holder in capture.passed_whole for holder in reached.objects):
+            reached = Reachable(roots, capture.passed_whole)
+            guards = Guards(reached.variables.values())
+        if cause := reached.unsafe or capture.why_unrepeatable(reached.objects):
+            self._give_up(cause)
+        elif not changed:
+            current.insert(0, Recording(signature, guards, capture, arrays, template))
         self._recordings, self._shortcuts = tuple(current[:_MOST_RECORDINGS]), ()
-        self._warn_if_never_replayed([*changed, *(v for s in outdated for v in s.changes())])
+
+        if changed and self._calls_without_a_replay > _CALLS_TO_SETTLE:
+            self._give_up(f"it changes `{changed.label}` itself")
+        elif self._calls_without_a_replay == _PATIENCE:
+            self._give_up(
+                f"`{outdated[0].label}` keeps changing" if outdated else "its arguments differ"
+            )
         return result
 
-    def _warn_if_never_replayed(self, changes: list[Variable]) -> None:
-        self._calls_without_a_replay += 1
-        if self._calls_without_a_replay == _RECORDINGS_BEFORE_A_WARNING:
-            why = f"{changes[0].label} keeps changing" if changes else "its arguments differ"
-            warnings.warn(
-                f"this program is recorded anew at every call, which is slow: {why}; change it "
-                "outside the program, and pass it in as an array or a number",
-                stacklevel=4,
+    @property
+    def _name(self) -> str:
+        return str(getattr(self._function, "__name__", type(self._function).__name__))
+
+    def _give_up(self, cause: str) -> None:
+        self._calls_without_a_replay = max(self._calls_without_a_replay, _PATIENCE)
+        if not self._has_warned:
+            self._has_warned = True
+            warn(
+                f"the program `{self._name}` runs as plain Python, which is right but slow: "
+                f"{cause}. Do that work outside the program, and pass in the result as an array or "
+                "a number"
             )
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:

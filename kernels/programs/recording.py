@@ -11,27 +11,30 @@ from typing import Any
 from ..array import Array
 from ..patterns import listed
 from .batch import Batch, Replay, Slot, SlotLaunch
-from .capture import Capture
+from .capture import Capture, ProgramError
+from .guards import Guards
 from .signature import Signature, on_common_buffers, sharing
 from .stages import BatchStage, Frame, RuleStage, slots_in
-from .surroundings import Surroundings
 
 
 class Recording:
     def __init__(
         self,
         signature: Signature,
-        surroundings: Surroundings,
+        guards: Guards,
         capture: Capture,
         arrays: list[Array],
         result: Any,
     ) -> None:
-        self.signature, self.surroundings = signature, surroundings
+        self.signature, self.guards = signature, guards
         self._captured, self._made, self._result = capture.captured, capture.made, result
         self._given, self._events = capture.given, capture.events
         self._sharing = sharing(arrays, self._captured)
         self._is_plain = self._are_apart(arrays)
         self._held = {slot: buffer for buffer, slot in self._captured.items()}
+        self._calls_rules = any(type(event) is RuleStage for event in self._events)
+        written = {s for e in self._events for s in getattr(e, "written", e.slots)}
+        self._written = [n for slot, n, _ in self._given if slot in written]
         # Memory that is both an argument and captured has to be one slot.
         self._moved = {
             slot: (self._captured[arrays[n].buffer], arrays[n].offset + start)
@@ -49,7 +52,11 @@ class Recording:
         if self._is_plain and self._are_apart(arrays):
             return arrays
         arrays = on_common_buffers(arrays)
-        return arrays if sharing(arrays, self._captured) == self._sharing else None
+        if sharing(arrays, self._captured) != self._sharing:
+            return None
+        # The function may read on the host what it has just written through an argument.
+        written = (a for a in arrays if any(a.buffer is arrays[n].buffer for n in self._written))
+        return None if any(map(self.guards.watch_memory_of, written)) else arrays
 
     @cached_property
     def shortcut(self) -> Callable[..., Replay | None] | None:
@@ -67,7 +74,7 @@ class Recording:
             distinct = pattern.let(f"{{{', '.join(buffers)}}}")
             pattern.require(f"len({distinct}) == {len(buffers)}")
             pattern.require(f"{pattern.constant(frozenset(self._captured))}.isdisjoint({distinct})")
-        pattern.require(f"{pattern.constant(self.surroundings.are_unchanged)}()")
+        pattern.require(f"{pattern.constant(self.guards.are_unchanged)}()")
         placed = {slot: (pattern.constant(buffer), "0") for slot, buffer in self._held.items()}
         for slot, n, start in self._given:
             placed[slot] = buffers[n], f"{pattern.arrays[n]}.offset + {start}"
@@ -88,6 +95,11 @@ class Recording:
             stage.run(frame)
             for slot in finished:
                 frame.pop(slot, None)
+        if self._calls_rules and not self.guards.are_unchanged():
+            raise ProgramError(
+                f"a rule has changed `{next(self.guards.changes()).label}` during a replay of a "
+                "program that reads it; have the rule return the value"
+            )
         return None if self._result is None else frame.filled(self._result)
 
     @cached_property

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import functools
 import keyword
 import operator
-import pickle
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import byte_bounds
 
+from ..array import Array
+from ..overlap import extent
 from ..patterns import Pattern
 
 MISSING: Any = object()
+_MOST_INLINE = 16  # members, beyond which a loop tests a collection
 PLAIN = (int, float, complex, str, bytes, type(None))
 
 
@@ -37,7 +41,7 @@ class Variable:
 
 
 class Item(Variable):
-    def __init__(self, table: dict[Any, Any], key: Any, label: str) -> None:
+    def __init__(self, table: Mapping[Any, Any], key: Any, label: str) -> None:
         self._table, self._key = table, key
         super().__init__(label)
 
@@ -57,7 +61,7 @@ class Attribute(Variable):
     def read(self) -> Any:
         try:
             return getattr(self._holder, self._name, MISSING)
-        except ValueError:  # an empty closure cell
+        except (ValueError, ImportError):  # an empty closure cell, or a submodule that is lazy
             return MISSING
 
     def quick_test(self, pattern: Pattern) -> str:
@@ -66,37 +70,64 @@ class Attribute(Variable):
         return f"{pattern.constant(self._holder)}.{self._name} is {pattern.constant(self.value)}"
 
 
+class Absent(Variable):
+    """Keys that a table does not have."""
+
+    def __init__(self, table: Mapping[Any, Any], keys: frozenset[str], label: str) -> None:
+        self._table, self._keys = table, keys
+        super().__init__(label)
+
+    def read(self) -> Any:
+        return self._keys.isdisjoint(self._table)
+
+    def quick_test(self, pattern: Pattern) -> str:
+        return f"{pattern.constant(self._table.keys())}.isdisjoint({pattern.constant(self._keys)})"
+
+
 class Members(Variable):
+    """Those of a collection, in order. A mapping's keys are followed by its values."""
+
     def __init__(self, collection: Collection[Any], label: str) -> None:
         self._collection = collection
         super().__init__(label)
 
     def read(self) -> Any:
-        return tuple(self._collection)
+        members = self._collection
+        return (*members, *members.values()) if isinstance(members, Mapping) else tuple(members)
 
     def is_unchanged(self) -> bool:
-        now = self._collection
+        now = self.read()
         return len(now) == len(self.value) and all(map(operator.is_, now, self.value))
+
+    def quick_test(self, pattern: Pattern) -> str:
+        if type(self._collection) not in (dict, list) or len(self._collection) > _MOST_INLINE:
+            return super().quick_test(pattern)
+        name, count = pattern.constant(self._collection), len(self._collection)
+        members = f"[*{name}, *{name}.values()]" if type(self._collection) is dict else name
+        tests = [f"len({name}) == {count}", f"(m := {members}) is m"]
+        tests += [f"m[{n}] is {pattern.constant(each)}" for n, each in enumerate(self.value)]
+        return " and ".join(tests)
 
 
 class Cells(Variable):
+    """The contents of a NumPy or CuPy array, which the host can read or edit unseen."""
+
     def __init__(self, array: Any, label: str) -> None:
-        self.array = array
+        self._array = array
         super().__init__(label)
 
+    def _now(self) -> tuple[Any, ...]:
+        array = self._array if isinstance(self._array, np.ndarray) else self._array.get()
+        return array.shape, array.dtype, np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
+
     def read(self) -> Any:
-        return (
-            self.array.view(np.ndarray) if isinstance(self.array, np.ndarray) else self.array
-        ).tobytes()
+        *form, contents = self._now()
+        return *form, bytearray(contents)  # which compares with any buffer at the speed of memory
 
     def is_unchanged(self) -> bool:
-        return bool(self.read() == self.value)
+        return bool(self.value == self._now())
 
-
-class RandomState(Variable):
-    def __init__(self, generator: Any, label: str) -> None:
-        self._generator = generator
-        super().__init__(label)
-
-    def read(self) -> Any:
-        return pickle.dumps(self._generator)
+    @functools.cached_property
+    def extent(self) -> tuple[int, int]:
+        array = self._array
+        return byte_bounds(array) if isinstance(array, np.ndarray) else extent(Array.borrow(array))

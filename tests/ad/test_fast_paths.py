@@ -8,7 +8,7 @@ import pytest
 
 from undertow import ad
 from undertow.kernels import CPU, KernelParameters, index, kernel
-from undertow.kernels.backends.cpu.compile import compiled
+from undertow.kernels.backends.cpu.compile import compile_cfunc
 
 
 def limited_flux(left, right, a):
@@ -97,7 +97,7 @@ def test_columns_of_different_depths(arch, static):
 def divisions(loop, *args, mode):
     """How many there are in the source, and how many work on vectors once it is compiled."""
     source = ad.generated_source(loop, *args, mode=mode)
-    code = compiled(f"{source}# afresh, since cached code cannot be inspected {np.random.rand()}\n")
+    code = compile_cfunc(source)
     return source.count(" / "), len(re.findall(r"fdiv <\d+ x double>", code.inspect_llvm()))
 
 

@@ -171,6 +171,7 @@ def by_name(c, s):
         c += float(getattr(s, name))
 
 
+@pytest.mark.filterwarnings("ignore:the program .* runs as plain Python")
 @pytest.mark.parametrize(
     "function",
     [
@@ -214,7 +215,8 @@ def test_the_methods_of_an_argument_are_watched(monkeypatch):
 @pytest.mark.parametrize("source", [np.random, np.random.default_rng(0)])
 def test_noise_is_fresh_each_time(source):
     noisy = program(lambda c: c + source.normal(size=4))
-    assert len({noisy(arch.zeros(4)).to_numpy()[0] for _ in range(4)}) == 4
+    with pytest.warns(UserWarning, match="plain Python.*`source"):
+        assert len({noisy(arch.zeros(4)).to_numpy()[0] for _ in range(4)}) == 4
 
 
 def test_a_tally_does_not_stop_replay():
@@ -228,10 +230,10 @@ def test_a_tally_does_not_stop_replay():
         named.calls += 1
         c += table
 
-    c, table = arch.zeros(4), X.copy()
+    c, table = arch.zeros(4), arch.array(X)
     for _ in range(4):
         step(c)
-        table *= 2  # a kernel reads it, so it is seen with no new recording
+        table *= 2  # it is an `Array`, so this is seen with no new recording
     assert (calls, boxed, named.calls) == (1, [1], 1)
     np.testing.assert_array_equal(c, 15 * X)
 

@@ -1,0 +1,40 @@
+"""Testing quickly that some variables still hold what they did."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable, Iterator
+
+from ..array import Array
+from ..overlap import extent
+from ..patterns import Pattern
+from .variables import Cells, Variable
+
+
+class Guards:
+    def __init__(self, variables: Iterable[Variable]) -> None:
+        self._variables = list(variables)
+        self._cells = [variable for variable in self._variables if isinstance(variable, Cells)]
+
+    def changes(self) -> Iterator[Variable]:
+        return (variable for variable in self._variables if not variable.is_unchanged())
+
+    @functools.cached_property
+    def _quick_test(self) -> Callable[[], bool | None]:
+        pattern = Pattern()
+        for variable in self._variables:
+            pattern.require(variable.quick_test(pattern))
+        return pattern.function("", "True")
+
+    def are_unchanged(self) -> bool:
+        try:
+            return self._quick_test() or not any(self.changes())
+        except (AttributeError, KeyError, ValueError):
+            return False
+
+    def watch_memory_of(self, array: Array) -> bool:
+        """Whether a write to this array could change a NumPy or CuPy array that is watched."""
+        if not (array.buffer.borrowed and self._cells):
+            return False
+        start, stop = extent(array)
+        return any(start < high and low < stop for low, high in (c.extent for c in self._cells))

@@ -1,0 +1,118 @@
+"""The allow-list: kinds of object that hold no state which a program's guards cannot see."""
+
+from __future__ import annotations
+
+import builtins
+import collections
+import copy
+import dataclasses
+import datetime
+import fractions
+import functools
+import logging
+import operator
+import sys
+import sysconfig
+import types
+import warnings
+from typing import Any
+
+import numpy as np
+
+_CONSTANTS = frozenset(
+    {int, float, complex, bool, str, bytes, range, types.NoneType, types.EllipsisType}
+    | {types.NotImplementedType, object, fractions.Fraction, datetime.timedelta, datetime.datetime}
+)
+# Classes written in C whose instances keep nothing but members and attributes.
+CONTAINERS = list, set, collections.deque, dict, types.MappingProxyType
+_TRANSPARENT = frozenset(
+    {*_CONSTANTS, *CONTAINERS, tuple, frozenset, types.SimpleNamespace, type}
+    | {collections.OrderedDict, collections.defaultdict}
+)
+_C_METHODS = types.MethodDescriptorType, types.WrapperDescriptorType
+_HEAP_TYPE = 1 << 9
+
+_BUILTINS = """
+    abs all any bin callable chr classmethod divmod enumerate filter hash hex isinstance issubclass
+    iter len map max min next ord pow print property reversed round slice sorted staticmethod sum
+    super zip __build_class__ format repr
+"""
+# Code that uses one of these can reach an attribute without naming it.
+REFLECTION = (
+    *(getattr, setattr, hasattr, delattr, vars, dir, operator.attrgetter, operator.methodcaller),
+    *(dataclasses.fields, dataclasses.replace, dataclasses.asdict, dataclasses.astuple),
+    *(copy.copy, copy.deepcopy),
+)
+_PURE_FUNCTIONS = frozenset(
+    map(
+        id,
+        (
+            *(getattr(builtins, name) for name in _BUILTINS.split()),
+            *(_TRANSPARENT - {datetime.datetime}),  # which can read the clock
+            *(functools.partial, functools.reduce, operator.itemgetter, *REFLECTION),
+            *(warnings.warn, logging.debug, logging.info, logging.warning),
+        ),
+    )
+)
+_PURE_MODULES = frozenset(
+    "math cmath _operator _bisect itertools typing numpy numpy.linalg numpy.fft".split()
+)
+_NUMPY_WITH_STATE = ("load", "save", "set_", "seterr", "setbuf", "get", "memmap", "printoptions")
+_NUMPY_READERS = frozenset({"fromfile", "fromregex", "genfromtxt"})
+_FUNCTIONS = type, types.FunctionType, types.BuiltinFunctionType, type(np.sum)
+
+_LIBRARY_FOLDERS = (
+    *map(sysconfig.get_path, ("stdlib", "purelib", "platlib")),
+    *(folder for folder in sys.path if folder.endswith(("site-packages", "dist-packages"))),
+)
+
+
+def is_constant(value: Any) -> bool:
+    """Whether the value can never change."""
+    return type(value) in _CONSTANTS or issubclass(type(value), np.number | np.bool_ | np.dtype)
+
+
+def is_plain_data(value: Any) -> bool:
+    """Whether it is a constant, or a list, tuple or dict of such. A tally may be kept in these."""
+    if type(value) in (list, tuple, dict):
+        return all(map(is_plain_data, value.values() if type(value) is dict else value))
+    return is_constant(value)
+
+
+def is_pure(value: Any) -> bool:
+    """Whether this is a library's function or class whose results depend on its arguments alone.
+
+    Those that only print or log count too.
+    """
+    if id(value) in _PURE_FUNCTIONS or type(value) in (logging.Logger, logging.RootLogger):
+        return True
+    if type(value) is np.ufunc:  # one made from a Python function works only on objects
+        return any("O" not in signature for signature in value.types)
+    if not isinstance(value, _FUNCTIONS):
+        return type(value).__module__ == "typing"
+    if isinstance(value, type) and issubclass(value, BaseException):
+        return True
+    module, name = getattr(value, "__module__", None), value.__name__
+    if module == "numpy" and (name.startswith(_NUMPY_WITH_STATE) or name in _NUMPY_READERS):
+        return False
+    return module in _PURE_MODULES
+
+
+def is_inert(cls: type) -> bool:
+    """Whether a base class gives its instances no behaviour that has to be looked into."""
+    return cls in _TRANSPARENT or cls.__module__ in ("abc", "enum", "typing")
+
+
+def is_written_in_python(cls: type) -> bool:
+    """The instances of any other class can keep state outside their attributes."""
+    members = vars(cls)
+    has_c_methods = isinstance(members.get("__new__"), types.BuiltinFunctionType) or any(
+        isinstance(member, _C_METHODS) and member.__objclass__ is cls for member in members.values()
+    )
+    return bool(cls.__flags__ & _HEAP_TYPE) and not has_c_methods
+
+
+def is_installed(module: str) -> bool:
+    """Whether the module belongs to Python, or to a package that was installed beside it."""
+    file = getattr(sys.modules.get(module), "__file__", None)
+    return isinstance(file, str) and file.startswith(_LIBRARY_FOLDERS)
