@@ -14,7 +14,15 @@ from numpy.typing import NDArray
 from ..kernels import Array
 from ..kernels.errors import ArgumentError
 from .functional import jvp, scalar_result, value_and_grad
-from .leaves import as_array, float_leaves, inactive_copy, like, map_floats, private_copy
+from .leaves import (
+    as_array,
+    float_leaves,
+    inactive_copy,
+    like,
+    map_floats,
+    private_copy,
+    with_own_functions,
+)
 from .rules import NoTangentRule
 
 _UNORDERED_ROUND_OFF = 1000  # in units of the last place
@@ -116,6 +124,7 @@ def _result(f: Callable[..., Any], args: Any) -> Array:
     copies = map_floats(
         lambda _, leaf: private_copy(as_array(leaf)), args, path="", rest=inactive_copy
     )
+    copies = [with_own_functions(*pair, "an argument") for pair in zip(args, copies, strict=True)]
     return private_copy(scalar_result(f(*copies)))
 
 
@@ -148,6 +157,7 @@ class _Probe:
 
     def _moved(self, step: float) -> float:
         moved = self._argument_with(self._cells + step * self._direction, lambda leaf: leaf)
+        moved = with_own_functions(self._args[self._n], moved, f"argument {self._n}")
         return float(_result(self._f, [*self._args[: self._n], moved, *self._args[self._n + 1 :]]))
 
     def _tangent(self) -> float | None:

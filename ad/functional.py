@@ -28,6 +28,7 @@ from .leaves import (
     map_floats,
     private_copy,
     shadow_of,
+    with_own_functions,
 )
 from .tape import Tape
 
@@ -41,10 +42,10 @@ class _Inputs:
         self._active: list[Array] = []
         for n, argument in originals.items():
             require_differentiable(argument, f"argument {n}")
-        self.copies = {
-            n: map_floats(self._copy, a, path=f"argument {n}", rest=inactive_copy)
-            for n, a in originals.items()
-        }
+        self.copies = {}
+        for n, original in originals.items():
+            copy = map_floats(self._copy, original, path=f"argument {n}", rest=inactive_copy)
+            self.copies[n] = with_own_functions(original, copy, f"argument {n}")
         # The function may rebind the members of a struct, so remember them as they began.
         self._pairs = {
             n: map_floats(lambda _, *pair: _Pair(*pair), originals[n], copy, path="", rest=_none)

@@ -17,7 +17,15 @@ from .context import Differentiation, GradientError
 from .entries import Shadows
 from .forward import Tangents
 from .functional import require_differentiable, scalar_result, tangent_of
-from .leaves import ShadowMemory, as_array, float_leaves, like, map_floats, shadow_of
+from .leaves import (
+    ShadowMemory,
+    as_array,
+    float_leaves,
+    like,
+    map_floats,
+    shadow_of,
+    with_own_functions,
+)
 from .tape import Tape
 
 
@@ -108,8 +116,10 @@ def autodiff(mode: Mode, f: Callable[..., Any], *annotated: Const | Active | Dup
         args = [
             argument.value
             if isinstance(argument, Const)
-            else _map_leaves(lambda leaf: leaf.seen, tree)
-            for argument, tree in zip(annotated, trees, strict=True)
+            else with_own_functions(
+                argument.value, _map_leaves(lambda leaf: leaf.seen, tree), f"argument {n}"
+            )
+            for n, (argument, tree) in enumerate(zip(annotated, trees, strict=True))
         ]
         result = f(*args)
         if mode is Reverse and context.ranks.count > 1:

@@ -13,7 +13,8 @@ import numpy as np
 from ..kernels import CPU, Array, structs
 from ..kernels.backends.cuda.backend import gpu
 from ..kernels.bare import BareArray, CuPyArray
-from ..kernels.errors import ArgumentError
+from ..kernels.closures import Member, find_use_of_original, rebind_functions
+from ..kernels.errors import ArgumentError, KernelError
 from ..kernels.memory import Buffer, Tag
 from ..kernels.recorder import recording
 
@@ -35,20 +36,24 @@ def map_floats(
     path: str,
     rest: Callable[[Any], Any] = lambda leaf: leaf,
     is_leaf: Callable[[Any], bool] = is_float,
+    constant_arrays: bool = False,
 ) -> Any:
     """Rebuild `tree` with `action(path, leaf, *its counterparts in others)` for each float leaf.
 
     Other leaves, and dataclass fields with `metadata={"constant": True}`, go through `rest`;
-    fields that are `"labels"` as well stay as they are.
+    fields that are `"labels"` as well stay as they are. With `constant_arrays`, an `Array` in a
+    constant field is a leaf like any other.
     A counterpart of None stands for None all the way down.
     """
     if is_leaf(tree):
         return action(path, tree, *others)
+    walk = functools.partial(
+        map_floats, action, rest=rest, is_leaf=is_leaf, constant_arrays=constant_arrays
+    )
     if not others:  # the commonest arguments of a rule, which is called at every step
         if type(tree) in (int, str):
             return rest(tree)
         if type(tree) is tuple:
-            walk = functools.partial(map_floats, action, rest=rest, is_leaf=is_leaf)
             return tuple([walk(member, path=f"{path}[{n}]") for n, member in enumerate(tree)])
     if (members := structs.parts(tree)) is None:
         return rest(_skipped(tree, others, path))
@@ -66,17 +71,35 @@ def map_floats(
         where, matching = structs.member_path(path, cls, name), [c[name] for c in counterparts]
         if name in labels:
             mapped[name] = value
+        elif constant_arrays and isinstance(value, Array):
+            mapped[name] = action(where, value)
         elif name in constant or getattr(value, "__self__", None) is tree:
             mapped[name] = rest(_skipped(value, (), where))
         else:
-            mapped[name] = map_floats(
-                action, value, *matching, path=where, rest=rest, is_leaf=is_leaf
-            )
+            mapped[name] = walk(value, *matching, path=where)
     result = structs.rebuilt(tree, list(mapped), list(mapped.values()))
     for name, value in mapped.items():
         if isinstance(value, MethodType) and value.__self__ is tree:
             object.__setattr__(result, name, MethodType(value.__func__, result))
     return result
+
+
+def with_own_functions(original: Any, copy: Any, path: str) -> Any:
+    """`copy`, once no function in it reads floats of the `original`, whose gradient is wanted."""
+    copy, functions = rebind_functions(original, copy)
+
+    def is_lost_unseen(member: Member) -> bool:
+        # The use of an `Array` is refused if and when it happens.
+        is_copied = is_float(member.value) and member.twin is not member.value
+        return is_copied and not isinstance(member.value, Array)
+
+    if name := find_use_of_original(functions, original, copy, is_lost_unseen):
+        raise KernelError(
+            f"a function in {path} reads `{name}`, which is part of the original, but a copy is "
+            "differentiated, so the gradient would be lost; make the function a method, or pass it "
+            "the value"
+        )
+    return copy
 
 
 def _skipped(leaf: Any, counterparts: Sequence[Any], path: str) -> Any:

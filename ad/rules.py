@@ -41,7 +41,9 @@ def stop_gradient(x: Any) -> Any:
 def _inactive_copy(x: Any) -> Any:
     context = Differentiation.current()
     with context.ignoring_activity() if context else nullcontext():
-        return map_floats(lambda _, array: array.copy(), x, path="x", is_leaf=is_array)
+        return map_floats(
+            lambda _, array: array.copy(), x, path="x", is_leaf=is_array, constant_arrays=True
+        )
 
 
 def _through_recorder(function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
