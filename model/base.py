@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import operator
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 
-from ..ad import stop_gradient
-from ..kernels import Array
+from ..kernels import Array, KernelError, structs
+from ..kernels.closures import Member, find_use_of_original, rebind_functions
 from .coriolis import BetaPlane, FPlane, SphericalCoriolis
+from .detaching import detached, leaving_the_tape
 from .drag import LinearDrag, QuadraticDrag
 from .fields import Field
 from .grids import Grid
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
 Stepper: TypeAlias = Callable[[float, float], None]  # given the time and dt
+CLOCK = "time", "iteration", "last_dt", "run_id"  # the attributes that a run keeps up
 _SHARED_PARTS: dict[str, tuple[Any, ...]] = {
     "coriolis": (FPlane, BetaPlane, SphericalCoriolis, None),
     "wind_stress": (WindStress, None),
@@ -103,32 +105,59 @@ class Model:
         """Every physical input by name, with its value, units, meaning and bounds."""
         return parameters_of(self)
 
-    def with_parameters(self, **values: Any) -> Self:
-        """An independent copy of the model, with some of its `parameters()` replaced."""
+    def with_parameters(self, /, **values: Any) -> Self:
+        """An independent copy of the model, with some of its `parameters()` replaced.
+
+        A forcing that closes over the model or one of its fields reads the copy's in the copy. One
+        that would still read the original, as through a global variable, is refused.
+        """
         if unknown := values.keys() - (known := self.parameters()).keys():
             raise TypeError(
                 f"this model has no {', '.join(sorted(unknown))}; it has {', '.join(known)}"
             )
-        copy: Self = with_parameters(self, values)
+        copy: Self
+        copy, functions = rebind_functions(self, with_parameters(self, values))
         copy.run_id = new_run_id()
+        if name := self._find_use_by(functions, copy, values):
+            raise KernelError(
+                f"a forcing reads `{name}`, which belongs to the original model, so a copy would "
+                "not see its own. Use the forcing's `state` and `parameters`, or build the model "
+                "and the forcing inside one function"
+            )
         return copy
 
-    def set(self, **values: Any) -> None:
+    def _find_use_by(
+        self, functions: list[tuple[Any, str]], copy: Model, replaced: Iterable[str]
+    ) -> str | None:
+        """How the named functions read something of this model that is different in a copy."""
+        table = self.parameters()
+        parts = self.state(), self.history(), [table[name].value for name in replaced]
+        changing = set(map(id, structs.leaves(parts)))
+
+        def differs(member: Member) -> bool:
+            if member.holder is self and member.name in CLOCK:
+                return True
+            return id(member.value) in changing and member.twin is not member.value
+
+        return find_use_of_original(functions, self, copy, differs)
+
+    def set(self, /, **values: Any) -> None:
         """Set any of the `state()`, each to anything that `Field.set` takes."""
         state = self.state()
         if unknown := values.keys() - state.keys():
             raise TypeError(f"`set` takes {', '.join(state)}, not {', '.join(sorted(unknown))}")
-        checked = self.with_parameters(**values).state()
+        checked = with_parameters(self, values).state()
         for name in values:
             state[name].set(checked[name])
 
+    @leaving_the_tape("to_xarray")
     def to_xarray(self) -> xr.Dataset:
         """A copy of the `outputs()` and the relief, missing over land."""
         import xarray as xr
 
         table = self.outputs() | self.relief()
         fields = {
-            name: stop_gradient(value() if callable(value) else value).to_xarray(
+            name: detached(value() if callable(value) else value).to_xarray(
                 units=units, long_name=meaning
             )
             for name, (value, units, meaning, *_) in table.items()

@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Self, TypeAlias
 
+from ..kernels.recorder import current_recorder
+
 if TYPE_CHECKING:
     import xarray as xr
 
@@ -42,6 +44,8 @@ class Source(NamedTuple):
 
 
 def contents(path: Path, size: int = -1) -> bytes:
+    if recorder := current_recorder():
+        recorder.note_unrepeatable(f"it reads the file {path}")
     try:
         with path.open("rb") as file:
             return file.read(size)
@@ -58,7 +62,11 @@ def opened(path: Path) -> Iterator[xr.Dataset]:
     try:
         # Real files have calendars that xarray fails to decode.
         with xr.open_dataset(path, engine=engine, decode_times=False) as dataset:
-            yield dataset
+            names = {*dataset.variables, *dataset.dims} if engine == "scipy" else ()
+            # Names are UTF-8, which SciPy reads as Latin-1.
+            wrong = [name for name in map(str, names) if not name.isascii()]
+            renamed = {name: name.encode("latin-1").decode(errors="replace") for name in wrong}
+            yield dataset.rename(renamed) if renamed else dataset
     except InputFileError:
         raise
     except (OSError, ValueError, TypeError, IndexError, KeyError, RuntimeError) as error:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from ..ad import stop_gradient
+from .detaching import detached
 
 Path: TypeAlias = tuple[Any, ...]  # of attributes, keys and indices
 
@@ -118,4 +118,4 @@ def _replaced(part: Any, values: Mapping[Path, Any]) -> Any:
 
 def peek(value: Any) -> np.typing.NDArray[Any]:
     """A value on the host, for a check that must not affect the gradient."""
-    return np.asarray(stop_gradient(value))
+    return np.asarray(detached(value))

@@ -2,19 +2,25 @@
 
 from __future__ import annotations
 
+import json
 import os
+import weakref
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..ad import stop_gradient
 from ..kernels import Array
+from ..kernels.errors import warn
+from ..kernels.recorder import Recorder, current_recorder
 from .base import Model
+from .callbacks import read_only
 from .classic import ClassicFile
+from .detaching import detached, is_active, leaving_the_tape
 from .fields import Field
 from .files import InputFileError, opened
 from .gathering import horizontal_axes
+from .means import PartialMean, partial_means
 from .writers import Writer, replace_file
 
 if TYPE_CHECKING:
@@ -22,11 +28,20 @@ if TYPE_CHECKING:
 
     from .simulation import Simulation
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+# A hyphen is in no tracer's name, so these can be told from any.
+_STATE, _MEAN = "state-", "mean-"
+
+# For each differentiation, the files to which a `RestartWriter` has written an active state.
+_off_the_tape: weakref.WeakKeyDictionary[Recorder, set[Path]] = weakref.WeakKeyDictionary()
 
 
 def _contents(model: Model) -> dict[str, Any]:
-    return {**model.state(), **model.history(), "time": model.time, "iteration": model.iteration}
+    """By their names in the file."""
+    rest = {**model.history(), "time": model.time, "iteration": model.iteration}
+    faces = ("face",) * len(model.grid.shape)
+    taken = {*rest, *model.grid.dimensions(), *model.grid.dimensions(faces)}
+    return {_STATE * (name in taken) + name: c for name, c in model.state().items()} | rest
 
 
 def _stored(value: Any) -> Any:
@@ -37,19 +52,32 @@ def _stored(value: Any) -> Any:
     return float(value)
 
 
+@leaving_the_tape("save_restart")
 def save_restart(model: Model, path: str | os.PathLike[str]) -> None:
     """Write the state, its history and the clock. The parameters stay with the script."""
     import xarray as xr
 
-    variables = {name: _stored(stop_gradient(value)) for name, value in _contents(model).items()}
+    contents, spans = _contents(model), []
+    for n, (writer, (since, until, integrals)) in enumerate(partial_means(model).items()):
+        spans.append((writer, since, until))
+        for name, values in integrals.items():
+            if not isinstance(values, Field):  # no writer has taken it up since it was loaded
+                values = Field((like := model.field(name)).grid, like.location, values)
+            contents[f"{_MEAN}{n}-{name}"] = values
+    variables = {name: _stored(detached(value)) for name, value in contents.items()}
+    # A file that needs nothing of the newer version stays open to older releases.
+    is_newer = spans or any(name.startswith(_STATE) for name in contents)
     attributes = {
-        "undertow_restart_version": FORMAT_VERSION,
+        "undertow_restart_version": FORMAT_VERSION if is_newer else 1,
+        **({"partial_means": json.dumps(spans)} if spans else {}),
         "model": type(model).__name__,
         "grid": repr(model.grid),
         "run_id": model.run_id,
     }
     file = ClassicFile(xr.Dataset(variables, attrs=attributes), model.grid)
-    replace_file(Path(path).expanduser(), file.whole(), model.grid.arch.ranks)
+    replace_file(path := Path(path).expanduser(), file.whole(), model.grid.arch.ranks)
+    if recorder := current_recorder():
+        _off_the_tape.get(recorder, set()).discard(path.resolve())
 
 
 def load_restart(model: Model, path: str | os.PathLike[str]) -> None:
@@ -70,16 +98,29 @@ def load_restart(model: Model, path: str | os.PathLike[str]) -> None:
         else:
             setattr(model, name, (int if name == "iteration" else float)(saved[name]))
     model.run_id = saved.attrs.get("run_id", model.run_id)
+    (means := partial_means(model)).clear()
+    for n, (writer, since, until) in enumerate(json.loads(saved.attrs.get("partial_means", "[]"))):
+        prefix = f"{_MEAN}{n}-"
+        names = [str(name) for name in saved.data_vars if str(name).startswith(prefix)]
+        integrals = {name.removeprefix(prefix): saved[name].to_numpy() for name in names}
+        means[writer] = PartialMean(since, until, integrals)
+    if (recorder := current_recorder()) and path.resolve() in _off_the_tape.get(recorder, ()):
+        warn(
+            f"{path} was written under this gradient, and a file takes values off the tape, so the "
+            "gradient leaves out the run that led to it. If that is meant, write it with "
+            "`save_restart(ad.stop_gradient(model), path)`"
+        )
 
 
 def _mismatch(saved: xr.Dataset, model: Model, contents: dict[str, Any]) -> str | None:
     if (version := saved.attrs.get("undertow_restart_version")) is None:
         return "it is not a restart file"
-    if version != FORMAT_VERSION:
+    if version not in range(1, FORMAT_VERSION + 1):
         return f"its format is version {version}, which needs a newer Undertow"
     if saved.attrs.get("model") != type(model).__name__:
         return f"it is from a {saved.attrs.get('model')}"
-    if different := sorted(contents.keys() ^ set(map(str, saved.data_vars))):
+    stored = {name for name in map(str, saved.data_vars) if not name.startswith(_MEAN)}
+    if different := sorted(contents.keys() ^ stored):
         return f"only {'the model' if different[0] in contents else 'it'} has `{different[0]}`"
     for name, field in contents.items():
         if not isinstance(field, Field):
@@ -104,9 +145,16 @@ class RestartWriter(Writer):
     def start(self, simulation: Simulation) -> None:
         super().start(simulation)
         if not simulation.model.grid.arch.ranks.once(self.path.exists):
-            save_restart(simulation.model, self.path)
+            self._save(simulation.model)
 
+    @read_only
     def __call__(self, model: Model) -> None:
         # A run that has blown up must not take the place of the last good state.
         if (self._is_due(model) or model.time == self._stop_time) and not model.fault():
-            save_restart(model, self.path)
+            self._save(model)
+
+    @leaving_the_tape(None)
+    def _save(self, model: Model) -> None:
+        save_restart(model, self.path)
+        if (recorder := current_recorder()) and is_active(model.state()):
+            _off_the_tape.setdefault(recorder, set()).add(self.path.resolve())

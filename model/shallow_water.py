@@ -11,6 +11,7 @@ from ..kernels import Array, KernelParameters, configure_kernel, launch, program
 from .base import Model, Stepper, new_run_id
 from .constants import EARTH_GRAVITY
 from .coriolis import BetaPlane, FPlane, SphericalCoriolis
+from .detaching import leaving_the_tape
 from .drag import LinearDrag, QuadraticDrag
 from .energy import kinetic_energy_of
 from .fields import Field
@@ -84,6 +85,7 @@ class ShallowWaterModel(Model):
         energy: Array = kinetic_energy_of(self.u, self.v) * thickness
         return energy
 
+    @leaving_the_tape("max_stable_dt")
     def max_stable_dt(self) -> float:
         """The longest step, in seconds, that gravity waves, rotation and viscosity allow."""
         wet, k2 = self.grid.is_wet(), self.grid.wavenumbers_squared() / 4

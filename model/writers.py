@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 
 from ..kernels.parallel.ranks import ALONE, Ranks
 from .base import Model
+from .locks import exclusive
 
 if TYPE_CHECKING:
     from .simulation import Simulation
@@ -27,10 +28,23 @@ class Writer:
         self._intervals: int | None = None
         self._stop_time = math.inf
 
+    @contextlib.contextmanager
+    def reserved(self, simulation: Simulation) -> Iterator[None]:
+        """Keep other runs from the file. Every writer may refuse here before any has written."""
+        ranks = simulation.model.grid.arch.ranks
+        with contextlib.ExitStack() as stack:
+            ranks.once(self._require_writable)
+            ranks.once(lambda: stack.enter_context(exclusive(self.path)))
+            self._inspect(simulation.model)
+            yield
+
+    def _inspect(self, model: Model) -> None:
+        """Raise if the file that is there may not be written."""
+
     def start(self, simulation: Simulation) -> None:
-        """Find out before the run, and not during it, whether the file can be written."""
-        simulation.model.grid.arch.ranks.once(self._require_writable)
-        self._intervals, self._stop_time = self._count(simulation.model), simulation.stop_time
+        model = simulation.model
+        model.grid.arch.ranks.once(self._require_writable)
+        self._intervals, self._stop_time = self._count(model.time), simulation.stop_time
 
     def _require_writable(self) -> None:
         with reporting_failure(self.path):
@@ -39,13 +53,13 @@ class Writer:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             tempfile.TemporaryFile(dir=self.path.parent).close()
 
-    def _count(self, model: Model) -> int:
-        return math.floor(model.time / self.interval + 1e-9)
+    def _count(self, time: float) -> int:
+        return math.floor(time / self.interval + 1e-9)
 
     def _is_due(self, model: Model) -> bool:
         if self._intervals is None:
             raise RuntimeError("put the writer itself among the callbacks of a Simulation")
-        before, self._intervals = self._intervals, self._count(model)
+        before, self._intervals = self._intervals, self._count(model.time)
         return self._intervals > before
 
 

@@ -17,6 +17,7 @@ from ..room import require_room
 from .base import CENTER, Grid
 from .tiles import HALO, Tile
 
+MOST_LEVELS = 10_000
 _FIELDS_IN_A_MODEL = 30  # with its metrics and work arrays, roughly
 
 
@@ -32,6 +33,8 @@ class BuiltGrid(Grid):
             raise ValueError(
                 f"shape must be positive integers, (ny, nx) or (nz, ny, nx), not {shape!r}"
             )
+        if len(shape) == 3 and shape[0] > MOST_LEVELS:
+            raise ValueError(f"a grid can have at most {MOST_LEVELS:,} levels, not {shape[0]:,}")
         for name, ends in zip(self.axis_names, bounds, strict=True):
             if np.shape(ends) != (2,) or not -np.inf < ends[0] < ends[1] < np.inf:
                 raise ValueError(f"{name} must be a pair of increasing edges, not {ends!r}")

@@ -146,9 +146,8 @@ class Equations:
     def _force(self, name: str, G: Array, time: Number) -> None:
         field, point = self.fields[name], state_class(tuple(self._state))
         locations = tuple(part.location for part in self._state.values())
-        forced = Forced(
-            field, self.rh[name], field.location, time, point(**self._state), locations, point
-        )
+        state = point(*self._state.values())
+        forced = Forced(field, self.rh[name], field.location, time, state, locations, point)
         terms = [(term_tendency, term, forced) for term in self._forcing.get(name, ())]
         at_the_surface = [term for term in terms if term[1].is_at_the_surface]
         self._add(G, [*self._inputs.get(name, ()), *at_the_surface], levels=1)

@@ -22,7 +22,7 @@ from ..metrics import LevelMetrics
 from ..operators import Number, delta_x_c, delta_x_f, delta_y_c, delta_y_f, times_dx_f
 from ..parameters import constant, peek
 from .flow import Flow
-from .helmholtz import helmholtz_solver
+from .helmholtz import helmholtz_solver, require_few_sweeps
 
 Corrector: TypeAlias = Callable[[Field, Any, Flow, Number], Flow]  # eta, before, after, dt
 
@@ -92,7 +92,7 @@ class ImplicitFreeSurface:
             raise ValueError(f"tolerance must be between 0 and 1, not {self.tolerance}")
 
     def corrector(self, grid: Grid, gravity: Number, longest: float) -> Corrector:
-        solve = helmholtz_solver(grid, float(peek(gravity)) * longest**2, self.tolerance)
+        solve = helmholtz_solver(grid, float(peek(gravity)) * (longest * longest), self.tolerance)
         arch, surface, metrics = grid.arch, grid.surface, grid.metrics
 
         def correct(eta: Field, before: Any, after: Flow, dt: Number) -> Flow:
@@ -156,6 +156,7 @@ class SplitExplicitFreeSurface:
         count = self.substeps
         if count is not None and not (isinstance(count, Integral) and count >= _FEWEST_SUBSTEPS):
             raise ValueError(f"substeps must be None, or {_FEWEST_SUBSTEPS} or more, not {count!r}")
+        require_few_sweeps(count or 0)
 
     def max_stable_dt(self, grid: Grid, gravity: Number) -> float:
         if self.substeps is None:
@@ -164,6 +165,7 @@ class SplitExplicitFreeSurface:
 
     def corrector(self, grid: Grid, gravity: Number, longest: float) -> Corrector:
         needed = math.ceil(longest * _wave_rate(grid, gravity) / _COURANT)
+        require_few_sweeps(self.substeps or needed)
         weights, share = _averaging(self.substeps or max(needed, _FEWEST_SUBSTEPS))
         arch, surface, metrics = grid.arch, grid.surface, grid.metrics
 

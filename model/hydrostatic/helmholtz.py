@@ -18,6 +18,17 @@ from ..halos import fill_halos
 from ..metrics import LevelMetrics
 from ..operators import Number
 
+MOST_SWEEPS = 100_000
+
+
+def require_few_sweeps(count: float) -> None:
+    """Refuse a time step for which the sea surface needs too many iterations or substeps."""
+    if count > MOST_SWEEPS:
+        raise ValueError(
+            f"the free surface would need {count:.3g} iterations or substeps for each step, and "
+            f"the limit is {MOST_SWEEPS:,}; shorten dt"
+        )
+
 
 class Couplings(NamedTuple):
     """Between a cell and those to its west and south, for a stiffness of 1."""
@@ -75,6 +86,7 @@ def _weights(couplings: Couplings, grid: Grid, stiffness: float, tolerance: floa
     ratio = grid.greatest(stiffness * total / grid.areas())
     if not ratio:
         return []
+    require_few_sweeps(math.acosh(1 / tolerance) * math.sqrt(ratio / 2))
     # Gershgorin's bound on the Jacobi iteration, rounded up so that it seldom varies with gravity.
     radius = 1 / (1 + 1.1 ** -math.ceil(math.log(ratio, 1.1)))
     weights = [2.0]

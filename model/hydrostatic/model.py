@@ -15,6 +15,7 @@ from ...kernels import Array
 from ..base import Model, Stepper, by_name, new_run_id
 from ..constants import EARTH_GRAVITY
 from ..coriolis import BetaPlane, FPlane, SphericalCoriolis
+from ..detaching import leaving_the_tape
 from ..drag import LinearDrag, QuadraticDrag
 from ..energy import kinetic_energy_of
 from ..fields import Field
@@ -154,7 +155,7 @@ class HydrostaticModel(Model):
     def outputs(self) -> dict[str, Parameter]:
         return super().outputs() | {"w": Parameter(lambda: self.w, "m s-1", "upward velocity")}
 
-    def set(self, **values: Any) -> None:
+    def set(self, /, **values: Any) -> None:
         """Set any of `u`, `v`, `eta` and the tracers. The next step is forward Euler."""
         super().set(**values)
         self.last_dt = 0.0
@@ -181,6 +182,7 @@ class HydrostaticModel(Model):
             return None
         return Water(self.equation_of_state, T, S, self.gravity, self.density)
 
+    @leaving_the_tape("max_stable_dt")
     def max_stable_dt(self) -> float:
         """The longest step, in seconds, that explicit mixing, rotation and internal waves allow.
 

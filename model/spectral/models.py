@@ -9,11 +9,11 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from ...ad import stop_gradient
 from ...kernels import Array
 from ..base import Model, Stepper, by_name, new_run_id
 from ..constants import EARTH_GRAVITY
 from ..coriolis import SphericalCoriolis
+from ..detaching import detached, leaving_the_tape
 from ..fields import Field
 from ..parameters import POSITIVE, Parameter, constant, parameter, parts_by_key, peek
 from ..viscosity import Viscosity
@@ -143,10 +143,11 @@ class SpectralModel(Model):
         total: Array = ((flux[cells, column - 1] + flux[cells, column]) * widths[cells] / 2).sum()
         return total
 
+    @leaving_the_tape("max_stable_dt")
     def max_stable_dt(self) -> float:
         """The longest step, in seconds, that the present flow, rotation and relaxation allow."""
         grid, wavenumber = self.grid, self.grid.truncation / self.grid.radius
-        speed = np.hypot(*map(peek, wind_of(grid, stop_gradient([*self.state().values()])))).max()
+        speed = np.hypot(*map(peek, wind_of(grid, detached([*self.state().values()])))).max()
         spin = abs(peek(self.coriolis.rotation_rate)) if self.coriolis else 0
         turning = (spin + max(spin, speed * wavenumber)) / _RADIANS_A_STEP
         # Only the filter holds leapfrog's second solution down. That grows at the rate of any

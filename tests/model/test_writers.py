@@ -1,6 +1,7 @@
 """Output and restart files, for each kind of model."""
 
 import errno
+import itertools
 import os
 import subprocess
 import sys
@@ -10,11 +11,12 @@ import pytest
 import xarray as xr
 from atmospheres import busy_atmosphere
 from oceans import rough_world
-from stratified import DT, busy_sphere
+from stratified import DT, busy_sphere, sphere
 
 from undertow import ad
 from undertow.kernels import CPU
 from undertow.model import (
+    HydrostaticModel,
     NetCDFWriter,
     RestartWriter,
     Simulation,
@@ -168,7 +170,7 @@ def test_a_restart_that_does_not_fit_changes_nothing(tmp_path):
     good = xr.load_dataset("good.nc")
     (tmp_path / "short.nc").write_bytes((tmp_path / "good.nc").read_bytes()[:-500])
     files = {
-        "a newer Undertow": good.assign_attrs(undertow_restart_version=2),
+        "a newer Undertow": good.assign_attrs(undertow_restart_version=3),
         "not a restart file": good.drop_attrs(),
         "from a ShallowWaterModel": good.assign_attrs(model="ShallowWaterModel"),
         "only the model has `dye`": good.drop_vars("dye"),
@@ -196,3 +198,71 @@ def test_writing_under_a_gradient_changes_nothing():
     found, expected = ad.grad(J)(rough_world(), *writers), ad.grad(J)(rough_world())
     np.testing.assert_array_equal(found.depth, expected.depth)
     assert xr.load_dataset("out.nc").time.size == 3
+
+
+@pytest.mark.parametrize("order", [*itertools.permutations(range(3))])
+def test_a_stop_anywhere_among_the_callbacks_resumes_to_the_same_records(tmp_path, order):
+    def stop(model):
+        if model.time == when:
+            raise KeyboardInterrupt
+
+    def resumed(folder):
+        def save_by_hand(model):
+            if model.iteration % 2 == 0:
+                save_restart(model, folder / "restart.nc")
+
+        model = rough_world()
+        if (folder / "restart.nc").exists():
+            load_restart(model, folder / "restart.nc")
+        writers = [NetCDFWriter(folder / n / "out.nc", 3 * DT, mean=n != "a") for n in "abc"]
+        restarts = [RestartWriter(folder / "restart.nc", 5 * DT), save_by_hand]
+        groups = writers, restarts, [stop]
+        run(model, 7 * DT, *(callback for n in order for callback in groups[n]))
+        return [xr.load_dataset(writer.path) for writer in writers]
+
+    when = None
+    expected = resumed(tmp_path / "unbroken")
+    for step in (1, 2, 6, 7):
+        when = step * DT
+        with pytest.raises(KeyboardInterrupt):
+            resumed(tmp_path / "killed")
+        when = None
+        for found, unbroken in zip(
+            resumed((tmp_path / "killed").rename(tmp_path / str(step))), expected, strict=True
+        ):
+            xr.testing.assert_equal(found, unbroken)
+
+
+def test_a_mean_that_a_restart_does_not_carry_is_reported():
+    model = run(rough_world(), DT, NetCDFWriter("out.nc", DT, mean=True))
+    with pytest.warns(UserWarning, match="leave out days"):
+        run(run(model, 4 * DT), 5 * DT, NetCDFWriter("out.nc", DT, mean=True))
+    assert xr.load_dataset("out.nc").time_bounds.values.tolist() == [[0, DT], [4 * DT, 5 * DT]]
+
+
+def test_a_refusal_by_one_writer_leaves_no_file_of_another(tmp_path):
+    (tmp_path / "out.nc").write_text("mine")
+    with pytest.raises(FileExistsError):
+        run(rough_world(), DT, RestartWriter("restart.nc", DT), NetCDFWriter("out.nc", DT))
+    assert [path.name for path in tmp_path.iterdir()] == ["out.nc"]
+
+
+def test_two_runs_cannot_write_one_file():
+    def another_run(model):
+        run(rough_world(), DT, RestartWriter("restart.nc", DT))
+
+    with pytest.raises(OSError, match="being written by another run"):
+        run(rough_world(), DT, RestartWriter("restart.nc", DT), another_run)
+
+
+def test_any_tracer_name_survives_a_restart():
+    names = "T T_tendency u_tendency température 温度 lon_u z_w self attrs coordinates J".split()
+
+    def ocean(values):
+        return HydrostaticModel(sphere(CPU()), tracers=dict(zip(names, values, strict=True)))
+
+    save_restart(saved := ocean(range(1, len(names) + 1)), "restart.nc")
+    load_restart(loaded := ocean([0] * len(names)), "restart.nc")
+    assert_same_bits(loaded.with_parameters(), saved)
+    with pytest.raises(ValueError, match="`lon_u` is the name of a coordinate"):
+        NetCDFWriter("out.nc", DT).start(Simulation(saved, dt=DT, stop_time=DT))
