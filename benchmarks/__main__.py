@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 from . import (
     bandwidth,
     gpu,
+    observations,
     ocean,
     overhead,
     parallel,
@@ -30,6 +31,7 @@ GROUPS = {
     "memory": snapshots.memory,
     "ensemble": parallel.ensemble,
     "ranges": ranges.static_and_dynamic,
+    "observations": observations.misfit,
     "ocean": ocean.everything,
     "sphere": sphere.everything,
     "ranks": ranks.everything,

@@ -7,7 +7,6 @@ import math
 from argparse import Namespace
 from pathlib import Path
 
-from ..model import DAY
 from ..model.files import opened
 from . import output, running, scripts, summaries
 from .differences import check
@@ -41,7 +40,7 @@ def copy(options: Namespace) -> None:
         raise ValueError(f"the name of a script must end in .py, unlike {file}")
     if file.exists() and not options.overwrite:
         raise FileExistsError(f"{file} exists; replace it with --overwrite, or give another name")
-    output.write_all(file.parent, {file.name: lambda path: path.write_bytes(source.read_bytes())})
+    output.write(file, lambda path: path.write_bytes(source.read_bytes()))
     print(f"Wrote {file}. Edit it, and then try `undertow list {file}`.")
 
 
@@ -50,40 +49,36 @@ def run_forward(options: Namespace) -> None:
     if options.every is not None and not 0 < options.every < math.inf:
         raise ValueError(f"--every must be a positive number of days, not {options.every:g}")
     job = Job(options, running.RESTART, running.OUTPUT, running.SETTINGS)
-    experiment, simulation = job.experiment, job.experiment.simulation
-    interval = options.every * DAY if options.every else simulation.stop_time / 10
-    with job.claiming_folder(clear=True) as folder:
-        J, since = running.run(
-            experiment, folder, job.settings, interval, options.mean, options.resume
-        )
-    objective, model = experiment.objective, simulation.model
-    window = min(max(term.window for _, term in objective.terms), simulation.stop_time - since)
-    over = f", over the last {window / DAY:g} days" if window else ""
-    over += f"; it counts nothing from before day {since / DAY:g}" * options.resume
-    print(f"\nJ = {J:.8g} ({objective.labels(model)[0]}), the {objective.title(model)}{over}")
-    job.finish()
+    with job.claiming_folder(clear=True):
+        J, since = running.run(job, options.every, options.mean, options.resume)
+        summaries.print_objective(job.experiment, J, since, is_partial=options.resume)
+        job.finish()
 
 
 def run_sensitivity(options: Namespace) -> None:
     """write the gradient of an experiment's objective as NetCDF and as maps"""
     job = Job(options, GRADIENTS)
-    result = sensitivity(
-        job.experiment,
-        bins=options.bins,
-        check=not options.no_check,
-        progress=True,
-        settings=job.settings,
-    )
-    summaries.print_gradients(result)
-    job.finish(result, GRADIENTS)
+    with job.claiming_folder():
+        result = sensitivity(
+            job.experiment,
+            bins=options.bins,
+            check=not options.no_check,
+            progress=True,
+            settings=job.settings,
+        )
+        job.save(result)
+        summaries.print_gradients(result)
+        job.finish(result)
 
 
 def run_check(options: Namespace) -> None:
     """compare the gradient with finite differences, over a sweep of steps"""
     job = Job(options, CHECK)
-    result = check(job.experiment, progress=True, settings=job.settings)
-    summaries.print_check(result)
-    job.finish(result, CHECK)
+    with job.claiming_folder():
+        result = check(job.experiment, progress=True, settings=job.settings)
+        job.save(result)
+        summaries.print_check(result)
+        job.finish(result)
     if failed := result.control.to_numpy()[~result.passed.to_numpy()].tolist():
         raise ValueError(
             f"the check fails for {', '.join(failed)}. J may not be smooth there, as with a "
@@ -102,8 +97,8 @@ def run_tuning(options: Namespace) -> None:
             settings=job.settings,
             **choices,
         )
-    summaries.print_tuning(history)
-    job.finish(history)
+        summaries.print_tuning(history)
+        job.finish(history)
 
 
 def plot(options: Namespace) -> None:
@@ -115,6 +110,7 @@ def plot(options: Namespace) -> None:
     files = [file for file in known if file.exists()] if place.is_dir() else [place]
     if not files:
         raise FileNotFoundError(f"{place} holds no results")
+    failures = 0
     for file in files:
         with opened(file) as lazy:
             result = lazy.load()
@@ -122,6 +118,10 @@ def plot(options: Namespace) -> None:
         wanted = {
             n: w for n, w in every.items() if options.overwrite or not (file.parent / n).exists()
         }
-        print(f"{file}: wrote {', '.join(output.write_all(file.parent, wanted)) or 'nothing'}")
+        written = output.draw(file.parent, wanted)
+        failures += len(wanted) - len(written)
+        print(f"{file}: wrote {', '.join(written) or 'nothing'}")
         if kept := len(every) - len(wanted):
             print(f"  {kept} of its pictures exist; --overwrite draws them again")
+    if failures:
+        raise ValueError(f"{failures} of the pictures could not be drawn")

@@ -15,18 +15,19 @@ import numpy as np
 
 from ..kernels import Array
 from ..kernels.parallel.ranks import Ranks
-from ..model import Simulation, SimulationError
+from ..model import DAY, Simulation, SimulationError
 from ..model.base import Model
 from ..model.room import require_room
 from ..model.series import fields_in
-from ..model.writers import without_writers
 from .controls import Control
+from .copies import run_on_a_copy
 from .objectives.base import Measure, Objective
 
 _USUAL_MEMORY = 1e9  # for snapshots, if the simulation sets no limit
 _FEWEST_SNAPSHOTS = 20
 _RECORD_OF_A_STEP = 2e4  # bytes, at most, that the tape keeps of its launches
 _STATES_BESIDES_SNAPSHOTS = 12  # the model, its copy, a step's work arrays, and all their shadows
+_NAMES_IN_RESULTS = "J cost gradient_norm evaluations lag norm_lag time_bounds".split()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,10 +62,15 @@ class Experiment:
                 raise ValueError(
                     f"the model has no control `{name}`; {hint}it has {', '.join(known)}"
                 )
+            if name in _NAMES_IN_RESULTS:
+                raise ValueError(f"results have their own `{name}`, so no control can be called so")
             if names.count(name) > 1:
                 raise ValueError(f"the control `{name}` is listed twice")
         if not self.simulation.steps_left:
-            raise ValueError("the run has no steps: its length must be more than 0")
+            raise ValueError(
+                f"the run has no steps: its stop_time, day {self.simulation.stop_time / DAY:g}, "
+                f"must be after the model's clock, day {self.simulation.model.time / DAY:g}"
+            )
         for _, term in objective.terms:
             term.tracker(self.simulation)
         self.simulation.require_stable()
@@ -92,14 +98,12 @@ class Experiment:
 
     def terms(self, controls: Mapping[str, Any], *callbacks: Callable[[Any], None]) -> list[Array]:
         """The same, term by term. Writers are left out, for this may be one run of many."""
-        simulation = self.simulation
-        copy = dataclasses.replace(
-            simulation,
-            model=simulation.model.with_parameters(**controls),
-            callbacks=[*without_writers(simulation.callbacks), *callbacks],
-            memory=simulation.memory if simulation.snapshots else self._memory_for_snapshots(),
-        )
-        return self.run(copy)
+        terms = (term for _, term in self.objective.terms)
+        functions = [term.function for term in terms if isinstance(term, Measure)]
+        with run_on_a_copy(self.simulation, controls, callbacks, functions) as simulation:
+            if not simulation.snapshots:
+                simulation.memory = self._memory_for_snapshots()
+            return self.run(simulation)
 
     def run(self, simulation: Simulation) -> list[Array]:
         """Run a simulation in place, and give each term of J."""

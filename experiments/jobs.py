@@ -11,7 +11,9 @@ from typing import TYPE_CHECKING, Any
 
 from ..kernels import CPU, CUDA, Distributed
 from ..kernels.backends import cache
+from ..kernels.errors import warn
 from ..model.files import opened
+from ..model.locks import exclusive, lock_file_of
 from . import output, scripts
 from .experiment import Experiment
 from .plotting.reports import pictures
@@ -28,6 +30,19 @@ def built(name: str, settings: dict[str, Any]) -> Experiment:
     return experiment
 
 
+def _remove_if_empty(folder: Path) -> None:
+    with contextlib.suppress(OSError):
+        folder.rmdir()
+
+
+def _still_pictures(result: xr.Dataset) -> dict[str, Any]:
+    try:
+        return {name: draw for name, draw in pictures(result).items() if name.endswith(".png")}
+    except Exception as error:
+        warn(f"cannot draw the pictures: {type(error).__name__}: {error}")
+        return {}
+
+
 class Job:
     """An experiment that is ready to run, and a folder in which it may write `files`."""
 
@@ -40,10 +55,16 @@ class Job:
         if options.resume and options.overwrite:
             raise ValueError("choose one of --resume and --overwrite")
         if options.resume and not options.out:
-            options.out = self._once(lambda: output.newest_folder(self._name, files[0]))
-        self._once(lambda: output.require_writable(self.folder))
-        self._once(self._require_none_lost)
-        self._outdated = self._once(self._old_pictures)
+            # A lock is all that a command leaves if it is killed before its first file.
+            marks = *files, *(lock_file_of(Path(file)).name for file in files)
+            options.out = self._once(lambda: output.newest_folder(self._name, *marks))
+        elif options.resume and not self._once(options.out.is_dir):
+            raise FileNotFoundError(f"cannot resume in {options.out}: No such folder")
+        self._once(lambda: output.require_writable(options.out or output.RESULTS))
+        if options.out:
+            self._once(lambda: self._require_none_lost(options.out))
+        self.folder, self.follows_a_kill = Path(), False  # until the folder is claimed
+        self._outdated: set[str] = set()
         self.experiment = self._build(arch)
         self._announce()
 
@@ -72,61 +93,63 @@ class Job:
         steps = f"{simulation.steps_left} steps of {simulation.dt:.4g} s"
         print(f"{self.experiment.title}: {size} cells, {steps}, on the {where}", flush=True)
 
-    @property
-    def folder(self) -> Path:
-        """Unless it is given or claimed, another command may take it meanwhile."""
-        return self._options.out or output.unused_folder(self._name)
-
     @contextlib.contextmanager
     def claiming_folder(self, *, clear: bool = False) -> Iterator[Path]:
-        """For a command that writes as it goes. It may `clear` what it is to overwrite."""
-
-        def claim() -> tuple[Path, bool]:
-            is_new = not (folder := self.folder).exists()
-            folder.mkdir(parents=True, exist_ok=True)
-            for file in self._files if clear and self._options.overwrite else ():
-                (folder / file).unlink(missing_ok=True)
-            return folder, is_new
-
-        self._options.out, is_new = self._once(claim)
-        try:
+        """Keep other commands out of the folder. It may `clear` what it is to overwrite."""
+        with contextlib.ExitStack() as stack:
+            self.folder, self.follows_a_kill = self._once(lambda: self._claim(stack, clear))
             yield self.folder
-        finally:
-            if is_new and not self._options.ranks.rank and not any(self.folder.iterdir()):
-                self.folder.rmdir()
+
+    def _claim(self, stack: contextlib.ExitStack, clear: bool) -> tuple[Path, bool]:
+        options = self._options
+        parent = options.out or output.RESULTS
+        for missing in [path for path in (parent, *parent.parents) if not path.exists()][::-1]:
+            stack.callback(_remove_if_empty, missing)
+        parent.mkdir(parents=True, exist_ok=True)
+        self.folder = folder = options.out or output.new_folder(self._name)
+        if not options.out:
+            stack.callback(_remove_if_empty, folder)
+        follows_a_kill = stack.enter_context(exclusive(folder))
+        self._require_none_lost(folder)  # another command may have written there meanwhile
+        output.remove_unfinished(folder)
+        self._outdated = self._old_pictures()
+        for file in self._files if clear and options.overwrite else ():
+            (folder / file).unlink(missing_ok=True)
+        return folder, follows_a_kill
 
     def _old_pictures(self) -> set[str]:
         """Those of the results that this is to replace or carry on."""
         names: set[str] = set()
         for file in self._files:
-            with contextlib.suppress(ValueError), opened(self.folder / file) as old:
+            with contextlib.suppress(Exception), opened(self.folder / file) as old:
                 names.update(pictures(old))
         return names
 
-    def _require_none_lost(self) -> None:
-        options, found = self._options, [f for f in self._files if (self.folder / f).exists()]
+    def _require_none_lost(self, folder: Path) -> None:
+        options, found = self._options, [f for f in self._files if (folder / f).exists()]
         if found and not (options.overwrite or options.resume):
             resume = "carry on with --resume, " * (options.command in ("run", "tune"))
             raise FileExistsError(
-                f"{self.folder / found[0]} exists; {resume}replace it with --overwrite, or choose "
+                f"{folder / found[0]} exists; {resume}replace it with --overwrite, or choose "
                 "another --out"
             )
 
-    def finish(self, result: xr.Dataset | None = None, file: str | None = None) -> None:
+    def save(self, result: xr.Dataset) -> None:
+        """Write the result as the first of the job's files."""
+        self._once(lambda: output.write(self.folder / self._files[0], output.as_netcdf(result)))
+
+    def finish(self, result: xr.Dataset | None = None) -> None:
+        """Draw the pictures of a result that has been saved, and say what was written."""
         if self._options.ranks.rank:
             return
-        folder, written = self.folder, {name for name in self._files if name != file}
-        writers: dict[str, Any] = {}
-        if result is not None:
-            writers = {n: draw for n, draw in pictures(result).items() if n.endswith(".png")}
-            ours = writers if self._options.overwrite else self._outdated
-            for name in [n for n in writers if n not in ours and (folder / n).exists()]:
-                print(f"{folder / name} exists, and is left as it is; --overwrite replaces it")
-                del writers[name]
-            writers |= {file: output.as_netcdf(result)} if file else {}
-        written.update(output.write_all(folder, writers))
-        for name in self._outdated - written if self._options.overwrite else ():
+        folder, overwrite = self.folder, self._options.overwrite
+        wanted = {} if result is None else _still_pictures(result)
+        for name in self._outdated if overwrite else self._outdated & wanted.keys():
             (folder / name).unlink(missing_ok=True)
+        for name in [n for n in wanted if not overwrite and (folder / n).exists()]:
+            print(f"{folder / name} exists, and is left as it is; --overwrite replaces it")
+            del wanted[name]
+        written = *self._files, *output.draw(folder, wanted)
         print(f"\nWrote {', '.join(sorted(written))} in {folder}")
         kernels = "{compiled} kernels compiled, {loaded} from the cache".format_map(
             cache.statistics

@@ -12,6 +12,7 @@ from .. import ad
 from ..model import DAY, Field, Simulation
 from ..model.arrays import Floats
 from ..model.base import Model
+from ..model.callbacks import read_only
 from ..model.halos import fill_halos
 from ..model.series import fields_in
 from .units import quotient
@@ -42,10 +43,11 @@ class Probe:
         steps, model = simulation.steps_left, simulation.model
         self._model, self._forcing, self._step = model, forcing, 0
         self._edges, self._samples = (
-            np.unique(np.linspace(0, steps, n + 1).round().astype(int)).tolist()
+            np.unique(np.linspace(0, steps, min(n, steps) + 1).round().astype(int)).tolist()
             for n in (bins, _NORMS)
         )
-        self._times = simulation.times
+        self._simulation, self._stops = simulation, {*self._edges, *self._samples}
+        self._is_edge = set(self._edges).__contains__
         self._seen: dict[tuple[str, int], Floats] = {}
         self._squares: dict[tuple[str, int], float] = {}
         self._sizes = {name: sizes_around(field)[2] for name, field in model.state().items()}
@@ -56,10 +58,11 @@ class Probe:
         self._step = -1
         self(simulation.model)
 
+    @read_only  # it fills the halos of what it writes
     def __call__(self, model: Model) -> None:
         self._step += 1
-        if self._step in self._edges or self._step in self._samples:
-            table, names = model.parameters(), self._forcing if self._step in self._edges else ()
+        if self._step in self._stops:
+            table, names = model.parameters(), self._forcing if self._is_edge(self._step) else ()
             forcing = {name: fields_in(table[name].value) for name in names}
             self._rule(model.state(), forcing, self.anchor, self._step)
             for field in model.state().values():
@@ -70,7 +73,7 @@ class Probe:
             values, sizes = field.to_numpy(), self._sizes[name]
             with np.errstate(all="ignore"):
                 self._squares[name, step] = np.nansum(values**2 / sizes)
-            if step in self._edges:
+            if self._is_edge(step):
                 self._seen[name, step] = values
         for name, records in forcing.items():
             self._seen[name, step] = np.sum([record.to_numpy() for record in records], axis=0)
@@ -86,12 +89,12 @@ class Probe:
     def variables(self, units: str) -> dict[str, Any]:
         """After the sweep. `units` are those of J."""
         edges, samples, table = self._edges, self._samples[::-1], self._model.parameters()
-        lags = (self._times[-1] - self._times) / DAY
-        bounds = np.transpose([self._times[edges[:-1]], self._times[edges[1:]]])
+        times, sampled = (self._simulation._times_after(steps) for steps in (edges, samples))
+        bounds = np.transpose([times[:-1], times[1:]])
         lag = {"units": "day", "long_name": "time before the end of the run"}
         found: dict[str, Any] = {
-            "lag": ("lag", lags[edges[::-1]], lag),
-            "norm_lag": ("norm_lag", lags[samples], lag),
+            "lag": ("lag", (times[-1] - times[::-1]) / DAY, lag),
+            "norm_lag": ("norm_lag", (times[-1] - sampled) / DAY, lag),
         }
         for name, field in self._model.state().items():
             (measure, unit, sizes), (_, own, meaning, *_) = sizes_around(field), table[name]

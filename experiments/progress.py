@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from .. import ad
 from ..model.base import Model
+from ..model.callbacks import read_only
 
 _TICKS = 50
 
@@ -39,11 +40,13 @@ class Progress:
         elif self._shown:
             print(f"{stage}: {runs * self._steps} steps", file=sys.stderr, flush=True)
 
+    @read_only
     def after_step(self, model: Model) -> None:
         self._done += 1
         if self._bar is not None:
             self._bar.update()
 
+    @read_only
     def after_recorded_step(self, model: Model) -> None:
         self.after_step(model)
         if self._shown and (self._steps - self._done) % max(1, self._steps // _TICKS) == 0:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from .. import ad
 from ..model import DAY, gather
 from ..model.base import Model
+from ..model.callbacks import read_only
 from ..model.series import fields_in
 from .differences import along, compare
 from .experiment import Experiment, vet
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
 FORMAT_VERSION = 1
+_MOST_BINS = 10**6
 
 
 def sensitivity(
@@ -37,13 +39,14 @@ def sensitivity(
     `check`, each gradient is also compared with central differences, at 2 to 8 more runs each.
     On several ranks, the first is given the whole and the rest their tiles.
     """
-    if not (isinstance(bins, Integral) and bins > 0):
-        raise ValueError(f"bins must be a whole number, 1 or more, not {bins!r}")
+    if not (isinstance(bins, Integral) and 0 < bins <= _MOST_BINS):
+        raise ValueError(f"bins must be a whole number from 1 to {_MOST_BINS:,}, not {bins!r}")
     simulation, controls = experiment.simulation, experiment.control_values()
     experiment.require_room_for_a_gradient(more_states=2 * min(bins, simulation.steps_left))
     table, final = simulation.model.parameters(), dict[str, "xr.DataArray"]()
     probe = Probe(simulation, [name for name in controls if table[name].is_forcing], bins)
 
+    @read_only
     def keep_final_field(model: Model) -> None:
         if model.time == simulation.stop_time:
             _, units, meaning, *_ = table[name := model.chief_field]

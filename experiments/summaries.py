@@ -4,10 +4,27 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from ..model import DAY
 from .differences import AGREEMENT
+from .experiment import Experiment
 
 if TYPE_CHECKING:
     import xarray as xr
+
+
+def print_objective(
+    experiment: Experiment, J: float | None, since: float, *, is_partial: bool
+) -> None:
+    """For a forward run from the time `since`, which `is_partial` if it was resumed."""
+    if J is None:
+        print(f"\nThere is no J, since nothing that it counts comes after day {since / DAY:g}")
+        return
+    objective, simulation = experiment.objective, experiment.simulation
+    window = min(max(term.window for _, term in objective.terms), simulation.stop_time - since)
+    over = f", over the last {window / DAY:g} days" if window else ""
+    over += f"; it counts nothing from before day {since / DAY:g}" * is_partial
+    units, title = objective.labels(simulation.model)[0], objective.title(simulation.model)
+    print(f"\nJ = {J:.8g} ({units}), the {title}{over}")
 
 
 def print_gradients(result: xr.Dataset) -> None:

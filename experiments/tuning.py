@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import logging
 import os
 from collections.abc import Mapping
@@ -11,10 +12,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..model import Field, gather
+from ..model import Field, TimeSeries, gather
 from ..model.classic import ClassicFile
 from ..model.files import InputFileError, opened
-from ..model.series import fields_in
+from ..model.locks import exclusive
+from ..model.series import fields_in, on_grid
 from ..model.writers import replace_file, reporting_failure
 from .descent import Descent
 from .experiment import Experiment
@@ -41,7 +43,8 @@ def tune(
     """The tuned controls, and the history of the search. The experiment's model is not changed.
 
     It stops when an iteration lowers the cost by less than `tolerance` of its first value. With a
-    `path`, the result is saved after each iteration, and a later call can `resume` from there.
+    `path`, the result is saved after each iteration, and a later call can `resume` from there, or
+    from the beginning if nothing has been saved yet.
     """
     iterations = experiment.iterations if iterations is None else iterations
     if not (isinstance(iterations, Integral) and iterations > 0):
@@ -49,18 +52,41 @@ def tune(
     file = None if path is None else Path(path).expanduser()
     if resume and file is None:
         raise ValueError("give the `path` to resume from")
-    if file and not (resume or overwrite) and experiment.ranks.once(file.exists):
+    with contextlib.ExitStack() as stack:
+        if file:
+            experiment.ranks.once(lambda: _reserve(file, stack, may_exist=resume or overwrite))
+        return _search(experiment, iterations, tolerance, file, resume, settings)
+
+
+def _reserve(file: Path, stack: contextlib.ExitStack, *, may_exist: bool) -> None:
+    with reporting_failure(file):
+        file.parent.mkdir(parents=True, exist_ok=True)
+    stack.enter_context(exclusive(file))
+    if file.exists() and not may_exist:
         raise FileExistsError(
             f"{file} exists; resume from it, overwrite it, or choose another place"
         )
-    problem = Problem(experiment)
+
+
+def _search(
+    experiment: Experiment,
+    iterations: int,
+    tolerance: float,
+    file: Path | None,
+    resume: bool,
+    settings: Mapping[str, Any] | None,
+) -> xr.Dataset:
+    truths, problem = _truths(experiment), Problem(experiment)
+    if file and resume and not (resume := experiment.ranks.once(file.exists)):
+        log.info("there is no %s yet, so the search starts from the beginning", file)
     trials, done = _saved(file, experiment, problem) if file and resume else ([], 0)
 
     def result(status: str) -> xr.Dataset:
-        dataset = gather(experiment.simulation.model.grid, _history(experiment, problem, descent))
+        history = _history(experiment, problem, descent, truths)
+        dataset = gather(experiment.simulation.model.grid, history)
         dataset.attrs |= {"status": status, **described(experiment, settings)}
         if file:
-            experiment.ranks.once(lambda: _save(dataset, file))
+            experiment.ranks.once(lambda: replace_file(file, ClassicFile(dataset, None).whole()))
         return dataset
 
     def note() -> None:
@@ -75,10 +101,24 @@ def tune(
     return result(descent.run(max(iterations, done), tolerance))
 
 
-def _save(history: xr.Dataset, file: Path) -> None:
-    with reporting_failure(file):
-        file.parent.mkdir(parents=True, exist_ok=True)
-    replace_file(file, ClassicFile(history, None).whole())
+def _truths(experiment: Experiment) -> dict[str, Any]:
+    """The true values, on the grid. A series is taken at the times of its control's records."""
+    table, found = experiment.simulation.model.parameters(), {}
+    for name in experiment.truth.keys() & experiment.control_names:
+        value, truth = table[name].value, experiment.truth[name]
+        if fields := fields_in(value):
+            truth = on_grid(fields[0].grid, fields[0].location, truth)
+        if isinstance(truth, TimeSeries):
+            if not isinstance(value, TimeSeries):
+                raise ValueError(f"the truth of `{name}` varies in time, but the control does not")
+            records = (
+                a * (1 - share) + b * share for a, b, share in map(truth.around, value.times)
+            )
+            truth = value.with_records(
+                [Field(fields[0].grid, fields[0].location, r) for r in records]
+            )
+        found[name] = truth
+    return found
 
 
 def _saved(file: Path, experiment: Experiment, problem: Problem) -> tuple[list[Evaluation], int]:
@@ -112,7 +152,9 @@ def _as_a_number(value: Any) -> float:
     return float(field.arch.ranks.max(field.to_numpy()[wet].max(initial=-np.inf)))
 
 
-def _history(experiment: Experiment, problem: Problem, descent: Descent) -> xr.Dataset:
+def _history(
+    experiment: Experiment, problem: Problem, descent: Descent, truths: Mapping[str, Any]
+) -> xr.Dataset:
     import xarray as xr
 
     model, objective = experiment.simulation.model, experiment.objective
@@ -135,9 +177,8 @@ def _history(experiment: Experiment, problem: Problem, descent: Descent) -> xr.D
     for name, variation in problem.variations.items():
         value, unit, meaning, *_ = table[name]
         forms = {"": final[name], "_start": value}
-        if name in experiment.truth:
-            fields, truth = fields_in(value), experiment.truth[name]
-            forms["_truth"] = Field(fields[0].grid, fields[0].location, truth) if fields else truth
+        if name in truths:
+            forms["_truth"] = truths[name]
         for suffix, form in forms.items():
             data = labelled(name, form, units=unit, long_name=meaning)
             is_one_number = variation.is_one_number and name not in model.relief()

@@ -33,8 +33,8 @@ def experiment(
     snapshots: int | None = None,  # by default, as many as fit in 1 GB
     arch: Architecture = CPU(),
 ) -> Experiment:
-    if nx < 4 or nz < 1:
-        raise ValueError(f"nx must be 4 or more and nz 1 or more, not {nx} and {nz}")
+    if nx < 4 or not 1 <= nz <= 10_000:
+        raise ValueError(f"nx must be 4 or more and nz from 1 to 10,000, not {nx} and {nz}")
     # With 32 levels the top one is 10 m thick, and each is 1.104 times the one above.
     z = -10 * (1.104 ** np.linspace(0, 32, nz + 1) - 1) / 0.104
     depth, half_wall = -z[-1], max(30e3, 0.51 * LX / nx)

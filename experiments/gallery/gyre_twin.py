@@ -42,6 +42,8 @@ def experiment(
 ) -> Experiment:
     if gauges < 1 or noise < 0:
         raise ValueError(f"there must be a gauge and no negative noise, not {gauges} and {noise}")
+    if gauges * days > 1e7:
+        raise ValueError(f"{gauges} gauges over {days:g} days are more than 10,000,000 readings")
     model = ShallowWaterModel(
         RectilinearGrid(arch, (cells, cells), x=(0, L), y=(0, L)),
         depth=250,

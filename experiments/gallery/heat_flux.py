@@ -20,9 +20,10 @@ def experiment(
 ) -> Experiment:
     ocean = global_ocean.experiment(days, dt=dt, snapshots=snapshots, arch=arch)
     # The atlas's monthly means, each for as many of the run's days as fall in that month.
-    months = np.arange(np.ceil(days / 30), dtype=int)
-    atlas = datasets.four_degree("lev_t").reshape(12, 15, 40, 90)[months % 12]
-    observed = np.average(atlas, axis=0, weights=np.minimum(days - 30 * months, 30))
+    years, rest = divmod(days, 360)
+    weights = 30 * years + np.clip(rest - 30 * np.arange(12), 0, 30)
+    atlas = datasets.four_degree("lev_t").reshape(12, 15, 40, 90)
+    observed = np.average(atlas, axis=0, weights=weights)
     observed = np.maximum(observed, global_ocean.FREEZING)
 
     def misfit(level: int, name: str) -> Misfit:

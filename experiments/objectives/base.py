@@ -13,6 +13,7 @@ import numpy as np
 from ...kernels import Array
 from ...model import Simulation
 from ...model.base import Model
+from ...model.callbacks import read_only
 from ...model.grids import Grid
 
 Gauge: TypeAlias = Callable[[Any], Any]  # from a model to one number
@@ -153,6 +154,7 @@ class TimeMean:
         self._gauge, self._window = gauge, Window(window, simulation)
         self.value: Array = simulation.model.grid.arch.zeros(())
 
+    @read_only
     def __call__(self, model: Model) -> None:
         if share := self._window.share(model.time):
             self.value += self._gauge(model) * share

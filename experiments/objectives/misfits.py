@@ -11,17 +11,20 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ...kernels import Array
+from ...kernels.errors import warn
 from ...kernels.parallel.ranks import ALONE
-from ...model import Field, Simulation, TimeSeries, regrid
+from ...model import DAY, Field, Simulation, TimeSeries, regrid
 from ...model.arrays import Floats
 from ...model.base import Model
 from ...model.grids import Grid
+from ...model.room import require_room
 from .base import Box, Objective, Tracker
-from .places import are_in_the_sea
-from .sampling import Points, Sampler, column, is_in_run, scattered
+from .places import are_in_the_sea, are_on_the_grid
+from .sampling import Points, Sampler, column, is_in_run, positions, scattered
 
 log = logging.getLogger("undertow")
 _MOST_POINTS_TO_DRAW = 400
+_BYTES_AN_OBSERVATION = 150
 _Usable: TypeAlias = tuple[Points, Floats, Floats]  # with their values and errors
 
 
@@ -33,6 +36,17 @@ def _depth_of_a_map(values: Any) -> float | None:
         return None
     heights = [values[name] for name in ("z", "z_w", "depth", "lev") if name in values.coords]
     return next((abs(float(z)) for z in heights if not z.ndim), 0.0)
+
+
+def _repeated(times: Any, period: float, simulation: Simulation) -> tuple[Floats, Any]:
+    """Every time in the run at which a record recurs, and its record. One that never does stays."""
+    found = []
+    for time in times:
+        first, last = ((t - time) / period for t in (simulation.model.time, simulation.stop_time))
+        turns = time + period * np.arange(np.floor(first), np.ceil(last) + 1)
+        inside = turns[is_in_run(turns, simulation)]
+        found.append(inside if inside.size else np.array([time]))
+    return np.concatenate(found), np.repeat(range(len(found)), [*map(len, found)])
 
 
 class _Comparison(Sampler):
@@ -59,6 +73,8 @@ class Misfit(Objective):
     `observations` is anything that `Field.set` takes, with NaN for gaps; a `TimeSeries` of those,
     or a `DataArray` with `time`; or a table with the columns `x`, `y` and `value`, and perhaps `z`,
     `time` and `error`. One with a time is compared then, and any other with the mean over `window`.
+    A series with a `period` is compared each time that it repeats. Observations outside the run or
+    the grid, or on land, are left out with a warning that counts them.
     """
 
     field: str
@@ -96,18 +112,27 @@ class Misfit(Objective):
         if self._is_scattered:
             points, values = scattered(table, field), column(table, "value")
             errors = np.where(np.isnan(own := column(table, "error", np.nan)), self.error, own)
-            ranks, is_in_sea = ALONE, are_in_the_sea(field.grid, points.weights)
+            ranks, misplaced = (
+                ALONE,
+                {
+                    "outside the grid": ~are_on_the_grid(field.grid, *positions(table)),
+                    "on land or under the sea floor": ~are_in_the_sea(field.grid, points.weights),
+                },
+            )
         else:
-            points, values, errors = self._gridded(field)
-            ranks, is_in_sea = field.arch.ranks, np.ones(len(values), bool)
+            points, values, errors = self._gridded(field, simulation)
+            ranks, misplaced = field.arch.ranks, {}
+        start, stop = simulation.model.time / DAY, simulation.stop_time / DAY
         reasons = {
             "missing": ~np.isfinite(values),
-            "not in the sea": ~is_in_sea,
-            "from outside the run's time": ~is_in_run(points.times, simulation),
+            **misplaced,
+            f"outside the run, days {start:g} to {stop:g}": ~is_in_run(points.times, simulation),
         }
-        (kept,) = np.nonzero(~np.any([*reasons.values()], axis=0))
-        count, *counts = ranks.sum(np.array([kept.size, *map(np.sum, reasons.values())]))
-        unused = ", ".join(f"{n} are {why}" for why, n in zip(reasons, counts, strict=True) if n)
+        # Each counts under the first reason that it meets, or last of all as usable.
+        first = np.argmax([*reasons.values(), np.ones(len(values), bool)], axis=0)
+        *counts, count = ranks.sum(np.bincount(first, minlength=len(reasons) + 1))
+        (kept,) = np.nonzero(first == len(reasons))
+        unused = "; ".join(f"{n} {why}" for why, n in zip(reasons, counts, strict=True) if n)
         if not count:
             raise ValueError(
                 f"no observation of {self.field} can be used: {unused or 'none given'}"
@@ -115,19 +140,27 @@ class Misfit(Objective):
         if not (errors[kept] > 0).all():
             raise ValueError(f"the errors of the observations of {self.field} must be positive")
         if unused:
-            log.info("using %d observations of %s: %s", count, self.field, unused)
+            # NaN is the way to leave a gap on purpose, so gaps alone deserve no warning.
+            report = warn if any(counts[1:]) else log.info
+            report(f"the misfit uses {count} observations of {self.field}, and leaves out {unused}")
         kept = kept[np.argsort(points.times[kept], kind="stable")]
         return points.only(kept), values[kept], errors[kept]
 
-    def _gridded(self, field: Field) -> _Usable:
-        data, wet = self.observations, field.grid.is_wet(field.location)
+    def _gridded(self, field: Field, simulation: Simulation) -> _Usable:
+        data, wet, period = self.observations, field.grid.is_wet(field.location), None
         if isinstance(data, TimeSeries):
-            times, records = data.times, data.records
+            times, records, period = data.times, data.records, data.period
         elif "time" in getattr(data, "dims", ()):
             times = column({"x": data.time, "time": data.time}, "time")
-            records = data.transpose("time", ...)
+            records, period = data.transpose("time", ...), data.time.attrs.get("period")
         else:
             times, records = [np.nan], [data]
+        which = np.arange(len(times))
+        if period:
+            repeats = len(times) * (simulation.stop_time - simulation.model.time) / period
+            nbytes, what = repeats * wet.size * _BYTES_AN_OBSERVATION, "a misfit that repeats"
+            require_room(field.arch, nbytes, what, "shorten the run, or compare fewer records")
+            times, which = _repeated(times, period, simulation)
 
         def in_the_sea(values: Any) -> Floats:
             if hasattr(values, "dims"):
@@ -140,5 +173,5 @@ class Misfit(Objective):
             wet[np.arange(len(wet)) != level] = False
         cells = np.tile(np.argwhere(wet)[:, None], (len(times), 1, 1))
         points = Points(cells, np.ones(cells.shape[:2]), np.repeat(times, wet.sum()))
-        values = np.concatenate([in_the_sea(record) for record in records])
+        values = np.array([in_the_sea(record) for record in records])[which].ravel()
         return points, values, np.tile(in_the_sea(self.error), len(times))

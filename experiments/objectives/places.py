@@ -55,6 +55,20 @@ def sizes_in_box(grid: Grid, location: Location, x: Any, y: Any, z: Any) -> Floa
     return np.asarray(sizes)
 
 
+def are_on_the_grid(grid: Grid, x: Floats, y: Floats, z: Floats) -> NDArray[np.bool_]:
+    """Whether each point lies within the grid's edges, be it on land or in the sea."""
+    inside = np.abs(z) <= -grid.z_faces[-1] if grid.z_faces else np.ones(len(x), bool)
+    for axis, given in enumerate((y, x)):
+        (low, high), given = grid.bounds[axis], _wrapped(grid, axis, given)
+        inside &= (low <= given) & (given <= high)
+    return inside
+
+
+def _wrapped(grid: Grid, axis: int, given: Floats) -> Floats:
+    low, period = grid.bounds[axis][0], _period(grid, axis)
+    return (given - low) % period + low if period else given
+
+
 def around_points(
     grid: Grid, location: Location, x: Floats, y: Floats, z: Floats
 ) -> tuple[NDArray[np.int64], Floats]:
@@ -63,17 +77,14 @@ def around_points(
     Land is left out, as are the cells of other ranks. So the weights are all 0 for a point with no
     sea around it, or off the grid.
     """
-    places, inside = [], np.ones(len(x), bool)
+    places, inside = [], are_on_the_grid(grid, x, y, z)
     if grid.z_faces:
         levels = -grid.nodes(location)[0]
         places.append(np.interp(np.abs(z), levels, np.arange(levels.size)))
-        inside &= np.abs(z) <= -grid.z_faces[-1]
     for axis, (given, nodes) in enumerate(
         zip((y, x), grid.whole.nodes(location[-2:]), strict=True)
     ):
-        (low, high), period = grid.bounds[axis], _period(grid, axis)
-        given = (given - low) % period + low if period else given
-        inside &= (low <= given) & (given <= high)
+        given = _wrapped(grid, axis, given)
         if grid.surface.is_periodic(axis):
             places.append((given - nodes[0]) / grid.spacing[axis])
         else:

@@ -17,6 +17,7 @@ from .style import (
     is_gradient,
     label_axis,
     new_figure,
+    set_heading,
     set_titles,
     title_of,
 )
@@ -158,7 +159,7 @@ def panels(field: xr.DataArray, result: xr.Dataset | None = None) -> Figure:
         axes.label_outer()
     for axes in grid.flat[len(frames) :]:
         axes.remove()
-    figure.suptitle(title_of(field), fontsize=12, fontweight="bold", wrap=True)
+    set_heading(figure, title_of(field))
     add_bar(figure, mesh, field, ticks, ax=figure.axes, shrink=0.85, aspect=30)
     return figure
 

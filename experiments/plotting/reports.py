@@ -52,10 +52,11 @@ def _zonal_mean(field: xr.DataArray) -> xr.DataArray:
 
 def _of_gradients(result: xr.Dataset) -> Iterator[Picture]:
     J, (final,) = result.J, (str(name) for name in result if str(name).endswith("_final"))
-    summary = f"J = {J.long_name} = {float(J):.4g} {typeset(J.units)} at day {result.days:g}"
+    days = f"{result.days:g} day{'s' * (result.days != 1)}"
+    summary = f"J = {J.long_name} = {float(J):.4g} {typeset(J.units)} after {days}"
     for name in (name for name in result.controls.split() if result[name].ndim):
         key, units = f"dJ_d{name}", per(J.units, result[name].units)
-        title, area = f"Sensitivity of J to {result[name].long_name}", f"{units} per 10$^6$ km$^2$"
+        title, area = f"Sensitivity of J to {result[name].long_name}", f"{units} per 10⁶ km²"
         density = result[f"{key}_per_area"] * 1e12
         others = [str(axis) for axis in density.dims[:-2]]
         over = " and ".join("time" if axis.endswith("_time") else "depth" for axis in others)
@@ -66,7 +67,7 @@ def _of_gradients(result: xr.Dataset) -> Iterator[Picture]:
         if _levels(density):
             density = result[f"{key}_per_volume"] * 1e15
             density = density.sum(others[:-1], min_count=1) if others[1:] else density
-            density = _named(density, key, title, f"{units} per 10$^6$ km$^3$")
+            density = _named(density, key, title, f"{units} per 10⁶ km³")
             yield _png(f"{key}_section", section, _zonal_mean(density), summary)
     yield _png("adjoint_norm", adjoint_norms, result)
     if not _has_maps(result[final]):
@@ -75,11 +76,11 @@ def _of_gradients(result: xr.Dataset) -> Iterator[Picture]:
     has_heat = "adjoint_T" in result and result.adjoint_T.any()
     name = f"adjoint_{'T' if has_heat else final.removesuffix('_final')}"
     adjoint, units = result[name] * 1e12, per(J.units, result[name].state_units)
-    title, power = f"sensitivity of J to {result[name].state_name}", 2
+    title, power = f"sensitivity of J to {result[name].state_name}", "²"
     for axis in _levels(adjoint):
-        adjoint, power = 1e3 * adjoint.isel({axis: 0}, drop=True), 3
+        adjoint, power = 1e3 * adjoint.isel({axis: 0}, drop=True), "³"
         title += " in the top level"
-    adjoint = _named(adjoint, name, title, f"{units} per 10$^6$ km$^{power}$")
+    adjoint = _named(adjoint, name, title, f"{units} per 10⁶ km{power}")
     # At a lag of 0 it is the objective itself, which would take up the whole scale.
     yield _png(name, panels, adjoint[1:], result)
     yield _gif(name, adjoint[1:], result)

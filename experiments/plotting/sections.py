@@ -14,10 +14,10 @@ from .style import (
     colours,
     is_gradient,
     label_axis,
+    label_of,
     new_figure,
     set_titles,
     title_of,
-    typeset,
 )
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ def section(field: xr.DataArray, subtitle: str = "") -> Figure:
     axes, depths = figure.add_subplot(), -field[field.dims[0]].to_numpy()
     if field.ndim == 1:
         axes.plot(field, depths, "k.-")
-        axes.set(xlabel=field.attrs.get("label") or typeset(field.attrs.get("units", "")))
+        axes.set(xlabel=label_of(field))
     else:
         along = field[field.dims[1]].to_numpy()
         scale, ticks = colours(field.to_numpy(), may_be_log=is_gradient(field))

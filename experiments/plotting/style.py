@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 import textwrap
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 LAND = "0.72"
+_RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 _OUTLIER_RATIO = 12  # of the strongest values to the usual ones, beyond which the scale is log
 
 
@@ -26,10 +28,20 @@ def new_figure(width: float, height: float) -> Figure:
     return Figure(figsize=(width, height), dpi=200, layout="constrained")
 
 
+def literal(text: Any) -> str:
+    """The text as matplotlib has to be given it, if dollar signs are not to start mathematics."""
+    return str(text).replace("$", r"\$")
+
+
 def typeset(units: str) -> str:
     units = units.replace(SVERDRUP, "Sv").replace("degC", "°C")
-    units = re.sub(r"^1e(\d+) ", r"10$^{\1}$ ", units)
-    return "" if units == "1" else re.sub(r"(?<=[A-Za-z])(-?\d+)", r"$^{\1}$", units)
+    units = re.sub(r"^1e(\d+) ", lambda match: f"10{match[1].translate(_RAISED)} ", units)
+    units = re.sub(r"(?<=[A-Za-z])-?\d+", lambda match: match[0].translate(_RAISED), units)
+    return "" if units == "1" else units
+
+
+def label_of(field: xr.DataArray) -> str:
+    return literal(field.attrs.get("label") or typeset(field.attrs.get("units", "")))
 
 
 def per(numerator: str, denominator: str) -> str:
@@ -69,16 +81,31 @@ def title_of(field: xr.DataArray) -> str:
 
 
 def add_bar(figure: Figure, mesh: Any, field: xr.DataArray, ticks: Any, **place: Any) -> None:
-    label = field.attrs.get("label") or typeset(field.attrs.get("units", ""))
-    figure.colorbar(mesh, label=label, extend="both", ticks=ticks, format="{x:g}", **place)
+    figure.colorbar(
+        mesh, label=label_of(field), extend="both", ticks=ticks, format="{x:g}", **place
+    )
+
+
+def set_heading(figure: Figure, title: str) -> None:
+    lines = textwrap.fill(title, int(9 * figure.get_figwidth()))
+    figure.suptitle(literal(lines), fontsize=12, fontweight="bold")
+
+
+def add_legend(axes: Axes, lines: Sequence[tuple[Any, Any]], size: float = 7) -> None:
+    """Of lines and their names. matplotlib would leave out a name that starts with `_`."""
+    legend = axes.legend(
+        [line for line, _ in lines], ["-"] * len(lines), fontsize=size, frameon=False
+    )
+    for text, (_, name) in zip(legend.get_texts(), lines, strict=True):
+        text.set_text(literal(name))
 
 
 def set_titles(axes: Axes, title: str, subtitle: str = "") -> None:
     inches = axes.figure.bbox.width / axes.figure.dpi
-    lines = textwrap.fill(title, int(9 * inches) - 6)
+    lines = literal(textwrap.fill(title, int(9 * inches) - 6))
     axes.set_title(lines + "\n" * bool(subtitle), loc="left", fontsize=12, fontweight="bold")
     subtitle = textwrap.shorten(subtitle, int(15 * inches) - 12, placeholder=" ...")
-    axes.text(0, 1.02, subtitle, transform=axes.transAxes, fontsize=8.5, va="bottom")
+    axes.text(0, 1.02, literal(subtitle), transform=axes.transAxes, fontsize=8.5, va="bottom")
 
 
 def label_axis(axis: Any, name: str, span: float) -> None:

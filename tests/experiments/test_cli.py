@@ -73,7 +73,13 @@ def test_results_go_to_a_new_folder_unless_one_is_named(tmp_path, blank_pictures
         (["double-gyre", "--set", "resolution=0"], "resolution must be"),
         (["double-gyre", "--set", "arch=cuda"], "with --arch"),
         (["double-gyre", "--set", "resolution=1e-5"], "needs about 2,160,00"),
-        (["double-gyre", "--set", "days=1e7"], "GB; shorten the run"),
+        (["double-gyre", "--set", "days=1e6"], "GB; shorten the run"),
+        (["double-gyre", "--set", "days=1e12"], "more than 1,000,000,000 steps"),
+        (["double-gyre", "--set", "dt=1e-300"], "more than 1,000,000,000 steps"),
+        (["double-gyre", "--set", "snapshots=0"], "snapshots must be"),
+        (["gyre-twin", "--set", "days=1e12"], "10,000,000 readings"),
+        (["channel", "--set", "nz=1000000000"], "nz from 1 to 10,000"),
+        ([*SMALL_GYRE, "--bins", "1000000000"], "bins must be"),
         (["double-gire"], "did you mean `double-gyre`"),
         (["missing.py"], "no such script"),
         ([*SMALL_GYRE, "--set", "dt=5000"], "dt = 5000 s is unstable"),
@@ -178,3 +184,18 @@ def test_an_error_in_a_script_names_its_line(tmp_path, capsys, line):
     (script := tmp_path / "broken.py").write_text(f"def experiment(**others):\n    {line}\n")
     assert main(["list", str(script)]) == 1
     assert "broken.py, line 2" in capsys.readouterr().err
+
+
+def test_data_is_written_before_pictures_and_outlives_their_failure(monkeypatch, capsys):
+    def draw(figure, path, **options):
+        assert Path("out/gradients.nc").exists()
+        if "taux" in str(path):
+            raise TypeError("no such colour")
+        Path(path).touch()
+
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", draw)
+    assert (
+        main(["sensitivity", *SMALL_GYRE, "--set", "days=0.1", "--no-check", "--out", "out"]) == 0
+    )
+    assert "cannot draw out/dJ_dtaux.png: TypeError: no such colour" in capsys.readouterr().err
+    assert {path.name for path in Path("out").glob("dJ*")} == {"dJ_dtauy.png", "dJ_ddepth.png"}

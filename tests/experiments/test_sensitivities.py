@@ -157,3 +157,24 @@ def test_a_run_that_cannot_fit_is_refused_at_once():
     experiment = double_gyre.experiment(days=1e7, resolution=2, arch=CPU())
     with pytest.raises(MemoryError, match=r"needs about [\d,.]+ GB"):
         sensitivity(experiment)
+
+
+def test_users_text_is_never_read_as_mathematics(result):
+    from matplotlib.text import Text
+
+    text = r"_cost in $ at 5%^ in US$ \nope{"
+    labels = {"long_name": text, "units": text}
+    field = result.adjoint_eta[:2].assign_attrs(labels)
+    series = ("iteration", [2.0, 1.0], labels)
+    history = xr.Dataset(
+        {"J": series, "cost": series, "k_history": series}, attrs={"title": text, "controls": "k"}
+    )
+    for figure in (
+        plots.map_of(field[0], result, subtitle=text),
+        plots.panels(field),
+        plots.section(field[0, :, 0].rename(lat="z"), text),
+        plots.tuning_progress(history),
+    ):
+        figure.draw_without_rendering()
+        shown = [t.get_text().replace(r"\$", "$") for t in figure.findobj(Text)]
+        assert sum(text in each for each in shown) >= 2
