@@ -14,7 +14,7 @@ BENCH_PACKAGES := ".[bench,mpi,$(CUDA)]" mpich "jax[$(CUDA)]"
 endif
 PACKAGES := kernels ad model experiments
 
-.PHONY: demo test test-gpu validate fuzz bench lint typecheck format clean
+.PHONY: demo test test-gpu validate test-lowest fuzz bench lint typecheck format clean
 
 demo: $(VENV)/.installed
 	$(BIN)/undertow sensitivity double-gyre --out results/double-gyre --overwrite
@@ -28,12 +28,16 @@ test-gpu: $(VENV)/.installed-dev
 	$(BIN)/python -c "from undertow.kernels import CUDA; CUDA()"
 	$(BIN)/pytest -n 4 --gpu
 
-validate: $(VENV)/.installed-dev
+validate: $(VENV)/.installed-dev test-lowest
 	$(BIN)/pytest -m validation -s
+
+test-lowest: $(VENV)/lowest/.installed
+	$(VENV)/lowest/bin/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 fuzz: $(VENV)/.installed-dev
 	FUZZ_COMPILED=$(COMPILED) FUZZ_INTERPRETED=$(INTERPRETED) FUZZ_CUDA=$(EMULATED) \
 		FUZZ_SEED=$(SEED) $(BIN)/pytest -n 2 tests/ad/test_random_programs.py
+	FUZZ_PROGRAMS=$(INTERPRETED) FUZZ_SEED=$(SEED) $(BIN)/pytest -n 2 tests/ad/test_outside_state.py
 
 bench: $(VENV)/.installed-bench $(VENV)/veros/.installed
 	$(BIN)/python -m benchmarks
@@ -69,6 +73,14 @@ $(VENV)/.installed-dev: pyproject.toml | $(BIN)/python
 $(VENV)/.installed-bench: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable $(BENCH_PACKAGES)
 	touch $@ $(VENV)/.installed
+
+# Each dependency is held at its lower bound, which pip has no option for.
+$(VENV)/lowest/.installed: pyproject.toml | $(BIN)/python
+	$(PYTHON) -m venv --clear $(VENV)/lowest
+	$(BIN)/python tests/support/lower_bounds.py > $(VENV)/lowest/constraints.txt
+	$(VENV)/lowest/bin/python -m pip install --quiet --constraint $(VENV)/lowest/constraints.txt \
+		--editable ".[dev,mpi,$(CUDA)]"
+	touch $@
 
 # Veros pins its dependencies, so it has an environment of its own.
 $(VENV)/veros/.installed: benchmarks/ocean/veros-requirements.txt | $(BIN)/python
