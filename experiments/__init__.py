@@ -3,19 +3,22 @@
 if __name__ != "undertow.experiments":
     raise ImportError(f"import this package as `undertow.experiments`, not `{__name__}`")
 
-from . import plots
-from .attribution import attribute
-from .controls import Control
-from .differences import check
-from .experiment import Experiment, dt_for
+from . import (
+    plots,
+    released_paths,  # noqa: F401
+)
+from .analysis.attribution import attribute
+from .analysis.differences import check
+from .analysis.sensitivities import sensitivity
+from .core.controls import Control
+from .core.experiment import Experiment, dt_for
 from .objectives.base import Measure
 from .objectives.misfits import Misfit
 from .objectives.regions import BoxMean, Energy, HeatContent, PointValue
 from .objectives.sampling import observe
 from .objectives.sections import Overturning, SectionTransport
-from .problem import Problem
-from .sensitivities import sensitivity
-from .tuning import tune
+from .optimisation.problem import Problem
+from .optimisation.tuning import tune
 
 __all__ = [
     "BoxMean",

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..model import read_depth
-from ..model.files import InputFileError
+from undertow.model import read_depth
+from undertow.model.io.files import InputFileError
 
 if TYPE_CHECKING:
     import xarray as xr

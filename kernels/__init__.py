@@ -3,15 +3,16 @@
 if __name__ != "undertow.kernels":
     raise ImportError(f"import this package as `undertow.kernels`, not `{__name__}`")
 
-from .architectures import CPU, CUDA, Architecture
-from .array import Array
-from .definition import kernel
-from .errors import KernelError
-from .intrinsics import atomic_add, index, linear_index
-from .launching import configure_kernel, launch
-from .parallel.distributed import Distributed
+from . import released_paths  # noqa: F401
+from .arrays.architectures import CPU, CUDA, Architecture
+from .arrays.array import Array
+from .compiler.frontend.intrinsics import atomic_add, index, linear_index
+from .core.errors import KernelError
+from .core.ranges import KernelParameters, OffsetStaticSize
+from .distributed.architecture import Distributed
 from .programs.program import program
-from .ranges import KernelParameters, OffsetStaticSize
+from .runtime.kernel import kernel
+from .runtime.launch import configure_kernel, launch
 
 __all__ = [
     "CPU",

@@ -3,36 +3,37 @@
 if __name__ != "undertow.model":
     raise ImportError(f"import this package as `undertow.model`, not `{__name__}`")
 
-from .coasts import barrier, connected_ocean
-from .constants import DAY
-from .coriolis import BetaPlane, FPlane, SphericalCoriolis
-from .drag import LinearDrag, QuadraticDrag
-from .fields import Field
-from .gathering import gather
+from . import released_paths  # noqa: F401
+from .core.constants import DAY
+from .fields.field import Field
+from .fields.time_series import TimeSeries
 from .grids import CENTER, CORNER, U_FACE, V_FACE, W_FACE, LatitudeLongitudeGrid, RectilinearGrid
-from .hydrostatic.advection import WENO5, Centered, Upwind3
-from .hydrostatic.forcing import Forcing, Sponge, SurfaceFlux, SurfaceRestoring
-from .hydrostatic.free_surface import ImplicitFreeSurface, SplitExplicitFreeSurface
-from .hydrostatic.mixing import ConvectiveAdjustment, Diffusivity, VerticalMixing
-from .hydrostatic.model import HydrostaticModel
-from .hydrostatic.momentum import BiharmonicViscosity
-from .hydrostatic.seawater import LinearEquationOfState, NonlinearEquationOfState
-from .output import NetCDFWriter
-from .reading.gridded import read_depth, read_field
-from .reading.observations import read_observations
-from .reading.times import time_series
-from .reading.wind import read_wind_stress
-from .regridding import cell_means, regrid
-from .restarts import RestartWriter, load_restart, save_restart
-from .series import TimeSeries
-from .shallow_water import ShallowWaterModel
+from .grids.coasts import barrier, connected_ocean
+from .grids.gaussian import GaussianGrid
+from .io.gathering import gather
+from .io.output import NetCDFWriter
+from .io.readers.gridded import read_depth, read_field
+from .io.readers.observations import read_observations
+from .io.readers.times import time_series
+from .io.readers.wind import read_wind_stress
+from .io.restarts import RestartWriter, load_restart, save_restart
+from .models.hydrostatic.advection import WENO5, Centered, Upwind3
+from .models.hydrostatic.forcing import Forcing, Sponge, SurfaceFlux, SurfaceRestoring
+from .models.hydrostatic.free_surface import ImplicitFreeSurface, SplitExplicitFreeSurface
+from .models.hydrostatic.mixing import ConvectiveAdjustment, Diffusivity, VerticalMixing
+from .models.hydrostatic.model import HydrostaticModel
+from .models.hydrostatic.momentum import BiharmonicViscosity
+from .models.hydrostatic.seawater import LinearEquationOfState, NonlinearEquationOfState
+from .models.shallow_water.model import ShallowWaterModel
+from .models.spectral.models import BarotropicModel, SpectralShallowWaterModel
+from .models.spectral.parts import Hyperdiffusion, Leapfrog, Relaxation
+from .physics.closures.viscosity import Viscosity
+from .physics.coriolis import BetaPlane, FPlane, SphericalCoriolis
+from .physics.drag import LinearDrag, QuadraticDrag
+from .physics.forcing.wind import WindStress
+from .regridding.interpolation import cell_means, regrid
 from .simulation import Simulation, SimulationError
-from .spectral.grid import GaussianGrid
-from .spectral.models import BarotropicModel, SpectralShallowWaterModel
-from .spectral.parts import Hyperdiffusion, Leapfrog, Relaxation
-from .spectral.transforms import from_spectral, to_spectral
-from .viscosity import Viscosity
-from .wind import WindStress
+from .transforms.spherical import from_spectral, to_spectral
 
 __all__ = [
     "CENTER",

@@ -11,16 +11,17 @@ from typing import Any
 
 import numpy as np
 
-from ..ad import steps
-from ..kernels.errors import warn
-from .arrays import Floats
-from .base import Model, Stepper
-from .callbacks import ModelWatch, is_on_grid, is_read_only, put_on_grid
-from .constants import DAY
-from .detaching import leaving_the_tape
-from .parameters import constant
-from .restarts import RestartWriter
-from .writers import Writer
+from undertow.ad import steps
+from undertow.kernels.extend import warn
+
+from .core.constants import DAY
+from .core.detaching import leaving_the_tape
+from .core.parameters import constant
+from .core.types import Floats
+from .io.restarts import RestartWriter
+from .io.writers import Writer
+from .models.base import Model, Stepper
+from .models.callbacks import ModelWatch, is_on_grid, is_read_only, put_on_grid
 
 MOST_STEPS = 10**9
 _STEPS_BETWEEN_CHECKS = 100

@@ -10,11 +10,11 @@ from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
-from ...kernels import Array
-from ...model import Simulation
-from ...model.base import Model
-from ...model.callbacks import read_only
-from ...model.grids import Grid
+from undertow.kernels import Array
+from undertow.model import Simulation
+from undertow.model.grids import Grid
+from undertow.model.models.base import Model
+from undertow.model.models.callbacks import read_only
 
 Gauge: TypeAlias = Callable[[Any], Any]  # from a model to one number
 Box: TypeAlias = list[float]  # west, east, south, north

@@ -10,14 +10,14 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ...kernels import Array
-from ...kernels.errors import warn
-from ...kernels.parallel.ranks import ALONE
-from ...model import DAY, Field, Simulation, TimeSeries, regrid
-from ...model.arrays import Floats
-from ...model.base import Model
-from ...model.grids import Grid
-from ...model.room import require_room
+from undertow.kernels import Array
+from undertow.kernels.extend import ALONE, warn
+from undertow.model import DAY, Field, Simulation, TimeSeries, regrid
+from undertow.model.core.memory import require_room
+from undertow.model.core.types import Floats
+from undertow.model.grids import Grid
+from undertow.model.models.base import Model
+
 from .base import Box, Objective, Tracker
 from .places import are_in_the_sea, are_on_the_grid
 from .sampling import Points, Sampler, column, is_in_run, positions, scattered

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...model.arrays import Floats
-from ...model.grids import Grid, Location, SphericalGrid
+from undertow.model.core.types import Floats
+from undertow.model.grids import Grid, Location, SphericalGrid
 
 
 def _period(grid: Grid, axis: int) -> float | None:

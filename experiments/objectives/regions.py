@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from ...kernels import Array
-from ...model import CENTER
-from ...model.arrays import Floats
-from ...model.base import Model
-from ...model.grids import Grid
+from undertow.kernels import Array
+from undertow.model import CENTER
+from undertow.model.core.types import Floats
+from undertow.model.grids import Grid
+from undertow.model.models.base import Model
+
 from .base import Box, Gauge, Objective
 from .places import are_in_the_sea, around_points, ends_of, sizes_in_box
 

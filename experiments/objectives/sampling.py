@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ...kernels import Array, index, kernel
-from ...model import Field, Simulation
-from ...model.arrays import Floats
-from ...model.base import Model
-from ...model.callbacks import read_only
-from ..copies import run_on_a_copy
+from undertow.experiments.core.copies import run_on_a_copy
+from undertow.kernels import Array, index, kernel
+from undertow.model import Field, Simulation
+from undertow.model.core.types import Floats
+from undertow.model.models.base import Model
+from undertow.model.models.callbacks import read_only
+
 from .base import Window
 from .places import are_in_the_sea, around_points
 

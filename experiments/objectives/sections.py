@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...model import U_FACE, V_FACE
-from ...model.base import Model
-from ...model.grids import Grid, SphericalGrid
-from ..units import SVERDRUP
+from undertow.experiments.core.units import SVERDRUP
+from undertow.model import U_FACE, V_FACE
+from undertow.model.grids import Grid, SphericalGrid
+from undertow.model.models.base import Model
+
 from .base import Box, Gauge, Objective
 
 _PER_SVERDRUP = 1e-6

@@ -10,18 +10,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..architectures import Architecture
-from ..backends.cpu.backend import HOST
-from ..backends.interface import Backend, Script
-from ..backends.places import TABLE, WORKSPACE, Place
-from ..compiler.footprints import Footprint
-from ..coverage import Coverage
-from ..layout import Layout, layout_of
-from ..memory import Buffer, Tag
-from ..plan import Launch, Plan
-from ..reach import addresses, are_in, visit
-from ..recorder import recorder_for
-from ..storage import bytes_at
+from undertow.kernels.arrays.architectures import Architecture
+from undertow.kernels.backends.cpu.runtime.backend import HOST
+from undertow.kernels.compiler.analysis.footprints import Footprint
+from undertow.kernels.core.layout import Layout, layout_of
+from undertow.kernels.memory.backend import Backend, CommandList
+from undertow.kernels.memory.buffers import Buffer, Tag
+from undertow.kernels.memory.coverage import Coverage
+from undertow.kernels.memory.places import TABLE, WORKSPACE, Place
+from undertow.kernels.memory.storage import bytes_at
+from undertow.kernels.memory.transfer import addresses, are_in, visit
+from undertow.kernels.runtime.plan import Launch, Plan
+from undertow.kernels.runtime.recorder import recorder_for
 
 WORD = 8  # the bytes that each of a call's numbers takes
 
@@ -80,7 +80,7 @@ class Batch:
         }
         self._last_use = {slot: n for n, launch in enumerate(launches) for slot in launch.slots}
 
-        tags = self._tags = {slot: Tag(slot.nbytes) for slot in self._last_use}
+        tags = self._tags = {slot: Tag(slot.nbytes, HOST) for slot in self._last_use}
         coverage = Coverage()
         spans: dict[Slot, list[int]] = {}
         for launch in launches:
@@ -142,10 +142,10 @@ class Batch:
         tags, plan = map(self._tags.__getitem__, launch.slots), launch.plan
         return list(zip(tags, launch.offsets, plan.layouts, plan.footprints, strict=True))
 
-    def assemble(self, observer: Observer, stop: int | None = None) -> Script:
+    def assemble(self, observer: Observer, stop: int | None = None) -> CommandList:
         """The first `stop` launches, for a table of the outer slots, the observer's entries, and
         the numbers."""
-        script = self.backend.script(self.threads)
+        script = self.backend.command_list(self.threads)
         homes = {slot: Place(n) for n, slot in enumerate(self.outer)}
         places: dict[Slot, Place] = {}
         for n, launch in enumerate(self.launches[:stop]):
@@ -170,7 +170,7 @@ class Batch:
         return script
 
     @cached_property
-    def _script(self) -> Script:
+    def _script(self) -> CommandList:
         return self.assemble(Observer())
 
     def before_writes(self, sources: Sequence[Any], origins: Sequence[int], is_sure: bool) -> None:
@@ -210,7 +210,7 @@ class Observer:
         """Somewhere else for the contents that begin at this launch, if they must be kept."""
         return None
 
-    def before(self, launch: int, script: Script, places: dict[Slot, Place]) -> None:
+    def before(self, launch: int, script: CommandList, places: dict[Slot, Place]) -> None:
         """Add any commands that must precede a launch."""
 
 

@@ -8,17 +8,18 @@ import weakref
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, cast
 
-from .. import structs
-from ..architectures import CPU, preferred
-from ..array import Array
-from ..bare import BareArray
-from ..errors import KernelError
-from ..memory import Buffer, Frozen, now
-from ..parallel.collectives import Collective
-from ..patterns import is_array
-from ..plan import Launch
-from ..recorder import Owner, current_recorder, recording
-from ..storage import Storage
+from undertow.kernels.arrays.architectures import CPU, preferred
+from undertow.kernels.arrays.array import Array
+from undertow.kernels.arrays.borrowed import BareArray
+from undertow.kernels.core import structs
+from undertow.kernels.core.errors import KernelError
+from undertow.kernels.memory.buffers import Buffer, Frozen, now
+from undertow.kernels.memory.storage import Storage
+from undertow.kernels.runtime.collectives import Collective
+from undertow.kernels.runtime.patterns import is_array
+from undertow.kernels.runtime.plan import Launch
+from undertow.kernels.runtime.recorder import Owner, current_recorder, recording
+
 from .batch import Slot, SlotLaunch
 from .kinds import is_constant, is_pure
 from .signature import is_number, says_where_to_launch

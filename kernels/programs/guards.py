@@ -5,9 +5,10 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Iterable, Iterator
 
-from ..array import Array
-from ..overlap import extent
-from ..patterns import Pattern
+from undertow.kernels.arrays.array import Array
+from undertow.kernels.arrays.overlap import extent
+from undertow.kernels.runtime.patterns import Pattern
+
 from .variables import Cells, Variable
 
 

@@ -7,12 +7,13 @@ from collections.abc import Callable
 from types import MethodType
 from typing import Any
 
-from .. import structs
-from ..architectures import CPU
-from ..array import Array
-from ..errors import ArgumentError, warn
-from ..patterns import is_array
-from ..recorder import current_recorder
+from undertow.kernels.arrays.architectures import CPU
+from undertow.kernels.arrays.array import Array
+from undertow.kernels.core import structs
+from undertow.kernels.core.errors import ArgumentError, warn
+from undertow.kernels.runtime.patterns import is_array
+from undertow.kernels.runtime.recorder import current_recorder
+
 from .capture import Capture, call_keeping_members
 from .guards import Guards
 from .reachable import Reachable

@@ -21,8 +21,9 @@ from typing import Any
 
 import numpy as np
 
-from ..array import Array
-from ..bare import BareArray
+from undertow.kernels.arrays.array import Array
+from undertow.kernels.arrays.borrowed import BareArray
+
 from . import kinds
 from .names import CONSTRUCTORS, TEXT_METHODS, Reference, names_in
 from .variables import MISSING, Absent, Attribute, Cells, Item, Members, Variable

@@ -8,8 +8,9 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
-from ..array import Array
-from ..patterns import listed
+from undertow.kernels.arrays.array import Array
+from undertow.kernels.runtime.patterns import listed
+
 from .batch import Batch, Replay, Slot, SlotLaunch
 from .capture import Capture, ProgramError
 from .guards import Guards

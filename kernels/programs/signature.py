@@ -9,13 +9,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import structs
-from ..architectures import Architecture
-from ..array import Array
-from ..memory import Buffer
-from ..overlap import aliasing, extent, on_shared_buffers
-from ..patterns import Pattern, is_array, listed
-from ..ranges import KernelParameters, OffsetStaticSize
+from undertow.kernels.arrays.architectures import Architecture
+from undertow.kernels.arrays.array import Array
+from undertow.kernels.arrays.overlap import aliasing, extent, on_shared_buffers
+from undertow.kernels.core import structs
+from undertow.kernels.core.ranges import KernelParameters, OffsetStaticSize
+from undertow.kernels.memory.buffers import Buffer
+from undertow.kernels.runtime.patterns import Pattern, is_array, listed
+
 from .batch import WORD
 
 _WORK = (Architecture, KernelParameters, OffsetStaticSize)

@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from .. import structs
-from ..architectures import CPU
-from ..array import Array
-from ..bare import CuPyArray
-from ..errors import KernelError
-from ..memory import Buffer, Frozen, now
+from undertow.kernels.arrays.architectures import CPU
+from undertow.kernels.arrays.array import Array
+from undertow.kernels.arrays.borrowed import CuPyArray
+from undertow.kernels.core import structs
+from undertow.kernels.core.errors import KernelError
+from undertow.kernels.memory.buffers import Buffer, Frozen, now
+
 from .batch import Batch, Replay, Slot
 from .signature import says_where_to_launch
 

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from ..array import Array
-from ..overlap import extent
-from ..patterns import Pattern
+from undertow.kernels.arrays.array import Array
+from undertow.kernels.arrays.overlap import extent
+from undertow.kernels.runtime.patterns import Pattern
 
 MISSING: Any = object()
 _MOST_INLINE = 16  # members, beyond which a loop tests a collection

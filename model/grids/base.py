@@ -13,9 +13,9 @@ from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 
-from ...kernels import Array, KernelParameters, launch
-from ...kernels.architectures import Architecture
-from ..arrays import Floats, Mask
+from undertow.kernels import Architecture, Array, KernelParameters, launch
+from undertow.model.core.types import Floats, Mask
+
 from .tiles import HALO, Tile
 
 # Where a field lives in a cell, in array order. With levels, (y, x) stands for their centres.

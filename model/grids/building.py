@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from ...kernels import Array
-from ...kernels.architectures import Architecture
-from ..arrays import Floats, Mask
-from ..levels import level_arrays, level_faces, thicknesses
-from ..metrics import LevelMetrics, Metrics
-from ..room import require_room
+from undertow.kernels import Architecture, Array
+from undertow.model.core.memory import require_room
+from undertow.model.core.types import Floats, Mask
+
 from .base import CENTER, Grid
+from .levels import level_arrays, level_faces, thicknesses
+from .metrics import LevelMetrics, Metrics
 from .tiles import HALO, Tile
 
 MOST_LEVELS = 10_000
@@ -112,7 +112,7 @@ class BuiltGrid(Grid):
 
     def _map(self, name: str, values: Any) -> Floats:
         if hasattr(values, "dims"):
-            from ..regridding import cell_means
+            from undertow.model.regridding.interpolation import cell_means
 
             self._set_metrics(np.ones(self.shape, bool))
             values = cell_means(values.astype(float).fillna(name == "land").clip(min=0), self)

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...kernels.architectures import Architecture
-from ..arrays import Floats
+from undertow.kernels import Architecture
+from undertow.model.core.types import Floats
+
 from .building import BuiltGrid
 
 

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...kernels.architectures import Architecture
-from ..arrays import Floats
-from ..constants import EARTH_RADIUS
+from undertow.kernels import Architecture
+from undertow.model.core.constants import EARTH_RADIUS
+from undertow.model.core.types import Floats
+
 from .building import BuiltGrid
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...kernels.architectures import Architecture
+from undertow.kernels import Architecture
 
 HALO = 3  # along y and x; there is one cell above and below the levels
 

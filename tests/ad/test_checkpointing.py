@@ -7,7 +7,7 @@ from checkpoint_schedules import optimal_steps_binomial
 
 from undertow import ad
 from undertow.kernels import CPU, KernelError, KernelParameters, index, kernel, launch
-from undertow.kernels.plan import Plan
+from undertow.kernels.runtime.plan import Plan
 
 arch = CPU()
 pytestmark = pytest.mark.usefixtures("each_architecture")

@@ -8,7 +8,7 @@ import pytest
 
 from undertow import ad
 from undertow.kernels import CPU, KernelParameters, index, kernel
-from undertow.kernels.backends.cpu.compile import compile_cfunc
+from undertow.kernels.backends.cpu.runtime.compile import compile_cfunc
 
 
 def limited_flux(left, right, a):

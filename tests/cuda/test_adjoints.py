@@ -9,7 +9,7 @@ from architectures import assert_close
 
 from undertow import ad
 from undertow.kernels import CPU, KernelParameters, index, kernel, launch, program
-from undertow.kernels.backends.cuda import emit
+from undertow.kernels.backends.cuda.codegen import emit
 
 RANDOM = np.random.default_rng(0)
 

@@ -127,6 +127,6 @@ def test_the_driver_uses_only_what_cupy_has():
 
 def test_cufft_loads_from_the_pip_extras():
     pytest.importorskip("cupy")
-    code = "from undertow.kernels.backends.cuda.driver import _cufft; assert _cufft().rfft"
+    code = "from undertow.kernels.backends.cuda.runtime.driver import _cufft; assert _cufft().rfft"
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert result.returncode == 0, result.stderr

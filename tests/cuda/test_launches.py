@@ -19,9 +19,9 @@ from undertow.kernels import (
     linear_index,
 )
 from undertow.kernels.backends import cache
-from undertow.kernels.backends.cuda.shapes import shape_for
-from undertow.kernels.compiler.values import FLOAT_FUNCTIONS
-from undertow.kernels.layout import layout_of
+from undertow.kernels.backends.cuda.codegen.shapes import shape_for
+from undertow.kernels.compiler.ir.values import FLOAT_FUNCTIONS
+from undertow.kernels.core.layout import layout_of
 
 
 @kernel

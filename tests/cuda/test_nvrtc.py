@@ -9,15 +9,18 @@ from stratified import busy_plane, busy_sphere
 
 from undertow import ad
 from undertow.kernels import KernelError
-from undertow.kernels.backends.cuda import chores, driver
-from undertow.kernels.backends.cuda.modules import complete
-from undertow.model import Simulation, fields, halos, shallow_water_kernels
+from undertow.kernels.backends.cuda.runtime import driver, utility_kernels
+from undertow.kernels.backends.cuda.runtime.modules import complete
+from undertow.model import Simulation
+from undertow.model.boundaries import halos
+from undertow.model.fields import field
+from undertow.model.models.shallow_water import equations
 
 pytest.importorskip("cupy")
 
 MODEL_KERNELS = {
     name
-    for module in (fields, halos, shallow_water_kernels)
+    for module in (field, halos, equations)
     for name, value in vars(module).items()
     if hasattr(value, "py_func")
 }
@@ -30,7 +33,7 @@ def launched_sources(cuda, monkeypatch, run):
         modules, "function", lambda source, name: function(sources.setdefault(source, source), name)
     )
     run()
-    return [source for source in sources if source != chores.source()]
+    return [source for source in sources if source != utility_kernels.source()]
 
 
 def gradient_of_the_model(cuda, dtype):
@@ -98,7 +101,9 @@ def test_the_other_models(cuda, monkeypatch, make, dtype, architecture):
 
 @pytest.mark.parametrize("architecture", ["sm_80", "sm_90", "compute_80"])
 def test_the_chores(architecture):
-    assert driver.compile_for(complete(chores.source()), architecture).binary.endswith(b"\0")
+    assert driver.compile_for(complete(utility_kernels.source()), architecture).binary.endswith(
+        b"\0"
+    )
 
 
 def test_an_error_shows_the_log():

@@ -6,7 +6,7 @@ from architectures import assert_close
 
 from undertow import ad
 from undertow.experiments import sensitivity
-from undertow.experiments.differences import along
+from undertow.experiments.analysis.differences import along
 from undertow.experiments.gallery.drake_passage import experiment
 
 SIZES = [(4, 3), pytest.param(1, 10, marks=pytest.mark.validation)]

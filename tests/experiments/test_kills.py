@@ -10,7 +10,7 @@ import pytest
 import xarray as xr
 
 from undertow.experiments.cli import main
-from undertow.model.locks import exclusive
+from undertow.model.io.locks import exclusive
 
 pytestmark = [
     pytest.mark.skipif(not hasattr(os, "fork"), reason="each victim is a fork of the test"),

@@ -17,14 +17,8 @@ from undertow.experiments import (
     tune,
 )
 from undertow.experiments.gallery import double_gyre
-from undertow.kernels import dispatch
-from undertow.model import (
-    LinearDrag,
-    Simulation,
-    SimulationError,
-    TimeSeries,
-    WindStress,
-)
+from undertow.kernels.runtime import dispatch
+from undertow.model import LinearDrag, Simulation, SimulationError, TimeSeries, WindStress
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 DT = 600

@@ -10,7 +10,7 @@ from stratified import DT, busy_sphere
 
 from undertow.experiments import BoxMean, Experiment, attribute, plots, sensitivity
 from undertow.experiments.gallery import double_gyre
-from undertow.experiments.plotting.reports import pictures
+from undertow.experiments.plots.reports import pictures
 from undertow.kernels import CPU
 from undertow.model import (
     DAY,

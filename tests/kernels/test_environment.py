@@ -9,8 +9,8 @@ import pytest
 
 from undertow import ad
 from undertow.kernels import CPU, index, kernel, launch, program
-from undertow.kernels.backends.cpu import limits
-from undertow.kernels.parallel.mpi import launched_ranks
+from undertow.kernels.backends.cpu.runtime import limits
+from undertow.kernels.distributed.mpi import launched_ranks
 
 VERSION_1 = {
     "cpu/job/cpu.cfs_quota_us": "150000",

@@ -8,7 +8,7 @@ import pytest
 from undertow import ad
 from undertow.kernels import CPU, KernelError, index, kernel
 from undertow.kernels.backends import cache
-from undertow.kernels.backends.cpu import executable
+from undertow.kernels.backends.cpu.runtime import executable
 
 SHIFT = 1.0
 

@@ -7,13 +7,10 @@ from oceans import plane, rough_world
 
 from undertow import ad
 from undertow.kernels import CPU, KernelParameters, launch
-from undertow.model import (
-    Field,
-    Simulation,
-    fields,
-    halos,
-    shallow_water_kernels,
-)
+from undertow.model import Field, Simulation
+from undertow.model.boundaries import halos
+from undertow.model.fields import field
+from undertow.model.models.shallow_water import equations
 
 
 def final_state(model, snapshots=4):
@@ -77,7 +74,7 @@ def test_dot_product_identity_for_a_checkpointed_run(arch, make):
 
 def test_dot_product_identity_for_every_kernel(arch):
     model = rough_world(arch)
-    grid, sea, K = model.grid, model._sea(model.wind_stress), shallow_water_kernels
+    grid, sea, K = model.grid, model._sea(model.wind_stress), equations
     names = [name for name, value in sea._asdict().items() if isinstance(value, Field | float)]
     ny, nx = grid.shape
     launches = {
@@ -87,12 +84,12 @@ def test_dot_product_identity_for_every_kernel(arch):
         K.commit: lambda s, out: ("xy", out, s.u),
         K.prepare_corners: lambda s, out: ("xy", grid.metrics, s, model.coriolis, "no-slip"),
         K.sum_transport_x: lambda s, out: ("xy", out[:1, :1].reshape(()), grid.metrics, s),
-        fields.keep_the_sea: lambda s, out: ("xy", out, s.u, grid.metrics, s.v.location),
+        field.keep_the_sea: lambda s, out: ("xy", out, s.u, grid.metrics, s.v.location),
         halos.clear: lambda s, out: ((2, 2), s.u),
         halos.wrap_x: lambda s, out: ((ny, 3), s.u),
         halos.wrap_y: lambda s, out: (KernelParameters(range(3), range(-3, nx + 3)), s.u),
     }
-    modules = (K, fields, halos)
+    modules = (K, field, halos)
     assert set(launches) == {k for m in modules for k in vars(m).values() if hasattr(k, "py_func")}
     for k, arguments in launches.items():
 

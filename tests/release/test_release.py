@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import lzma
 import pickle
 import shutil
 from pathlib import Path
@@ -15,8 +16,8 @@ from stratified import DT
 
 from undertow.experiments import attribute
 from undertow.experiments.cli import main
-from undertow.experiments.plotting.reports import pictures
-from undertow.kernels import CPU
+from undertow.experiments.plots.reports import pictures
+from undertow.kernels import CPU, Array
 from undertow.model import Simulation, load_restart
 
 RELEASE = Path(__file__).with_name("0.1.0")
@@ -127,3 +128,22 @@ def test_each_model_resumes_in_its_files(files, name):
 def test_a_pickled_model_runs():
     models = pickle.loads((RELEASE / "model.pickle").read_bytes()), rough_world()
     assert_same_values(*(Simulation(m, dt=DT, stop_time=DT).run().to_xarray() for m in models))
+
+
+def test_pickled_objects_have_the_attributes_of_new_ones():
+    old = pickle.loads(lzma.decompress((RELEASE / "objects.pickle.xz").read_bytes()))
+
+    def compare(old, new, path):
+        assert type(old) is type(new), path
+        if isinstance(new, list | tuple):
+            for n, pair in enumerate(zip(old, new, strict=True)):
+                compare(*pair, f"{path}[{n}]")
+        elif isinstance(new, dict) and all(isinstance(key, str) for key in new):
+            for key, value in new.items():
+                compare(old[key], value, f"{path}[{key!r}]")
+        elif type(new).__module__.startswith("undertow.") and not isinstance(new, Array):
+            for name, value in getattr(new, "__dict__", {}).items():
+                compare(getattr(old, name), value, f"{path}.{name}")
+
+    compare(old, release.objects_to_pickle(), "objects")
+    assert float(old["double-gyre"].evaluate({})) == pytest.approx(*GALLERY["double-gyre"]["J"])

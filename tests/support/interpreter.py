@@ -11,10 +11,11 @@ import struct
 
 import numpy as np
 
-from undertow.kernels import dispatch
-from undertow.kernels.backends.cpu import blocks, primitives, rows, threads, tiling
-from undertow.kernels.backends.cpu.executable import Executable
-from undertow.kernels.compiler import staging
+from undertow.kernels.backends.cpu.codegen import blocks, primitives, rows, tiling
+from undertow.kernels.backends.cpu.runtime import threads
+from undertow.kernels.backends.cpu.runtime.executable import Executable
+from undertow.kernels.compiler.passes import staging
+from undertow.kernels.runtime import dispatch
 
 
 def _pointer_to(dtype, region):

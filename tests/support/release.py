@@ -4,10 +4,12 @@ With the released commit installed, `python tests/support/release.py FOLDER` wri
 `tests/release/0.1.0`. They are never written again from later code.
 """
 
+import dataclasses
 import functools
 import importlib
 import inspect
 import json
+import lzma
 import pickle
 import re
 import sys
@@ -18,7 +20,9 @@ from atmospheres import busy_atmosphere
 from oceans import rough_world
 from stratified import DT, busy_sphere
 
-from undertow.experiments import cli, datasets, scripts, sensitivity
+from undertow import ad, experiments, kernels, model
+from undertow.experiments import cli, datasets, sensitivity
+from undertow.experiments.cli import entry_point, scripts
 from undertow.kernels import CPU
 from undertow.model import NetCDFWriter, RestartWriter, Simulation
 
@@ -84,14 +88,14 @@ def public_names():
 @functools.cache
 def documented():
     """The names in the manual and the gallery, which decide what members are public."""
-    root = Path(inspect.getfile(cli)).parents[1]
+    root = Path(inspect.getfile(experiments)).parents[1]
     files = *root.glob("docs/*.md"), *root.glob("experiments/gallery/*.py")
     return {word for file in files for word in re.findall(r"[.`](\w+)", file.read_text("utf-8"))}
 
 
 def flags():
     """Those of each command."""
-    (commands,) = cli._parser()._subparsers._group_actions
+    (commands,) = entry_point._parser()._subparsers._group_actions
     return {
         name: sorted(parser._option_string_actions) for name, parser in commands.choices.items()
     }
@@ -108,14 +112,41 @@ def gallery_values(name, arch):
     return found
 
 
-def run_with_writers(model, folder, steps):
-    field = model.chief_field
+def run_with_writers(ocean, folder, steps):
+    field = ocean.chief_field
     writers = [
         NetCDFWriter(folder / "snapshots.nc", 2 * DT, fields=field),
         NetCDFWriter(folder / "means.nc", 2 * DT, fields=field, mean=True),
         RestartWriter(folder / "restart.nc", 2 * DT),
     ]
-    return Simulation(model, dt=DT, stop_time=steps * DT, callbacks=writers).run()
+    return Simulation(ocean, dt=DT, stop_time=steps * DT, callbacks=writers).run()
+
+
+def objects_to_pickle():
+    """Return objects that together hold an instance of every public class that can be pickled."""
+    gyre = scripts.load("double-gyre")(**TINY["double-gyre"])
+    writers = [NetCDFWriter("means.nc", 3600, mean=True), RestartWriter("restart.nc", 3600)]
+    sphere = model.GaussianGrid(CPU(), truncation=5)
+    return {
+        **{name: scripts.load(name)(**TINY[name]) for name in ("channel", "column-mixing", "jet")},
+        **{name: make(CPU()) for name, make in MODELS.items()},
+        "double-gyre": gyre,
+        "with writers": dataclasses.replace(gyre.simulation, callbacks=writers),
+        "barotropic": model.BarotropicModel(sphere),
+        "schemes": [model.WENO5(), model.Upwind3(), model.SplitExplicitFreeSurface()],
+        "objectives": [
+            experiments.Energy(),
+            experiments.HeatContent(),
+            experiments.Measure(abs),
+            experiments.Overturning(y=30, x=(280, 360)),
+            experiments.PointValue("eta", x=1, y=2),
+        ],
+        "ranges": [
+            kernels.KernelParameters((3,), (-1,)),
+            kernels.OffsetStaticSize(range(-1, 2)),
+        ],
+        "annotations": [ad.Active(1.0), ad.Const(1.0), ad.Duplicated(1.0, 0.0), ad.Reverse],
+    }
 
 
 def record(folder):
@@ -134,6 +165,7 @@ def record(folder):
     for name, make in MODELS.items():
         run_with_writers(make(CPU()), folder / name, 2)
     (folder / "model.pickle").write_bytes(pickle.dumps(rough_world()))
+    (folder / "objects.pickle.xz").write_bytes(lzma.compress(pickle.dumps(objects_to_pickle())))
 
 
 if __name__ == "__main__":

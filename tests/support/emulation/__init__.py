@@ -13,8 +13,8 @@ from types import SimpleNamespace
 import numpy as np
 import scipy.fft
 
-from undertow.kernels.backends.cuda import driver
-from undertow.kernels.storage import Window
+from undertow.kernels.backends.cuda.runtime import driver
+from undertow.kernels.memory.storage import Window
 
 HERE = Path(__file__).parent
 RealDriver = driver.Driver

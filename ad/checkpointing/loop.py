@@ -1,0 +1,184 @@
+"""Binomial checkpointing, by replaying recorded launches and never the user's Python.
+
+The steps are cut into segments, and a segment's snapshot is the buffers that it reads before it
+overwrites them. Reversing a segment replays it, cutting it up in the same way with the snapshots
+that are still free, until only its last step is left.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
+
+from undertow.ad.runtime.context import GradientError
+from undertow.ad.runtime.entries import Entry, Shadows
+from undertow.kernels.extend import Buffer, Coverage, Frozen, Ranks, Tag, now
+
+from .workspace import Arrival, Step, Workspace
+
+_STEPS_TO_SIZE_A_SNAPSHOT = 3  # a leapfrog scheme takes three to read each of its buffers
+
+
+@dataclass
+class Segment:
+    start: int
+    stop: int
+    snapshot: dict[Tag, Frozen] = field(default_factory=dict)
+
+
+@lru_cache(maxsize=4096)
+def _steps_to_next_snapshot(steps: int, snapshots: int) -> int:
+    from checkpoint_schedules.multistage import n_advance
+
+    # Its plain Python form, which saves compiling it in every process.
+    return int(getattr(n_advance, "py_func", n_advance)(steps, snapshots))
+
+
+class CheckpointedLoop:
+    """The record of one `steps` loop of at most `length` steps."""
+
+    def __init__(self, length: int, snapshots: int | None, memory: int | None) -> None:
+        self._length, self._most_snapshots, self._memory = length, snapshots or length, memory
+        self._steps: list[Step] = []
+        self._segments: list[Segment] = []
+        self._dying: dict[int, list[Tag]] = {}  # the buffers that each step is the last to use
+
+        # The rest is needed only while the loop runs.
+        self._entries: list[Entry | Arrival] | None = None
+        self._coverage = Coverage()
+        self._settled: set[Tag] = set()  # in the newest snapshot, or not needed there
+        self._versions: dict[Tag, int] = {}
+        self._last_use: dict[Tag, int] = {}
+        self._written: set[Tag] = set()
+        self._interned: dict[Any, Any] = {}  # steps mostly repeat, and are then stored once
+        self._first_serial = now()
+        self._state_bytes = self._data_bytes = self._new_bytes = 0
+
+    def begin_step(self, ranks: Ranks) -> None:
+        self._end_step()
+        if self._memory is not None:
+            self._check_memory(self._memory, ranks)
+        here = len(self._steps)
+        if not self._segments or self._wants_snapshot(here):
+            self._segments.append(Segment(here, here))
+            self._settled = set()
+        self._entries, self._coverage = [], Coverage()
+
+    def record(self, entry: Entry, buffers: Sequence[Buffer], run: Callable[[], None]) -> None:
+        assert self._entries is not None
+        coverage, here = self._coverage, len(self._steps)
+        operands = list(
+            zip(entry.tags, entry.offsets, entry.layouts, entry.footprints, strict=True)
+        )
+        for buffer, operand in zip(buffers, operands, strict=True):
+            tag = buffer.tag
+            self._last_use[tag] = here
+            if self._versions.get(tag) != buffer.version:
+                self._meet(buffer)
+            # Taking it late is safe: whatever has been written since will be written again.
+            if coverage.read(*operand) and tag not in self._settled:
+                self._settled.add(tag)
+                self._segments[-1].snapshot[tag] = buffer.freeze(0, tag.nbytes)
+        self._entries.append(self._interned.setdefault(entry, entry))
+        run()
+        for n in entry.writes:
+            coverage.write(*operands[n])
+            self._versions[entry.tags[n]] = buffers[n].version
+            self._written.add(entry.tags[n])
+
+    def _meet(self, buffer: Buffer) -> None:
+        """A buffer that is new to the loop, or that something unrecorded has written."""
+        assert self._entries is not None
+        tag = buffer.tag
+        if buffer.pristine or tag in self._versions or tag.serial > self._first_serial:
+            contents = None if buffer.pristine else buffer.freeze(0, tag.nbytes)
+            self._entries.append(Arrival(tag, contents))
+            self._coverage.replaced.add(tag)
+            self._new_bytes += tag.nbytes if contents else 0
+        self._versions[tag] = buffer.version
+
+    def _end_step(self) -> None:
+        if self._entries is None:
+            return
+        parts = (
+            tuple(self._entries),
+            *map(frozenset, (self._coverage.inputs, self._coverage.replaced)),
+        )
+        step = Step(*(self._interned.setdefault(part, part) for part in parts))
+        self._steps.append(self._interned.setdefault(step, step))
+        self._segments[-1].stop += 1
+        self._settled |= step.replaced
+        self._entries = None
+
+    def close(self) -> None:
+        self._end_step()
+        for tag, step in self._last_use.items():
+            self._dying.setdefault(step, []).append(tag)
+        self._most_snapshots = self._snapshots(self._data_bytes)
+        for table in (self._settled, self._versions, self._last_use, self._written, self._interned):
+            table.clear()
+
+    def _check_memory(self, memory: int, ranks: Ranks) -> None:
+        for tags in (self._segments[-1].snapshot, self._steps[-1].inputs) if self._steps else ():
+            changing = sum(tag.nbytes for tag in tags if tag in self._written)
+            self._state_bytes = max(self._state_bytes, changing)
+        # Ranks must keep the same snapshots, or their replays would not meet.
+        sizes = ranks.max((memory, self._state_bytes, self._data_bytes + self._new_bytes))
+        memory, self._state_bytes, self._data_bytes = map(int, sizes)
+        self._memory, self._new_bytes = memory, 0
+        if (needed := len(self._segments) * self._state_bytes + self._data_bytes) > memory:
+            raise GradientError(
+                f"`memory={memory}` is too little: after {len(self._steps)} of {self._length} "
+                f"steps the loop needs {needed} bytes, with {self._state_bytes} for a snapshot and "
+                f"{self._data_bytes} for data brought in from the host"
+            )
+
+    def _snapshots(self, data_bytes: int) -> int:
+        if self._memory is None or not self._state_bytes:
+            return self._most_snapshots
+        return min(self._most_snapshots, max(1, (self._memory - data_bytes) // self._state_bytes))
+
+    def _wants_snapshot(self, here: int) -> bool:
+        if self._memory is not None and here < _STEPS_TO_SIZE_A_SNAPSHOT:
+            return False
+        expected_data = self._data_bytes * self._length // here
+        free, start = (
+            self._snapshots(expected_data) - len(self._segments) + 1,
+            self._segments[-1].start,
+        )
+        return free > 1 and here - start >= _steps_to_next_snapshot(self._length - start, free)
+
+    def surrender(self) -> list[Segment]:
+        """Hand the snapshots over to a last sweep, which then frees them as it goes."""
+        segments, self._segments = self._segments, []
+        return segments
+
+    def reverse(self, surrendered: list[Segment] | None, shadows: Shadows) -> None:
+        pending = surrendered or list(self._segments)
+        while pending:
+            segment = pending.pop()
+            workspace, start = Workspace(segment.snapshot), segment.start
+            while (left := segment.stop - start) > 1:
+                free = max(1, self._most_snapshots - len(pending))
+                piece = Segment(start, start + _steps_to_next_snapshot(left, free))
+                self._replay(piece, workspace)
+                pending.append(piece)
+                start = piece.stop
+            kept = workspace.keep(self._steps[start])
+            del workspace, segment
+            while kept:
+                entry, values = kept.pop()
+                entry.reverse(values, shadows)
+
+    def _replay(self, segment: Segment, workspace: Workspace) -> None:
+        """Run a segment's steps, filling its snapshot on the way."""
+        settled: set[Tag] = set()
+        for n in range(segment.start, segment.stop):
+            step = self._steps[n]
+            for tag in step.inputs - settled:
+                segment.snapshot[tag] = workspace.freeze(tag)
+            settled.update(step.inputs, step.replaced)
+            workspace.replay(step)
+            workspace.forget(self._dying.get(n, ()))

@@ -1,0 +1,125 @@
+"""Running a rule's functions off the tape, while watching what they reach."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from typing import Any
+
+from undertow.ad.runtime.context import Differentiation, GradientError
+from undertow.ad.runtime.leaves import as_array, float_leaves, is_float
+from undertow.ad.runtime.tape import Tape
+from undertow.kernels import Array
+from undertow.kernels.extend import (
+    Buffer,
+    Collective,
+    Launch,
+    Ranks,
+    Recorder,
+    Replay,
+    now,
+    recording,
+)
+
+from .entries import Operands, RuleCall, arrays_in, checksum, is_array
+
+
+def _unwatched(function: Callable[[Any], Any], args: Any) -> Any:
+    with recording(None):
+        return function(args)
+
+
+class Call:
+    """One call of a rule under a differentiation."""
+
+    def __init__(self, context: Differentiation, name: str, args: tuple[Any, ...]) -> None:
+        self.context, self.name, self.ended = context, name, 0
+        self.arrays = arrays_in(args)
+        context.admit([as_array(leaf) for _, leaf in float_leaves(args, "") if is_array(leaf)])
+        self.buffers = [array.buffer for array in self.arrays]
+        self.inputs = Operands(args)
+        self.is_active = any(buffer.owner is context for buffer in self.buffers)
+        self.ranks: Ranks | None = None  # if its functions communicate
+
+    def unrecorded(self, *, backward: bool = False) -> AbstractContextManager[None]:
+        return recording(_InsideRule(self, backward))
+
+    def backward(self, pull_back: Callable[..., None], *args: Any) -> Callable[..., None]:
+        self.ended = now()
+        # The tape keeps this call, and must not keep its arguments' memory with it.
+        self.arrays, self.buffers = [], []
+
+        def watched(*more: Any) -> None:
+            with self.unrecorded(backward=True):
+                pull_back(*args, *more)
+
+        return watched
+
+    def deliver(self, function: Callable[[Any], Any], result: Any, destination: Any) -> Operands:
+        """Put `result`, which `function` computed from the inputs, in `destination`."""
+        if self.ranks:
+            self.is_active = self.context.agree(self.ranks, self.is_active)
+        outputs, arrays = Operands(destination), arrays_in(destination)
+        buffers = [array.buffer for array in arrays]
+        for array in arrays:
+            if self.is_active and is_float(array):
+                self.context.claim(array.buffer)
+        store = functools.partial(outputs.store, buffers, result)
+        if isinstance(self.context, Tape) and self.context.may_replay:
+            entry = RuleCall(
+                self.name,
+                functools.partial(_unwatched, function),
+                self.inputs,
+                outputs,
+                checksum(result),
+                runs_to_keep=bool(self.ranks),
+            )
+            self.context.record(entry, self.buffers + buffers, store)
+        else:
+            store()
+        return outputs
+
+
+class _InsideRule(Recorder):
+    """The recorder while a rule's functions run. It only looks for what they reach from outside."""
+
+    def __init__(self, call: Call, backward: bool) -> None:
+        self._call, self._backward, self._began = call, backward, now()
+
+    def admit(self, arrays: Sequence[Array]) -> None:
+        call, context = self._call, self._call.context
+        if not self._backward:
+            context.admit(arrays)
+        for buffer in (array.buffer for array in arrays if self._backward):
+            if buffer.tag in context.ever_active:
+                raise context.refuse_outsider()
+            changed = call.ended < buffer.version < self._began
+            if changed and buffer not in context.rule_scratch:
+                raise GradientError(
+                    f"the reverse of `{call.name}` reads an array that has changed since the rule "
+                    "was called; with `custom_rule`, pass it as an argument"
+                )
+
+    def launch(self, launch: Launch) -> None:
+        self._note_writes([launch.buffers[n] for n in launch.plan.writes])
+        self.admit([launch.operand(n) for n in range(len(launch.buffers))])
+        launch.run()
+
+    def replay(self, replay: Replay) -> None:
+        batch, buffers, origins, _ = replay
+        self._note_writes([buffers[n] for n in batch.writes])
+        arrays = zip(buffers, origins, batch.layouts, strict=True)
+        self.admit([Array(batch.launches[0].arch, *array) for array in arrays])
+        replay.run()
+
+    def communicate(self, collective: Collective, array: Array) -> None:
+        self._call.ranks = collective.ranks
+        self._note_writes([array.buffer])
+        self.admit([array])
+        collective.run(array)
+
+    def _note_writes(self, buffers: Sequence[Buffer]) -> None:
+        for buffer in buffers:
+            if buffer.tag.serial < self._began and self._call.is_active:
+                self._call.context.rule_scratch.add(buffer)

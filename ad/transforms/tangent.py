@@ -1,0 +1,62 @@
+"""Forward mode as an IR transform: the kernel, with a tangent carried beside each active value."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from dataclasses import replace
+
+from undertow.kernels.extend import (
+    Access,
+    Carry,
+    Function,
+    Loop,
+    Statement,
+    Value,
+    cast,
+    remove_dead_code,
+    schedule,
+)
+
+from .activity import Activity
+from .partials import linear_maps
+
+
+def with_tangents(function: Function, active: Activity) -> Function:
+    """A kernel that does the original's work and updates the shadows with its tangents."""
+    dot: dict[Value, Value] = {}
+
+    def tangent(value: Value) -> Value:
+        return dot.get(value, cast(0, value.type))
+
+    def block(statements: list[Statement], depth: int, results: list[Value]) -> list[Statement]:
+        body: list[Statement] = []
+        for step in schedule(statements, depth, results):
+            if isinstance(step, Value):
+                if step in active:
+                    terms = [times(dot[x]) for x, times in linear_maps(step) if x in dot]
+                    dot[step] = cast(
+                        functools.reduce(operator.add, terms) if terms else 0, step.type
+                    )
+                continue
+            body.append(loop(step) if isinstance(step, Loop) else step)
+            if isinstance(step, Access) and step.array.group in active.groups:
+                if not step.writes:
+                    dot[step.value] = Value("load", step.value.type, depth=depth)
+                body.append(replace(step, array=step.array.shadow, value=tangent(step.value)))
+        return body
+
+    def loop(primal: Loop) -> Loop:
+        pairs = [
+            (carry, Carry.starting_at(tangent(carry.initial), primal.depth))
+            for carry in primal.carries
+            if carry.current in active
+        ]
+        for carry, twin in pairs:
+            dot[carry.current], dot[carry.final] = twin.current, twin.final
+        body = block(primal.body, primal.depth, primal.results())
+        for carry, twin in pairs:
+            twin.next = tangent(carry.next)
+        return replace(primal, body=body, carries=[*primal.carries, *(twin for _, twin in pairs)])
+
+    return remove_dead_code(replace(function, body=block(function.body, 0, [])))

@@ -1,0 +1,158 @@
+"""What the commands that run an experiment share: building it, and a folder for its results."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from argparse import Namespace
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from undertow.experiments.core.experiment import Experiment
+from undertow.experiments.plots.reports import pictures
+from undertow.experiments.results import folders
+from undertow.kernels import CPU, CUDA, Distributed
+from undertow.kernels.extend import cache, warn
+from undertow.model.io.files import opened
+from undertow.model.io.locks import exclusive, lock_file_of
+
+from . import scripts
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+ARCHITECTURES = {"cpu": CPU, "cuda": CUDA}
+
+
+def built(name: str, settings: dict[str, Any]) -> Experiment:
+    if not isinstance(experiment := scripts.load(name)(**settings), Experiment):
+        raise ValueError(f"`experiment(...)` in {name} must return an Experiment")
+    return experiment
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with contextlib.suppress(OSError):
+        folder.rmdir()
+
+
+def _still_pictures(result: xr.Dataset) -> dict[str, Any]:
+    try:
+        return {name: draw for name, draw in pictures(result).items() if name.endswith(".png")}
+    except Exception as error:
+        warn(f"cannot draw the pictures: {type(error).__name__}: {error}")
+        return {}
+
+
+class Job:
+    """An experiment that is ready to run, and a folder in which it may write `files`."""
+
+    def __init__(self, options: Namespace, *files: str) -> None:
+        self._started, self._options = time.perf_counter(), options
+        self._name, self._files = scripts.name_of(options.experiment), files
+        self._once = options.ranks.once
+        arch = options.arch and ARCHITECTURES[options.arch]()
+        self.settings = scripts.settings_for(scripts.load(options.experiment), options.set, arch)
+        if options.resume and options.overwrite:
+            raise ValueError("choose one of --resume and --overwrite")
+        if options.resume and not options.out:
+            # A lock is all that a command leaves if it is killed before its first file.
+            marks = *files, *(lock_file_of(Path(file)).name for file in files)
+            options.out = self._once(lambda: folders.newest_folder(self._name, *marks))
+        elif options.resume and not self._once(options.out.is_dir):
+            raise FileNotFoundError(f"cannot resume in {options.out}: No such folder")
+        self._once(lambda: folders.require_writable(options.out or folders.RESULTS))
+        if options.out:
+            self._once(lambda: self._require_none_lost(options.out))
+        self.folder, self.follows_a_kill = Path(), False  # until the folder is claimed
+        self._outdated: set[str] = set()
+        self.experiment = self._build(arch)
+        self._announce()
+
+    def _build(self, arch: Any) -> Experiment:
+        """On the architecture that was asked for, if any, and across the ranks."""
+        options, given = self._options, dict(self.settings)
+        if options.ranks.count > 1 or options.partition:
+            child = given.get("arch")
+            arch = Distributed(child if isinstance(child, CPU | CUDA) else CPU(), options.partition)
+            given |= {"arch": arch} if "arch" in given else {}
+        experiment = built(options.experiment, given)
+        grid = experiment.simulation.model.grid
+        if arch and type(grid.arch) is not type(arch):
+            raise ValueError(
+                f"{options.experiment} builds its grid on {grid.arch}; for --arch or MPI to "
+                "choose, give its `experiment` a parameter `arch`, and build the grid on that"
+            )
+        return experiment
+
+    def _announce(self) -> None:
+        simulation, ranks = self.experiment.simulation, self._options.ranks.count
+        grid = simulation.model.grid
+        size = " x ".join(map(str, (*grid.shape[:-2], *grid.tile.whole)[::-1]))
+        where = "GPU" if isinstance(grid.arch.local, CUDA) else "CPU"
+        where += f"s of {ranks} ranks" if ranks > 1 else ""
+        steps = f"{simulation.steps_left} steps of {simulation.dt:.4g} s"
+        print(f"{self.experiment.title}: {size} cells, {steps}, on the {where}", flush=True)
+
+    @contextlib.contextmanager
+    def claiming_folder(self, *, clear: bool = False) -> Iterator[Path]:
+        """Keep other commands out of the folder. It may `clear` what it is to overwrite."""
+        with contextlib.ExitStack() as stack:
+            self.folder, self.follows_a_kill = self._once(lambda: self._claim(stack, clear))
+            yield self.folder
+
+    def _claim(self, stack: contextlib.ExitStack, clear: bool) -> tuple[Path, bool]:
+        options = self._options
+        parent = options.out or folders.RESULTS
+        for missing in [path for path in (parent, *parent.parents) if not path.exists()][::-1]:
+            stack.callback(_remove_if_empty, missing)
+        parent.mkdir(parents=True, exist_ok=True)
+        self.folder = folder = options.out or folders.new_folder(self._name)
+        if not options.out:
+            stack.callback(_remove_if_empty, folder)
+        follows_a_kill = stack.enter_context(exclusive(folder))
+        self._require_none_lost(folder)  # another command may have written there meanwhile
+        folders.remove_unfinished(folder)
+        self._outdated = self._old_pictures()
+        for file in self._files if clear and options.overwrite else ():
+            (folder / file).unlink(missing_ok=True)
+        return folder, follows_a_kill
+
+    def _old_pictures(self) -> set[str]:
+        """Those of the results that this is to replace or carry on."""
+        names: set[str] = set()
+        for file in self._files:
+            with contextlib.suppress(Exception), opened(self.folder / file) as old:
+                names.update(pictures(old))
+        return names
+
+    def _require_none_lost(self, folder: Path) -> None:
+        options, found = self._options, [f for f in self._files if (folder / f).exists()]
+        if found and not (options.overwrite or options.resume):
+            resume = "carry on with --resume, " * (options.command in ("run", "tune"))
+            raise FileExistsError(
+                f"{folder / found[0]} exists; {resume}replace it with --overwrite, or choose "
+                "another --out"
+            )
+
+    def save(self, result: xr.Dataset) -> None:
+        """Write the result as the first of the job's files."""
+        self._once(lambda: folders.write(self.folder / self._files[0], folders.as_netcdf(result)))
+
+    def finish(self, result: xr.Dataset | None = None) -> None:
+        """Draw the pictures of a result that has been saved, and say what was written."""
+        if self._options.ranks.rank:
+            return
+        folder, overwrite = self.folder, self._options.overwrite
+        wanted = {} if result is None else _still_pictures(result)
+        for name in self._outdated if overwrite else self._outdated & wanted.keys():
+            (folder / name).unlink(missing_ok=True)
+        for name in [n for n in wanted if not overwrite and (folder / n).exists()]:
+            print(f"{folder / name} exists, and is left as it is; --overwrite replaces it")
+            del wanted[name]
+        written = *self._files, *folders.draw(folder, wanted)
+        print(f"\nWrote {', '.join(sorted(written))} in {folder}")
+        kernels = "{compiled} kernels compiled, {loaded} from the cache".format_map(
+            cache.statistics
+        )
+        print(f"Time taken: {time.perf_counter() - self._started:.1f} s ({kernels})")

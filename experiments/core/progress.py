@@ -1,0 +1,59 @@
+"""Showing how far a run, and its reverse sweep, have come."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any, Self
+
+from undertow import ad
+from undertow.model.models.base import Model
+from undertow.model.models.callbacks import read_only
+
+_TICKS = 50
+
+
+class Progress:
+    """One stage at a time on standard error: a bar on a terminal, and otherwise a line."""
+
+    def __init__(self, steps: int, *, shown: bool) -> None:
+        self._steps, self._shown = steps, shown
+        self._stage = ""
+        self._bar: Any = None
+        self._done = 0
+        # An operation that changes nothing, but is called again when the reverse sweep passes it.
+        self._milestone = ad.linear_rule(lambda *_: None, lambda _, step: self._reversed_to(step))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._bar is not None:
+            self._bar.close()
+
+    def begin(self, stage: str, runs: int = 1) -> None:
+        self._stage, self._done = stage, 0
+        if self._shown and sys.stderr.isatty():
+            from tqdm import tqdm
+
+            self.__exit__()
+            self._bar = tqdm(desc=stage, total=runs * self._steps, unit="step", leave=False)
+        elif self._shown:
+            print(f"{stage}: {runs * self._steps} steps", file=sys.stderr, flush=True)
+
+    @read_only
+    def after_step(self, model: Model) -> None:
+        self._done += 1
+        if self._bar is not None:
+            self._bar.update()
+
+    @read_only
+    def after_recorded_step(self, model: Model) -> None:
+        self.after_step(model)
+        if self._shown and (self._steps - self._done) % max(1, self._steps // _TICKS) == 0:
+            self._milestone(model.state()[model.chief_field], self._done)
+
+    def _reversed_to(self, step: int) -> None:
+        if self._stage != "reverse sweep":
+            self.begin("reverse sweep")
+        if self._bar is not None:
+            self._bar.update(self._steps - step - self._bar.n)

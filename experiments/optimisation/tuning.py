@@ -1,0 +1,196 @@
+"""`tune`: lowering an experiment's objective by changing its controls."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import os
+from collections.abc import Mapping
+from numbers import Integral
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from undertow.experiments.core.experiment import Experiment
+from undertow.experiments.results.labels import described, labelled, relief_of
+from undertow.model import Field, TimeSeries, gather
+from undertow.model.fields.time_series import fields_in, on_grid
+from undertow.model.io.files import InputFileError, opened
+from undertow.model.io.locks import exclusive
+from undertow.model.io.netcdf3 import ClassicFile
+from undertow.model.io.writers import replace_file, reporting_failure
+
+from .lbfgs import Descent
+from .problem import Evaluation, Problem
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+log = logging.getLogger("undertow")
+FORMAT_VERSION = 1
+
+
+def tune(
+    experiment: Experiment,
+    iterations: int | None = None,
+    *,
+    tolerance: float = 1e-10,
+    path: str | os.PathLike[str] | None = None,
+    resume: bool = False,
+    overwrite: bool = False,
+    settings: Mapping[str, Any] | None = None,
+) -> xr.Dataset:
+    """The tuned controls, and the history of the search. The experiment's model is not changed.
+
+    It stops when an iteration lowers the cost by less than `tolerance` of its first value. With a
+    `path`, the result is saved after each iteration, and a later call can `resume` from there, or
+    from the beginning if nothing has been saved yet.
+    """
+    iterations = experiment.iterations if iterations is None else iterations
+    if not (isinstance(iterations, Integral) and iterations > 0):
+        raise ValueError(f"iterations must be a whole number, 1 or more, not {iterations!r}")
+    file = None if path is None else Path(path).expanduser()
+    if resume and file is None:
+        raise ValueError("give the `path` to resume from")
+    with contextlib.ExitStack() as stack:
+        if file:
+            experiment.ranks.once(lambda: _reserve(file, stack, may_exist=resume or overwrite))
+        return _search(experiment, iterations, tolerance, file, resume, settings)
+
+
+def _reserve(file: Path, stack: contextlib.ExitStack, *, may_exist: bool) -> None:
+    with reporting_failure(file):
+        file.parent.mkdir(parents=True, exist_ok=True)
+    stack.enter_context(exclusive(file))
+    if file.exists() and not may_exist:
+        raise FileExistsError(
+            f"{file} exists; resume from it, overwrite it, or choose another place"
+        )
+
+
+def _search(
+    experiment: Experiment,
+    iterations: int,
+    tolerance: float,
+    file: Path | None,
+    resume: bool,
+    settings: Mapping[str, Any] | None,
+) -> xr.Dataset:
+    truths, problem = _truths(experiment), Problem(experiment)
+    if file and resume and not (resume := experiment.ranks.once(file.exists)):
+        log.info("there is no %s yet, so the search starts from the beginning", file)
+    trials, done = _saved(file, experiment, problem) if file and resume else ([], 0)
+
+    def result(status: str) -> xr.Dataset:
+        history = _history(experiment, problem, descent, truths)
+        dataset = gather(experiment.simulation.model.grid, history)
+        dataset.attrs |= {"status": status, **described(experiment, settings)}
+        if file:
+            experiment.ranks.once(lambda: replace_file(file, ClassicFile(dataset, None).whole()))
+        return dataset
+
+    def note() -> None:
+        if not descent.is_replaying:
+            result("it was interrupted")
+            trial, count = descent.best, len(descent.iterates) - 1
+            log.info(
+                "iteration %d: J = %.6g, cost = %.6g", count, trial.terms[:-1].sum(), trial.cost
+            )
+
+    descent = Descent(problem, trials, note)
+    return result(descent.run(max(iterations, done), tolerance))
+
+
+def _truths(experiment: Experiment) -> dict[str, Any]:
+    """The true values, on the grid. A series is taken at the times of its control's records."""
+    table, found = experiment.simulation.model.parameters(), {}
+    for name in experiment.truth.keys() & experiment.control_names:
+        value, truth = table[name].value, experiment.truth[name]
+        if fields := fields_in(value):
+            truth = on_grid(fields[0].grid, fields[0].location, truth)
+        if isinstance(truth, TimeSeries):
+            if not isinstance(value, TimeSeries):
+                raise ValueError(f"the truth of `{name}` varies in time, but the control does not")
+            records = (
+                a * (1 - share) + b * share for a, b, share in map(truth.around, value.times)
+            )
+            truth = value.with_records(
+                [Field(fields[0].grid, fields[0].location, r) for r in records]
+            )
+        found[name] = truth
+    return found
+
+
+def _saved(file: Path, experiment: Experiment, problem: Problem) -> tuple[list[Evaluation], int]:
+    """The evaluations in a file, and how many iterations they made."""
+    with opened(file) as lazy:
+        saved = lazy.load()
+    if (version := saved.attrs.get("undertow_tuning_version")) != FORMAT_VERSION:
+        why = "is not from `tune`" if version is None else "needs a newer Undertow"
+        raise InputFileError(f"cannot resume from {file}: it {why}")
+    parts = (saved[f"trial_{name}"].to_numpy().astype(float) for name in Evaluation._fields)
+    trials = [Evaluation(*row) for row in zip(*parts, strict=True)]
+    # One run, at the newest point, shows whether the model, data and controls are the same.
+    last = trials[int(saved.evaluations[-1]) - 1]
+    is_same = (
+        saved.controls == " ".join(experiment.control_names) and last.x.size == problem.start.size
+    )
+    if is_same:
+        J = float(experiment.evaluate(problem.values(last.x)))
+        is_same = abs(J - last.terms[:-1].sum()) <= 1e-9 * np.abs(trials[0].terms).sum()
+    if not is_same:
+        raise InputFileError(f"cannot resume from {file}: it is for another experiment or settings")
+    return trials, saved.sizes["iteration"] - 1
+
+
+def _as_a_number(value: Any) -> float:
+    """For a number, or for fields that have one value in all the sea."""
+    if not fields_in(value):
+        return float(value)
+    field = fields_in(value)[0]
+    wet = field.grid.is_wet(field.location)
+    return float(field.arch.ranks.max(field.to_numpy()[wet].max(initial=-np.inf)))
+
+
+def _history(
+    experiment: Experiment, problem: Problem, descent: Descent, truths: Mapping[str, Any]
+) -> xr.Dataset:
+    import xarray as xr
+
+    model, objective = experiment.simulation.model, experiment.objective
+    accepted, table = [descent.trials[n] for n in descent.iterates], model.parameters()
+    terms, units = np.array([trial.terms for trial in accepted]), objective.labels(model)[0]
+
+    def series(values: Any, name: str, units: str = "1") -> Any:
+        return "iteration", np.array(values), {"units": units, "long_name": name}
+
+    variables = {
+        "J": series(terms[:, :-1].sum(axis=1), objective.title(model), units),
+        "cost": series(terms.sum(axis=1), "J plus the priors' penalty", units),
+        "gradient_norm": series([np.linalg.norm(t.gradient) for t in accepted], "scaled gradient"),
+        "evaluations": series(np.add(descent.iterates, 1, dtype="i4"), "gradients taken so far"),
+        **relief_of(model),
+    }
+    for n, (_, term) in enumerate(objective.terms if objective.terms[1:] else ()):
+        variables[f"J_{n + 1}"] = series(terms[:, n], term.title(model), units)
+    final = problem.values(accepted[-1].x)
+    for name, variation in problem.variations.items():
+        value, unit, meaning, *_ = table[name]
+        forms = {"": final[name], "_start": value}
+        if name in truths:
+            forms["_truth"] = truths[name]
+        for suffix, form in forms.items():
+            data = labelled(name, form, units=unit, long_name=meaning)
+            is_one_number = variation.is_one_number and name not in model.relief()
+            variables[name + suffix] = (
+                labelled(name, _as_a_number(form), **data.attrs) if is_one_number else data
+            )
+        if variation.is_one_number:
+            path = [_as_a_number(problem.value(name, t.x)) for t in accepted]
+            variables[f"{name}_history"] = series(path, meaning, unit)
+    for name, axis in zip(Evaluation._fields, ("number", "term", "number"), strict=True):
+        rows = [getattr(trial, name) for trial in descent.trials]
+        variables[f"trial_{name}"] = ("trial", axis), np.array(rows), {"comment": "for resuming"}
+    coordinates = {"iteration": np.arange(len(accepted), dtype="i4")}
+    return xr.Dataset(variables, coordinates, {"undertow_tuning_version": FORMAT_VERSION})

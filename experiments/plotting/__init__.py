@@ -1,1 +1,0 @@
-"""The figures, by kind. `undertow.experiments.plots` is their public face."""

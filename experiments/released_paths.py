@@ -1,0 +1,30 @@
+"""The module paths of release 0.1.0, which its pickles name. New code should not use them."""
+
+from undertow.kernels.extend import alias_module
+
+from .analysis.attribution import attribute
+from .analysis.differences import check
+from .analysis.sensitivities import sensitivity
+from .core.controls import Control
+from .core.experiment import Experiment, dt_for
+from .optimisation.problem import Problem
+from .optimisation.tuning import tune
+from .plots.curves import adjoint_norms, gradient_check, tuning_progress
+from .plots.maps import animate, map_of, panels
+from .plots.sections import section
+
+alias_module("experiments.attribution", attribute=attribute)
+alias_module("experiments.controls", Control=Control)
+alias_module("experiments.differences", check=check)
+alias_module("experiments.experiment", Experiment=Experiment, dt_for=dt_for)
+alias_module(
+    "experiments.plotting.curves",
+    adjoint_norms=adjoint_norms,
+    gradient_check=gradient_check,
+    tuning_progress=tuning_progress,
+)
+alias_module("experiments.plotting.maps", animate=animate, map_of=map_of, panels=panels)
+alias_module("experiments.plotting.sections", section=section)
+alias_module("experiments.problem", Problem=Problem)
+alias_module("experiments.sensitivities", sensitivity=sensitivity)
+alias_module("experiments.tuning", tune=tune)

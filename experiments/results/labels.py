@@ -1,0 +1,55 @@
+"""What every result says of itself."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from importlib.metadata import version
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from undertow.experiments.core.experiment import Experiment
+from undertow.model import DAY, TimeSeries
+from undertow.model.fields.time_series import fields_in
+from undertow.model.models.base import Model
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+
+def labelled(name: str, value: Any, **attributes: Any) -> xr.DataArray:
+    """A number, a field or a series. The last has times of its own, named after it."""
+    import xarray as xr
+
+    if not fields_in(value):
+        return xr.DataArray(float(value), attrs=attributes)
+    data: xr.DataArray = value.to_xarray(**attributes)
+    return data.rename(time=f"{name}_time") if isinstance(value, TimeSeries) else data
+
+
+def relief_of(model: Model) -> dict[str, xr.DataArray]:
+    return {
+        name: labelled(name, value, units=units, long_name=meaning)
+        for name, (value, units, meaning, *_) in model.relief().items()
+    }
+
+
+def described(experiment: Experiment, settings: Mapping[str, Any] | None) -> dict[str, Any]:
+    """The attributes of a result."""
+    simulation, model = experiment.simulation, experiment.simulation.model
+    numbers = {n: float(p.value) for n, p in model.parameters().items() if not fields_in(p.value)}
+    boxes = np.ravel(experiment.objective.outlines(model.grid)).astype(float)
+    return {
+        "Conventions": "CF-1.8",
+        "title": experiment.title,
+        "source": f"Undertow {version('undertow')}",
+        "model": f"{type(model).__name__} on {model.grid}",
+        "parameters": json.dumps(numbers),
+        "settings": json.dumps(settings or {}, default=str),
+        "controls": " ".join(experiment.control_names),
+        "days": (simulation.stop_time - model.time) / DAY,
+        "dt": float(simulation.dt),
+        **({"outlines": boxes} if boxes.size else {}),
+        **({"credit": experiment.credit} if experiment.credit else {}),
+    }

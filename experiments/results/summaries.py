@@ -1,0 +1,77 @@
+"""What the commands print of their results."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from undertow.experiments.analysis.differences import AGREEMENT
+from undertow.experiments.core.experiment import Experiment
+from undertow.model import DAY
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+
+def print_objective(
+    experiment: Experiment, J: float | None, since: float, *, is_partial: bool
+) -> None:
+    """For a forward run from the time `since`, which `is_partial` if it was resumed."""
+    if J is None:
+        print(f"\nThere is no J, since nothing that it counts comes after day {since / DAY:g}")
+        return
+    objective, simulation = experiment.objective, experiment.simulation
+    window = min(max(term.window for _, term in objective.terms), simulation.stop_time - since)
+    over = f", over the last {window / DAY:g} days" if window else ""
+    over += f"; it counts nothing from before day {since / DAY:g}" * is_partial
+    units, title = objective.labels(simulation.model)[0], objective.title(simulation.model)
+    print(f"\nJ = {J:.8g} ({units}), the {title}{over}")
+
+
+def print_gradients(result: xr.Dataset) -> None:
+    J = float(result.J)
+    print(f"\nJ = {J:.8g} ({result.J.units}), the {result.J.long_name}")
+    gradients = {name: result[f"dJ_d{name}"] for name in result.controls.split()}
+    for name, gradient in gradients.items():
+        if not gradient.ndim:
+            relative = f"; dlnJ/dln({name}) = {float(gradient * result[name]) / J:.4g}" if J else ""
+            print(f"dJ/d{name} = {float(gradient):.8g} ({gradient.units}){relative}")
+    checked = {name: g for name, g in gradients.items() if "check_adjoint" in g.attrs}
+    width = max(map(len, ["control", *checked])) + 2
+    if checked:
+        print("\nFinite-difference check, along one direction in each control:")
+        print(f"  {'control':<{width}}{'adjoint':>18}{'differences':>18}{'relative error':>16}")
+    for name, g in checked.items():
+        doubt = f"  above {AGREEMENT:g}" if g.check_relative_error > AGREEMENT else ""
+        print(
+            f"  {name:<{width}}{g.check_adjoint:>18.10g}{g.check_finite_difference:>18.10g}"
+            f"{g.check_relative_error:>16.1e}{doubt}"
+        )
+
+
+def print_check(result: xr.Dataset) -> None:
+    print("\nRelative errors against finite differences, as the step falls by tens:")
+    width = max(map(len, names := result.control.to_numpy().tolist())) + 2
+    for name, errors, passed in zip(names, result.error.values, result.passed.values, strict=True):
+        figures = "".join(f"{error:>10.1e}" for error in errors)
+        print(f"  {name:<{width}}{figures}  {'passed' if passed else 'FAILED'}")
+
+
+def print_tuning(history: xr.Dataset) -> None:
+    counts = f"iteration {history.sizes['iteration'] - 1} and gradient {history.sizes['trial']}"
+    print(f"\nStopped after {counts}: {history.status}")
+    for name, series in history.items():
+        if name == "J" or str(name).startswith("J_"):
+            print(f"  {series.long_name}: {float(series[0]):.6g} -> {float(series[-1]):.6g}")
+    for name in history.controls.split():
+        tuned, start, truth = history[name], history[f"{name}_start"], history.get(f"{name}_truth")
+        if tuned.ndim:
+            line = f"changed by {_rms(tuned - start):.3g} ({tuned.units}), root mean square"
+            line += "" if truth is None else f"; {_rms(tuned - truth):.3g} from the truth"
+        else:
+            line = f"{float(start):.6g} -> {float(tuned):.6g} ({tuned.units})"
+            line += "" if truth is None else f"; the truth is {float(truth):.6g}"
+        print(f"  {name}: {line}")
+
+
+def _rms(values: xr.DataArray) -> float:
+    return float((values**2).mean() ** 0.5)

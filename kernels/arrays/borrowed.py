@@ -1,0 +1,51 @@
+"""NumPy and CuPy arrays, whose memory a launch borrows."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+
+from undertow.kernels.backends.cpu.runtime.backend import HOST
+from undertow.kernels.backends.cuda.runtime.backend import gpu
+from undertow.kernels.core.errors import ArgumentError
+from undertow.kernels.core.layout import Layout, layout_of
+from undertow.kernels.memory.buffers import Buffer
+
+
+class CuPyArray(ABC):
+    """For `isinstance`, without importing CuPy."""
+
+    dtype: np.dtype[Any]
+
+    @abstractmethod
+    def get(self) -> Any: ...
+    @abstractmethod
+    def copy(self) -> Any: ...
+
+    @classmethod
+    def __subclasshook__(cls, other: type) -> bool:
+        return hasattr(other, "__cuda_array_interface__") and hasattr(other, "get")
+
+
+BareArray = np.ndarray | CuPyArray
+
+
+def borrowed(values: Any) -> tuple[Buffer, Layout]:
+    """The memory that an array spans, and how it lies there."""
+    size = values.itemsize
+    if isinstance(values, np.ma.MaskedArray):
+        raise ArgumentError("a kernel would ignore this array's mask; use `.filled(value)`")
+    if isinstance(values, np.ndarray):
+        backend, address, writable = HOST, values.ctypes.data, values.flags.writeable
+    else:
+        interface, backend = values.__cuda_array_interface__, gpu(values.device.id)
+        address, writable = interface["data"][0], not interface["data"][1]
+        backend.require_order_with(interface.get("stream"))
+    if address % values.dtype.alignment or any(stride % size for stride in values.strides):
+        raise ArgumentError("this array is not aligned in memory; pass a copy of it")
+    strides = tuple([stride // size for stride in values.strides])
+    layout = layout_of(values.dtype, values.shape, (0,) * values.ndim, strides)
+    nbytes = layout.stop - layout.start
+    return Buffer.borrow(values, address + layout.start, nbytes, backend, writable=writable), layout

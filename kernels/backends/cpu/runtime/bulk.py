@@ -1,0 +1,37 @@
+"""Zeroing and copying memory, on several threads if there is much of it."""
+
+from __future__ import annotations
+
+import ctypes
+import struct
+from functools import lru_cache
+
+from undertow.kernels.memory.places import Place
+
+from .command_list import CommandList
+
+_WORTH_SHARING = 2**19
+
+
+def zero(address: int, nbytes: int, threads: int | None) -> None:
+    if nbytes < _WORTH_SHARING or threads == 1:
+        ctypes.memset(address, 0, nbytes)
+    else:
+        _script(nbytes, threads, copies=False).run(struct.pack("q", address))
+
+
+def copy(target: int, source: int, nbytes: int, threads: int | None) -> None:
+    if nbytes < _WORTH_SHARING or threads == 1:
+        ctypes.memmove(target, source, nbytes)
+    else:
+        _script(nbytes, threads, copies=True).run(struct.pack("2q", target, source))
+
+
+@lru_cache(maxsize=256)
+def _script(nbytes: int, threads: int | None, copies: bool) -> CommandList:
+    script = CommandList(threads)
+    if copies:
+        script.copy(Place(0), Place(1), nbytes)
+    else:
+        script.zero(Place(0), nbytes)
+    return script

@@ -1,0 +1,58 @@
+"""Telling, as launches follow each other, which buffers are read before they are overwritten."""
+
+from __future__ import annotations
+
+import math
+from functools import lru_cache
+
+from undertow.kernels.compiler.analysis.footprints import Box, Footprint, covers
+from undertow.kernels.core.layout import Layout
+
+from .buffers import Tag
+
+_MOST_BOXES = 16  # beyond this a buffer is simply saved
+
+
+class Coverage:
+    """The cells that some launches have overwritten so far."""
+
+    def __init__(self) -> None:
+        self.inputs: set[Tag] = set()  # the launches depend on what these held before
+        self.replaced: set[Tag] = set()  # nothing is left of what these held before
+        self._boxes: dict[tuple[Tag, tuple[int, ...]], tuple[Box, ...]] = {}
+
+    def read(self, tag: Tag, offset: int, layout: Layout, footprint: Footprint) -> bool:
+        """Says whether this makes the buffer an input."""
+        if not footprint.reads or tag in self.inputs or tag in self.replaced:
+            return False
+        boxes = self._boxes.get((tag, layout.strides))
+        if boxes and covers(boxes, _in_buffer(footprint.reads, offset, layout)):
+            return False
+        self.inputs.add(tag)
+        return True
+
+    def write(self, tag: Tag, offset: int, layout: Layout, footprint: Footprint) -> None:
+        if tag in self.inputs or tag in self.replaced:
+            return
+        key, new = (tag, layout.strides), _in_buffer(footprint.overwrites, offset, layout)
+        boxes = self._boxes[key] = (*self._boxes.get(key, ()), *new)[:_MOST_BOXES]
+        cells = math.prod(layout.padded_shape)
+        is_whole_buffer = cells * layout.dtype.itemsize == tag.nbytes and not layout.repeats_cells
+        if is_whole_buffer and covers(boxes, _in_buffer((layout.limits,), offset, layout)):
+            self.replaced.add(tag)
+
+
+@lru_cache(maxsize=1024)
+def _in_buffer(boxes: tuple[Box, ...], offset: int, layout: Layout) -> tuple[Box, ...]:
+    """Boxes counted from the start of the buffer, so that an array and its slices agree.
+
+    What the strides cannot express of the offset becomes one more axis.
+    """
+    origin, left = [], offset // layout.dtype.itemsize
+    for stride in layout.strides:
+        cells, left = divmod(left, stride) if stride else (0, left)
+        origin.append(cells)
+    return tuple(
+        (*((low + o, high + o) for (low, high), o in zip(box, origin, strict=True)), (left, left))
+        for box in boxes
+    )

@@ -1,0 +1,161 @@
+"""Functions that close over a struct, when it is a copy of the struct that is in use."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable, Iterator
+from types import CellType, FunctionType, MethodType
+from typing import Any, NamedTuple
+
+from undertow.kernels.arrays.array import Array
+from undertow.kernels.arrays.borrowed import BareArray
+from undertow.kernels.core import structs
+
+from .kinds import is_constant
+from .names import names_in
+from .reachable import Reachable
+from .variables import Attribute
+
+
+class Member(NamedTuple):
+    """A member of the original, at any depth, and what the copy has in its place."""
+
+    holder: Any
+    name: Any
+    value: Any
+    twin: Any
+
+
+def _members(original: Any, copy: Any) -> Iterator[Member]:
+    """It does not look inside a struct that the two share."""
+    if original is not copy and (own := structs.parts(original)):
+        twins = dict(zip(*(structs.parts(copy) or ((), ())), strict=True))
+        for name, value in zip(*own, strict=True):
+            yield (member := Member(original, name, value, twins.get(name)))
+            yield from _members(value, member.twin)
+
+
+def _is_immutable(struct: Any) -> bool:
+    options = getattr(struct, "__dataclass_params__", None)
+    return isinstance(struct, tuple) or bool(options and options.frozen)
+
+
+class _Rebinding:
+    def __init__(self, original: Any, copy: Any) -> None:
+        pairs = [(original, copy), *(member[2:] for member in _members(original, copy))]
+        self._twins = {
+            id(old): new
+            for old, new in pairs
+            if old is not new
+            and new is not None
+            and (isinstance(old, Array | BareArray) or structs.parts(old))
+        }
+        self._owned = {id(twin) for twin in self._twins.values()}
+        self._done: dict[int, Any] = {}
+        self.opaque: list[tuple[Any, str]] = []  # the leaves that may hold code, with their names
+
+    def inside(self, value: Any, label: str) -> Any:
+        """Part of the copy, with its functions rebound: in place, where the copy owns it."""
+        if is_constant(value) or isinstance(value, Array | BareArray):
+            return value
+        if (members := structs.parts(value)) is None:
+            self.opaque.append((value := self._rebound(value), label))
+            return value
+        if id(value) in self._done:
+            return self._done[id(value)]
+        self._done[id(value)], (names, old) = value, members
+        is_owned = id(value) in self._owned and not isinstance(value, tuple)
+        if not (is_owned or _is_immutable(value)):  # others may see it, so it must stay as it is
+            self.opaque.append((value, label))
+            self.opaque += [(part, label) for part in old if callable(part)]
+            return value
+        new = [self.inside(part, str(name)) for name, part in zip(names, old, strict=True)]
+        if all(a is b for a, b in zip(old, new, strict=True)):
+            return value
+        if not is_owned:
+            self._done[id(value)] = structs.rebuilt(value, names, new)
+        for name, part in zip(names, new, strict=True) if is_owned else ():
+            if isinstance(value, list | dict):
+                value[name] = part
+            else:
+                object.__setattr__(value, name, part)
+        return self._done[id(value)]
+
+    def _rebound(self, value: Any) -> Any:
+        """What a function of the copy should hold in place of this value."""
+        if id(value) in self._twins:
+            return self._twins[id(value)]
+        if type(value) not in (FunctionType, MethodType, functools.partial, tuple):
+            return value
+        if id(value) not in self._done:
+            self._done[id(value)] = value  # for a function that calls itself
+            self._done[id(value)] = self._copied(value)
+        return self._done[id(value)]
+
+    def _copied(self, value: Any) -> Any:
+        """A wrapper around rebound parts, or the same one if no part changes."""
+        has_changed = False
+
+        def each(parts: Iterable[Any]) -> list[Any]:
+            nonlocal has_changed
+            pairs = [(part, self._rebound(part)) for part in parts]
+            has_changed |= any(old is not new for old, new in pairs)
+            return [new for _, new in pairs]
+
+        def by_name(table: dict[str, Any]) -> dict[str, Any]:
+            return dict(zip(table, each(table.values()), strict=True))
+
+        new: Any
+        if isinstance(value, tuple):
+            new = tuple(each(value))
+        elif isinstance(value, MethodType):
+            new = MethodType(*each((value.__func__, value.__self__)))
+        elif isinstance(value, functools.partial):
+            function, *args = each((value.func, *value.args))
+            new = functools.partial(function, *args, **by_name(value.keywords))
+        elif "is_rule" in vars(value):  # it may not read an active array
+            return value
+        else:
+            code, cells = value.__code__, []
+            for name, cell in zip(code.co_freevars, value.__closure__ or (), strict=True):
+                # A variable that the function assigns has to stay shared with its other users.
+                old = Attribute(cell, "cell_contents", name).value
+                contents = old if name in names_in(code).assigned else each([old])[0]
+                cells.append(cell if contents is old else CellType(contents))
+            defaults = tuple(each(value.__defaults__ or ())) or None
+            new = FunctionType(code, value.__globals__, None, defaults, tuple(cells) or None)
+            new.__kwdefaults__ = by_name(value.__kwdefaults__ or {}) or None
+            for name in functools.WRAPPER_ASSIGNMENTS:
+                setattr(new, name, getattr(value, name))
+            vars(new).update(vars(value))
+        return new if has_changed else value
+
+
+def rebind_functions(original: Any, copy: Any) -> tuple[Any, list[tuple[Any, str]]]:
+    """The copy, whose functions now read it wherever they read the original or a part of that.
+
+    This changes closures, defaults, bound methods and partials. Globals and mutable objects are
+    shared with other code, so they are left for `find_use_of_original`, whose `functions` are the
+    second result.
+    """
+    if structs.parts(original) is None:
+        return copy, []
+    rebinding = _Rebinding(original, copy)
+    return rebinding.inside(copy, "it"), rebinding.opaque
+
+
+def find_use_of_original(
+    functions: list[tuple[Any, str]], original: Any, copy: Any, differs: Callable[[Member], bool]
+) -> str | None:
+    """The expression by which the named functions can reach a member that `differs` in the copy."""
+    if not functions:
+        return None
+    reached = Reachable(functions, users_only=True)
+    for member in filter(differs, _members(original, copy)):
+        if isinstance(member.value, Array | BareArray):
+            label = reached.objects.get(id(member.value), (None, None))[1]
+        else:
+            label = reached.label_of(member.holder, member.name)
+        if label:
+            return label
+    return None

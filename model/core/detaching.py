@@ -1,0 +1,46 @@
+"""Reading a model's values under a gradient, with a warning where the user gets the result."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+from undertow.ad import stop_gradient
+from undertow.kernels import Array
+from undertow.kernels.extend import structs, warn
+
+_active_reads: ContextVar[list[bool] | None] = ContextVar("undertow.active_reads", default=None)
+
+
+def is_active(value: Any) -> bool:
+    """Whether a derivative is being taken through any array in it."""
+    leaves = structs.leaves(value)
+    return any(isinstance(leaf, Array) and leaf.buffer.owner is not None for leaf in leaves)
+
+
+def detached(value: Any) -> Any:
+    """The same as `stop_gradient`, but `leaving_the_tape` is told of an active value."""
+    if (reads := _active_reads.get()) is not None:
+        reads.append(is_active(value))
+    return stop_gradient(value)
+
+
+@contextmanager
+def leaving_the_tape(name: str | None) -> Iterator[None]:
+    """Warn if the function of this name detaches an active value. The outermost use decides.
+
+    With None there is no warning, which suits checks and writers whose results go no further.
+    """
+    reads: list[bool] = []
+    is_outermost, token = _active_reads.get() is None, _active_reads.set(reads)
+    try:
+        yield
+    finally:
+        _active_reads.reset(token)
+    if name and is_outermost and any(reads):
+        warn(
+            f"`{name}` takes values off the tape, so the gradient leaves out whatever is computed "
+            "from them. If that is meant, use `ad.stop_gradient(model)` in place of the model"
+        )

@@ -1,1 +1,0 @@
-"""The three-dimensional ocean: hydrostatic, Boussinesq, and with a linear free surface."""

@@ -1,0 +1,77 @@
+"""A column of dates, however they are spelled."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+import numpy as np
+
+from undertow.model.core.types import Floats
+from undertow.model.io.files import log
+
+from .tables import Column
+
+_YEAR_LAST = re.compile(r"(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4}|\d\d)\b(.*)")
+_SPREADSHEET_EPOCH = "1899-12-30"
+
+
+def seconds_from(start: Any, column: Column, dayfirst: bool | None) -> Floats:
+    """Since `start`, or else since the earliest. A date without a time zone is in UTC."""
+    import pandas as pd
+
+    cells = _with_year_first(column, dayfirst)
+    texts = pd.Series([_from_serial(cell) or None for cell in cells], dtype=object)
+    dates = pd.to_datetime(texts, format="mixed", utc=True, errors="coerce")
+    # pandas gives a date without a year the year 1, and a time of day today's date.
+    is_partial = [bool(re.fullmatch(r"[\d:.]+:[\d:.]+( ?[ap]m)?", c, re.I)) for c in cells]
+    is_wrong = (texts.notna() & dates.isna()) | (dates.dt.year == 1) | np.array(is_partial)
+    if is_wrong.any():
+        raise column.refusal(int(is_wrong.argmax()), "which is not a date; write it as 2024-01-31")
+    origin = dates.min() if start is None else pd.to_datetime(start, utc=True)
+    if start is None:
+        log.info("time 0 of %s is its earliest date, %s", column.path.name, origin)
+    return np.asarray((dates - origin).dt.total_seconds(), float)
+
+
+def _from_serial(cell: str) -> str:
+    """A spreadsheet's count of days, as a date."""
+    import pandas as pd
+
+    if not re.fullmatch(r"\d{5}([.,]\d+)?", cell):
+        return cell
+    days = pd.Timedelta(days=float(cell.replace(",", ".")))
+    return str((pd.Timestamp(_SPREADSHEET_EPOCH) + days).round("s"))
+
+
+def _with_year_first(column: Column, dayfirst: bool | None) -> list[str]:
+    """One order of day and month holds for the whole column, which pandas does not ensure."""
+    cells = list(column.cells)
+    found = {row: m for row, cell in enumerate(cells) if (m := _YEAR_LAST.fullmatch(cell))}
+    if dayfirst is None and found:
+        dayfirst = _is_day_first(column, found)
+        log.info("reading the dates of %s %s first", column.path.name, ("month", "day")[dayfirst])
+    for row, parts in found.items():
+        first, _, second, year, rest = parts.groups()
+        day, month = (first, second) if dayfirst else (second, first)
+        if int(month) > 12:
+            raise column.refusal(row, f"but the {'day' if dayfirst else 'month'} must come first")
+        century = "" if len(year) == 4 else "19" if int(year) > 68 else "20"
+        cells[row] = f"{century}{year}-{month:0>2}-{day:0>2}{rest}"
+    return cells
+
+
+def _is_day_first(column: Column, found: dict[int, re.Match[str]]) -> bool:
+    if stated := re.search(r"(d+\W?m+|m+\W?d+)\W?y", f"{column.heading} {column.units}", re.I):
+        return stated[0][0] in "dD"
+    for parts in found.values():
+        if max(int(parts[1]), int(parts[3])) > 12:
+            return int(parts[1]) > 12
+    for row, parts in found.items():
+        if int(parts[1]) != int(parts[3]) and parts[2] != ".":  # dots go with the day first
+            raise column.refusal(
+                row,
+                "which could have the day or the month first. Pass dayfirst=True or False, head "
+                "the column `date (dd/mm/yyyy)` or `date (mm/dd/yyyy)`, or write 2024-01-31",
+            )
+    return True

@@ -1,0 +1,92 @@
+"""A file's time axis in seconds, whatever its calendar."""
+
+from __future__ import annotations
+
+import re
+import warnings
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from undertow.model.core.types import Floats
+from undertow.model.fields.time_series import TimeSeries
+from undertow.model.io.files import log
+from undertow.model.regridding import units
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+_DAY = units.DURATIONS["d"]
+_MONTH = 30 * _DAY
+
+
+def in_seconds(
+    line: xr.Variable, dimension: str, variables: Mapping[Any, Any], label: str
+) -> tuple[Floats, dict[str, Any]] | None:
+    """The time of each record, and the attributes of the axis; None if it has no known units."""
+    values = line.to_numpy().astype(float)
+    spelling = str(line.attrs.get("units", dimension))
+    step, _, origin = (part.strip() for part in spelling.lower().partition("since"))
+    step, calendar = units.canonical(step), str(line.attrs.get("calendar", "standard")).lower()
+    if "%Y%m%d" in spelling:
+        values, step, origin = _days_from_digits(values), "d", "1970-01-01"
+    elif "units" not in line.attrs and np.array_equal(values - values[0], np.arange(12)):
+        step = "month"
+    if step not in units.DURATIONS:
+        return None
+    length = units.DURATIONS[step]
+    if calendar.startswith("360") and step in ("month", "yr"):
+        length *= 360 / 365.25
+    seconds = values * length
+
+    if values.size == 12 and (np.abs(np.diff(np.sort(seconds)) / _MONTH - 1) < 0.1).all():
+        # Some models stamp a month's mean with the end of that month.
+        ends = variables.get(line.attrs.get("bounds"))
+        middles = values if ends is None else ends.to_numpy().reshape(12, -1).mean(axis=1)
+        year, first = _year_and_month(middles.min(), step, origin, calendar)
+        is_declared = re.search("climatolog|modulo|cycle_length", str(line.attrs), re.I)
+        if is_declared or (year <= 1 and (origin or step != "s")):
+            log.info("taking %s as a monthly climatology, in a year of 360 days", label)
+            months = (first + seconds.argsort().argsort()) % 12
+            return (months + 0.5) * _MONTH, {"units": "s", "period": 12 * _MONTH}
+    log.info("time 0 of %s is its first record, at %.10g %s", label, values.min(), spelling)
+    return seconds - seconds.min(), {"units": "s"}
+
+
+def _days_from_digits(values: Floats) -> Floats:
+    import pandas as pd
+
+    dates = pd.to_datetime([f"{int(n):08}" for n in values], format="%Y%m%d", errors="coerce")
+    return np.asarray((dates - pd.Timestamp(0)) / pd.Timedelta(days=1) + values % 1)
+
+
+def _year_and_month(value: float, step: str, origin: str, calendar: str) -> tuple[int, int]:
+    """January is month 0. An axis without a date of origin starts with year 0."""
+    import cftime
+
+    date = re.match(r"(\d+)-(\d+)-(\d+)", origin)
+    year, month, day = (int(part) for part in date.groups()) if date else (0, 1, 1)
+    if step == "month" and not origin:
+        return divmod(max(int(np.ceil(value)) - 1, 0), 12)
+    if step in ("month", "yr"):
+        months = int(value * (12 if step == "yr" else 1) + 0.01)
+        return divmod(12 * year + max(month, 1) - 1 + months, 12)
+    if year == 0 and calendar in ("standard", "gregorian", "julian"):
+        calendar = "proleptic_gregorian"
+    start, seconds = f"seconds since {year:04}-{month}-{day}", value * units.DURATIONS[step]
+    with warnings.catch_warnings(action="ignore"):  # that CF has no year 0
+        try:
+            found = cftime.num2date(seconds, start, calendar, has_year_zero=year == 0 or None)
+        except ValueError:
+            return divmod(12 * year + max(month, 1) - 1 + int(seconds / _MONTH), 12)
+    return found.year, found.month - 1
+
+
+def time_series(data: xr.DataArray) -> TimeSeries:
+    """The records of data that has `time` in seconds. A climatology repeats."""
+    if "time" not in data.dims or "time" not in data.coords:
+        lacking = "no times in known units" if "time" in data.dims else "only one record"
+        raise ValueError(f"`{data.name}` has {lacking}, so it makes no series")
+    records = [data.isel(time=n, drop=True) for n in range(data.sizes["time"])]
+    return TimeSeries(data["time"].to_numpy(), records, data["time"].attrs.get("period"))

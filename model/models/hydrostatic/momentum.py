@@ -1,0 +1,132 @@
+"""The terms of the momentum equations in flux form. Each is an acceleration, for u or for v."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from undertow.model.core.parameters import NOT_NEGATIVE, parameter
+from undertow.model.grids.metrics import LevelMetrics
+from undertow.model.operators.horizontal import (
+    Number,
+    delta_x_c,
+    delta_x_f,
+    delta_y_c,
+    delta_y_f,
+    mean_x_c,
+    mean_x_f,
+    mean_y_c,
+    mean_y_f,
+    times,
+    times_dx_f,
+)
+from undertow.model.operators.transports import (
+    Flow,
+    delta_z_c,
+    delta_z_f,
+    mean_z_f,
+    transport_x,
+    transport_y,
+)
+
+
+@dataclass(frozen=True)
+class BiharmonicViscosity:
+    """Friction that acts on the smallest scales, and little on the rest."""
+
+    coefficient: Number = parameter(
+        "m4 s-1", "biharmonic viscosity", NOT_NEGATIVE, name="biharmonic_viscosity"
+    )
+
+
+def _carried(k: int, j: int, i: int, grid: LevelMetrics, transport: Any, velocity: Any) -> Number:
+    """Each is an operator and its arguments."""
+    return transport[0](k, j, i, grid, *transport[1:]) * velocity[0](k, j, i, grid, *velocity[1:])
+
+
+def advection_u(k: int, j: int, i: int, grid: LevelMetrics, flow: Flow) -> Number:
+    u, here = flow.u, (k, j, i, grid)
+    outflow = (
+        delta_x_f(*here, _carried, (mean_x_c, transport_x, flow), (mean_x_c, u))
+        + delta_y_c(*here, _carried, (mean_x_f, transport_y, flow), (mean_y_f, u))
+        + delta_z_c(*here, _carried, (mean_x_f, flow.upward), (mean_z_f, u))
+    )
+    turning = grid.curvature_c[j] * u[k, j, i] * mean_x_f(*here, mean_y_c, flow.v)
+    return turning - outflow * grid.rh_u[k, j, i] * (1 / grid.area_c[j])
+
+
+def advection_v(k: int, j: int, i: int, grid: LevelMetrics, flow: Flow) -> Number:
+    v, here = flow.v, (k, j, i, grid)
+    outflow = (
+        delta_x_c(*here, _carried, (mean_y_f, transport_x, flow), (mean_x_f, v))
+        + delta_y_f(*here, _carried, (mean_y_c, transport_y, flow), (mean_y_c, v))
+        + delta_z_c(*here, _carried, (mean_y_f, flow.upward), (mean_z_f, v))
+    )
+    turning = grid.curvature_f[j] * mean_y_f(*here, mean_x_c, flow.u) ** 2
+    return -turning - outflow * grid.rh_v[k, j, i] * (1 / grid.area_f[j])
+
+
+def coriolis_u(k: int, j: int, i: int, grid: LevelMetrics, v: Any, f: Any) -> Number:
+    """Two faces turn each other over the thickness that they share, so the floor adds no energy.
+
+    Over a flat one this is `f` times the four-point mean.
+    """
+    h, around = grid.h_u[k, j, i], [(k, j + dj, i - di) for dj in (0, 1) for di in (0, 1)]
+    shared = sum(min(h, grid.h_v[face]) * v[face] for face in around)
+    return (0.25 * f[j]) * shared * grid.rh_u[k, j, i]
+
+
+def coriolis_v(k: int, j: int, i: int, grid: LevelMetrics, u: Any, f: Any) -> Number:
+    h, around = grid.h_v[k, j, i], [(k, j - dj, i + di) for dj in (0, 1) for di in (0, 1)]
+    shared = sum(min(h, grid.h_u[face]) * u[face] for face in around)
+    return (-0.125 * (f[j - 1] + f[j])) * shared * grid.rh_v[k, j, i]
+
+
+def pressure_u(k: int, j: int, i: int, grid: LevelMetrics, pressure: Any) -> Number:
+    return delta_x_f(k, j, i, grid, pressure) * (-1 / grid.dx_c[j])
+
+
+def pressure_v(k: int, j: int, i: int, grid: LevelMetrics, pressure: Any) -> Number:
+    return delta_y_f(k, j, i, grid, pressure) * (-1 / grid.dy)
+
+
+def laplacian_u(k: int, j: int, i: int, grid: LevelMetrics, u: Any, walls: str) -> Number:
+    """Faces rub over the thickness that they share, which keeps thin ones stable.
+
+    Over the rest, the flow stops a cell ahead, and at a no-slip wall half a cell to the side.
+    """
+    h = grid.h_u[k, j, i]
+    along = sum(min(h, grid.h_u[k, j, n]) * u[k, j, n] - h * u[k, j, i] for n in (i - 1, i + 1))
+    across = delta_y_c(k, j, i, grid, times_dx_f, times, grid.h_z, delta_y_f, u)
+    if walls == "no-slip":
+        closed = sum((h - grid.h_z[k, side, i]) * grid.dx_f[side] for side in (j, j + 1))
+        across -= 2 * closed * u[k, j, i]
+    inflow = along * (grid.dy / grid.dx_c[j]) + across * (1 / grid.dy)
+    return inflow * grid.rh_u[k, j, i] * (1 / grid.area_c[j])
+
+
+def laplacian_v(k: int, j: int, i: int, grid: LevelMetrics, v: Any, walls: str) -> Number:
+    h = grid.h_v[k, j, i]
+    along = sum(
+        (min(h, grid.h_v[k, n, i]) * v[k, n, i] - h * v[k, j, i]) * grid.dx_c[between]
+        for n, between in ((j - 1, j - 1), (j + 1, j))
+    )
+    across = delta_x_c(k, j, i, grid, times, grid.h_z, delta_x_f, v)
+    if walls == "no-slip":
+        across -= 2 * sum(h - grid.h_z[k, j, side] for side in (i, i + 1)) * v[k, j, i]
+    inflow = along * (1 / grid.dy) + across * (grid.dy / grid.dx_f[j])
+    return inflow * grid.rh_v[k, j, i] * (1 / grid.area_f[j])
+
+
+def vertical_friction(
+    k: int, j: int, i: int, grid: LevelMetrics, velocity: Any, rh: Any, conductance: Any
+) -> Number:
+    return delta_z_c(k, j, i, grid, times, conductance, delta_z_f, velocity) * rh[k, j, i]
+
+
+def bottom_drag(
+    k: int, j: int, i: int, grid: LevelMetrics, drag: Any, velocity: Any, rh: Any, *across: Any
+) -> Number:
+    """`across` is an operator for the other part of the velocity, and its arguments."""
+    speed = drag.speed_scale(velocity[k, j, i], across[0](k, j, i, grid, *across[1:]))
+    return -speed * velocity[k, j, i] * (rh[k, j, i] if rh[k + 1, j, i] == 0 else 0)

@@ -1,1 +1,0 @@
-"""Users' files, as they come: gridded fields in NetCDF, and point observations in CSV."""
