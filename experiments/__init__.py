@@ -1,4 +1,9 @@
-"""Objectives, sensitivities, tuning, their plots, and the command line."""
+"""Objectives, sensitivities, tuning, their plots, and the command line.
+
+Each part imports only those before it: `core`, `objectives`, `experiment`, `results`, `analysis`,
+`optimisation`, `plots`, `datasets`, `gallery`, `cli`. The package builds on `undertow.model`,
+`undertow.ad` and `undertow.kernels`.
+"""
 
 if __name__ != "undertow.experiments":
     raise ImportError(f"import this package as `undertow.experiments`, not `{__name__}`")
@@ -11,7 +16,7 @@ from .analysis.attribution import attribute
 from .analysis.differences import check
 from .analysis.sensitivities import sensitivity
 from .core.controls import Control
-from .core.experiment import Experiment, dt_for
+from .experiment import Experiment, dt_for
 from .objectives.base import Measure
 from .objectives.misfits import Misfit
 from .objectives.regions import BoxMean, Energy, HeatContent, PointValue

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from undertow.model import read_depth
-from undertow.model.io.files import InputFileError
+from undertow.model.core.errors import InputFileError
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -6,7 +6,6 @@ from .analysis.attribution import attribute
 from .analysis.differences import check
 from .analysis.sensitivities import sensitivity
 from .core.controls import Control
-from .core.experiment import Experiment, dt_for
 from .optimisation.problem import Problem
 from .optimisation.tuning import tune
 from .plots.curves import adjoint_norms, gradient_check, tuning_progress
@@ -16,7 +15,6 @@ from .plots.sections import section
 alias_module("experiments.attribution", attribute=attribute)
 alias_module("experiments.controls", Control=Control)
 alias_module("experiments.differences", check=check)
-alias_module("experiments.experiment", Experiment=Experiment, dt_for=dt_for)
 alias_module(
     "experiments.plotting.curves",
     adjoint_norms=adjoint_norms,

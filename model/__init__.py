@@ -1,38 +1,53 @@
-"""Grids, fields, physics, the models, and running them."""
+"""Grids, fields, physical schemes, ocean and atmosphere models, and the loop that runs them.
+
+Each part imports only those before it: `core`, `regridding`, `grids`, `operators`, `boundaries`,
+`fields`, `solvers`, `transforms`, `timesteppers`, `physics`, `models`, `io`, `simulation`. The
+package builds on `undertow.kernels` and `undertow.ad`, and holds no derivative code.
+"""
 
 if __name__ != "undertow.model":
     raise ImportError(f"import this package as `undertow.model`, not `{__name__}`")
 
 from . import released_paths  # noqa: F401
 from .core.constants import DAY
+from .core.locations import CENTER, CORNER, U_FACE, V_FACE, W_FACE
 from .fields.field import Field
-from .fields.time_series import TimeSeries
-from .grids import CENTER, CORNER, U_FACE, V_FACE, W_FACE, LatitudeLongitudeGrid, RectilinearGrid
+from .fields.time_series import TimeSeries, time_series
+from .grids import LatitudeLongitudeGrid, RectilinearGrid
 from .grids.coasts import barrier, connected_ocean
 from .grids.gaussian import GaussianGrid
 from .io.gathering import gather
 from .io.output import NetCDFWriter
 from .io.readers.gridded import read_depth, read_field
 from .io.readers.observations import read_observations
-from .io.readers.times import time_series
 from .io.readers.wind import read_wind_stress
 from .io.restarts import RestartWriter, load_restart, save_restart
-from .models.hydrostatic.advection import WENO5, Centered, Upwind3
-from .models.hydrostatic.forcing import Forcing, Sponge, SurfaceFlux, SurfaceRestoring
 from .models.hydrostatic.free_surface import ImplicitFreeSurface, SplitExplicitFreeSurface
-from .models.hydrostatic.mixing import ConvectiveAdjustment, Diffusivity, VerticalMixing
 from .models.hydrostatic.model import HydrostaticModel
-from .models.hydrostatic.momentum import BiharmonicViscosity
-from .models.hydrostatic.seawater import LinearEquationOfState, NonlinearEquationOfState
 from .models.shallow_water.model import ShallowWaterModel
 from .models.spectral.models import BarotropicModel, SpectralShallowWaterModel
-from .models.spectral.parts import Hyperdiffusion, Leapfrog, Relaxation
+from .physics.advection.centered import Centered
+from .physics.advection.upwind import Upwind3
+from .physics.advection.weno import WENO5
+from .physics.closures.biharmonic_viscosity import BiharmonicViscosity
+from .physics.closures.convective_adjustment import ConvectiveAdjustment
+from .physics.closures.diffusivity import Diffusivity
+from .physics.closures.hyperdiffusion import Hyperdiffusion
+from .physics.closures.vertical_mixing import VerticalMixing
 from .physics.closures.viscosity import Viscosity
 from .physics.coriolis import BetaPlane, FPlane, SphericalCoriolis
 from .physics.drag import LinearDrag, QuadraticDrag
+from .physics.forcing.relaxation import Relaxation
+from .physics.forcing.restoring import SurfaceRestoring
+from .physics.forcing.sponge import Sponge
+from .physics.forcing.surface_flux import SurfaceFlux
+from .physics.forcing.user_forcing import Forcing
 from .physics.forcing.wind import WindStress
+from .physics.seawater.linear import LinearEquationOfState
+from .physics.seawater.nonlinear import NonlinearEquationOfState
 from .regridding.interpolation import cell_means, regrid
 from .simulation import Simulation, SimulationError
+from .timesteppers.leapfrog import Leapfrog
 from .transforms.spherical import from_spectral, to_spectral
 
 __all__ = [

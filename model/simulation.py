@@ -20,8 +20,9 @@ from .core.parameters import constant
 from .core.types import Floats
 from .io.restarts import RestartWriter
 from .io.writers import Writer
-from .models.base import Model, Stepper
+from .models.base import Model
 from .models.callbacks import ModelWatch, is_on_grid, is_read_only, put_on_grid
+from .timesteppers.stepper import Stepper
 
 MOST_STEPS = 10**9
 _STEPS_BETWEEN_CHECKS = 100

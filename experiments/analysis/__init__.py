@@ -1,0 +1,4 @@
+"""Sensitivities, finite-difference checks of gradients, and attribution of changes in J.
+
+It may import `core`, `objectives`, `experiment` and `results`.
+"""

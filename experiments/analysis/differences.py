@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from undertow import ad
-from undertow.experiments.core.experiment import Experiment, vet
 from undertow.experiments.core.progress import Progress
-from undertow.experiments.results.labels import described
+from undertow.experiments.experiment import Experiment, check_gradients
+from undertow.experiments.results.labels import result_attributes
 from undertow.kernels.extend import ALONE, Ranks
 from undertow.model import Field, SimulationError, TimeSeries
 from undertow.model.core.types import Floats
@@ -132,7 +132,7 @@ def check(
     ) as bar:
         bar.begin("forward run")
         J, gradients = ad.value_and_grad(experiment.evaluate)(controls, bar.after_recorded_step)
-        vet(gradients, experiment.ranks)
+        check_gradients(gradients, experiment.ranks)
         bar.begin("finite differences", runs=2 * len(_SWEEP) * len(controls))
         for name in controls:
             line = along(experiment, controls, name, gradients[name], bar.after_step)
@@ -145,7 +145,10 @@ def check(
         "remainder": (axes, remainders, {"long_name": "Taylor remainder"}),
         "passed": ("control", (errors < AGREEMENT).any(axis=1)),
     }
-    attributes = {"undertow_check_version": FORMAT_VERSION, **described(experiment, settings)}
+    attributes = {
+        "undertow_check_version": FORMAT_VERSION,
+        **result_attributes(experiment, settings),
+    }
     return xr.Dataset(variables, {"control": [*controls]}, attributes)
 
 

@@ -7,10 +7,10 @@ from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 from undertow import ad
-from undertow.experiments.core.experiment import Experiment, vet
 from undertow.experiments.core.progress import Progress
 from undertow.experiments.core.units import quotient
-from undertow.experiments.results.labels import described, labelled, relief_of
+from undertow.experiments.experiment import Experiment, check_gradients
+from undertow.experiments.results.labels import relief_variables, result_attributes, to_data_array
 from undertow.model import DAY, gather
 from undertow.model.fields.time_series import fields_in
 from undertow.model.models.base import Model
@@ -61,9 +61,9 @@ def sensitivity(
     with Progress(simulation.steps_left, shown=progress and not experiment.ranks.rank) as bar:
         bar.begin("forward run")
         J, (gradients, _) = ad.value_and_grad(probed, (0, 1))(controls, 0.0)
-        vet(gradients, experiment.ranks)
+        check_gradients(gradients, experiment.ranks)
         result = _dataset(experiment, J, controls, gradients, probe).assign(final)
-        result.attrs |= described(experiment, settings)
+        result.attrs |= result_attributes(experiment, settings)
         warn_of_exponential_growth(result)
         if check:
             bar.begin("finite-difference check", runs=2 * len(controls))
@@ -91,14 +91,14 @@ def _dataset(
     window = min(max(t.window for _, t in objective.terms), simulation.stop_time - model.time) / DAY
     when = {"comment": f"Over the last {window:g} days."} if window else {}
     variables = {
-        "J": labelled("J", J, units=units, long_name=objective.title(model), **when),
-        **relief_of(model),
+        "J": to_data_array("J", J, units=units, long_name=objective.title(model), **when),
+        **relief_variables(model),
     }
     for name, value in controls.items():
         (_, own, meaning, *_), fields = model.parameters()[name], fields_in(value)
         where = (" at one point" if fields else "") + (" in one record" if fields[1:] else "")
-        variables[name] = labelled(name, value, units=own, long_name=meaning)
-        raw = variables[f"dJ_d{name}"] = labelled(
+        variables[name] = to_data_array(name, value, units=own, long_name=meaning)
+        raw = variables[f"dJ_d{name}"] = to_data_array(
             name,
             gradients[name],
             units=quotient(units, own),

@@ -11,10 +11,10 @@ from undertow.experiments.analysis.differences import check
 from undertow.experiments.analysis.sensitivities import sensitivity
 from undertow.experiments.optimisation.tuning import tune
 from undertow.experiments.plots.reports import pictures
-from undertow.experiments.results import folders, summaries
+from undertow.experiments.results import folders
 from undertow.model.io.files import opened
 
-from . import running, scripts
+from . import running, scripts, summaries
 from .jobs import Job, built
 
 GRADIENTS, CHECK, TUNING = "gradients.nc", "check.nc", "tuning.nc"

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from undertow.experiments.core.experiment import Experiment
+from undertow.experiments.experiment import Experiment
 from undertow.experiments.plots.reports import pictures
 from undertow.experiments.results import folders
 from undertow.kernels import CPU, CUDA, Distributed

@@ -8,8 +8,8 @@ import logging
 from pathlib import Path
 from typing import Any
 
-from undertow.experiments.core.experiment import Experiment
 from undertow.experiments.core.progress import Progress
+from undertow.experiments.experiment import Experiment
 from undertow.model import DAY, NetCDFWriter, RestartWriter, load_restart
 from undertow.model.io.files import opened
 from undertow.model.io.writers import replace_file

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from undertow.model.grids import Grid, Location
+from undertow.model.core.locations import Location
+from undertow.model.grids import Grid
 
 
 def smoother(grid: Grid, location: Location, length: float) -> Any:

@@ -1,1 +1,4 @@
-"""Objectives: the one number, J, whose sensitivity is wanted, or that is tuned."""
+"""Objectives: the scalar J whose sensitivity is computed, or which tuning minimises.
+
+Within the package it imports only `core`.
+"""

@@ -13,7 +13,7 @@ import numpy as np
 from undertow.kernels import Array
 from undertow.kernels.extend import ALONE, warn
 from undertow.model import DAY, Field, Simulation, TimeSeries, regrid
-from undertow.model.core.memory import require_room
+from undertow.model.core.memory import check_memory
 from undertow.model.core.types import Floats
 from undertow.model.grids import Grid
 from undertow.model.models.base import Model
@@ -159,7 +159,7 @@ class Misfit(Objective):
         if period:
             repeats = len(times) * (simulation.stop_time - simulation.model.time) / period
             nbytes, what = repeats * wet.size * _BYTES_AN_OBSERVATION, "a misfit that repeats"
-            require_room(field.arch, nbytes, what, "shorten the run, or compare fewer records")
+            check_memory(field.arch, nbytes, what, "shorten the run, or compare fewer records")
             times, which = _repeated(times, period, simulation)
 
         def in_the_sea(values: Any) -> Floats:

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from undertow.model.core.locations import Location
 from undertow.model.core.types import Floats
-from undertow.model.grids import Grid, Location, SphericalGrid
+from undertow.model.grids import Grid, SphericalGrid
 
 
 def _period(grid: Grid, axis: int) -> float | None:

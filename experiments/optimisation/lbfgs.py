@@ -26,7 +26,7 @@ _BY_STATUS = _CONVERGED, _FINISHED, "no step lowers the cost"  # as SciPy number
 _BLOCKED = "the run blows up wherever the cost would be lower"
 
 
-class Descent:
+class LBFGS:
     """`trials` has every evaluation, NaN if it blew up; `iterates` says which were accepted."""
 
     def __init__(

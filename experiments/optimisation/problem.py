@@ -8,7 +8,7 @@ import numpy as np
 
 from undertow import ad
 from undertow.experiments.core.controls import Variation
-from undertow.experiments.core.experiment import Experiment, vet
+from undertow.experiments.experiment import Experiment, check_gradients
 from undertow.model.core.types import Floats
 
 
@@ -74,7 +74,7 @@ class Problem:
             return sum(others, first)
 
         gradients = ad.grad(J)(self.values(x))
-        vet(gradients, self.ranks, warn=self._is_first)
+        check_gradients(gradients, self.ranks, warn=self._is_first)
         self._is_first = False
         slopes = [
             self.variations[n].gradient(part, gradients[n]) for n, part in self._parts(x).items()

@@ -12,16 +12,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from undertow.experiments.core.experiment import Experiment
-from undertow.experiments.results.labels import described, labelled, relief_of
+from undertow.experiments.experiment import Experiment
+from undertow.experiments.results.labels import relief_variables, result_attributes, to_data_array
 from undertow.model import Field, TimeSeries, gather
+from undertow.model.core.errors import InputFileError
 from undertow.model.fields.time_series import fields_in, on_grid
-from undertow.model.io.files import InputFileError, opened
+from undertow.model.io.files import opened
 from undertow.model.io.locks import exclusive
-from undertow.model.io.netcdf3 import ClassicFile
+from undertow.model.io.netcdf3 import NetCDF3File
 from undertow.model.io.writers import replace_file, reporting_failure
 
-from .lbfgs import Descent
+from .lbfgs import LBFGS
 from .problem import Evaluation, Problem
 
 if TYPE_CHECKING:
@@ -83,23 +84,23 @@ def _search(
     trials, done = _saved(file, experiment, problem) if file and resume else ([], 0)
 
     def result(status: str) -> xr.Dataset:
-        history = _history(experiment, problem, descent, truths)
+        history = _history(experiment, problem, optimiser, truths)
         dataset = gather(experiment.simulation.model.grid, history)
-        dataset.attrs |= {"status": status, **described(experiment, settings)}
+        dataset.attrs |= {"status": status, **result_attributes(experiment, settings)}
         if file:
-            experiment.ranks.once(lambda: replace_file(file, ClassicFile(dataset, None).whole()))
+            experiment.ranks.once(lambda: replace_file(file, NetCDF3File(dataset, None).whole()))
         return dataset
 
     def note() -> None:
-        if not descent.is_replaying:
+        if not optimiser.is_replaying:
             result("it was interrupted")
-            trial, count = descent.best, len(descent.iterates) - 1
+            trial, count = optimiser.best, len(optimiser.iterates) - 1
             log.info(
                 "iteration %d: J = %.6g, cost = %.6g", count, trial.terms[:-1].sum(), trial.cost
             )
 
-    descent = Descent(problem, trials, note)
-    return result(descent.run(max(iterations, done), tolerance))
+    optimiser = LBFGS(problem, trials, note)
+    return result(optimiser.run(max(iterations, done), tolerance))
 
 
 def _truths(experiment: Experiment) -> dict[str, Any]:
@@ -154,12 +155,12 @@ def _as_a_number(value: Any) -> float:
 
 
 def _history(
-    experiment: Experiment, problem: Problem, descent: Descent, truths: Mapping[str, Any]
+    experiment: Experiment, problem: Problem, optimiser: LBFGS, truths: Mapping[str, Any]
 ) -> xr.Dataset:
     import xarray as xr
 
     model, objective = experiment.simulation.model, experiment.objective
-    accepted, table = [descent.trials[n] for n in descent.iterates], model.parameters()
+    accepted, table = [optimiser.trials[n] for n in optimiser.iterates], model.parameters()
     terms, units = np.array([trial.terms for trial in accepted]), objective.labels(model)[0]
 
     def series(values: Any, name: str, units: str = "1") -> Any:
@@ -169,8 +170,8 @@ def _history(
         "J": series(terms[:, :-1].sum(axis=1), objective.title(model), units),
         "cost": series(terms.sum(axis=1), "J plus the priors' penalty", units),
         "gradient_norm": series([np.linalg.norm(t.gradient) for t in accepted], "scaled gradient"),
-        "evaluations": series(np.add(descent.iterates, 1, dtype="i4"), "gradients taken so far"),
-        **relief_of(model),
+        "evaluations": series(np.add(optimiser.iterates, 1, dtype="i4"), "gradients taken so far"),
+        **relief_variables(model),
     }
     for n, (_, term) in enumerate(objective.terms if objective.terms[1:] else ()):
         variables[f"J_{n + 1}"] = series(terms[:, n], term.title(model), units)
@@ -181,16 +182,16 @@ def _history(
         if name in truths:
             forms["_truth"] = truths[name]
         for suffix, form in forms.items():
-            data = labelled(name, form, units=unit, long_name=meaning)
+            data = to_data_array(name, form, units=unit, long_name=meaning)
             is_one_number = variation.is_one_number and name not in model.relief()
             variables[name + suffix] = (
-                labelled(name, _as_a_number(form), **data.attrs) if is_one_number else data
+                to_data_array(name, _as_a_number(form), **data.attrs) if is_one_number else data
             )
         if variation.is_one_number:
             path = [_as_a_number(problem.value(name, t.x)) for t in accepted]
             variables[f"{name}_history"] = series(path, meaning, unit)
     for name, axis in zip(Evaluation._fields, ("number", "term", "number"), strict=True):
-        rows = [getattr(trial, name) for trial in descent.trials]
+        rows = [getattr(trial, name) for trial in optimiser.trials]
         variables[f"trial_{name}"] = ("trial", axis), np.array(rows), {"comment": "for resuming"}
     coordinates = {"iteration": np.arange(len(accepted), dtype="i4")}
     return xr.Dataset(variables, coordinates, {"undertow_tuning_version": FORMAT_VERSION})

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from undertow.experiments.core.experiment import Experiment
+from undertow.experiments.experiment import Experiment
 from undertow.model import DAY, TimeSeries
 from undertow.model.fields.time_series import fields_in
 from undertow.model.models.base import Model
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
 
-def labelled(name: str, value: Any, **attributes: Any) -> xr.DataArray:
+def to_data_array(name: str, value: Any, **attributes: Any) -> xr.DataArray:
     """A number, a field or a series. The last has times of its own, named after it."""
     import xarray as xr
 
@@ -28,14 +28,14 @@ def labelled(name: str, value: Any, **attributes: Any) -> xr.DataArray:
     return data.rename(time=f"{name}_time") if isinstance(value, TimeSeries) else data
 
 
-def relief_of(model: Model) -> dict[str, xr.DataArray]:
+def relief_variables(model: Model) -> dict[str, xr.DataArray]:
     return {
-        name: labelled(name, value, units=units, long_name=meaning)
+        name: to_data_array(name, value, units=units, long_name=meaning)
         for name, (value, units, meaning, *_) in model.relief().items()
     }
 
 
-def described(experiment: Experiment, settings: Mapping[str, Any] | None) -> dict[str, Any]:
+def result_attributes(experiment: Experiment, settings: Mapping[str, Any] | None) -> dict[str, Any]:
     """The attributes of a result."""
     simulation, model = experiment.simulation, experiment.simulation.model
     numbers = {n: float(p.value) for n, p in model.parameters().items() if not fields_in(p.value)}

@@ -1,0 +1,4 @@
+"""Halo filling at walls, around periodic axes and between the tiles of different ranks.
+
+It may import `core` and `grids`.
+"""

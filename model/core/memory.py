@@ -5,7 +5,7 @@ from __future__ import annotations
 from undertow.kernels import Architecture
 
 
-def require_room(arch: Architecture, nbytes: float, what: str, advice: str) -> None:
+def check_memory(arch: Architecture, nbytes: float, what: str, advice: str) -> None:
     if nbytes > (capacity := arch.capacity()):
         raise MemoryError(
             f"{what} needs about {nbytes / 1e9:,.1f} GB, but {arch} has {capacity / 1e9:,.1f} GB; "

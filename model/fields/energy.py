@@ -16,7 +16,7 @@ def find_kinetic_energy(out: Any, grid: Any, u: Any, v: Any) -> None:
     out[index()] = kinetic_energy(k, j, i, grid, u, v)
 
 
-def kinetic_energy_of(u: Field, v: Field) -> Array:
+def compute_kinetic_energy(u: Field, v: Field) -> Array:
     """At centres, per unit mass."""
     grid = u.grid
     energy = grid.arch.zeros(grid.shape, grid.dtype)

@@ -9,7 +9,8 @@ import numpy as np
 from undertow.kernels import Array, index, kernel, launch
 from undertow.kernels.extend import CuPyArray
 from undertow.model.boundaries.halos import clear_beyond_walls, fill_halos
-from undertow.model.grids import CENTER, Grid, Location
+from undertow.model.core.locations import CENTER, Location
+from undertow.model.grids import Grid
 from undertow.model.operators.horizontal import at, is_wet
 from undertow.model.regridding.interpolation import regrid
 

@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from undertow.kernels import index, kernel, launch
+from undertow.model.core.locations import Location
 from undertow.model.core.parameters import constant
-from undertow.model.grids import Grid, Location
+from undertow.model.grids import Grid
 
 from .field import Field
 
@@ -78,8 +79,6 @@ def fields_in(value: Any) -> Sequence[Field]:
 
 def on_grid(grid: Grid, location: Location, value: Any) -> Field | TimeSeries:
     if clocks := [name for name in getattr(value, "dims", ()) if name.endswith("time")]:
-        from undertow.model.io.readers.times import time_series
-
         value = time_series(value.rename({clocks[0]: "time"}))
     if isinstance(value, TimeSeries):
         return value.with_records([Field(grid, location, record) for record in value.records])
@@ -91,7 +90,7 @@ def blend(now: Any, before: Any, after: Any, weight: float) -> None:
     now[index()] = before[index()] + weight * (after[index()] - before[index()])
 
 
-class Present:
+class TimeInterpolator:
     """Fields that hold the values of some series at the time of a step."""
 
     def __init__(self) -> None:
@@ -111,11 +110,20 @@ class Present:
         return dataclasses.replace(part, **{k: self.field(v) for k, v in vars(part).items()})
 
     def at(self, time: float) -> list[tuple[Any, ...]]:
-        """The argument of `update`, which can be passed into a program."""
+        """The argument of `interpolate_in_time`, which can be passed into a program."""
         pairs = zip(self._fields, self._series, strict=True)
         return [(now, *series.around(time)) for now, series in pairs]
 
 
-def update(present: list[tuple[Any, ...]]) -> None:
+def interpolate_in_time(present: list[tuple[Any, ...]]) -> None:
     for now, *records in present:
         launch(now.arch, None, now.shape, blend, now, *records)
+
+
+def time_series(data: xr.DataArray) -> TimeSeries:
+    """The records of data that has `time` in seconds. A climatology repeats."""
+    if "time" not in data.dims or "time" not in data.coords:
+        lacking = "no times in known units" if "time" in data.dims else "only one record"
+        raise ValueError(f"`{data.name}` has {lacking}, so it makes no series")
+    records = [data.isel(time=n, drop=True) for n in range(data.sizes["time"])]
+    return TimeSeries(data["time"].to_numpy(), records, data["time"].attrs.get("period"))

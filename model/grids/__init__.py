@@ -1,20 +1,11 @@
-"""Grids, and the places in their cells."""
+"""Rectilinear, latitude-longitude and Gaussian grids, with their metrics, levels and tiles.
 
-from .base import CENTER, CORNER, U_FACE, V_FACE, W_FACE, Grid, Location
+It may import `core` and `regridding`.
+"""
+
+from .base import Grid
 from .rectilinear import RectilinearGrid
 from .spherical import LatitudeLongitudeGrid, SphericalGrid
 from .tiles import HALO
 
-__all__ = [
-    "CENTER",
-    "CORNER",
-    "HALO",
-    "U_FACE",
-    "V_FACE",
-    "W_FACE",
-    "Grid",
-    "LatitudeLongitudeGrid",
-    "Location",
-    "RectilinearGrid",
-    "SphericalGrid",
-]
+__all__ = ["HALO", "Grid", "LatitudeLongitudeGrid", "RectilinearGrid", "SphericalGrid"]

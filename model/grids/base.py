@@ -9,20 +9,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self, TypeAlias
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from undertow.kernels import Architecture, Array, KernelParameters, launch
+from undertow.model.core.locations import CENTER, Location
 from undertow.model.core.types import Floats, Mask
 
 from .tiles import HALO, Tile
 
-# Where a field lives in a cell, in array order. With levels, (y, x) stands for their centres.
-Location: TypeAlias = tuple[str, ...]
-CENTER, U_FACE = ("center", "center"), ("center", "face")
-V_FACE, CORNER = ("face", "center"), ("face", "face")
-W_FACE = ("face", "center", "center")
 _Z_ATTRIBUTES = {"units": "m", "long_name": "height above the resting surface", "positive": "up"}
 
 
@@ -35,6 +31,7 @@ class Grid:
     """
 
     is_staggered: ClassVar[bool] = True
+    is_spherical: ClassVar[bool] = False
     description: ClassVar[str]
     axis_names: ClassVar[tuple[str, str]]
     axis_attributes: ClassVar[tuple[dict[str, str], dict[str, str]]]

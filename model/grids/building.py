@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 
 from undertow.kernels import Architecture, Array
-from undertow.model.core.memory import require_room
+from undertow.model.core.locations import CENTER
+from undertow.model.core.memory import check_memory
 from undertow.model.core.types import Floats, Mask
+from undertow.model.regridding.interpolation import cell_means
 
-from .base import CENTER, Grid
+from .base import Grid
 from .levels import level_arrays, level_faces, thicknesses
 from .metrics import LevelMetrics, Metrics
 from .tiles import HALO, Tile
@@ -53,7 +55,7 @@ class BuiltGrid(Grid):
             int(shape[0]) + 2 if shape[2:] else 1
         )
         nbytes = cells * np.dtype(dtype).itemsize * _FIELDS_IN_A_MODEL
-        require_room(arch, nbytes, f"a model on a grid of shape {tuple(shape)}", "use fewer cells")
+        check_memory(arch, nbytes, f"a model on a grid of shape {tuple(shape)}", "use fewer cells")
         vars(self).update(
             arch=arch.local,
             shape=size,
@@ -112,8 +114,6 @@ class BuiltGrid(Grid):
 
     def _map(self, name: str, values: Any) -> Floats:
         if hasattr(values, "dims"):
-            from undertow.model.regridding.interpolation import cell_means
-
             self._set_metrics(np.ones(self.shape, bool))
             values = cell_means(values.astype(float).fillna(name == "land").clip(min=0), self)
         if callable(values):

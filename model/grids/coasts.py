@@ -9,7 +9,7 @@ import numpy as np
 
 from undertow.model.core.types import Mask
 
-from . import Grid
+from .base import Grid
 
 
 def barrier(grid: Grid, points: Sequence[tuple[float, float]]) -> Mask:

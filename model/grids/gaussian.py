@@ -11,11 +11,13 @@ import numpy as np
 
 from undertow.kernels import Architecture, Array
 from undertow.model.core.constants import EARTH_RADIUS
-from undertow.model.core.memory import require_room
+from undertow.model.core.locations import CENTER, Location
+from undertow.model.core.memory import check_memory
 from undertow.model.core.types import Floats
 
-from . import CENTER, HALO, Location, SphericalGrid
 from .harmonics import Harmonics, harmonics, legendre_functions
+from .spherical import SphericalGrid
+from .tiles import HALO
 
 _COPIES_OF_THE_TABLE = 4  # while it is made
 
@@ -60,7 +62,7 @@ class GaussianGrid(SphericalGrid):
         T = int(truncation)
         half = 2 * next_fast_len(math.ceil((3 * T + 1) / 8), real=True)  # of the latitudes
         nbytes = _COPIES_OF_THE_TABLE * 8 * half * T**2
-        require_room(arch, nbytes, f"the transform at T{T}", "lower the truncation")
+        check_memory(arch, nbytes, f"the transform at T{T}", "lower the truncation")
         shape, west = (2 * half, 4 * half), -45 / half
         self._build(arch, shape, ((-90, 90), (west, west + 360)), ("bounded", "periodic"), dtype)
 

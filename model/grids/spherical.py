@@ -18,6 +18,7 @@ from .building import BuiltGrid
 class SphericalGrid(BuiltGrid):
     """Its coordinates are in degrees."""
 
+    is_spherical = True
     description = "a LatitudeLongitudeGrid or a GaussianGrid"
     axis_names = "lat", "lon"
     axis_attributes = (

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,17 +9,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Self, TypeAlias
 
 from undertow.kernels.extend import current_recorder
+from undertow.model.core.errors import InputFileError
 
 if TYPE_CHECKING:
     import xarray as xr
 
-log = logging.getLogger("undertow")
 
 Spelling: TypeAlias = str | os.PathLike[str]
-
-
-class InputFileError(ValueError):
-    """A file that is missing or unreadable, or does not hold what is needed."""
 
 
 class Source(NamedTuple):

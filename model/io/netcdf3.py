@@ -50,7 +50,7 @@ def _attributes(table: Mapping[Any, Any]) -> bytes:
     return _listed(_ATTRIBUTES, entries)
 
 
-class ClassicFile:
+class NetCDF3File:
     """Each rank gives its tile of the `grid`, and must take every chunk. Those of rank 0 are whole.
 
     The dataset has one record of the `unlimited` dimension, if there is one.

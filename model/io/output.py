@@ -9,24 +9,29 @@ import itertools
 import json
 import os
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from undertow.ad import stop_gradient
 from undertow.kernels.extend import Ranks, warn
 from undertow.model.core.constants import DAY
+from undertow.model.core.locations import CENTER, U_FACE, V_FACE
 from undertow.model.fields.field import Field
-from undertow.model.grids import CENTER, U_FACE, V_FACE, Grid
+from undertow.model.grids import Grid
 from undertow.model.models.base import Model
 from undertow.model.models.callbacks import read_only
 
 from .means import PartialMean, partial_means
-from .netcdf3 import COUNT_AT, WORD, ClassicFile
-from .writers import Writer, on_first_rank, replace_file, reporting_failure, write_chunks
-
-if TYPE_CHECKING:
-    from undertow.model.simulation import Simulation
+from .netcdf3 import COUNT_AT, WORD, NetCDF3File
+from .writers import (
+    SimulationLike,
+    Writer,
+    on_first_rank,
+    replace_file,
+    reporting_failure,
+    write_chunks,
+)
 
 FORMAT_VERSION = 1
 
@@ -59,7 +64,7 @@ class NetCDFWriter(Writer):
     def _inspect(self, model: Model) -> None:
         self._ends_of_records(model)
 
-    def start(self, simulation: Simulation) -> None:
+    def start(self, simulation: SimulationLike) -> None:
         """Carry on in the file. The model may come from a restart that is a step ahead of it."""
         super().start(simulation)
         model, ends = simulation.model, self._ends_of_records(simulation.model)
@@ -80,7 +85,7 @@ class NetCDFWriter(Writer):
             self._intervals = self._count(seen)
             self(model)
 
-    def _resumed_mean(self, simulation: Simulation) -> PartialMean:
+    def _resumed_mean(self, simulation: SimulationLike) -> PartialMean:
         """The one that was under way, if it reaches to within a step of now, or else a new one."""
         self._name, now = self._name_in(simulation), simulation.model.time
         mean = (means := partial_means(simulation.model)).get(self._name)
@@ -88,7 +93,7 @@ class NetCDFWriter(Writer):
             mean = means[self._name] = PartialMean(now, now, {})
         return mean
 
-    def _name_in(self, simulation: Simulation) -> str:
+    def _name_in(self, simulation: SimulationLike) -> str:
         """It leaves out the folder, so that results can be moved before they are resumed."""
         earlier = itertools.takewhile(lambda callback: callback is not self, simulation.callbacks)
         twins = sum(isinstance(c, NetCDFWriter) and c.path.name == self.path.name for c in earlier)
@@ -119,7 +124,7 @@ class NetCDFWriter(Writer):
         values = {name: outputs[name].value for name in self._wanted or outputs}
         return {name: stop_gradient(v() if callable(v) else v) for name, v in values.items()}
 
-    def _record(self, model: Model, fields: Mapping[str, Field], since: float = 0) -> ClassicFile:
+    def _record(self, model: Model, fields: Mapping[str, Field], since: float = 0) -> NetCDF3File:
         import xarray as xr
 
         labels, method = model.outputs(), f"time: {'mean' if self._is_mean else 'point'}"
@@ -146,7 +151,7 @@ class NetCDFWriter(Writer):
             "undertow_output_version": FORMAT_VERSION,
             "run_id": model.run_id,
         }
-        return ClassicFile(xr.Dataset(variables, coordinates, attributes), model.grid, "time")
+        return NetCDF3File(xr.Dataset(variables, coordinates, attributes), model.grid, "time")
 
     def _ends_of_records(self, model: Model) -> list[float] | None:
         """Those in the model's own file, or None if it has none. Another run's file is refused."""
@@ -172,7 +177,7 @@ class NetCDFWriter(Writer):
             ends = dataset.time_bounds[:, 1] if self._is_mean else dataset.time
             return [*map(float, ends.to_numpy())]
 
-    def _append(self, new: ClassicFile, ranks: Ranks) -> None:
+    def _append(self, new: NetCDF3File, ranks: Ranks) -> None:
         count, chunks = self._records or 0, new.record()
         start = new.first_record + count * new.record_size
 

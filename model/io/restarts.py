@@ -13,20 +13,19 @@ import numpy as np
 from undertow.kernels import Array
 from undertow.kernels.extend import Recorder, current_recorder, warn
 from undertow.model.core.detaching import detached, is_active, leaving_the_tape
+from undertow.model.core.errors import InputFileError
 from undertow.model.fields.field import Field
 from undertow.model.models.base import Model
 from undertow.model.models.callbacks import read_only
 
-from .files import InputFileError, opened
+from .files import opened
 from .gathering import horizontal_axes
 from .means import PartialMean, partial_means
-from .netcdf3 import ClassicFile
-from .writers import Writer, replace_file
+from .netcdf3 import NetCDF3File
+from .writers import SimulationLike, Writer, replace_file
 
 if TYPE_CHECKING:
     import xarray as xr
-
-    from undertow.model.simulation import Simulation
 
 FORMAT_VERSION = 2
 # A hyphen is in no tracer's name, so these can be told from any.
@@ -74,7 +73,7 @@ def save_restart(model: Model, path: str | os.PathLike[str]) -> None:
         "grid": repr(model.grid),
         "run_id": model.run_id,
     }
-    file = ClassicFile(xr.Dataset(variables, attrs=attributes), model.grid)
+    file = NetCDF3File(xr.Dataset(variables, attrs=attributes), model.grid)
     replace_file(path := Path(path).expanduser(), file.whole(), model.grid.arch.ranks)
     if recorder := current_recorder():
         _off_the_tape.get(recorder, set()).discard(path.resolve())
@@ -142,7 +141,7 @@ def _mismatch(saved: xr.Dataset, model: Model, contents: dict[str, Any]) -> str 
 class RestartWriter(Writer):
     """A callback that replaces one restart file every `interval`, and at the end of the run."""
 
-    def start(self, simulation: Simulation) -> None:
+    def start(self, simulation: SimulationLike) -> None:
         super().start(simulation)
         if not simulation.model.grid.arch.ranks.once(self.path.exists):
             self._save(simulation.model)

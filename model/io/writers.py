@@ -6,17 +6,23 @@ import contextlib
 import math
 import os
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import Any, BinaryIO, Protocol
 
 from undertow.kernels.extend import ALONE, Ranks
 from undertow.model.models.base import Model
 
 from .locks import exclusive
 
-if TYPE_CHECKING:
-    from undertow.model.simulation import Simulation
+
+class SimulationLike(Protocol):
+    """What a writer reads from the `Simulation` that calls it."""
+
+    model: Model
+    dt: float
+    stop_time: float
+    callbacks: Sequence[Callable[[Any], None]]
 
 
 class Writer:
@@ -30,7 +36,7 @@ class Writer:
         self._stop_time = math.inf
 
     @contextlib.contextmanager
-    def reserved(self, simulation: Simulation) -> Iterator[None]:
+    def reserved(self, simulation: SimulationLike) -> Iterator[None]:
         """Keep other runs from the file. Every writer may refuse here before any has written."""
         ranks = simulation.model.grid.arch.ranks
         with contextlib.ExitStack() as stack:
@@ -42,7 +48,7 @@ class Writer:
     def _inspect(self, model: Model) -> None:
         """Raise if the file that is there may not be written."""
 
-    def start(self, simulation: Simulation) -> None:
+    def start(self, simulation: SimulationLike) -> None:
         model = simulation.model
         model.grid.arch.ranks.once(self._require_writable)
         self._intervals, self._stop_time = self._count(model.time), simulation.stop_time

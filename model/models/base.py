@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import operator
 import uuid
-from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
@@ -28,11 +28,11 @@ from undertow.model.physics.closures.viscosity import Viscosity
 from undertow.model.physics.coriolis import BetaPlane, FPlane, SphericalCoriolis
 from undertow.model.physics.drag import LinearDrag, QuadraticDrag
 from undertow.model.physics.forcing.wind import WindStress
+from undertow.model.timesteppers.stepper import Stepper
 
 if TYPE_CHECKING:
     import xarray as xr
 
-Stepper: TypeAlias = Callable[[float, float], None]  # given the time and dt
 CLOCK = "time", "iteration", "last_dt", "run_id"  # the attributes that a run keeps up
 _SHARED_PARTS: dict[str, tuple[Any, ...]] = {
     "coriolis": (FPlane, BetaPlane, SphericalCoriolis, None),
@@ -56,7 +56,7 @@ def by_name(forcing: Any) -> Mapping[str, Any]:
 class Model:
     """A dataclass of a grid, keyword parts, the state and a clock."""
 
-    usual_share: ClassVar[float]  # of `max_stable_dt`, that leaves a margin
+    default_cfl: ClassVar[float]  # of `max_stable_dt`, that leaves a margin
     chief_field: ClassVar[str] = "eta"  # which a result shows of the end of a run
 
     grid: Grid

@@ -1,0 +1,4 @@
+"""Differences, means, transports and spectral derivatives, for use inside kernels.
+
+It may import `core` and `grids`.
+"""

@@ -7,11 +7,10 @@ axis: `_c` at centres, from faces; `_f` at faces, from centres. A 2-D field igno
 
 from __future__ import annotations
 
-from typing import Any, TypeAlias
+from typing import Any
 
+from undertow.model.core.types import Number
 from undertow.model.grids.metrics import Metrics
-
-Number: TypeAlias = Any  # inside a kernel: a float, in the precision of the arrays
 
 
 def at(k: int, j: int, i: int, grid: Metrics, f: Any, *args: Any) -> Number:

@@ -8,9 +8,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
+from undertow.model.core.types import Number
 from undertow.model.grids.harmonics import Harmonics
-
-from .horizontal import Number
 
 Spectrum: TypeAlias = Callable[[int, int], Number]
 

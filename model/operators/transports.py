@@ -5,9 +5,10 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from undertow.kernels import atomic_add, index, kernel
+from undertow.model.core.types import Number
 from undertow.model.grids.metrics import LevelMetrics
 
-from .horizontal import Number, at, delta_x_c, delta_y_c
+from .horizontal import at, delta_x_c, delta_y_c
 
 
 class Flow(NamedTuple):
@@ -61,6 +62,6 @@ def integrate_over_depth(U: Any, V: Any, grid: LevelMetrics, flow: Flow) -> None
 
 
 @kernel
-def add_up(total: Any, grid: LevelMetrics, *f: Any) -> None:
+def sum_over_cells(total: Any, grid: LevelMetrics, *f: Any) -> None:
     k, j, i = index()
     atomic_add(total, (), at(k, j, i, grid, *f))

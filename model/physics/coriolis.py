@@ -8,8 +8,8 @@ from typing import ClassVar
 
 from undertow.model.core.constants import EARTH_ROTATION
 from undertow.model.core.parameters import parameter
+from undertow.model.core.types import Number
 from undertow.model.grids import Grid, RectilinearGrid, SphericalGrid
-from undertow.model.operators.horizontal import Number
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import math
 from dataclasses import dataclass
 
 from undertow.model.core.parameters import NOT_NEGATIVE, parameter
-from undertow.model.operators.horizontal import Number
+from undertow.model.core.types import Number
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from undertow.model.core.errors import InputFileError
 from undertow.model.core.types import Floats
-from undertow.model.io.files import InputFileError
 
 from . import units
 

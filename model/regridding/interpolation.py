@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from undertow.model.core.locations import CENTER, Location
+from undertow.model.core.logs import log
 from undertow.model.core.types import Floats, Mask
-from undertow.model.grids import CENTER, Grid, Location, SphericalGrid
-from undertow.model.io.files import log
 
 from . import axes
+from .target import TargetGrid
 from .weights import CurvilinearWeights, RectilinearWeights, linear_weights, on_unit_sphere
 
 if TYPE_CHECKING:
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 
 
 def regrid(
-    data: xr.DataArray, grid: Grid, location: Location = CENTER, *, fill: bool = True
+    data: xr.DataArray, grid: TargetGrid, location: Location = CENTER, *, fill: bool = True
 ) -> Floats:
     """`data` at a location's points: averaged where it is finer, and linear where it is coarser.
 
@@ -39,7 +40,7 @@ def regrid(
     return np.array(np.broadcast_to(values if grid.z_faces else values[0], grid.shape))
 
 
-def cell_means(data: xr.DataArray, grid: Grid) -> Floats:
+def cell_means(data: xr.DataArray, grid: TargetGrid) -> Floats:
     """A map averaged over each cell, or interpolated where it is coarser; NaN if all is missing."""
     place = _place(data, grid := grid.whole)
     (values,), _ = _layers(data, place, grid)
@@ -54,9 +55,9 @@ def _label(data: xr.DataArray) -> str:
     return f"`{data.name}`{file}" if data.name else "the data"
 
 
-def _place(data: xr.DataArray, grid: Grid) -> axes.Horizontal | None:
+def _place(data: xr.DataArray, grid: TargetGrid) -> axes.Horizontal | None:
     """None for a profile."""
-    is_spherical = isinstance(grid, SphericalGrid)
+    is_spherical = grid.is_spherical
     place = axes.horizontal(data, spherical=is_spherical)
     if place is None and not (grid.z_faces and data.squeeze().ndim == 1):
         raise ValueError(
@@ -70,7 +71,7 @@ def _place(data: xr.DataArray, grid: Grid) -> axes.Horizontal | None:
 
 
 def _layers(
-    data: xr.DataArray, place: axes.Horizontal | None, grid: Grid
+    data: xr.DataArray, place: axes.Horizontal | None, grid: TargetGrid
 ) -> tuple[Floats, Floats | None]:
     """The values as `(z, y, x)` from the top down, and their depths if there are several."""
     across = place.dims if place else ()
@@ -100,7 +101,9 @@ def _layers(
 class _Mapper:
     """Takes maps with the same coordinates to one location of a grid without levels."""
 
-    def __init__(self, label: str, place: axes.Horizontal, grid: Grid, location: Location) -> None:
+    def __init__(
+        self, label: str, place: axes.Horizontal, grid: TargetGrid, location: Location
+    ) -> None:
         kind = CurvilinearWeights if place.y.ndim == 2 else RectilinearWeights
         self.label, self.place, self.grid = label, place, grid
         self.weights = kind(place, grid, location)
@@ -154,7 +157,9 @@ class _Mapper:
         return on_unit_sphere(y, x) if self.place.is_spherical else np.stack([y, x], axis=-1)
 
 
-def _on_levels(maps: Floats, depths: Floats, grid: Grid, location: Location, fill: bool) -> Floats:
+def _on_levels(
+    maps: Floats, depths: Floats, grid: TargetGrid, location: Location, fill: bool
+) -> Floats:
     """If it is filled, a column keeps its nearest value above and below its data."""
     if fill:
         has_data = np.isfinite(maps).any(axis=(1, 2))

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from undertow.model.core.locations import Location
 from undertow.model.core.types import Floats, Mask
-from undertow.model.grids import Grid, Location
 
 from .axes import Horizontal, ordered
+from .target import TargetGrid
 
 _MOST_SAMPLES = 1_000_000
 
@@ -30,7 +31,7 @@ def on_unit_sphere(lat: Floats, lon: Floats) -> Floats:
 class RectilinearWeights:
     """For data with 1-D coordinates, an axis at a time."""
 
-    def __init__(self, place: Horizontal, grid: Grid, location: Location) -> None:
+    def __init__(self, place: Horizontal, grid: TargetGrid, location: Location) -> None:
         (self.rows, finer_y), (self.columns, finer_x) = (
             _along_axis(place, grid, location, axis) for axis in range(2)
         )
@@ -42,7 +43,7 @@ class RectilinearWeights:
 
 
 def _along_axis(
-    place: Horizontal, grid: Grid, location: Location, axis: int
+    place: Horizontal, grid: TargetGrid, location: Location, axis: int
 ) -> tuple[Floats, Mask]:
     """A row of weights for each target, empty beyond the data, and which rows are means."""
     from scipy import sparse
@@ -90,7 +91,7 @@ def _edges(nodes: Floats, default_width: float) -> tuple[Floats, Floats]:
 class CurvilinearWeights:
     """For 2-D latitude and longitude: bilinear samples, as many to a cell as the data has."""
 
-    def __init__(self, place: Horizontal, grid: Grid, location: Location) -> None:
+    def __init__(self, place: Horizontal, grid: TargetGrid, location: Location) -> None:
         from scipy import sparse
 
         mesh, self.shape = _Mesh(on_unit_sphere(place.y, place.x)), grid.shape

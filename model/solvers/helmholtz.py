@@ -14,14 +14,14 @@ from typing import Any, NamedTuple
 from undertow.ad import custom_rule
 from undertow.kernels import Array, index, kernel, launch, program
 from undertow.model.boundaries.halos import fill_halos
+from undertow.model.core.types import Number
 from undertow.model.grids import Grid
 from undertow.model.grids.metrics import LevelMetrics
-from undertow.model.operators.horizontal import Number
 
 MOST_SWEEPS = 100_000
 
 
-def require_few_sweeps(count: float) -> None:
+def check_sweep_count(count: float) -> None:
     """Refuse a time step for which the sea surface needs too many iterations or substeps."""
     if count > MOST_SWEEPS:
         raise ValueError(
@@ -86,7 +86,7 @@ def _weights(couplings: Couplings, grid: Grid, stiffness: float, tolerance: floa
     ratio = grid.greatest(stiffness * total / grid.areas())
     if not ratio:
         return []
-    require_few_sweeps(math.acosh(1 / tolerance) * math.sqrt(ratio / 2))
+    check_sweep_count(math.acosh(1 / tolerance) * math.sqrt(ratio / 2))
     # Gershgorin's bound on the Jacobi iteration, rounded up so that it seldom varies with gravity.
     radius = 1 / (1 + 1.1 ** -math.ceil(math.log(ratio, 1.1)))
     weights = [2.0]

@@ -49,7 +49,7 @@ def stairs(grid: GaussianGrid) -> Iterator[tuple[range, range]]:
         yield range(rows - first), range(first, min(first + STAIR, orders))
 
 
-def over_the_triangle(grid: GaussianGrid, k: Any, *args: Any) -> None:
+def launch_over_spectrum(grid: GaussianGrid, k: Any, *args: Any) -> None:
     for rows, orders in stairs(grid):
         k(grid.arch)(*args, ndrange=KernelParameters(rows, orders))
 

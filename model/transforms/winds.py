@@ -3,16 +3,43 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
-from undertow.kernels import Array
+from undertow.kernels import Array, index, kernel
 from undertow.model.fields.field import Field
 from undertow.model.grids.gaussian import GaussianGrid
-from undertow.model.models.spectral.equations import WINDS, find_curl_and_divergence, find_flow
+from undertow.model.grids.harmonics import Harmonics
+from undertow.model.operators.spectral import column, curl, divergence, wind
 
-from .spherical import Transform, over_the_triangle
+from .spherical import Transform, launch_over_spectrum
+
+VORTICITY, DIVERGENCE, ETA = range(3)
 
 
-def analysed(grid: GaussianGrid, fields: Sequence[Array]) -> Array:
+WINDS = 2  # fields in a flow before the state
+
+
+@kernel
+def find_flow(flow: Any, state: Any, h: Harmonics, kind: str) -> None:
+    """`kind` is "barotropic" or "divergent": a string, so that it is compiled in."""
+    k, m = index()
+    fields = [column(state, n, m) for n in range(1 if kind == "barotropic" else ETA + 1)]
+    for part in (0, 1):
+        flow[0, part, k, m], flow[1, part, k, m] = wind(part, k, m, h, *fields[:ETA])
+        for n, field in enumerate(fields):
+            flow[WINDS + n, part, k, m] = field(part, k)
+
+
+@kernel
+def find_curl_and_divergence(out: Any, vector: Any, h: Harmonics) -> None:
+    k, m = index()
+    x, y = column(vector, 0, m), column(vector, 1, m)
+    for part in (0, 1):
+        out[VORTICITY, part, k, m] = h.is_kept[k, m] * curl(part, k, m, h, x, y)
+        out[DIVERGENCE, part, k, m] = h.is_kept[k, m] * divergence(part, k, m, h, x, y)
+
+
+def analyse_state(grid: GaussianGrid, fields: Sequence[Array]) -> Array:
     """The spectra of a state. Its vorticity and divergence have no mean."""
     transform = Transform(grid, len(fields))
     for n, field in enumerate(fields):
@@ -25,13 +52,13 @@ def analysed(grid: GaussianGrid, fields: Sequence[Array]) -> Array:
 
 def synthesise_flow(grid: GaussianGrid, flow: Transform, state: Array) -> None:
     kind = "barotropic" if len(state) == 1 else "divergent"
-    over_the_triangle(grid, find_flow, flow.spectra, state, grid.harmonics, kind)
+    launch_over_spectrum(grid, find_flow, flow.spectra, state, grid.harmonics, kind)
     flow.synthesise()
 
 
-def wind_of(grid: GaussianGrid, state: Sequence[Field]) -> tuple[Field, Field]:
+def compute_wind(grid: GaussianGrid, state: Sequence[Field]) -> tuple[Field, Field]:
     flow, secant = Transform(grid, WINDS + len(state)), grid.harmonics.secant[:, None]
-    synthesise_flow(grid, flow, analysed(grid, state))
+    synthesise_flow(grid, flow, analyse_state(grid, state))
     return Field(grid, values=flow.points[0] * secant), Field(grid, values=flow.points[1] * secant)
 
 
@@ -41,6 +68,6 @@ def curl_and_divergence(grid: GaussianGrid, u: Field, v: Field) -> tuple[Array, 
         vector.points[n] = component * grid.harmonics.secant[:, None]
     vector.analyse()
     args = scalars.spectra, vector.spectra, grid.harmonics
-    over_the_triangle(grid, find_curl_and_divergence, *args)
+    launch_over_spectrum(grid, find_curl_and_divergence, *args)
     scalars.synthesise()
     return scalars.points[0], scalars.points[1]

@@ -8,7 +8,7 @@ import on_ranks
 from stratified import DT
 from undertow.kernels import CUDA, Distributed, program
 from undertow.model import Simulation
-from undertow.model.halos import fill_halos
+from undertow.model.boundaries.halos import fill_halos
 
 emulation.install()
 warnings.filterwarnings("error", "the program .* runs as plain Python")

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from undertow.model.io.files import InputFileError, Source, log
+from undertow.model.core.errors import InputFileError
+from undertow.model.core.logs import log
+from undertow.model.io.files import Source
 from undertow.model.regridding import axes
 
 from .quantities import QUANTITIES, Quantity

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from undertow.model.core.logs import log
 from undertow.model.core.types import Floats
-from undertow.model.io.files import log
 
 from .tables import Column
 

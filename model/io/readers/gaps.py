@@ -6,8 +6,8 @@ import re
 
 import numpy as np
 
+from undertow.model.core.logs import log
 from undertow.model.core.types import Floats
-from undertow.model.io.files import log
 
 _MARKERS = r"-?(99+(\.9+)?|3276[678])"
 

@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from undertow.kernels import CPU
+from undertow.model.core.errors import InputFileError
+from undertow.model.core.logs import log
 from undertow.model.grids import LatitudeLongitudeGrid
-from undertow.model.io.files import InputFileError, Source, Spelling, log, opened
+from undertow.model.io.files import Source, Spelling, opened
 from undertow.model.regridding import axes
 
 from .choosing import chosen

@@ -5,7 +5,9 @@ from __future__ import annotations
 import re
 from typing import TYPE_CHECKING, Any
 
-from undertow.model.io.files import InputFileError, Source, Spelling, log
+from undertow.model.core.errors import InputFileError
+from undertow.model.core.logs import log
+from undertow.model.io.files import Source, Spelling
 from undertow.model.regridding import units
 
 from .quantities import QUANTITIES, Quantity, quantity_named

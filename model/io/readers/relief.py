@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from undertow.model.core.errors import InputFileError
+from undertow.model.core.logs import log
 from undertow.model.core.types import Floats
-from undertow.model.io.files import InputFileError, Source, log
+from undertow.model.io.files import Source
 
 
 def as_depth(values: Floats, name: str, attributes: Mapping[Any, Any], source: Source) -> Floats:

@@ -11,8 +11,10 @@ from pathlib import Path
 
 import numpy as np
 
+from undertow.model.core.errors import InputFileError
+from undertow.model.core.logs import log
 from undertow.model.core.types import Floats
-from undertow.model.io.files import InputFileError, contents, log
+from undertow.model.io.files import contents
 
 _SEPARATORS = ",;\t| "
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "latin_1"]

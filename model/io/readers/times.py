@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from undertow.model.core.logs import log
 from undertow.model.core.types import Floats
-from undertow.model.fields.time_series import TimeSeries
-from undertow.model.io.files import log
 from undertow.model.regridding import units
 
 if TYPE_CHECKING:
@@ -81,12 +80,3 @@ def _year_and_month(value: float, step: str, origin: str, calendar: str) -> tupl
         except ValueError:
             return divmod(12 * year + max(month, 1) - 1 + int(seconds / _MONTH), 12)
     return found.year, found.month - 1
-
-
-def time_series(data: xr.DataArray) -> TimeSeries:
-    """The records of data that has `time` in seconds. A climatology repeats."""
-    if "time" not in data.dims or "time" not in data.coords:
-        lacking = "no times in known units" if "time" in data.dims else "only one record"
-        raise ValueError(f"`{data.name}` has {lacking}, so it makes no series")
-    records = [data.isel(time=n, drop=True) for n in range(data.sizes["time"])]
-    return TimeSeries(data["time"].to_numpy(), records, data["time"].attrs.get("period"))

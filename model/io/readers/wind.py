@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from undertow.model.io.files import InputFileError, Source, Spelling, log, opened
+from undertow.model.core.errors import InputFileError
+from undertow.model.core.logs import log
+from undertow.model.io.files import Source, Spelling, opened
 
 from .choosing import likeliest, maps_in
 from .gridded import read

@@ -6,31 +6,27 @@ A term is a tuple of an operator and its arguments. The terms of one launch are 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from undertow.kernels import Array, KernelParameters, index, kernel, launch
 from undertow.model.boundaries.halos import fill_halos
-from undertow.model.fields.time_series import Present
+from undertow.model.core.types import Number
+from undertow.model.fields.time_series import TimeInterpolator
 from undertow.model.grids import Grid
 from undertow.model.grids.metrics import LevelMetrics
-from undertow.model.operators.horizontal import (
-    Number,
-    at,
-    mean_x_c,
-    mean_x_f,
-    mean_y_c,
-    mean_y_f,
-    times,
-)
+from undertow.model.operators.horizontal import at, mean_x_c, mean_x_f, mean_y_c, mean_y_f, times
 from undertow.model.operators.transports import Flow, integrate_continuity
+from undertow.model.physics.advection.flux_divergence import advection
+from undertow.model.physics.closures.convective_adjustment import convective_diffusivity
+from undertow.model.physics.closures.diffusivity import horizontal_diffusion
+from undertow.model.physics.closures.vertical_mixing import conductance
+from undertow.model.physics.forcing.base import ForcingContext, state_class, term_tendency
+from undertow.model.physics.forcing.surface_flux import surface_input
+from undertow.model.physics.seawater.buoyancy import integrate_pressure
+from undertow.model.solvers import tridiagonal
 
-from . import mixing, momentum
-from .advection import advection
-from .forcing import Forced, state_class, surface_input, term_tendency
-from .seawater import integrate_pressure
-
-if TYPE_CHECKING:
-    from .model import HydrostaticModel
+from . import momentum
+from .configuration import HydrostaticConfiguration
 
 
 @kernel
@@ -75,7 +71,7 @@ def over_columns(grid: Grid, k: Any, *args: Any) -> Array:
 class Equations:
     """Made for one run. It holds no model, so that a program sees no clock change."""
 
-    def __init__(self, model: HydrostaticModel, present: Present) -> None:
+    def __init__(self, model: HydrostaticConfiguration, present: TimeInterpolator) -> None:
         grid = self._grid = model.grid
         metrics, vertical = grid.metrics, model.vertical_mixing
         self._state = model.state()
@@ -96,12 +92,10 @@ class Equations:
 
     def _conductances(self, name: str, *parts: Any) -> Array | None:
         rh = self.rh.get(name, self._grid.metrics.rh_c)
-        return (
-            computed(self._grid, [(mixing.conductance, rh, *parts)], (1, 0, 0)) if parts else None
-        )
+        return computed(self._grid, [(conductance, rh, *parts)], (1, 0, 0)) if parts else None
 
     def tracer_conductances(self) -> Array | None:
-        convective = mixing.convective_diffusivity, self._convection, self._water
+        convective = convective_diffusivity, self._convection, self._water
         return self._conductances("", *self._background, *[convective] * bool(self._convection))
 
     def tendencies(self, time: Number) -> dict[str, Array]:
@@ -112,9 +106,7 @@ class Equations:
         for name in self._tracers:
             terms: list[Any] = [(advection, self._scheme, flow, self.fields[name])]
             if diffusivity := self._diffusivity:
-                terms += [
-                    (times, diffusivity.coefficient, mixing.horizontal_diffusion, self.fields[name])
-                ]
+                terms += [(times, diffusivity.coefficient, horizontal_diffusion, self.fields[name])]
             found[name] = computed(grid, terms)
         for name, G in found.items():
             self._force(name, G, time)
@@ -156,7 +148,7 @@ class Equations:
         field, point = self.fields[name], state_class(tuple(self._state))
         locations = tuple(part.location for part in self._state.values())
         state = point(*self._state.values())
-        forced = Forced(field, self.rh[name], field.location, time, state, locations, point)
+        forced = ForcingContext(field, self.rh[name], field.location, time, state, locations, point)
         terms = [(term_tendency, term, forced) for term in self._forcing.get(name, ())]
         at_the_surface = [term for term in terms if term[1].is_at_the_surface]
         self._add(G, [*self._inputs.get(name, ()), *at_the_surface], levels=1)
@@ -179,14 +171,16 @@ class Equations:
                 arch.zeros(grid.shape, grid.dtype),
                 (self.rh[names[0]], conductances, dt),
             )
-            launch(arch, grid, "xy", mixing.eliminate, pivots, *system)
+            launch(arch, grid, "xy", tridiagonal.eliminate, pivots, *system)
             for c in (self.fields[name] for name in names):
                 work = arch.zeros(grid.shape, grid.dtype)
-                launch(arch, grid, "xy", mixing.substitute_down, work, c, pivots, *system)
-                launch(arch, grid, "xy", mixing.substitute_up, c, work, pivots, *system)
+                launch(arch, grid, "xy", tridiagonal.substitute_down, work, c, pivots, *system)
+                launch(arch, grid, "xy", tridiagonal.substitute_up, c, work, pivots, *system)
 
 
-def _surface_inputs(model: HydrostaticModel, present: Present) -> dict[str, list[Any]]:
+def _surface_inputs(
+    model: HydrostaticConfiguration, present: TimeInterpolator
+) -> dict[str, list[Any]]:
     """The terms for the wind, heat and fresh water."""
     metrics, terms = model.grid.metrics, dict[str, list[Any]]()
     if model.wind_stress:

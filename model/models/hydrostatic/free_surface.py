@@ -17,11 +17,11 @@ import numpy as np
 from undertow.kernels import index, kernel, launch
 from undertow.model.boundaries.halos import fill_halos
 from undertow.model.core.parameters import constant, peek
+from undertow.model.core.types import Number
 from undertow.model.fields.field import Field
 from undertow.model.grids import Grid
 from undertow.model.grids.metrics import LevelMetrics
 from undertow.model.operators.horizontal import (
-    Number,
     delta_x_c,
     delta_x_f,
     delta_y_c,
@@ -29,7 +29,7 @@ from undertow.model.operators.horizontal import (
     times_dx_f,
 )
 from undertow.model.operators.transports import Flow
-from undertow.model.solvers.helmholtz import helmholtz_solver, require_few_sweeps
+from undertow.model.solvers.helmholtz import check_sweep_count, helmholtz_solver
 
 Corrector: TypeAlias = Callable[[Field, Any, Flow, Number], Flow]  # eta, before, after, dt
 
@@ -46,28 +46,32 @@ def _divergence(j: int, i: int, grid: LevelMetrics, U: Any, V: Any) -> Number:
     return along_x + delta_y_c(0, j, i, grid, times_dx_f, *V)
 
 
-def _push_x(k: int, j: int, i: int, grid: LevelMetrics, eta: Any, impulse: Number) -> Number:
+def _correction_x(k: int, j: int, i: int, grid: LevelMetrics, eta: Any, impulse: Number) -> Number:
     """The velocity that the slope gives, where `impulse` is gravity times the time."""
     return delta_x_f(k, j, i, grid, eta) * (-impulse / grid.dx_c[j])
 
 
-def _push_y(k: int, j: int, i: int, grid: LevelMetrics, eta: Any, impulse: Number) -> Number:
+def _correction_y(k: int, j: int, i: int, grid: LevelMetrics, eta: Any, impulse: Number) -> Number:
     return delta_y_f(k, j, i, grid, eta) * (-impulse / grid.dy)
 
 
-def _pushed_x(k: int, j: int, i: int, grid: LevelMetrics, U: Any, *push: Any) -> Number:
-    return U[j, i] + grid.depth_u[j, i] * _push_x(k, j, i, grid, *push)
+def _corrected_x(
+    k: int, j: int, i: int, grid: LevelMetrics, U: Any, *eta_and_impulse: Any
+) -> Number:
+    return U[j, i] + grid.depth_u[j, i] * _correction_x(k, j, i, grid, *eta_and_impulse)
 
 
-def _pushed_y(k: int, j: int, i: int, grid: LevelMetrics, V: Any, *push: Any) -> Number:
-    return V[j, i] + grid.depth_v[j, i] * _push_y(k, j, i, grid, *push)
+def _corrected_y(
+    k: int, j: int, i: int, grid: LevelMetrics, V: Any, *eta_and_impulse: Any
+) -> Number:
+    return V[j, i] + grid.depth_v[j, i] * _correction_y(k, j, i, grid, *eta_and_impulse)
 
 
 def _gain(
     j: int, i: int, grid: LevelMetrics, flow: Flow, eta: Any, g: Number, dt: Number
 ) -> Number:
     """The volume that a column gains, if the slope of `eta` acts on the flow first."""
-    U, V = (_pushed_x, flow.u, eta, g * dt), (_pushed_y, flow.v, eta, g * dt)
+    U, V = (_corrected_x, flow.u, eta, g * dt), (_corrected_y, flow.v, eta, g * dt)
     return -dt * _divergence(j, i, grid, U, V)
 
 
@@ -79,13 +83,13 @@ def find_imbalance(imbalance: Any, grid: LevelMetrics, *flow_eta_g_dt: Any) -> N
 
 @kernel
 def finish_implicit_step(
-    eta: Any, push: Flow, grid: LevelMetrics, flow: Flow, solved: Any, g: Number, dt: Number
+    eta: Any, correction: Flow, grid: LevelMetrics, flow: Flow, solved: Any, g: Number, dt: Number
 ) -> None:
     """The height is found again from the flow, so volume is conserved however rough the solve."""
     j, i = index()
     eta[j, i] += _gain(j, i, grid, flow, solved, g, dt) * (1 / grid.area_c[j])
-    push.u[j, i] = _push_x(0, j, i, grid, solved, g * dt)
-    push.v[j, i] = _push_y(0, j, i, grid, solved, g * dt)
+    correction.u[j, i] = _correction_x(0, j, i, grid, solved, g * dt)
+    correction.v[j, i] = _correction_y(0, j, i, grid, solved, g * dt)
 
 
 @dataclass(frozen=True)
@@ -107,10 +111,10 @@ class ImplicitFreeSurface:
             launch(arch, surface, "xy", find_imbalance, imbalance, metrics, after, eta, gravity, dt)
             np.add(eta, solve(imbalance, dt * dt * gravity), out=solved)
             fill_halos(surface, solved)
-            push = Flow(*(arch.zeros(surface.shape, grid.dtype) for _ in range(2)))
-            args = eta, push, metrics, after, solved, gravity, dt
+            correction = Flow(*(arch.zeros(surface.shape, grid.dtype) for _ in range(2)))
+            args = eta, correction, metrics, after, solved, gravity, dt
             launch(arch, surface, "xy", finish_implicit_step, *args)
-            return push
+            return correction
 
         return correct
 
@@ -136,8 +140,8 @@ def substep_flow(
     weight: float,
 ) -> None:
     (j, i), (before, after) = index(), slow
-    for n, pushed in enumerate((_pushed_x, _pushed_y)):
-        new = pushed(0, j, i, grid, flow[n], eta, impulse * share)
+    for n, corrected in enumerate((_corrected_x, _corrected_y)):
+        new = corrected(0, j, i, grid, flow[n], eta, impulse * share)
         flow[n][j, i] = new = new + share * (after[n][j, i] - before[n][j, i])
         mean[n][j, i] += weight * new
 
@@ -163,7 +167,7 @@ class SplitExplicitFreeSurface:
         count = self.substeps
         if count is not None and not (isinstance(count, Integral) and count >= _FEWEST_SUBSTEPS):
             raise ValueError(f"substeps must be None, or {_FEWEST_SUBSTEPS} or more, not {count!r}")
-        require_few_sweeps(count or 0)
+        check_sweep_count(count or 0)
 
     def max_stable_dt(self, grid: Grid, gravity: Number) -> float:
         if self.substeps is None:
@@ -172,7 +176,7 @@ class SplitExplicitFreeSurface:
 
     def corrector(self, grid: Grid, gravity: Number, longest: float) -> Corrector:
         needed = math.ceil(longest * _wave_rate(grid, gravity) / _COURANT)
-        require_few_sweeps(self.substeps or needed)
+        check_sweep_count(self.substeps or needed)
         weights, share = _averaging(self.substeps or max(needed, _FEWEST_SUBSTEPS))
         arch, surface, metrics = grid.arch, grid.surface, grid.metrics
 

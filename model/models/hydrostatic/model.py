@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from undertow.kernels import Array
 from undertow.model.core.constants import EARTH_GRAVITY
 from undertow.model.core.detaching import leaving_the_tape
+from undertow.model.core.locations import CENTER, U_FACE, V_FACE, W_FACE
 from undertow.model.core.parameters import (
     POSITIVE,
     Parameter,
@@ -23,37 +24,39 @@ from undertow.model.core.parameters import (
     parts_by_key,
     peek,
 )
-from undertow.model.fields.energy import kinetic_energy_of
+from undertow.model.fields.energy import compute_kinetic_energy
 from undertow.model.fields.field import Field
 from undertow.model.fields.time_series import on_grid
-from undertow.model.grids import CENTER, U_FACE, V_FACE, W_FACE, Grid
-from undertow.model.models.base import Model, Stepper, by_name, new_run_id
+from undertow.model.grids import Grid
+from undertow.model.models.base import Model, by_name, new_run_id
 from undertow.model.operators.transports import (
     Flow,
-    add_up,
     integrate_continuity,
+    sum_over_cells,
     transport_x,
     transport_y,
 )
+from undertow.model.physics.advection.centered import Centered
+from undertow.model.physics.advection.upwind import Upwind3
+from undertow.model.physics.advection.weno import WENO5
+from undertow.model.physics.closures.biharmonic_viscosity import BiharmonicViscosity
+from undertow.model.physics.closures.convective_adjustment import ConvectiveAdjustment
+from undertow.model.physics.closures.diffusivity import Diffusivity
+from undertow.model.physics.closures.vertical_mixing import VerticalMixing
 from undertow.model.physics.closures.viscosity import Viscosity
 from undertow.model.physics.coriolis import BetaPlane, FPlane, SphericalCoriolis
 from undertow.model.physics.drag import LinearDrag, QuadraticDrag
+from undertow.model.physics.forcing.base import ForcingTerm
+from undertow.model.physics.forcing.user_forcing import Forcing
 from undertow.model.physics.forcing.wind import WindStress
+from undertow.model.physics.seawater.buoyancy import REFERENCE_S, REFERENCE_T, Water
+from undertow.model.physics.seawater.linear import LinearEquationOfState
+from undertow.model.physics.seawater.nonlinear import NonlinearEquationOfState
+from undertow.model.timesteppers.stepper import Stepper
 
 from . import stability, stepping
-from .advection import WENO5, Centered, Upwind3
 from .equations import over_columns
-from .forcing import Forcing, Term
 from .free_surface import ImplicitFreeSurface, SplitExplicitFreeSurface
-from .mixing import ConvectiveAdjustment, Diffusivity, VerticalMixing
-from .momentum import BiharmonicViscosity
-from .seawater import (
-    REFERENCE_S,
-    REFERENCE_T,
-    LinearEquationOfState,
-    NonlinearEquationOfState,
-    Water,
-)
 
 _LABELS = {"T": ("degC", "temperature"), "S": ("g kg-1", "salinity")}
 _FASTEST = 300  # m s-1
@@ -79,7 +82,7 @@ class HydrostaticModel(Model):
     be active, and the gradient with respect to a model is shaped like it.
     """
 
-    usual_share = 0.5
+    default_cfl = 0.5
 
     grid: Grid = constant()
     _: KW_ONLY
@@ -180,7 +183,7 @@ class HydrostaticModel(Model):
         return {"depth": Parameter(floor, "m", "sea-floor depth")}
 
     def kinetic_energy(self) -> Array:
-        return kinetic_energy_of(self.u, self.v)
+        return compute_kinetic_energy(self.u, self.v)
 
     def water(self) -> Water | None:
         """What sets the density, if anything does."""
@@ -217,18 +220,18 @@ class HydrostaticModel(Model):
         return self._total(transport_y, levels, range(row, row + 1), columns)
 
     def _total(self, transport: Any, *cells: range) -> Array:
-        return self.grid.total(add_up, cells, transport, Flow(self.u, self.v))
+        return self.grid.total(sum_over_cells, cells, transport, Flow(self.u, self.v))
 
 
-def _terms(name: str, given: Any, fields: Mapping[str, Field]) -> tuple[Term, ...]:
+def _terms(name: str, given: Any, fields: Mapping[str, Field]) -> tuple[ForcingTerm, ...]:
     if name not in fields:
         raise ValueError(f"there is no `{name}` to force; the model has {', '.join(fields)}")
     terms = []
     for term in given if isinstance(given, list | tuple) else [given]:
-        if not (isinstance(term, Term) or callable(term)):
+        if not (isinstance(term, ForcingTerm) or callable(term)):
             raise TypeError(
                 f"a forcing of {name} must be SurfaceFlux(...), SurfaceRestoring(...), "
                 f"Sponge(...), Forcing(...) or a function, not {term!r}"
             )
-        terms.append((term if isinstance(term, Term) else Forcing(term)).on(fields[name]))
+        terms.append((term if isinstance(term, ForcingTerm) else Forcing(term)).on(fields[name]))
     return tuple(terms)

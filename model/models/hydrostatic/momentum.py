@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any
 
-from undertow.model.core.parameters import NOT_NEGATIVE, parameter
+from undertow.model.core.types import Number
 from undertow.model.grids.metrics import LevelMetrics
 from undertow.model.operators.horizontal import (
-    Number,
     delta_x_c,
     delta_x_f,
     delta_y_c,
@@ -28,15 +26,6 @@ from undertow.model.operators.transports import (
     transport_x,
     transport_y,
 )
-
-
-@dataclass(frozen=True)
-class BiharmonicViscosity:
-    """Friction that acts on the smallest scales, and little on the rest."""
-
-    coefficient: Number = parameter(
-        "m4 s-1", "biharmonic viscosity", NOT_NEGATIVE, name="biharmonic_viscosity"
-    )
 
 
 def _carried(k: int, j: int, i: int, grid: LevelMetrics, transport: Any, velocity: Any) -> Number:

@@ -2,29 +2,27 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from undertow.model.core.locations import U_FACE, V_FACE
 from undertow.model.core.parameters import parameters_of, peek, with_parameters
 from undertow.model.core.types import Floats
-from undertow.model.grids import U_FACE, V_FACE
 from undertow.model.physics.drag import LinearDrag
+from undertow.model.physics.seawater.buoyancy import Water
 
+from .configuration import HydrostaticConfiguration
 from .equations import coriolis_table
 from .free_surface import SplitExplicitFreeSurface
-from .seawater import Water
-
-if TYPE_CHECKING:
-    from .model import HydrostaticModel
 
 _RADIANS_A_STEP = 0.5  # beyond this an oscillation grows, with the usual offset
 
 
-def max_stable_dt(model: HydrostaticModel) -> float:
+def max_stable_dt(model: HydrostaticConfiguration) -> float:
     grid = model.grid
-    spin = peek(coriolis_table(grid, model.coriolis))[:, None] if model.coriolis else 0
-    frequency = np.sqrt(spin**2 + _wave_speed(model) ** 2 * grid.wavenumbers_squared())
+    f = peek(coriolis_table(grid, model.coriolis))[:, None] if model.coriolis else 0
+    frequency = np.sqrt(f**2 + _wave_speed(model) ** 2 * grid.wavenumbers_squared())
     rates = [
         grid.greatest(frequency, grid.surface.is_wet()) / _RADIANS_A_STEP,
         _damping(model) * (1 + model.ab2_offset),
@@ -38,7 +36,7 @@ def _coefficient(part: Any) -> float:
     return float(peek(part.coefficient)) if part else 0.0
 
 
-def _damping(model: HydrostaticModel) -> float:
+def _damping(model: HydrostaticConfiguration) -> float:
     """The fastest rate among the explicit terms."""
     grid, vertical = model.grid, model.vertical_mixing
     k2 = grid.greatest(grid.wavenumbers_squared(), grid.surface.is_wet())
@@ -67,7 +65,7 @@ def _damping(model: HydrostaticModel) -> float:
     return max(rates + [grid.greatest(peek(term.rate)) for term in terms if hasattr(term, "rate")])
 
 
-def _wave_speed(model: HydrostaticModel) -> Floats | float:
+def _wave_speed(model: HydrostaticConfiguration) -> Floats | float:
     """A bound on that of the first internal mode in each column, exact for two layers."""
     if (water := model.water()) is None:
         return 0.0

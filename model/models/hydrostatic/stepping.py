@@ -2,35 +2,26 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from undertow.kernels import index, kernel, launch, program
 from undertow.model.boundaries.halos import fill_halos
-from undertow.model.fields.time_series import Present, update
+from undertow.model.core.types import Number
+from undertow.model.fields.time_series import TimeInterpolator, interpolate_in_time
 from undertow.model.grids import Grid
-from undertow.model.models.base import Stepper
-from undertow.model.operators.horizontal import Number
 from undertow.model.operators.transports import Flow, integrate_over_depth
+from undertow.model.timesteppers.adams_bashforth import ab2_step
+from undertow.model.timesteppers.stepper import Stepper
 
+from .configuration import HydrostaticConfiguration
 from .equations import Equations
 from .free_surface import SplitExplicitFreeSurface
 
-if TYPE_CHECKING:
-    from .model import HydrostaticModel
-
 
 @kernel
-def extrapolate(c: Any, G: Any, previous: Any, rh: Any, dt: Number, weight: Number) -> None:
-    cell = index()
-    now = G[cell] if rh[cell] > 0 else 0
-    c[cell] += dt * (now + weight * (now - previous[cell]))
-    previous[cell] = now
-
-
-@kernel
-def add_push(velocity: Any, push: Any, rh: Any) -> None:
+def add_barotropic_correction(velocity: Any, correction: Any, rh: Any) -> None:
     k, j, i = index()
-    velocity[k, j, i] += push[j, i] if rh[k, j, i] > 0 else 0
+    velocity[k, j, i] += correction[j, i] if rh[k, j, i] > 0 else 0
 
 
 def depth_integral(grid: Grid, flow: Flow) -> Flow:
@@ -41,8 +32,8 @@ def depth_integral(grid: Grid, flow: Flow) -> Flow:
     return Flow(U, V)
 
 
-def stepper(model: HydrostaticModel, longest: float) -> Stepper:
-    grid, arch, present = model.grid, model.grid.arch, Present()
+def stepper(model: HydrostaticConfiguration, longest: float) -> Stepper:
+    grid, arch, present = model.grid, model.grid.arch, TimeInterpolator()
     equations = Equations(model, present)
     fields, previous = equations.fields, dict(model.tendencies)
     eta, flow = model.eta, Flow(model.u, model.v)
@@ -51,16 +42,18 @@ def stepper(model: HydrostaticModel, longest: float) -> Stepper:
 
     @program
     def advance(time: Number, dt: Number, weight: Number, forcing: list[Any]) -> None:
-        update(forcing)
+        interpolate_in_time(forcing)
         tendencies, conductances = equations.tendencies(time), equations.tracer_conductances()
         before = depth_integral(grid, flow) if is_split else None
         for name, field in fields.items():
             args = field, tendencies[name], previous[name], equations.rh[name], dt, weight
-            launch(arch, grid, "xyz", extrapolate, *args)
+            launch(arch, grid, "xyz", ab2_step, *args)
         equations.mix_vertically(conductances, dt)
-        push = correct(eta, before, depth_integral(grid, flow), dt)
-        for name, part in zip("uv", push, strict=False):
-            launch(arch, grid, "xyz", add_push, fields[name], part, equations.rh[name])
+        correction = correct(eta, before, depth_integral(grid, flow), dt)
+        for name, part in zip("uv", correction, strict=False):
+            launch(
+                arch, grid, "xyz", add_barotropic_correction, fields[name], part, equations.rh[name]
+            )
         fill_halos(grid, *fields.values())
         fill_halos(grid.surface, eta)
 

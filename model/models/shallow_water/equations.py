@@ -11,10 +11,10 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from undertow.kernels import atomic_add, index, kernel
-from undertow.model.grids import U_FACE, V_FACE
+from undertow.model.core.locations import U_FACE, V_FACE
+from undertow.model.core.types import Number
 from undertow.model.grids.metrics import Metrics
 from undertow.model.operators.horizontal import (
-    Number,
     delta_x_c,
     delta_x_f,
     delta_y_c,
@@ -85,10 +85,10 @@ def transport_y(k: int, j: int, i: int, grid: Metrics, s: Sea) -> Number:
 
 def potential_vorticity(k: int, j: int, i: int, grid: Metrics, s: Sea) -> Number:
     """At corners of which some part is sea."""
-    spin = s.coriolis[j, i]
+    absolute_vorticity = s.coriolis[j, i]
     if s.equations == "nonlinear":
-        spin += s.slip[j, i] * vorticity(k, j, i, grid, s.u, s.v)
-    return spin * s.wet_share[j, i] / mean_xy_f(k, j, i, grid, thickness, s)
+        absolute_vorticity += s.slip[j, i] * vorticity(k, j, i, grid, s.u, s.v)
+    return absolute_vorticity * s.wet_share[j, i] / mean_xy_f(k, j, i, grid, thickness, s)
 
 
 def bernoulli(k: int, j: int, i: int, grid: Metrics, s: Sea) -> Number:

@@ -11,16 +11,18 @@ from undertow.kernels import Array, KernelParameters, configure_kernel, launch, 
 from undertow.model.boundaries.halos import fill_halos
 from undertow.model.core.constants import EARTH_GRAVITY
 from undertow.model.core.detaching import leaving_the_tape
+from undertow.model.core.locations import CENTER, CORNER, U_FACE, V_FACE
 from undertow.model.core.parameters import POSITIVE, Parameter, constant, parameter, peek
-from undertow.model.fields.energy import kinetic_energy_of
+from undertow.model.fields.energy import compute_kinetic_energy
 from undertow.model.fields.field import Field
-from undertow.model.fields.time_series import Present, update
-from undertow.model.grids import CENTER, CORNER, U_FACE, V_FACE, Grid
-from undertow.model.models.base import Model, Stepper, new_run_id
+from undertow.model.fields.time_series import TimeInterpolator, interpolate_in_time
+from undertow.model.grids import Grid
+from undertow.model.models.base import Model, new_run_id
 from undertow.model.physics.closures.viscosity import Viscosity
 from undertow.model.physics.coriolis import BetaPlane, FPlane, SphericalCoriolis
 from undertow.model.physics.drag import LinearDrag, QuadraticDrag
 from undertow.model.physics.forcing.wind import WindStress
+from undertow.model.timesteppers.stepper import Stepper
 
 from .equations import Sea, commit, prepare_corners, step_eta, step_u, step_v, sum_transport_x
 
@@ -36,7 +38,7 @@ class ShallowWaterModel(Model):
     number or field may be active, and the gradient with respect to a model is shaped like it.
     """
 
-    usual_share = 0.9
+    default_cfl = 0.9
 
     grid: Grid = constant()
     _: KW_ONLY
@@ -75,7 +77,7 @@ class ShallowWaterModel(Model):
 
     def kinetic_energy(self) -> Array:
         thickness = self.depth if self.linear else self.depth + self.eta
-        energy: Array = kinetic_energy_of(self.u, self.v) * thickness
+        energy: Array = compute_kinetic_energy(self.u, self.v) * thickness
         return energy
 
     @leaving_the_tape("max_stable_dt")
@@ -88,8 +90,8 @@ class ShallowWaterModel(Model):
         )
         waves = peek(self.gravity) * h * k2
         fastest = self.grid.greatest(damping + np.sqrt(damping**2 + waves), wet)
-        spin = self.grid.greatest(np.abs(peek(self._sea().coriolis))) / 2
-        return float(1 / max(fastest, spin, 1e-300))
+        half_f = self.grid.greatest(np.abs(peek(self._sea().coriolis))) / 2
+        return float(1 / max(fastest, half_f, 1e-300))
 
     def eastward_transport(self, rows: range, column: int) -> Array:
         """The volume flux, in m3 s-1, through the western faces of some cells of one column."""
@@ -121,7 +123,7 @@ class ShallowWaterModel(Model):
 
     def stepper(self, longest: float) -> Stepper:
         """Each of `eta`, `u` and `v` is stepped from the newest values of the others."""
-        grid, present = self.grid, Present()
+        grid, present = self.grid, TimeInterpolator()
         self._tidy_fields()
         sea = self._sea(self.wind_stress and present.of(self.wind_stress))
         new = grid.arch.zeros(grid.shape, grid.dtype)
@@ -134,7 +136,7 @@ class ShallowWaterModel(Model):
 
         @program
         def step(dt: float, forcing: list[Any]) -> None:
-            update(forcing)
+            interpolate_in_time(forcing)
             for loop, field in zip(advance, fields, strict=True):
                 loop(new, grid.metrics, sea, dt)
                 store(field, new)

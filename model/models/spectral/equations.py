@@ -10,14 +10,12 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from undertow.kernels import index, kernel
+from undertow.model.core.types import Number
 from undertow.model.grids.harmonics import Harmonics
-from undertow.model.operators.horizontal import Number
-from undertow.model.operators.spectral import column, curl, divergence, wind
+from undertow.model.operators.spectral import column, curl, divergence
+from undertow.model.timesteppers.leapfrog import Leapfrog
+from undertow.model.transforms.winds import DIVERGENCE, ETA, VORTICITY, WINDS
 
-from .parts import Leapfrog
-
-VORTICITY, DIVERGENCE, ETA = range(3)
-WINDS = 2  # fields in a flow before the state
 _ENERGY, _THICKNESS_X, _THICKNESS_Y = 2, 3, 4
 
 
@@ -77,18 +75,20 @@ def _changes(
         return terms[_place_of_source(air, field), part, k, m] if is_free else 0
 
     flux = column(terms, 0, m), column(terms, 1, m)
-    spin = span * (source(VORTICITY) - divergence(part, k, m, h, *flux))
+    vorticity_change = span * (source(VORTICITY) - divergence(part, k, m, h, *flux))
     if air.gravity is None:
-        return (spin,)
+        return (vorticity_change,)
     k2, g, H = -h.laplacian[k, m], air.gravity, air.depth
     head = terms[_ENERGY, part, k, m] + g * old[ETA, part, k, m]
-    push = source(DIVERGENCE) + curl(part, k, m, h, *flux) + k2 * head
+    divergence_tendency = source(DIVERGENCE) + curl(part, k, m, h, *flux) + k2 * head
     outflow = divergence(
         part, k, m, h, column(terms, _THICKNESS_X, m), column(terms, _THICKNESS_Y, m)
     )
-    rise = source(ETA) - outflow - H * old[DIVERGENCE, part, k, m]
-    spreading = span * (push + lag * g * k2 * rise) / (1 + lag**2 * g * H * k2)
-    return spin, spreading, span * rise - lag * H * spreading
+    eta_tendency = source(ETA) - outflow - H * old[DIVERGENCE, part, k, m]
+    divergence_change = (
+        span * (divergence_tendency + lag * g * k2 * eta_tendency) / (1 + lag**2 * g * H * k2)
+    )
+    return vorticity_change, divergence_change, span * eta_tendency - lag * H * divergence_change
 
 
 @kernel
@@ -111,20 +111,9 @@ def leap(
         for field, change in enumerate(changes):
             before, middle = old[field, part, k, m], now[field, part, k, m]
             after = (before + change) * kept
-            kink = scheme.robert * (before - middle + (after - before) * (last_dt / span))
-            old[field, part, k, m] = middle + scheme.williams * kink
-            now[field, part, k, m] = after + (scheme.williams - 1) * kink
-
-
-@kernel
-def find_flow(flow: Any, state: Any, h: Harmonics, kind: str) -> None:
-    """`kind` is "barotropic" or "divergent": a string, so that it is compiled in."""
-    k, m = index()
-    fields = [column(state, n, m) for n in range(1 if kind == "barotropic" else ETA + 1)]
-    for part in (0, 1):
-        flow[0, part, k, m], flow[1, part, k, m] = wind(part, k, m, h, *fields[:ETA])
-        for n, field in enumerate(fields):
-            flow[WINDS + n, part, k, m] = field(part, k)
+            displacement = scheme.robert * (before - middle + (after - before) * (last_dt / span))
+            old[field, part, k, m] = middle + scheme.williams * displacement
+            now[field, part, k, m] = after + (scheme.williams - 1) * displacement
 
 
 @kernel
@@ -132,12 +121,3 @@ def publish(fields: tuple[Any, ...], flow: Any) -> None:
     j, i = index()
     for n, field in enumerate(fields):
         field[j, i] = flow[WINDS + n, j, i]
-
-
-@kernel
-def find_curl_and_divergence(out: Any, vector: Any, h: Harmonics) -> None:
-    k, m = index()
-    x, y = column(vector, 0, m), column(vector, 1, m)
-    for part in (0, 1):
-        out[VORTICITY, part, k, m] = h.is_kept[k, m] * curl(part, k, m, h, x, y)
-        out[DIVERGENCE, part, k, m] = h.is_kept[k, m] * divergence(part, k, m, h, x, y)

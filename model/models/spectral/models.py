@@ -22,14 +22,17 @@ from undertow.model.core.parameters import (
 )
 from undertow.model.fields.field import Field
 from undertow.model.grids.gaussian import GaussianGrid
-from undertow.model.models.base import Model, Stepper, by_name, new_run_id
+from undertow.model.models.base import Model, by_name, new_run_id
+from undertow.model.physics.closures.hyperdiffusion import Hyperdiffusion
 from undertow.model.physics.closures.viscosity import Viscosity
 from undertow.model.physics.coriolis import SphericalCoriolis
+from undertow.model.physics.forcing.relaxation import Relaxation
+from undertow.model.timesteppers.leapfrog import Leapfrog
+from undertow.model.timesteppers.stepper import Stepper
 from undertow.model.transforms.spherical import from_spectral, new_spectra, to_spectral
-from undertow.model.transforms.winds import curl_and_divergence, wind_of
+from undertow.model.transforms.winds import compute_wind, curl_and_divergence
 
 from . import stepping
-from .parts import Hyperdiffusion, Leapfrog, Relaxation
 
 _RADIANS_A_STEP = 0.8  # the most that the filtered leapfrog can take
 _TINY = 1e-100
@@ -40,7 +43,7 @@ _UNITS = {"u": "m s-1", "v": "m s-1", "vorticity": "s-1", "divergence": "s-1", "
 class SpectralModel(Model):
     """What the two share. `forcing` maps `u`, `v` or a field of the state to a `Relaxation`."""
 
-    usual_share = 0.65
+    default_cfl = 0.65
     chief_field = "vorticity"
     _state_names: ClassVar[tuple[str, ...]]
 
@@ -120,7 +123,7 @@ class SpectralModel(Model):
 
     def wind(self) -> tuple[Field, Field]:
         """`u` and `v`, from the vorticity and the divergence. They are read-only; use `set`."""
-        u, v = wind_of(self.grid, [*self.state().values()])
+        u, v = compute_wind(self.grid, [*self.state().values()])
         u.buffer.writable = v.buffer.writable = False
         return u, v
 
@@ -155,9 +158,9 @@ class SpectralModel(Model):
     def max_stable_dt(self) -> float:
         """The longest step, in seconds, that the present flow, rotation and relaxation allow."""
         grid, wavenumber = self.grid, self.grid.truncation / self.grid.radius
-        speed = np.hypot(*map(peek, wind_of(grid, detached([*self.state().values()])))).max()
-        spin = abs(peek(self.coriolis.rotation_rate)) if self.coriolis else 0
-        turning = (spin + max(spin, speed * wavenumber)) / _RADIANS_A_STEP
+        speed = np.hypot(*map(peek, compute_wind(grid, detached([*self.state().values()])))).max()
+        rotation_rate = abs(peek(self.coriolis.rotation_rate)) if self.coriolis else 0
+        turning = (rotation_rate + max(rotation_rate, speed * wavenumber)) / _RADIANS_A_STEP
         # Only the filter holds leapfrog's second solution down. That grows at the rate of any
         # relaxation, and at the frequency of the waves on what a layer has beyond twice `depth`.
         growth = max((peek(part.rate).max() for (part,) in self.forcing.values()), default=0)

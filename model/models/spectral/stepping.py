@@ -6,24 +6,22 @@ those fields is added to the spectra, at both their times, before the next step.
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from undertow.kernels import Array, launch, program
 from undertow.model.boundaries.halos import fill_halos
-from undertow.model.fields.time_series import Present, update
-from undertow.model.models.base import Stepper
-from undertow.model.transforms.spherical import Transform, over_the_triangle
-from undertow.model.transforms.winds import analysed, synthesise_flow
+from undertow.model.fields.time_series import TimeInterpolator, interpolate_in_time
+from undertow.model.timesteppers.stepper import Stepper
+from undertow.model.transforms.spherical import Transform, launch_over_spectrum
+from undertow.model.transforms.winds import WINDS, analyse_state, synthesise_flow
 
-from .equations import WINDS, Air, count_terms, find_terms, leap, publish
-
-if TYPE_CHECKING:
-    from .models import SpectralModel
+from .configuration import SpectralConfiguration
+from .equations import Air, count_terms, find_terms, leap, publish
 
 
-def _damping(model: SpectralModel) -> Array:
+def _damping(model: SpectralConfiguration) -> Array:
     """The rate for each harmonic."""
     grid, k2 = model.grid, -model.grid.harmonics.laplacian
     rate: Array = k2 * (model.viscosity.coefficient if model.viscosity else 0.0)
@@ -34,21 +32,21 @@ def _damping(model: SpectralModel) -> Array:
     return rate
 
 
-def _coriolis(model: SpectralModel) -> Array:
+def _coriolis(model: SpectralConfiguration) -> Array:
     grid = model.grid
     sines = grid.arch.array((2 * np.sin(np.radians(grid.nodes()[0]))).astype(grid.dtype))
     f: Array = sines * (model.coriolis.rotation_rate if model.coriolis else 0.0)
     return f
 
 
-def _air(model: SpectralModel, present: Present) -> Air:
+def _air(model: SpectralConfiguration, present: TimeInterpolator) -> Air:
     relaxations = {name: present.of(part) for name, (part,) in model.forcing.items()}
     in_order = tuple(map(relaxations.get, ("u", "v", *model.state())))
     return Air(_coriolis(model), in_order, **model.free_surface())
 
 
-def stepper(model: SpectralModel) -> Stepper:
-    grid, present, scheme = model.grid, Present(), model.timestepper
+def stepper(model: SpectralConfiguration) -> Stepper:
+    grid, present, scheme = model.grid, TimeInterpolator(), model.timestepper
     fields, old, now = tuple(model.state().values()), model.spectra_before, model.spectra
     air, damping, h = _air(model, present), _damping(model), grid.harmonics
     flow, terms = Transform(grid, WINDS + len(fields)), Transform(grid, count_terms(air))
@@ -61,7 +59,7 @@ def stepper(model: SpectralModel) -> Stepper:
 
     def take_in_changes() -> None:
         synthesise_flow(grid, flow, now)
-        change = analysed(grid, [c - flow.points[WINDS + n] for n, c in enumerate(fields)])
+        change = analyse_state(grid, [c - flow.points[WINDS + n] for n, c in enumerate(fields)])
         old[...] += change
         now[...] += change
         show()
@@ -70,10 +68,12 @@ def stepper(model: SpectralModel) -> Stepper:
 
     @program
     def advance(last_dt: float, dt: float, forcing: list[Any]) -> None:
-        update(forcing)
+        interpolate_in_time(forcing)
         launch(grid.arch, grid, "xy", find_terms, terms.points, flow.points, h, air)
         terms.analyse()
-        over_the_triangle(grid, leap, old, now, terms.spectra, h, air, damping, scheme, last_dt, dt)
+        launch_over_spectrum(
+            grid, leap, old, now, terms.spectra, h, air, damping, scheme, last_dt, dt
+        )
         show()
 
     def last_writes() -> list[int]:

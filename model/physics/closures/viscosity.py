@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from undertow.model.core.parameters import NOT_NEGATIVE, parameter
+from undertow.model.core.types import Number
 from undertow.model.grids.metrics import Metrics
 from undertow.model.operators.horizontal import (
-    Number,
     delta_x_c,
     delta_x_f,
     delta_y_c,

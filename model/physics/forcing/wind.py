@@ -5,9 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
+from undertow.model.core.locations import U_FACE, V_FACE
 from undertow.model.core.parameters import parameter
 from undertow.model.fields.time_series import on_grid
-from undertow.model.grids import U_FACE, V_FACE, Grid
+from undertow.model.grids import Grid
 
 
 @dataclass(frozen=True)

@@ -13,16 +13,16 @@ from typing import Any
 
 import numpy as np
 
-from undertow.experiments.objectives.base import Measure, Objective
 from undertow.kernels import Array
 from undertow.kernels.extend import Ranks
 from undertow.model import DAY, Simulation, SimulationError
-from undertow.model.core.memory import require_room
+from undertow.model.core.memory import check_memory
 from undertow.model.fields.time_series import fields_in
 from undertow.model.models.base import Model
 
-from .controls import Control
-from .copies import run_on_a_copy
+from .core.controls import Control
+from .core.copies import run_on_a_copy
+from .objectives.base import Measure, Objective
 
 _USUAL_MEMORY = 1e9  # for snapshots, if the simulation sets no limit
 _FEWEST_SNAPSHOTS = 20
@@ -128,7 +128,7 @@ class Experiment:
         simulation, state = self.simulation, self._state_bytes()
         steps = simulation.steps_left
         snapshots = min(simulation.snapshots or self._memory_for_snapshots() // state, steps)
-        require_room(
+        check_memory(
             simulation.model.grid.arch,
             (snapshots + _STATES_BESIDES_SNAPSHOTS + more_states) * state / self.ranks.count
             + steps * _RECORD_OF_A_STEP,
@@ -142,7 +142,7 @@ def did_you_mean(name: str, known: Sequence[str]) -> str:
     return f"did you mean `{close[0]}`? " if close else ""
 
 
-def vet(gradients: Mapping[str, Any], ranks: Ranks, *, warn: bool = True) -> None:
+def check_gradients(gradients: Mapping[str, Any], ranks: Ranks, *, warn: bool = True) -> None:
     """Refuse a gradient that is not finite, and warn of one that is all zeros."""
     for name, gradient in gradients.items():
         if ranks.any(not np.isfinite(values := np.asarray(gradient)).all()):
@@ -157,4 +157,4 @@ def vet(gradients: Mapping[str, Any], ranks: Ranks, *, warn: bool = True) -> Non
 
 def dt_for(model: Model) -> float:
     """A step with a margin of stability, of which a whole number make an hour."""
-    return 3600 / math.ceil(3600 / (model.usual_share * model.max_stable_dt()))
+    return 3600 / math.ceil(3600 / (model.default_cfl * model.max_stable_dt()))

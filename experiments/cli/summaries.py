@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from undertow.experiments.analysis.differences import AGREEMENT
-from undertow.experiments.core.experiment import Experiment
+from undertow.experiments.experiment import Experiment
 from undertow.model import DAY
 
 if TYPE_CHECKING:
