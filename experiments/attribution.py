@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 _SAMPLES_IN_A_BIN = 16
 _NEGLIGIBLE = 0.01  # the size of an anomaly on one clock, over its size on the other
+_VANISHING = 1e-9  # the same, below which there is no doubt which clock is meant
 
 
 def attribute(
@@ -136,7 +137,7 @@ def _of_a_function(
     except (ValueError, LookupError):  # it is not defined at those times
         return by_model
     model, run = (np.abs(np.nan_to_num(values)).max() for values in (by_model, by_run))
-    if run > _NEGLIGIBLE * model and not np.allclose(by_model, by_run, atol=0, equal_nan=True):
+    if run > _VANISHING * model and not np.allclose(by_model, by_run, atol=0, equal_nan=True):
         _report_origin(name, start, origin := "run" if model < _NEGLIGIBLE * run else "model")
     return by_run if origin == "run" else by_model
 
@@ -148,8 +149,8 @@ def _of_records(
     if not is_a_series and anomaly.time.dtype.kind not in "fiu":
         raise ValueError(f"the times of the anomaly in {name} must be in seconds")
     series, start = anomaly if is_a_series else time_series(anomaly.sortby("time")), bounds.min()
-    if not (origin or series.period) and series.times[-1] <= start and start:
-        _report_origin(name, start, origin := "run")
+    if not (origin or series.period) and series.times[0] < start and start:
+        _report_origin(name, start, origin := "run" if series.times[-1] <= start else "model")
     bounds = bounds - start * (origin == "run")
     if not (is_a_series or series.period):
         _require_whole_run(name, np.array(series.times), bounds)

@@ -30,7 +30,8 @@ def run_on_a_copy(
     users = [callback for callback in every if not is_read_only(callback)]
     hooks = [*users, *(callback.start for callback in users if hasattr(callback, "start"))]
     for what, functions in (("the objective", objectives), ("a callback", hooks)):
-        if name := original._find_use_by([(f, what) for f in functions], model, parameters):
+        named = [(function, what) for function in functions]
+        if name := original._find_use_by(named, model, parameters, are_given_the_copy=True):
             raise SimulationError(
                 f"{what} reads `{name}`, which belongs to the original model, but it is a copy "
                 "that runs. Use the model that the function is given or, if the first value is "

@@ -67,6 +67,7 @@ class Experiment:
             if names.count(name) > 1:
                 raise ValueError(f"the control `{name}` is listed twice")
         if not self.simulation.steps_left:
+            self.simulation.require_stable()  # a huge step leaves none to take
             raise ValueError(
                 f"the run has no steps: its stop_time, day {self.simulation.stop_time / DAY:g}, "
                 f"must be after the model's clock, day {self.simulation.model.time / DAY:g}"
@@ -98,8 +99,7 @@ class Experiment:
 
     def terms(self, controls: Mapping[str, Any], *callbacks: Callable[[Any], None]) -> list[Array]:
         """The same, term by term. Writers are left out, for this may be one run of many."""
-        terms = (term for _, term in self.objective.terms)
-        functions = [term.function for term in terms if isinstance(term, Measure)]
+        functions = [f for _, term in self.objective.terms for f in term._users_functions()]
         with run_on_a_copy(self.simulation, controls, callbacks, functions) as simulation:
             if not simulation.snapshots:
                 simulation.memory = self._memory_for_snapshots()

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
 RESULTS = Path("results")
-_STAGING = ".undertow-"
+_STAGING = ".undertow-unfinished-"
 
 
 def new_folder(name: str) -> Path:

@@ -29,6 +29,11 @@ def run(job: Job, every: float | None, mean: bool, resume: bool) -> tuple[float 
     before = once(lambda: _stored_settings(folder)) if resume else {}
     _require_same(job.settings, before, folder)
     every, mean = every or before.get(_EVERY), mean or before.get(_MEAN, False)
+    interval = every * DAY if every else simulation.stop_time / 10
+    writers = (
+        NetCDFWriter(folder / OUTPUT, interval, mean=mean),
+        RestartWriter(folder / RESTART, interval),
+    )
     is_from_restart = resume and once((folder / RESTART).exists)
     if is_from_restart:
         load_restart(model, folder / RESTART)
@@ -38,20 +43,15 @@ def run(job: Job, every: float | None, mean: bool, resume: bool) -> tuple[float 
                 f"the run in {folder} has reached day {model.time / DAY:g} already; to go further, "
                 "raise its length with --set days=..."
             )
-    else:
-        if resume:
-            once(lambda: _require_no_records(folder))
-            log.info("%s has no restart yet, so the run starts from the beginning", folder)
-        text = json.dumps(job.settings | {_EVERY: every, _MEAN: mean}, default=str)
-        replace_file(folder / SETTINGS, [text.encode()], experiment.ranks)
+    elif resume:
+        once(lambda: _require_no_records(folder))
+        log.info("%s has no restart yet, so the run starts from the beginning", folder)
+    text = json.dumps(job.settings | {_EVERY: every, _MEAN: mean}, default=str)
+    replace_file(folder / SETTINGS, [text.encode()], experiment.ranks)
 
-    since, interval = model.time, every * DAY if every else simulation.stop_time / 10
+    since = model.time
     if not is_from_restart:
         once(lambda: (folder / OUTPUT).unlink(missing_ok=True))
-    writers = (
-        NetCDFWriter(folder / OUTPUT, interval, mean=mean),
-        RestartWriter(folder / RESTART, interval),
-    )
     with Progress(simulation.steps_left, shown=not experiment.ranks.rank) as bar:
         bar.begin("forward run")
         callbacks: list[Any] = [*simulation.callbacks, *writers, bar.after_step]
@@ -73,7 +73,12 @@ def _has_an_objective(experiment: Experiment) -> bool:
 
 
 def _stored_settings(folder: Path) -> dict[str, Any]:
-    return dict(json.loads(file.read_bytes())) if (file := folder / SETTINGS).exists() else {}
+    try:
+        return dict(json.loads(file.read_bytes())) if (file := folder / SETTINGS).exists() else {}
+    except (ValueError, TypeError) as error:
+        raise ValueError(
+            f"{file} is damaged ({error}); delete it, and resume with the settings of the run"
+        ) from None
 
 
 def _require_same(settings: dict[str, Any], before: dict[str, Any], folder: Path) -> None:

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import functools
+import weakref
 from collections.abc import Callable, Iterable, Iterator
 from types import CellType, FunctionType, MethodType
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from . import structs
 from .array import Array
 from .bare import BareArray
+from .overlap import overlap
 from .programs.kinds import is_constant
 from .programs.names import names_in
 from .programs.reachable import Reachable
@@ -39,6 +43,22 @@ def _is_immutable(struct: Any) -> bool:
     return isinstance(struct, tuple) or bool(options and options.frozen)
 
 
+def _have_the_same_layout(old: Any, new: Any) -> bool:
+    are_arrays = isinstance(old, Array) and isinstance(new, Array)
+    return are_arrays and old.buffer is not new.buffer and old.layout.same_cells(new.layout)
+
+
+def _lies_within(view: Array, array: Array) -> bool:
+    return array.span[0] <= view.span[0] and view.span[1] <= array.span[1]
+
+
+def _share_memory(a: Any, b: Any) -> bool:
+    if isinstance(a, Array) and isinstance(b, Array):
+        return overlap(a, b)
+    are_numpy = isinstance(a, np.ndarray) and isinstance(b, np.ndarray)
+    return a is b or (are_numpy and np.shares_memory(a, b))
+
+
 class _Rebinding:
     def __init__(self, original: Any, copy: Any) -> None:
         pairs = [(original, copy), *(member[2:] for member in _members(original, copy))]
@@ -49,6 +69,7 @@ class _Rebinding:
             and new is not None
             and (isinstance(old, Array | BareArray) or structs.parts(old))
         }
+        self._arrays = [pair for pair in pairs if _have_the_same_layout(*pair)]
         self._owned = {id(twin) for twin in self._twins.values()}
         self._done: dict[int, Any] = {}
         self.opaque: list[tuple[Any, str]] = []  # the leaves that may hold code, with their names
@@ -84,6 +105,9 @@ class _Rebinding:
         """What a function of the copy should hold in place of this value."""
         if id(value) in self._twins:
             return self._twins[id(value)]
+        for old, new in self._arrays if isinstance(value, Array) else ():
+            if value.buffer is old.buffer and _lies_within(value, old):
+                return value.on(new.buffer, value.offset - old.offset + new.offset)
         if type(value) not in (FunctionType, MethodType, functools.partial, tuple):
             return value
         if id(value) not in self._done:
@@ -144,17 +168,30 @@ def rebind_functions(original: Any, copy: Any) -> tuple[Any, list[tuple[Any, str
 
 
 def find_use_of_original(
-    functions: list[tuple[Any, str]], original: Any, copy: Any, differs: Callable[[Member], bool]
+    functions: list[tuple[Any, str]],
+    original: Any,
+    copy: Any,
+    differs: Callable[[Member], bool],
+    are_given_the_copy: bool = False,
 ) -> str | None:
-    """The expression by which the named functions can reach a member that `differs` in the copy."""
-    if not functions:
-        return None
-    reached = Reachable(functions, users_only=True)
-    for member in filter(differs, _members(original, copy)):
-        if isinstance(member.value, Array | BareArray):
-            label = reached.objects.get(id(member.value), (None, None))[1]
-        else:
-            label = reached.label_of(member.holder, member.name)
-        if label:
-            return label
+    """The expression by which the named functions can reach a member that `differs` in the copy.
+
+    Functions that `are_given_the_copy` have it as their only argument.
+    """
+    members = [*filter(differs, _members(original, copy))] if functions else []
+    for roots in [[each] for each in functions] if are_given_the_copy else [functions]:
+        callback = roots[0][0] if are_given_the_copy else None
+        reached = Reachable(roots, users_only=True, callback=callback)
+        arrays = [pair for pair in reached.objects.values() if _is_array(pair[0])]
+        for member in members:
+            if _is_array(member.value):
+                label = next((name for a, name in arrays if _share_memory(a, member.value)), None)
+            else:
+                label = reached.label_of(member.holder, member.name)
+            if label:
+                return label
     return None
+
+
+def _is_array(value: Any) -> bool:
+    return type(value) not in weakref.ProxyTypes and isinstance(value, Array | BareArray)

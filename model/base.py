@@ -127,7 +127,11 @@ class Model:
         return copy
 
     def _find_use_by(
-        self, functions: list[tuple[Any, str]], copy: Model, replaced: Iterable[str]
+        self,
+        functions: list[tuple[Any, str]],
+        copy: Model,
+        replaced: Iterable[str],
+        are_given_the_copy: bool = False,
     ) -> str | None:
         """How the named functions read something of this model that is different in a copy."""
         table = self.parameters()
@@ -139,7 +143,7 @@ class Model:
                 return True
             return id(member.value) in changing and member.twin is not member.value
 
-        return find_use_of_original(functions, self, copy, differs)
+        return find_use_of_original(functions, self, copy, differs, are_given_the_copy)
 
     def set(self, /, **values: Any) -> None:
         """Set any of the `state()`, each to anything that `Field.set` takes."""

@@ -11,7 +11,7 @@ import numpy as np
 from ..kernels import Array, structs
 from ..kernels.memory import Buffer, now
 from ..kernels.programs.guards import Guards
-from ..kernels.programs.variables import Attribute, Members, Variable
+from ..kernels.programs.variables import Attribute, Cells, Members, Variable
 from .base import CLOCK, Model
 from .fields import Field
 from .series import fields_in
@@ -26,7 +26,8 @@ def read_only(function: _Function) -> _Function:
 
 
 def is_read_only(callback: Any) -> bool:
-    return any(hasattr(f, "is_read_only") for f in (callback, type(callback).__call__))
+    marked = callback, type(callback).__call__
+    return any("is_read_only" in getattr(function, "__dict__", ()) for function in marked)
 
 
 def _variables(part: Any, label: str) -> Iterator[Variable]:
@@ -37,6 +38,8 @@ def _variables(part: Any, label: str) -> Iterator[Variable]:
             yield (variable := Attribute(part, name, f"{label}.{name}"))
             if name != "grid":
                 yield from _variables(variable.value, variable.label)
+    elif isinstance(part, np.ndarray) and not part.dtype.hasobject:
+        yield Cells(part, label)
     elif isinstance(part, dict | list):
         yield (variable := Members(part, label))
         members = variable.value

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import functools
+from collections.abc import Callable
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 from ..ad import stop_gradient
 from ..kernels import Array, structs
 from ..kernels.errors import warn
 
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
 _active_reads: ContextVar[list[bool] | None] = ContextVar("undertow.active_reads", default=None)
 
 
@@ -27,20 +29,30 @@ def detached(value: Any) -> Any:
     return stop_gradient(value)
 
 
-@contextmanager
-def leaving_the_tape(name: str | None) -> Iterator[None]:
-    """Warn if the function of this name detaches an active value. The outermost use decides.
+def leaving_the_tape(name: str | None) -> Callable[[Callable[_P, _R]], Callable[_P, _R]]:
+    """Make a function warn, by this name, if it detaches an active value.
 
-    With None there is no warning, which suits checks and writers whose results go no further.
+    The outermost such function decides. With None there is no warning, which suits checks and
+    writers whose results go no further.
     """
-    reads: list[bool] = []
-    is_outermost, token = _active_reads.get() is None, _active_reads.set(reads)
-    try:
-        yield
-    finally:
-        _active_reads.reset(token)
-    if name and is_outermost and any(reads):
-        warn(
-            f"`{name}` takes values off the tape, so the gradient leaves out whatever is computed "
-            "from them. If that is meant, use `ad.stop_gradient(model)` in place of the model"
-        )
+
+    def decorate(function: Callable[_P, _R]) -> Callable[_P, _R]:
+        @functools.wraps(function)
+        def watched(*args: _P.args, **keywords: _P.kwargs) -> _R:
+            reads: list[bool] = []
+            is_outermost, token = _active_reads.get() is None, _active_reads.set(reads)
+            try:
+                result = function(*args, **keywords)
+            finally:
+                _active_reads.reset(token)
+            if name and is_outermost and any(reads):
+                warn(
+                    f"`{name}` takes values off the tape, so the gradient leaves out whatever is "
+                    "computed from them. If that is meant, use `ad.stop_gradient(model)` in place "
+                    "of the model"
+                )
+            return result
+
+        return watched
+
+    return decorate

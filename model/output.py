@@ -39,6 +39,8 @@ class NetCDFWriter(Writer):
     `overwrite`.
     """
 
+    _name = ""  # what a restart calls this writer's mean
+
     def __init__(
         self,
         path: str | os.PathLike[str],
@@ -54,7 +56,6 @@ class NetCDFWriter(Writer):
         )
         self._is_mean, self._overwrite = mean, overwrite
         self._records: int | None = None  # None until there is a file of ours
-        self._name = ""  # what a restart calls this writer's mean
 
     def _inspect(self, model: Model) -> None:
         self._ends_of_records(model)

@@ -32,8 +32,10 @@ FORMAT_VERSION = 2
 # A hyphen is in no tracer's name, so these can be told from any.
 _STATE, _MEAN = "state-", "mean-"
 
-# For each differentiation, the files to which a `RestartWriter` has written an active state.
-_off_the_tape: weakref.WeakKeyDictionary[Recorder, set[Path]] = weakref.WeakKeyDictionary()
+# For each differentiation, the active states that a `RestartWriter` has written. They go by run and
+# step, because a file can be copied or renamed.
+_off_the_tape: weakref.WeakKeyDictionary[Recorder, set[tuple[str, int]]]
+_off_the_tape = weakref.WeakKeyDictionary()
 
 
 def _contents(model: Model) -> dict[str, Any]:
@@ -75,9 +77,9 @@ def save_restart(model: Model, path: str | os.PathLike[str]) -> None:
         "run_id": model.run_id,
     }
     file = ClassicFile(xr.Dataset(variables, attrs=attributes), model.grid)
-    replace_file(path := Path(path).expanduser(), file.whole(), model.grid.arch.ranks)
+    replace_file(Path(path).expanduser(), file.whole(), model.grid.arch.ranks)
     if recorder := current_recorder():
-        _off_the_tape.get(recorder, set()).discard(path.resolve())
+        _off_the_tape.get(recorder, set()).discard((model.run_id, model.iteration))
 
 
 def load_restart(model: Model, path: str | os.PathLike[str]) -> None:
@@ -104,7 +106,8 @@ def load_restart(model: Model, path: str | os.PathLike[str]) -> None:
         names = [str(name) for name in saved.data_vars if str(name).startswith(prefix)]
         integrals = {name.removeprefix(prefix): saved[name].to_numpy() for name in names}
         means[writer] = PartialMean(since, until, integrals)
-    if (recorder := current_recorder()) and path.resolve() in _off_the_tape.get(recorder, ()):
+    state = model.run_id, model.iteration
+    if (recorder := current_recorder()) and state in _off_the_tape.get(recorder, ()):
         warn(
             f"{path} was written under this gradient, and a file takes values off the tape, so the "
             "gradient leaves out the run that led to it. If that is meant, write it with "
@@ -157,4 +160,4 @@ class RestartWriter(Writer):
     def _save(self, model: Model) -> None:
         save_restart(model, self.path)
         if (recorder := current_recorder()) and is_active(model.state()):
-            _off_the_tape.setdefault(recorder, set()).add(self.path.resolve())
+            _off_the_tape.setdefault(recorder, set()).add((model.run_id, model.iteration))

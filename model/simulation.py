@@ -119,9 +119,12 @@ class Simulation:
         self.require_stable()
         with contextlib.ExitStack() as stack:
             run = _Run(self)
-            for callback in self.callbacks:
-                if isinstance(callback, Writer):
-                    stack.enter_context(callback.reserved(self))
+            writers: list[Writer] = [c for c in self.callbacks if isinstance(c, Writer)]
+            paths = [writer.path.resolve() for writer in writers]
+            if repeated := [path for path in paths if paths.count(path) > 1]:
+                raise ValueError(f"two of this run's writers have the same file, {repeated[0]}")
+            for writer in writers:
+                stack.enter_context(writer.reserved(self))
             run.start()
             run.take_steps()
         return model
@@ -140,7 +143,7 @@ class _Run:
         # A restart is written before any output, so that a run that is killed can claim its files.
         for callback in sorted(self._simulation.callbacks, key=lambda c: not _is_restart(c)):
             if start := getattr(callback, "start", None):
-                (start if is_read_only(callback) else self._watched(start))(self._simulation)
+                self._watched(start)(self._simulation)
 
     def take_steps(self) -> None:
         simulation, model, dt, count = self._simulation, self._model, self._dt, self._count

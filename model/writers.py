@@ -17,13 +17,18 @@ from .locks import exclusive
 if TYPE_CHECKING:
     from .simulation import Simulation
 
+_SHORTEST_INTERVAL = 1e-12
+
 
 class Writer:
     """Due at the first step to reach each multiple of `interval`, in the model's seconds."""
 
     def __init__(self, path: str | os.PathLike[str], interval: float) -> None:
-        if not 0 < interval < math.inf:
-            raise ValueError(f"interval must be a positive number of seconds, not {interval}")
+        if not _SHORTEST_INTERVAL <= interval < math.inf:
+            raise ValueError(
+                f"interval must be a positive number of seconds, {_SHORTEST_INTERVAL:g} or more, "
+                f"not {interval}"
+            )
         self.path, self.interval = Path(path).expanduser(), interval
         self._intervals: int | None = None
         self._stop_time = math.inf

@@ -27,8 +27,8 @@ def experiment(
     snapshots: int | None = None,  # by default, as many as fit in 500 MB
     arch: Architecture = CPU(),
 ) -> Experiment:
-    if not 0 < resolution <= 5:
-        raise ValueError(f"resolution must be above 0 and at most 5 degrees, not {resolution:g}")
+    if not 1e-6 <= resolution <= 5:
+        raise ValueError(f"resolution must be from 1e-6 to 5 degrees, not {resolution:g}")
     cells = round(30 / resolution)
     grid = LatitudeLongitudeGrid(arch, (cells, cells), longitude=(0, 30), latitude=(20, 50))
     model = ShallowWaterModel(

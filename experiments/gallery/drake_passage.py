@@ -48,8 +48,8 @@ def experiment(
     snapshots: int | None = None,  # by default, as many as fit in 500 MB
     arch: Architecture = CPU(),
 ) -> Experiment:
-    if not 0 < resolution <= 10:
-        raise ValueError(f"resolution must be above 0 and at most 10 degrees, not {resolution:g}")
+    if not 1e-6 <= resolution <= 10:
+        raise ValueError(f"resolution must be from 1e-6 to 10 degrees, not {resolution:g}")
     # The user's files come first, so that a mistake in one shows before any download.
     relief = read_depth(bathymetry) if bathymetry else None
     stress = read_wind_stress(wind) if wind else datasets.trenberth_wind_stress()

@@ -48,7 +48,13 @@ class Objective:
         raise NotImplementedError
 
     def tracker(self, simulation: Simulation) -> Tracker:
-        return TimeMean(self.gauge(simulation.model), self.window, simulation)
+        mean = TimeMean(self.gauge(simulation.model), self.window, simulation)
+        return mean if self._users_functions() else read_only(mean)
+
+    def _users_functions(self) -> list[Any]:
+        """The user's code in it, which may read or change anything."""
+        methods = self.gauge, self.tracker
+        return [method for method in methods if not method.__module__.startswith("undertow.")]
 
     def outlines(self, grid: Grid) -> list[Box]:
         """Where it looks, for maps."""
@@ -98,7 +104,7 @@ class Sum(Objective):
     def labels(self, model: Model) -> tuple[str, str]:
         units = {term.labels(model)[0] for _, term in self.parts}
         words = " ".join(
-            f"{'-' if factor < 0 else '+'} {f'{abs(factor):g} x ' * (abs(factor) != 1)}"
+            f"{'-' if factor < 0 else '+'} {f'{abs(factor):g} x ' * bool(abs(factor) != 1)}"
             f"{term.title(model)}"
             for factor, term in self.parts
         )
@@ -119,6 +125,9 @@ class Measure(Objective):
     def labels(self, model: Model) -> tuple[str, str]:
         name = getattr(self.function, "__name__", "")
         return self.units, name.replace("_", " ") if name.isidentifier() else "objective"
+
+    def _users_functions(self) -> list[Any]:
+        return [self.function, *super()._users_functions()]
 
     def gauge(self, model: Model) -> Gauge:
         def one_number(model: Model) -> Any:
@@ -154,7 +163,6 @@ class TimeMean:
         self._gauge, self._window = gauge, Window(window, simulation)
         self.value: Array = simulation.model.grid.arch.zeros(())
 
-    @read_only
     def __call__(self, model: Model) -> None:
         if share := self._window.share(model.time):
             self.value += self._gauge(model) * share

@@ -25,6 +25,7 @@ from .sampling import Points, Sampler, column, is_in_run, positions, scattered
 log = logging.getLogger("undertow")
 _MOST_POINTS_TO_DRAW = 400
 _BYTES_AN_OBSERVATION = 150
+_ON_LAND = "on land or under the sea floor"
 _Usable: TypeAlias = tuple[Points, Floats, Floats]  # with their values and errors
 
 
@@ -38,10 +39,33 @@ def _depth_of_a_map(values: Any) -> float | None:
     return next((abs(float(z)) for z in heights if not z.ndim), 0.0)
 
 
-def _repeated(times: Any, period: float, simulation: Simulation) -> tuple[Floats, Any]:
-    """Every time in the run at which a record recurs, and its record. One that never does stays."""
+def _count_on_land(record: Any, field: Field) -> int:
+    """Count the values of an array on the grid's own points that lie on land, other than zeros."""
+    if not isinstance(record, np.ndarray) or record.shape != field.shape:
+        return 0
+    values = np.ma.filled(record, 0)[~field.grid.is_wet(field.location)]
+    return int(np.count_nonzero(np.nan_to_num(values)))
+
+
+def _repeated_table(table: Any, period: float, simulation: Simulation) -> dict[str, Floats]:
+    times, rows = _repeated(column(table, "time"), period, simulation, 1)
+    names = [name for name in ("x", "y", "z", "value", "error") if name in table]
+    return {name: column(table, name)[rows] for name in names} | {"time": times}
+
+
+def _repeated(times: Any, period: float, simulation: Simulation, size: int) -> tuple[Floats, Any]:
+    """Every time in the run at which a record recurs, and its record. One that never does stays.
+
+    Each record has `size` observations.
+    """
+    repeats = len(times) * (simulation.stop_time - simulation.model.time) / period
+    nbytes, advice = repeats * size * _BYTES_AN_OBSERVATION, "shorten the run, or compare less"
+    require_room(simulation.model.grid.arch, nbytes, "a misfit that repeats", advice)
     found = []
     for time in times:
+        if np.isnan(time):
+            found.append(np.array([time]))
+            continue
         first, last = ((t - time) / period for t in (simulation.model.time, simulation.stop_time))
         turns = time + period * np.arange(np.floor(first), np.ceil(last) + 1)
         inside = turns[is_in_run(turns, simulation)]
@@ -110,27 +134,30 @@ class Misfit(Objective):
     def _usable(self, simulation: Simulation) -> _Usable:
         field, table = simulation.model.field(self.field), self.observations
         if self._is_scattered:
+            if period := getattr(table.get("time"), "attrs", {}).get("period"):
+                table = _repeated_table(table, period, simulation)
             points, values = scattered(table, field), column(table, "value")
             errors = np.where(np.isnan(own := column(table, "error", np.nan)), self.error, own)
-            ranks, misplaced = (
-                ALONE,
-                {
-                    "outside the grid": ~are_on_the_grid(field.grid, *positions(table)),
-                    "on land or under the sea floor": ~are_in_the_sea(field.grid, points.weights),
-                },
-            )
+            ranks, on_land = ALONE, 0
+            misplaced = {
+                "outside the grid": ~are_on_the_grid(field.grid, *positions(table)),
+                _ON_LAND: ~are_in_the_sea(field.grid, points.weights),
+            }
         else:
             points, values, errors = self._gridded(field, simulation)
-            ranks, misplaced = field.arch.ranks, {}
+            ranks, misplaced = field.arch.ranks, {_ON_LAND: np.zeros(len(values), bool)}
+            on_land = sum(_count_on_land(record, field) for record in self._records()[1])
         start, stop = simulation.model.time / DAY, simulation.stop_time / DAY
         reasons = {
-            "missing": ~np.isfinite(values),
+            "missing": np.isnan(values),
+            "infinite": np.isinf(values),
             **misplaced,
             f"outside the run, days {start:g} to {stop:g}": ~is_in_run(points.times, simulation),
         }
         # Each counts under the first reason that it meets, or last of all as usable.
         first = np.argmax([*reasons.values(), np.ones(len(values), bool)], axis=0)
         *counts, count = ranks.sum(np.bincount(first, minlength=len(reasons) + 1))
+        counts[[*reasons].index(_ON_LAND)] += on_land
         (kept,) = np.nonzero(first == len(reasons))
         unused = "; ".join(f"{n} {why}" for why, n in zip(reasons, counts, strict=True) if n)
         if not count:
@@ -146,21 +173,20 @@ class Misfit(Objective):
         kept = kept[np.argsort(points.times[kept], kind="stable")]
         return points.only(kept), values[kept], errors[kept]
 
-    def _gridded(self, field: Field, simulation: Simulation) -> _Usable:
-        data, wet, period = self.observations, field.grid.is_wet(field.location), None
-        if isinstance(data, TimeSeries):
-            times, records, period = data.times, data.records, data.period
-        elif "time" in getattr(data, "dims", ()):
+    def _records(self) -> tuple[Any, Any, float | None]:
+        """The times, the records and the period of gridded observations."""
+        if isinstance(data := self.observations, TimeSeries):
+            return data.times, data.records, data.period
+        if "time" in getattr(data, "dims", ()):
             times = column({"x": data.time, "time": data.time}, "time")
-            records, period = data.transpose("time", ...), data.time.attrs.get("period")
-        else:
-            times, records = [np.nan], [data]
+            return times, data.transpose("time", ...), data.time.attrs.get("period")
+        return [np.nan], [data], None
+
+    def _gridded(self, field: Field, simulation: Simulation) -> _Usable:
+        (times, records, period), wet = self._records(), field.grid.is_wet(field.location)
         which = np.arange(len(times))
         if period:
-            repeats = len(times) * (simulation.stop_time - simulation.model.time) / period
-            nbytes, what = repeats * wet.size * _BYTES_AN_OBSERVATION, "a misfit that repeats"
-            require_room(field.arch, nbytes, what, "shorten the run, or compare fewer records")
-            times, which = _repeated(times, period, simulation)
+            times, which = _repeated(times, period, simulation, wet.size)
 
         def in_the_sea(values: Any) -> Floats:
             if hasattr(values, "dims"):

@@ -52,7 +52,7 @@ def _zonal_mean(field: xr.DataArray) -> xr.DataArray:
 
 def _of_gradients(result: xr.Dataset) -> Iterator[Picture]:
     J, (final,) = result.J, (str(name) for name in result if str(name).endswith("_final"))
-    days = f"{result.days:g} day{'s' * (result.days != 1)}"
+    days = "1 day" if result.days == 1 else f"{result.days:g} days"
     summary = f"J = {J.long_name} = {float(J):.4g} {typeset(J.units)} after {days}"
     for name in (name for name in result.controls.split() if result[name].ndim):
         key, units = f"dJ_d{name}", per(J.units, result[name].units)

@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import builtins
 import collections
+import contextlib
 import copy
 import dataclasses
 import datetime
 import fractions
 import functools
+import gc
 import logging
 import operator
 import sys
 import sysconfig
 import types
 import warnings
+import weakref
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -91,7 +95,7 @@ def is_pure(value: Any) -> bool:
     if not isinstance(value, _FUNCTIONS):
         return type(value).__module__ == "typing"
     if isinstance(value, type) and issubclass(value, BaseException):
-        return True
+        return value.__module__ == "builtins" or value.__module__.startswith("undertow.")
     module, name = getattr(value, "__module__", None), value.__name__
     if module == "numpy" and (name.startswith(_NUMPY_WITH_STATE) or name in _NUMPY_READERS):
         return False
@@ -100,6 +104,8 @@ def is_pure(value: Any) -> bool:
 
 def is_inert(cls: type) -> bool:
     """Whether a base class gives its instances no behaviour that has to be looked into."""
+    if cls.__module__ == "builtins" and issubclass(cls, BaseException):
+        return True
     return cls in _TRANSPARENT or cls.__module__ in ("abc", "enum", "typing")
 
 
@@ -110,6 +116,17 @@ def is_written_in_python(cls: type) -> bool:
         isinstance(member, _C_METHODS) and member.__objclass__ is cls for member in members.values()
     )
     return bool(cls.__flags__ & _HEAP_TYPE) and not has_c_methods
+
+
+def contents_of(value: Any) -> Iterator[Any]:
+    """What an opaque object holds, such as the function in a cache or the target of a proxy."""
+    if type(value) in weakref.ProxyTypes:
+        with contextlib.suppress(ReferenceError, AttributeError):
+            yield value.__getattribute__.__self__
+    elif isinstance(value, weakref.ref):
+        yield value()
+    elif not isinstance(value, type | types.ModuleType | types.FunctionType | types.FrameType):
+        yield from gc.get_referents(value)
 
 
 def is_installed(module: str) -> bool:

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import dis
 import functools
-import itertools
 from collections.abc import Sequence
 from types import CodeType
 from typing import NamedTuple
 
 TEXT_METHODS = frozenset({"__repr__", "__str__", "__format__"})
 CONSTRUCTORS = frozenset({"__new__", "__init__", "__post_init__"})
-_ON_THE_WAY_TO_A_SUM = frozenset({"LOAD_CONST", "LOAD_SMALL_INT", "COPY", "BINARY_SUBSCR"})
+_CONSTANT_LOADS = "LOAD_CONST", "LOAD_SMALL_INT"
 
 
 class Reference(NamedTuple):
@@ -32,10 +31,16 @@ class Names(NamedTuple):
 
 
 @functools.lru_cache(maxsize=4096)
-def names_in(code: CodeType) -> Names:
-    """Those of some code and of the functions that are defined inside it."""
+def names_in(code: CodeType, ignored: str | None = None) -> Names:
+    """Those of some code and of the functions that are defined inside it.
+
+    Attributes that are read straight from the argument called `ignored` are left out.
+    """
     instructions = [i for i in dis.get_instructions(code) if i.opname != "EXTENDED_ARG"]
+    if ignored:
+        instructions = _without_attributes_of(ignored, instructions)
     references, attributes, tallies, modules, assigned = own = [set() for _ in Names._fields]  # type: ignore[var-annotated]
+    has_text = any(isinstance(c, str) and "%" in c for c in code.co_consts)
     for n, instruction in enumerate(instructions):
         operation, name = instruction.opname, instruction.argval
         if operation.endswith(("_GLOBAL", "_GLOBALS", "LOAD_NAME", "_DEREF")):
@@ -48,14 +53,38 @@ def names_in(code: CodeType) -> Names:
             (tallies if _is_a_tally(instructions, n) else attributes).add(name)
         elif operation == "IMPORT_NAME":
             modules.add("." * instructions[n - 2].argval + name)
-        elif operation.startswith("FORMAT_"):
+        elif operation.startswith("FORMAT_") or (
+            operation == "BINARY_OP" and instruction.argrepr in ("%", "%=") and has_text
+        ):
             attributes |= TEXT_METHODS
         elif operation == "MATCH_CLASS":  # it reads attributes without naming them in this way
             attributes.add("__dict__")
+    if not attributes.isdisjoint(("format", "format_map")):  # as in "{0.name}".format(value)
+        attributes |= {"__dict__", *TEXT_METHODS}
     if "super" in code.co_names:  # which leads to the constructors of its own class alone
         attributes -= CONSTRUCTORS
     inner = [names_in(constant) for constant in code.co_consts if isinstance(constant, CodeType)]
     return Names(*(frozenset().union(*kind) for kind in zip(own, *inner, strict=True)))
+
+
+def _without_attributes_of(
+    argument: str, instructions: list[dis.Instruction]
+) -> list[dis.Instruction]:
+    """Drop the loads in `argument.a.b`, unless the argument is assigned."""
+    if any(i.opname.startswith("STORE") and argument in _as_tuple(i.argval) for i in instructions):
+        return instructions
+    kept, is_on_argument = [], False
+    for i in instructions:
+        is_on_argument &= not i.is_jump_target
+        if not (is_on_argument and i.opname in ("LOAD_ATTR", "LOAD_METHOD")):
+            kept.append(i)
+            is_local = i.opname.startswith(("LOAD_FAST", "LOAD_DEREF"))
+            is_on_argument = is_local and _as_tuple(i.argval)[-1] == argument
+    return kept
+
+
+def _as_tuple(value: object) -> tuple[object, ...]:
+    return value if isinstance(value, tuple) else (value,)
 
 
 def _attributes_read(instructions: Sequence[dis.Instruction], n: int) -> tuple[str, ...]:
@@ -76,13 +105,12 @@ def _is_a_tally(instructions: Sequence[dis.Instruction], n: int) -> bool:
     following = instructions[n + 1 : n + 8]
     if following and following[0].argval == "append" and following[0].opname != "LOAD_CONST":
         return True
-    steps = list(
-        itertools.takewhile(
-            lambda i: i.opname in _ON_THE_WAY_TO_A_SUM or i.argrepr == "[]", following
-        )
-    )
-    return bool(steps) and _adds_one(following[len(steps) - 1 : len(steps) + 1])
+    if following and following[0].opname in _CONSTANT_LOADS:
+        is_item = [i.opname for i in following[1:3]] == ["COPY", "COPY"]
+        return _adds_one(following[4:6] if is_item else following[:2])
+    return False
 
 
 def _adds_one(pair: Sequence[dis.Instruction]) -> bool:
-    return len(pair) == 2 and repr(pair[0].argval) == "1" and pair[1].argrepr == "+="
+    is_one = len(pair) == 2 and pair[0].opname in _CONSTANT_LOADS and repr(pair[0].argval) == "1"
+    return is_one and pair[1].argrepr == "+="

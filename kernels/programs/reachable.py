@@ -14,6 +14,7 @@ import functools
 import inspect
 import sys
 import types
+import weakref
 from collections import Counter, deque
 from collections.abc import Callable, Collection, Iterable
 from types import FunctionType, MethodType, ModuleType
@@ -25,7 +26,7 @@ from ..array import Array
 from ..bare import BareArray
 from . import kinds
 from .names import CONSTRUCTORS, TEXT_METHODS, Reference, names_in
-from .variables import MISSING, Absent, Attribute, Cells, Item, Members, Variable
+from .variables import MISSING, Absent, Attribute, Cells, Item, Members, Size, Variable
 
 _MACHINERY = "undertow.kernels.", "undertow.ad."
 _READ_BY_THE_MACHINERY = {"py_func", "kernel", "__wrapped__", "shape", "topology", "keys"}
@@ -41,8 +42,10 @@ _NOT_IMPLICIT = (CONSTRUCTORS | TEXT_METHODS).union(
 )
 _BOUND_C_METHODS = types.BuiltinMethodType, types.MethodWrapperType
 _C_METHODS = types.MethodDescriptorType, types.WrapperDescriptorType
+_FIXED_CLASSES = FunctionType, types.SimpleNamespace
 _TUPLE_FIELD = type(Reference.name)
 _MOST_OBJECTS = 100_000
+_OPAQUE_DEPTH = 3  # a library's object, its `__dict__`, and a container in that
 
 
 def _module_of(value: Any) -> str:
@@ -68,6 +71,16 @@ def _own_attributes(value: Any) -> dict[str, Any]:
     return own if type(own) is dict else {}
 
 
+def _callback_argument(callback: Any) -> dict[types.CodeType, str]:
+    """The code that a call with one argument runs, and that argument's name, if they are known."""
+    if not isinstance(callback, FunctionType | MethodType) and callable(callback):
+        callback = callback.__call__
+    function, position = (callback.__func__, 1) if type(callback) is MethodType else (callback, 0)
+    if type(function) is FunctionType and function.__code__.co_argcount > position:
+        return {function.__code__: function.__code__.co_varnames[position]}
+    return {}
+
+
 def _is_generated(member: Any) -> bool:
     """Whether `dataclass` wrote this method."""
     is_function = isinstance(member, FunctionType)
@@ -78,7 +91,9 @@ class Reachable:
     """The `variables` that the `roots` can reach, and the cause if anything there is `unsafe`.
 
     Objects whose ids are in `whole` have every attribute read, named or not. A search for
-    `users_only` passes over libraries' code and unsafe objects; any other stops at the first.
+    `users_only` passes over libraries' code, and looks inside unsafe objects for the user's own;
+    any other stops at the first. The argument of the function `callback` is known to be none of the
+    objects that are sought.
     """
 
     def __init__(
@@ -86,12 +101,14 @@ class Reachable:
         roots: Iterable[tuple[Any, str]],
         whole: Collection[int] = (),
         users_only: bool = False,
+        callback: Any = None,
     ) -> None:
         self.variables: dict[tuple[Any, ...], Variable] = {}
         self.objects: dict[int, tuple[Any, str]] = {}  # by id, each with the expression for it
         self.unsafe: str | None = None
         self._pending, self._whole, self._users_only = deque(roots), whole, users_only
         self._packages = {_module_of(root).partition(".")[0] for root, _ in self._pending}
+        self._callback_arguments = _callback_argument(callback)
         self._holders: list[tuple[Any, str]] = []
         self._instances: Counter[type] = Counter()
         self._names, self._users_names = set(_READ_BY_THE_MACHINERY), set[str]()
@@ -109,6 +126,8 @@ class Reachable:
         """The expression by which a member of a container or another object is reached, if any."""
         if isinstance(holder, tuple | list | dict):
             return self.objects.get(id(holder), (None, None))[1]
+        if id(own := _own_attributes(holder)) in self.objects and own:  # as from `vars(holder)`
+            return self.objects[id(own)][1]
         keys = (Item, id(_own_attributes(holder)), name), (Attribute, id(holder), name)
         return next((self.variables[key].label for key in keys if key in self.variables), None)
 
@@ -137,10 +156,13 @@ class Reachable:
         self.objects[id(value)] = value, label
         if len(self.objects) > _MOST_OBJECTS:
             self._refuse(label, f"more than {_MOST_OBJECTS:,} objects")
-        if kinds.is_pure(value):
+        if type(value) in weakref.ProxyTypes:  # which would pass for its target
+            self._visit_opaque(value, label, "a weak proxy")
+        elif kinds.is_pure(value):
             self._note_builtin(value)
         elif self._users_only and self._is_library(value) and not kinds.is_inert(type(value)):
-            self._visit_parts(value, label)
+            if not self._visit_parts(value, label):
+                self._visit_opaque(value, label, "a library's object")
         elif isinstance(value, FunctionType):
             self._visit_function(value, label)
         elif isinstance(value, ModuleType):
@@ -149,6 +171,19 @@ class Reachable:
             self._visit_bare_array(value, label)
         elif not self._visit_parts(value, label):
             self._visit_object(value, label)
+
+    def _visit_opaque(self, value: Any, label: str, what: str) -> None:
+        """Refuse an unsafe object, or in a search for the user's objects, follow those in it."""
+        self._refuse(label, what)
+        level = [value] if self._users_only else []
+        for _ in range(_OPAQUE_DEPTH):
+            parts, level = [part for each in level for part in kinds.contents_of(each)], []
+            for part in parts:
+                is_builtin = type(part).__module__ == "builtins" and type(part) is not FunctionType
+                if is_builtin or self._is_library(part):
+                    level.append(part)
+                else:
+                    self._follow(part, label)
 
     def _note_builtin(self, value: Any) -> None:
         if any(value is function for function in kinds.REFLECTION):
@@ -204,7 +239,7 @@ class Reachable:
             if not (kinds.is_inert(base) or kinds.is_written_in_python(base)):
                 name = getattr(value, "__name__", None) if callable(value) else None
                 what = f"`{name}`" if name else f"an object of type {type(value).__name__}"
-                return self._refuse(label, what)
+                return self._visit_opaque(value, label, what)
         if isinstance(value, tuple | frozenset):
             members: Iterable[Any] = value
         elif isinstance(value, kinds.CONTAINERS):
@@ -226,7 +261,8 @@ class Reachable:
             "is_rule" in vars(function) and not self._users_only
         ):  # its own Python runs at every replay
             return
-        code, names = function.__code__, names_in(function.__code__)
+        code = function.__code__
+        names = names_in(code, self._callback_arguments.get(code))
         is_ours, is_library = _is_ours(function), self._is_library(function)
         cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
         for reference in names.references:
@@ -316,6 +352,8 @@ class Reachable:
         if is_module:
             return self._follow(None if _is_numpy(holder) else own.get("__getattr__"), label)
         is_class = isinstance(holder, type)
+        if not (is_class or _is_ours(holder) or type(holder) in _FIXED_CLASSES):
+            self._watch(Attribute, holder, "__class__", label=f"{label}.__class__")
         for cls in (*type(holder).__mro__, *(holder.__mro__ if is_class else ())):
             if kinds.is_inert(cls) or cls in Array.__mro__ or cls is FunctionType:
                 continue
@@ -331,6 +369,8 @@ class Reachable:
     def _read_class(self, cls: type, holder: Any, label: str) -> None:
         is_ours, is_called, members = _is_ours(cls), isinstance(holder, type), vars(cls)
         if not is_ours:
+            # A new member may hide that of a base class, or be a special method.
+            self.variables.setdefault((Size, id(cls)), Size(members, cls.__name__))
             self._watch_for_new(members, label, False, cls)
         for name, member in [*members.items()]:
             is_special = name.startswith("__") and name.endswith("__")
@@ -353,8 +393,9 @@ class Reachable:
                     self._follow(holder if is_called else type(holder), label)
 
     def _is_compared(self, holder: Any) -> bool:
-        """Whether the methods that `dataclass` writes may read all its fields."""
-        if _is_ours(holder) or not hasattr(type(holder), "__dataclass_fields__"):
+        """Whether comparing or printing it may read all its attributes, without naming them."""
+        is_namespace = isinstance(holder, types.SimpleNamespace)
+        if _is_ours(holder) or not (is_namespace or hasattr(type(holder), "__dataclass_fields__")):
             return False
         return self._instances[type(holder)] > 1 or not TEXT_METHODS.isdisjoint(self._names)
 

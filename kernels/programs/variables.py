@@ -84,6 +84,20 @@ class Absent(Variable):
         return f"{pattern.constant(self._table.keys())}.isdisjoint({pattern.constant(self._keys)})"
 
 
+class Size(Variable):
+    """The number of members that a collection has."""
+
+    def __init__(self, collection: Collection[Any], label: str) -> None:
+        self._collection = collection
+        super().__init__(label)
+
+    def read(self) -> Any:
+        return len(self._collection)
+
+    def quick_test(self, pattern: Pattern) -> str:
+        return f"len({pattern.constant(self._collection)}) == {self.value}"
+
+
 class Members(Variable):
     """Those of a collection, in order. A mapping's keys are followed by its values."""
 

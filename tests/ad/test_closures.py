@@ -1,6 +1,9 @@
 """A function inside a differentiated struct reads the copy, or is refused."""
 
 import functools
+import itertools
+import weakref
+from collections import UserDict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -8,7 +11,7 @@ import numpy as np
 import pytest
 
 from undertow import ad
-from undertow.kernels import KernelError
+from undertow.kernels import CPU, KernelError
 
 
 @dataclass
@@ -101,3 +104,33 @@ def test_what_cannot_be_rebound_is_refused_by_name():
 def test_the_differentiated_function_may_keep_the_original_as_a_constant():
     prior = Scaling(3.0)
     assert ad.grad(lambda s: s.k * prior.k)(prior).k == 3
+
+
+OPAQUE = {
+    "cache": lambda s: functools.cache(lambda: s.k),
+    "vectorize": lambda s: functools.partial(np.vectorize(lambda _: s.k), 1),
+    "weak reference": lambda s: lambda ref=weakref.ref(s): ref().k,  # noqa: B008
+    "weak proxy": lambda s: lambda proxy=weakref.proxy(s): proxy.k,  # noqa: B008
+    "mapping": lambda s: lambda table=UserDict(s=s): table["s"].k,
+    "vars": lambda s: lambda table=vars(s): table["k"],  # noqa: B008
+    "iterator": lambda s: lambda each=itertools.repeat(s): next(each).k,  # noqa: B008
+}
+
+
+@pytest.mark.parametrize("name", OPAQUE)
+def test_the_original_is_found_inside_a_librarys_objects(name):
+    s = Scaling(3.0)
+    read = OPAQUE[name](s)
+    s.apply = lambda y: read() * y
+    with pytest.raises(KernelError, match="part of the original"):
+        ad.grad(square)(s)
+
+
+def test_a_view_of_the_original_is_rebound_or_refused():
+    s = Scaling(CPU().array([1.0, 2.0, 3.0]))
+    tail, held = s.k[1:], [s.k[1:]]
+    s.apply = lambda _: (tail * tail).sum()
+    np.testing.assert_array_equal(ad.grad(square)(s).k, [0, 4, 6])
+    s.apply = lambda _: held[0].sum()
+    with pytest.raises(KernelError, match="uses the original of argument 0.k"):
+        ad.grad(square)(s)

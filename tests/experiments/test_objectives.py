@@ -79,7 +79,7 @@ def test_a_point_and_a_sum(model, states):
     assert units == "1" and name.startswith("0.5 x sea-surface height at a point - 3 x upward")
 
 
-def test_scattered_observations(model, states, caplog):
+def test_scattered_observations(model, states):
     table = pd.DataFrame(
         {
             "x": [4.5, 364.5, 4.5, 4.5, 4.5, 40, 4.5],
@@ -94,10 +94,9 @@ def test_scattered_observations(model, states, caplog):
     expected = series.interp(time=table.time[:4].fillna(3.5 * DT).to_numpy()).to_numpy()
     found = observe(simulation(model), "T", table)
     np.testing.assert_allclose(found[:6], [*expected, np.nan, np.nan], rtol=1e-13)
-    with caplog.at_level("INFO"):
+    with pytest.warns(UserWarning, match="1 missing; 1 outside the grid; 1 outside the run"):
         J = value(model, Misfit("T", table, error=0.5))
     assert pytest.approx((((expected - [1, 2, 3, 4]) / [2, 0.5, 0.5, 0.5]) ** 2).sum()) == J
-    assert "1 are missing, 1 are not in the sea, 1 are from outside" in caplog.text
 
 
 def test_gridded_observations_with_gaps(model, states):

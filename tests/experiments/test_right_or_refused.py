@@ -17,6 +17,7 @@ from undertow.experiments import (
     tune,
 )
 from undertow.experiments.gallery import double_gyre
+from undertow.experiments.objectives.base import Objective
 from undertow.kernels import dispatch
 from undertow.model import (
     LinearDrag,
@@ -64,6 +65,35 @@ def test_an_objective_that_reads_the_original_is_refused_where_that_differs():
         J(simulation, harmless, ["depth"])
 
 
+def test_the_original_may_give_what_the_copy_shares():
+    def area(of):
+        return float(of.grid.areas().sum())
+
+    @dataclasses.dataclass
+    class Log:
+        model: object
+        rows: list
+
+        def __call__(self, running):
+            self.rows.append((running.time, self.model.grid.shape))
+
+    model = (simulation := gyre()).model
+    expected = J(simulation, lambda m: (m.u**2).sum()) / area(model)
+    simulation.callbacks = [Log(model, [])]
+    assert J(simulation, lambda m: (m.u**2).sum() / area(model)) == expected
+
+
+def test_a_view_of_the_original_is_refused_in_any_objective():
+    class Mine(Objective):
+        def gauge(self, model):
+            return lambda m: row.sum()
+
+    row = (simulation := gyre()).model.u[2]
+    for objective in (Mine(), lambda m: row.sum()):
+        with pytest.raises(SimulationError, match="the objective reads `row`"):
+            J(simulation, objective)
+
+
 def test_a_callback_that_uses_the_original_is_refused():
     def damp(_):
         model.u *= 0.5
@@ -95,6 +125,16 @@ def test_observations_that_are_left_out_are_counted_by_cause():
     with pytest.warns(UserWarning, match=counts) as caught:
         assert J(simulation, Misfit("eta", table)) == pytest.approx(1, rel=1e-3)
     assert [warning.filename for warning in caught] == [__file__]
+    (values := np.ones(grid.shape))[0, -1] = np.inf
+    with pytest.warns(UserWarning, match="uses 179 .* 1 infinite; 45 on land"):
+        J(simulation, Misfit("eta", values))
+
+
+def test_a_table_repeats_with_its_period():
+    times = xr.Variable("time", [0.5 * DT, 2.5 * DT], {"period": 4 * DT})
+    table = xr.Dataset({"value": ("time", [1.0, 10.0])}, {"time": times})
+    table["x"], table["y"] = 15 + 0 * table.value, 35 + 0 * table.value
+    assert J(gyre(wind_stress=WindStress(0.0)), Misfit("eta", table)) == pytest.approx(2 + 100)
 
 
 @pytest.mark.parametrize("as_data", [False, True])
@@ -152,6 +192,9 @@ def test_an_anomaly_on_either_clock(later):
         assert dJ(ramp) == expected
     with pytest.warns(UserWarning, match="taken to be on the model's clock"):
         assert dJ(lambda x, y, t: t / DT - 100) == expected
+    for doubtful in (lambda x, y, t: (t / DT) ** 3, TimeSeries([0, 103 * DT], [0.0, 1.0])):
+        with pytest.warns(UserWarning, match="taken to be on the model's clock"):
+            dJ(doubtful)
 
 
 def test_an_anomaly_repeats_with_its_period(later):

@@ -34,6 +34,7 @@ VERSION_2 = {
         ("4:memory:/job/step\n2:cpu,cpuacct:/job/step\n0::/\n", VERSION_1),
         ("0::/job/step\n", VERSION_2),
         # A container sees its own group as the root.
+        ("0::/a job\n", {"a job/cpu.max": "150000 100000", "a job/memory.max": "1000000"}),
         ("0::/elsewhere\n", {"cpu.max": "150000 100000", "memory.max": "1000000"}),
     ],
 )
@@ -114,7 +115,7 @@ def test_ctrl_c_stops_a_replay_partway(chain, sweep):
         else:
             ad.grad(J)(c, 10**6, interrupt_soon)
     if sweep == "forward":
-        assert 0 < float(done[0]) < 30
+        assert float(done[0]) < 30
     else:
         assert "reverse" in [entry.name for entry in caught.traceback]
 

@@ -81,6 +81,21 @@ def test_a_change_acts_as_it_would_on_a_model_built_afresh(name):
     np.testing.assert_allclose(seen[-1], expected.eta.to_numpy(halo=True), rtol=1e-12)
 
 
+def test_a_parameter_that_is_a_numpy_array_may_be_edited():
+    def double(model):
+        model.drag.coefficient[...] *= 2
+
+    found = run(dataclasses.replace(rough_world(), drag=QuadraticDrag(np.array(1.0))), 3, double)
+    replace = assign("drag", lambda m: QuadraticDrag(2.0**m.iteration))
+    expected = run(dataclasses.replace(rough_world(), drag=QuadraticDrag(1.0)), 3, replace)
+    np.testing.assert_allclose(found.u, expected.u, rtol=1e-13)
+
+
+def test_two_writers_may_not_share_a_file(tmp_path):
+    with pytest.raises(ValueError, match="the same file"):
+        run(rough_world(), 1, *(RestartWriter(tmp_path / "a.nc", n * DT) for n in (1, 2)))
+
+
 def test_a_change_by_start_or_between_runs():
     class Starter:
         def start(self, simulation):

@@ -21,7 +21,7 @@ def experiment(trouble="none", arch=CUDA()):
     def callback(model):
         if model.iteration == 2 and arch.ranks.rank == 1:
             if trouble == "nan":
-                model.eta.local[3, 3] = np.nan
+                model.eta.local[4, 4] = np.nan
             elif trouble == "exit":
                 sys.exit()
             elif trouble != "none":

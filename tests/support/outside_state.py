@@ -308,6 +308,56 @@ def numpy_random():
     return (lambda: np.random.random()), (lambda k: None)
 
 
+@guarded
+def index_of_a_tally():
+    box, counts = types.SimpleNamespace(k=0), np.zeros(4)
+
+    def read():
+        local = counts.copy()
+        local[box.k] += 1
+        return 1 + float(local @ np.arange(4)) / 8
+
+    return read, (lambda k: setattr(box, "k", box.k + 1))
+
+
+@guarded
+def format_string():
+    box = types.SimpleNamespace(k=1.0)
+    return (lambda: float("{0.k}".format(box))), (lambda k: setattr(box, "k", k))  # noqa: UP030, UP032
+
+
+@guarded
+def printed_namespace():
+    box = types.SimpleNamespace(k=1.0)
+    return (lambda: float(("%s" % box)[12:-1])), (lambda k: setattr(box, "k", k))  # noqa: UP031
+
+
+@guarded
+def compared_namespaces():
+    a, b = types.SimpleNamespace(k=1.0), types.SimpleNamespace(k=1.25)
+    return (lambda: 1.0 + (a == b)), (lambda k: setattr(a, "k", k))
+
+
+@guarded
+def exception_class():
+    class Overflow(Exception):
+        limit = 1.0
+
+    return (lambda: Overflow.limit), (lambda k: setattr(Overflow, "limit", k))
+
+
+@guarded
+def swapped_class():
+    box = type("First", (), {"k": 1.0})()
+    return (lambda: box.k), (lambda k: setattr(box, "__class__", type("Next", (), {"k": k})))
+
+
+@guarded
+def special_method_added():
+    box = type("Box", (), {})()
+    return (lambda: 1.0 + bool(box)), (lambda k: setattr(type(box), "__len__", lambda _: 0))
+
+
 @unsafe
 def random_by_alias():
     np.random.seed(0)

@@ -11,15 +11,15 @@ from pathlib import Path, PurePosixPath
 MEMBERSHIP, HIERARCHY = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 
-def _words(file: Path) -> list[str]:
+def _text(file: Path) -> str:
     with contextlib.suppress(OSError):
-        return file.read_text().split()
-    return []
+        return file.read_text()
+    return ""
 
 
 def _groups(controller: str) -> Iterator[Path]:
     """The folders of the process's groups and of all their ancestors, whose limits apply too."""
-    for line in _words(MEMBERSHIP):
+    for line in _text(MEMBERSHIP).splitlines():
         if line.count(":") < 2:
             continue
         _, controllers, path = line.split(":", 2)
@@ -39,7 +39,7 @@ def cpu_quota() -> float:
     quotas = [math.inf]
     for group in _groups("cpu"):
         files = "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us"
-        words = [word for name in files for word in _words(group / name)]
+        words = [word for name in files for word in _text(group / name).split()]
         if len(words) == 2 and all(map(str.isdecimal, words)):  # no limit is "max" or -1
             quotas.append(int(words[0]) / int(words[1]))
     return min(quotas)
@@ -58,5 +58,5 @@ def available_memory() -> float:
         limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
     for group in _groups("memory"):
         for name in ("memory.max", "memory.limit_in_bytes"):
-            limits += [int(word) for word in _words(group / name) if word.isdecimal()]
+            limits += [int(word) for word in _text(group / name).split() if word.isdecimal()]
     return min(limits)
