@@ -41,7 +41,7 @@ from .programs.batch import WORD, Batch, Observer, Replay, Slot
 from .programs.capture import Capture, ProgramError
 from .programs.closures import Member, find_use_of_original, rebind_functions
 from .programs.guards import Guards
-from .programs.variables import Attribute, Members, Variable
+from .programs.variables import Attribute, Cells, Members, Variable
 from .runtime.collectives import Collective
 from .runtime.kernel import ConfiguredKernel
 from .runtime.plan import Launch, Plan
@@ -63,6 +63,7 @@ __all__ = [
     "Buffer",
     "Capture",
     "Carry",
+    "Cells",
     "Check",
     "Collective",
     "CommandList",

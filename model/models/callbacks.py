@@ -9,7 +9,16 @@ from typing import Any, TypeVar
 import numpy as np
 
 from undertow.kernels import Array
-from undertow.kernels.extend import Attribute, Buffer, Guards, Members, Variable, now, structs
+from undertow.kernels.extend import (
+    Attribute,
+    Buffer,
+    Cells,
+    Guards,
+    Members,
+    Variable,
+    now,
+    structs,
+)
 from undertow.model.fields.field import Field
 from undertow.model.fields.time_series import fields_in
 
@@ -25,7 +34,8 @@ def read_only(function: _Function) -> _Function:
 
 
 def is_read_only(callback: Any) -> bool:
-    return any(hasattr(f, "is_read_only") for f in (callback, type(callback).__call__))
+    marked = callback, type(callback).__call__
+    return any("is_read_only" in getattr(function, "__dict__", ()) for function in marked)
 
 
 def _variables(part: Any, label: str) -> Iterator[Variable]:
@@ -36,6 +46,8 @@ def _variables(part: Any, label: str) -> Iterator[Variable]:
             yield (variable := Attribute(part, name, f"{label}.{name}"))
             if name != "grid":
                 yield from _variables(variable.value, variable.label)
+    elif isinstance(part, np.ndarray) and not part.dtype.hasobject:
+        yield Cells(part, label)
     elif isinstance(part, dict | list):
         yield (variable := Members(part, label))
         members = variable.value
