@@ -132,5 +132,5 @@ def test_a_view_of_the_original_is_rebound_or_refused():
     s.apply = lambda _: (tail * tail).sum()
     np.testing.assert_array_equal(ad.grad(square)(s).k, [0, 4, 6])
     s.apply = lambda _: held[0].sum()
-    with pytest.raises(KernelError, match="uses the original of argument 0.k"):
+    with pytest.raises(KernelError, match=r"uses the original of argument 0\.k"):
         ad.grad(square)(s)
