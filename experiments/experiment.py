@@ -124,7 +124,7 @@ class Experiment:
         usual = max(_USUAL_MEMORY, _FEWEST_SNAPSHOTS * self._state_bytes())
         return self.simulation.memory or usual
 
-    def require_room_for_a_gradient(self, more_states: int = 0) -> None:
+    def check_gradient_memory(self, more_states: int = 0) -> None:
         simulation, state = self.simulation, self._state_bytes()
         steps = simulation.steps_left
         snapshots = min(simulation.snapshots or self._memory_for_snapshots() // state, steps)

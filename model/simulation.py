@@ -24,7 +24,7 @@ from .models.base import Model
 from .models.callbacks import ModelWatch, is_on_grid, is_read_only, put_on_grid
 from .timesteppers.stepper import Stepper
 
-MOST_STEPS = 10**9
+MAX_STEPS = 10**9
 _STEPS_BETWEEN_CHECKS = 100
 
 
@@ -72,16 +72,16 @@ class Simulation:
         if not math.isfinite(self.stop_time):
             raise ValueError(f"stop_time must be a finite number of seconds, not {self.stop_time}")
         count, memory = self.snapshots, self.memory
-        if count is not None and not (isinstance(count, Integral) and 0 < count <= MOST_STEPS):
+        if count is not None and not (isinstance(count, Integral) and 0 < count <= MAX_STEPS):
             raise ValueError(
-                f"snapshots must be a whole number from 1 to {MOST_STEPS:,}, not {count!r}"
+                f"snapshots must be a whole number from 1 to {MAX_STEPS:,}, not {count!r}"
             )
         if memory is not None and not (isinstance(memory, Real) and 0 < memory < math.inf):
             raise ValueError(f"memory must be a positive number of bytes, not {memory!r}")
-        if (length := self.stop_time - self.model.time) > MOST_STEPS * self.dt:
+        if (length := self.stop_time - self.model.time) > MAX_STEPS * self.dt:
             raise ValueError(
                 f"a run of {length / DAY:.4g} days in steps of dt = {self.dt:.4g} s has more than "
-                f"{MOST_STEPS:,} steps, which is the limit; shorten the run or lengthen the step"
+                f"{MAX_STEPS:,} steps, which is the limit; shorten the run or lengthen the step"
             )
 
     @property

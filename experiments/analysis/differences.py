@@ -125,7 +125,7 @@ def check(
     import xarray as xr
 
     controls = experiment.control_values()
-    experiment.require_room_for_a_gradient()
+    experiment.check_gradient_memory()
     rows = []
     with Progress(
         experiment.simulation.steps_left, shown=progress and not experiment.ranks.rank

@@ -43,14 +43,14 @@ def sensitivity(
     if not (isinstance(bins, Integral) and 0 < bins <= _MOST_BINS):
         raise ValueError(f"bins must be a whole number from 1 to {_MOST_BINS:,}, not {bins!r}")
     simulation, controls = experiment.simulation, experiment.control_values()
-    experiment.require_room_for_a_gradient(more_states=2 * min(bins, simulation.steps_left))
+    experiment.check_gradient_memory(more_states=2 * min(bins, simulation.steps_left))
     table, final = simulation.model.parameters(), dict[str, "xr.DataArray"]()
     probe = Probe(simulation, [name for name in controls if table[name].is_forcing], bins)
 
     @read_only
     def keep_final_field(model: Model) -> None:
         if model.time == simulation.stop_time:
-            _, units, meaning, *_ = table[name := model.chief_field]
+            _, units, meaning, *_ = table[name := model.primary_field]
             field = ad.stop_gradient(model.state()[name])
             final[f"{name}_final"] = field.to_xarray(units=units, long_name=f"final {meaning}")
 

@@ -12,7 +12,7 @@ from undertow.experiments.analysis.sensitivities import sensitivity
 from undertow.experiments.optimisation.tuning import tune
 from undertow.experiments.plots.reports import pictures
 from undertow.experiments.results import folders
-from undertow.model.io.files import opened
+from undertow.model.io.files import open_netcdf
 
 from . import running, scripts, summaries
 from .jobs import Job, built
@@ -114,7 +114,7 @@ def plot(options: Namespace) -> None:
         raise FileNotFoundError(f"{place} holds no results")
     failures = 0
     for file in files:
-        with opened(file) as lazy:
+        with open_netcdf(file) as lazy:
             result = lazy.load()
         every = pictures(result)
         wanted = {

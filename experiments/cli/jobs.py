@@ -14,7 +14,7 @@ from undertow.experiments.plots.reports import pictures
 from undertow.experiments.results import folders
 from undertow.kernels import CPU, CUDA, Distributed
 from undertow.kernels.extend import cache, warn
-from undertow.model.io.files import opened
+from undertow.model.io.files import open_netcdf
 from undertow.model.io.locks import exclusive, lock_file_of
 
 from . import scripts
@@ -122,7 +122,7 @@ class Job:
         """Those of the results that this is to replace or carry on."""
         names: set[str] = set()
         for file in self._files:
-            with contextlib.suppress(Exception), opened(self.folder / file) as old:
+            with contextlib.suppress(Exception), open_netcdf(self.folder / file) as old:
                 names.update(pictures(old))
         return names
 

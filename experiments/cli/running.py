@@ -11,7 +11,7 @@ from typing import Any
 from undertow.experiments.core.progress import Progress
 from undertow.experiments.experiment import Experiment
 from undertow.model import DAY, NetCDFWriter, RestartWriter, load_restart
-from undertow.model.io.files import opened
+from undertow.model.io.files import open_netcdf
 from undertow.model.io.writers import replace_file
 
 from .jobs import Job
@@ -92,7 +92,7 @@ def _require_same(settings: dict[str, Any], before: dict[str, Any], folder: Path
 def _require_no_records(folder: Path) -> None:
     """The initial state alone can be written again."""
     if (folder / OUTPUT).exists():
-        with opened(folder / OUTPUT) as records:
+        with open_netcdf(folder / OUTPUT) as records:
             is_initial = records.sizes.get("time") == 1 and "time_bounds" not in records
         if not is_initial:
             raise FileNotFoundError(

@@ -50,7 +50,7 @@ class Progress:
     def after_recorded_step(self, model: Model) -> None:
         self.after_step(model)
         if self._shown and (self._steps - self._done) % max(1, self._steps // _TICKS) == 0:
-            self._milestone(model.state()[model.chief_field], self._done)
+            self._milestone(model.state()[model.primary_field], self._done)
 
     def _reversed_to(self, step: int) -> None:
         if self._stage != "reverse sweep":

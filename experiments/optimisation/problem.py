@@ -29,7 +29,7 @@ class Problem:
     """
 
     def __init__(self, experiment: Experiment) -> None:
-        experiment.require_room_for_a_gradient()
+        experiment.check_gradient_memory()
         self._experiment, self._values = experiment, experiment.control_values()
         self.ranks, table = experiment.ranks, experiment.simulation.model.parameters()
         self.variations = {c.name: Variation(c, table[c.name]) for c in experiment.controls}

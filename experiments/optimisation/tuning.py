@@ -17,7 +17,7 @@ from undertow.experiments.results.labels import relief_variables, result_attribu
 from undertow.model import Field, TimeSeries, gather
 from undertow.model.core.errors import InputFileError
 from undertow.model.fields.time_series import fields_in, on_grid
-from undertow.model.io.files import opened
+from undertow.model.io.files import open_netcdf
 from undertow.model.io.locks import exclusive
 from undertow.model.io.netcdf3 import NetCDF3File
 from undertow.model.io.writers import replace_file, reporting_failure
@@ -125,7 +125,7 @@ def _truths(experiment: Experiment) -> dict[str, Any]:
 
 def _saved(file: Path, experiment: Experiment, problem: Problem) -> tuple[list[Evaluation], int]:
     """The evaluations in a file, and how many iterations they made."""
-    with opened(file) as lazy:
+    with open_netcdf(file) as lazy:
         saved = lazy.load()
     if (version := saved.attrs.get("undertow_tuning_version")) != FORMAT_VERSION:
         why = "is not from `tune`" if version is None else "needs a newer Undertow"

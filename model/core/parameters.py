@@ -116,6 +116,6 @@ def _replaced(part: Any, values: Mapping[Path, Any]) -> Any:
     return {**part, **changes} if is_collection else dataclasses.replace(part, **changes)
 
 
-def peek(value: Any) -> np.typing.NDArray[Any]:
+def host_value(value: Any) -> np.typing.NDArray[Any]:
     """A value on the host, for a check that must not affect the gradient."""
     return np.asarray(detached(value))

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
 
-Spelling: TypeAlias = str | os.PathLike[str]
+PathSpec: TypeAlias = str | os.PathLike[str]
 
 
 class Source(NamedTuple):
@@ -26,7 +26,7 @@ class Source(NamedTuple):
     positive: str | None = None
 
     @classmethod
-    def parse(cls, spelling: Spelling) -> Self:
+    def parse(cls, spelling: PathSpec) -> Self:
         """`FILE[:VARIABLE][:up|down]`, unless the colons are part of the path."""
         text = os.path.expanduser(spelling)
         pieces = text.split(":")
@@ -49,7 +49,7 @@ def contents(path: Path, size: int = -1) -> bytes:
 
 
 @contextmanager
-def opened(path: Path) -> Iterator[xr.Dataset]:
+def open_netcdf(path: Path) -> Iterator[xr.Dataset]:
     import xarray as xr
 
     # SciPy notices a classic file that was cut short, where the C library would read zeros.

@@ -18,7 +18,7 @@ from undertow.model.fields.field import Field
 from undertow.model.models.base import Model
 from undertow.model.models.callbacks import read_only
 
-from .files import opened
+from .files import open_netcdf
 from .gathering import horizontal_axes
 from .means import PartialMean, partial_means
 from .netcdf3 import NetCDF3File
@@ -85,7 +85,7 @@ def load_restart(model: Model, path: str | os.PathLike[str]) -> None:
     """Put a model of the same kind, grid and tracers where the saved one was, or leave it be."""
     path, contents = Path(path).expanduser(), _contents(model)
     grid = model.grid
-    with opened(path) as lazy:
+    with open_netcdf(path) as lazy:
         across, tile = horizontal_axes(grid, lazy.dims), grid.tile
         fits = all(lazy.sizes[name] == tile.whole[axis] for name, axis in across.items())
         saved = lazy.isel({name: tile.window[axis] for name, axis in across.items() if fits}).load()

@@ -16,9 +16,9 @@ from undertow.model.core.parameters import (
     NOT_NEGATIVE,
     POSITIVE,
     Parameter,
+    host_value,
     make_integers_floats,
     parameters_of,
-    peek,
     with_parameters,
 )
 from undertow.model.fields.field import Field
@@ -47,7 +47,7 @@ def new_run_id() -> str:
     return uuid.uuid4().hex
 
 
-def by_name(forcing: Any) -> Mapping[str, Any]:
+def as_forcing_mapping(forcing: Any) -> Mapping[str, Any]:
     if not isinstance(forcing, Mapping | None):
         raise TypeError(f'forcing must be a dict by field, as in {{"u": ...}}, not {forcing!r}')
     return forcing or {}
@@ -57,7 +57,7 @@ class Model:
     """A dataclass of a grid, keyword parts, the state and a clock."""
 
     default_cfl: ClassVar[float]  # of `max_stable_dt`, that leaves a margin
-    chief_field: ClassVar[str] = "eta"  # which a result shows of the end of a run
+    primary_field: ClassVar[str] = "eta"  # which a result shows of the end of a run
 
     grid: Grid
     time: float
@@ -185,7 +185,7 @@ class Model:
 
     def _faults(self) -> dict[str, np.typing.NDArray[np.bool_]]:
         return {
-            f"{name} is NaN or infinite": ~np.isfinite(peek(field))
+            f"{name} is NaN or infinite": ~np.isfinite(host_value(field))
             for name, field in self.state().items()
         }
 
@@ -206,7 +206,7 @@ class Model:
     def _require_physical_values(self) -> None:
         make_integers_floats(self)
         for name, (value, _, meaning, bounds, _) in self.parameters().items():
-            values = peek(value)
+            values = host_value(value)
             if fields := fields_in(value):
                 values = values[..., fields[0].grid.is_wet(fields[0].location)]
             elif values.ndim or values.dtype.kind not in "fiu":
@@ -237,7 +237,9 @@ class Model:
         rows = [("name", "value", "units", "bounds", "meaning")]
         for name, (value, units, meaning, bounds, _) in table.items():
             count = len(fields_in(value))
-            shown = f"{count} fields" if count > 1 else "field" if count else f"{peek(value):g}"
+            shown = (
+                f"{count} fields" if count > 1 else "field" if count else f"{host_value(value):g}"
+            )
             limit = {POSITIVE: "> 0", NOT_NEGATIVE: ">= 0"}.get(bounds, "")
             rows.append((name, shown, units, limit, meaning))
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]

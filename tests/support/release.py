@@ -113,7 +113,7 @@ def gallery_values(name, arch):
 
 
 def run_with_writers(ocean, folder, steps):
-    field = ocean.chief_field
+    field = ocean.primary_field
     writers = [
         NetCDFWriter(folder / "snapshots.nc", 2 * DT, fields=field),
         NetCDFWriter(folder / "means.nc", 2 * DT, fields=field, mean=True),

@@ -12,7 +12,7 @@ from undertow.kernels import CPU
 from undertow.model.core.errors import InputFileError
 from undertow.model.core.logs import log
 from undertow.model.grids import LatitudeLongitudeGrid
-from undertow.model.io.files import Source, Spelling, opened
+from undertow.model.io.files import PathSpec, Source, open_netcdf
 from undertow.model.regridding import axes
 
 from .choosing import chosen
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 _BYTES_PER_VALUE = 32  # float64, and the copies that are made on the way
 
 
-def read_field(source: Spelling, quantity: str | None = None) -> xr.DataArray:
+def read_field(source: PathSpec, quantity: str | None = None) -> xr.DataArray:
     """A variable of a NetCDF file, `FILE` or `FILE:VARIABLE`, as `([time,] [z,] lat, lon)`.
 
     A `quantity` picks the variable, and gives it the model's units and sign: "depth", "orography",
@@ -38,14 +38,14 @@ def read_field(source: Spelling, quantity: str | None = None) -> xr.DataArray:
     return read(Source.parse(source), None if quantity is None else quantity_named(quantity))
 
 
-def read_depth(source: Spelling) -> xr.DataArray:
+def read_depth(source: PathSpec) -> xr.DataArray:
     """The depth of the sea in metres, 0 on land, from a file of depth or of elevation."""
     return read_field(source, "depth")
 
 
 def read(source: Source, quantity: Quantity | None) -> xr.DataArray:
     # xarray warns of each oddity that it gets past, such as two fill values.
-    with warnings.catch_warnings(action="ignore"), opened(source.path) as dataset:
+    with warnings.catch_warnings(action="ignore"), open_netcdf(source.path) as dataset:
         dataset = _with_scalar_position_as_map(dataset)
         stored = chosen(dataset, source, quantity)
         name, label = str(stored.name), f"`{stored.name}` in {source.path.name}"

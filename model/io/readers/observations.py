@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from undertow.model.core.errors import InputFileError
 from undertow.model.core.logs import log
-from undertow.model.io.files import Source, Spelling
+from undertow.model.io.files import PathSpec, Source
 from undertow.model.regridding import units
 
 from .quantities import QUANTITIES, Quantity, quantity_named
@@ -23,7 +23,7 @@ _SUFFIX = r"(deg(rees?)? ?)?(e|w|n|s|east|west|north|south)|utc|dd"
 
 
 def read_observations(
-    path: Spelling,
+    path: PathSpec,
     quantity: str | None = None,
     *,
     start: Any = None,

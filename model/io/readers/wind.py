@@ -10,7 +10,7 @@ import numpy as np
 
 from undertow.model.core.errors import InputFileError
 from undertow.model.core.logs import log
-from undertow.model.io.files import Source, Spelling, opened
+from undertow.model.io.files import PathSpec, Source, open_netcdf
 
 from .choosing import likeliest, maps_in
 from .gridded import read
@@ -27,7 +27,7 @@ _WIND = EASTWARD_WIND, NORTHWARD_WIND
 
 
 def read_wind_stress(
-    source: Spelling, second: Spelling | None = None, *, mean: bool = True
+    source: PathSpec, second: PathSpec | None = None, *, mean: bool = True
 ) -> tuple[xr.DataArray, xr.DataArray]:
     """The eastward and northward stress in N m-2, averaged over time unless `mean` is false.
 
@@ -53,7 +53,7 @@ def read_wind_stress(
     return x, y
 
 
-def _pair(spelling: Spelling) -> tuple[Source, Source]:
+def _pair(spelling: PathSpec) -> tuple[Source, Source]:
     text = os.path.expanduser(spelling)
     if os.path.exists(text) or "," not in text:
         whole = Source.parse(text)
@@ -77,7 +77,7 @@ def _identified(sources: tuple[Source, Source]) -> tuple[tuple[Source, Source], 
     """The eastward and northward sources with their variables, and whether they are a wind."""
     maps = []
     for source in sources:
-        with warnings.catch_warnings(action="ignore"), opened(source.path) as dataset:
+        with warnings.catch_warnings(action="ignore"), open_netcdf(source.path) as dataset:
             found = maps_in(dataset)
             wanted = (source.variable or "").lower()
             named = {name: data for name, data in found.items() if name.lower() == wanted}

@@ -16,7 +16,7 @@ import numpy as np
 
 from undertow.kernels import index, kernel, launch
 from undertow.model.boundaries.halos import fill_halos
-from undertow.model.core.parameters import constant, peek
+from undertow.model.core.parameters import constant, host_value
 from undertow.model.core.types import Number
 from undertow.model.fields.field import Field
 from undertow.model.grids import Grid
@@ -103,7 +103,9 @@ class ImplicitFreeSurface:
             raise ValueError(f"tolerance must be between 0 and 1, not {self.tolerance}")
 
     def corrector(self, grid: Grid, gravity: Number, longest: float) -> Corrector:
-        solve = helmholtz_solver(grid, float(peek(gravity)) * (longest * longest), self.tolerance)
+        solve = helmholtz_solver(
+            grid, float(host_value(gravity)) * (longest * longest), self.tolerance
+        )
         arch, surface, metrics = grid.arch, grid.surface, grid.metrics
 
         def correct(eta: Field, before: Any, after: Flow, dt: Number) -> Flow:
@@ -199,7 +201,9 @@ class SplitExplicitFreeSurface:
 
 def _wave_rate(grid: Grid, gravity: Number) -> float:
     """One over the longest stable substep."""
-    squared = float(peek(gravity)) * grid.thicknesses().sum(axis=0) * grid.wavenumbers_squared() / 4
+    squared = (
+        float(host_value(gravity)) * grid.thicknesses().sum(axis=0) * grid.wavenumbers_squared() / 4
+    )
     return max(math.sqrt(grid.greatest(squared)), 1e-300)
 
 

@@ -19,16 +19,16 @@ from undertow.model.core.parameters import (
     POSITIVE,
     Parameter,
     constant,
+    host_value,
     parameter,
     parameters_by_key,
     parts_by_key,
-    peek,
 )
 from undertow.model.fields.energy import compute_kinetic_energy
 from undertow.model.fields.field import Field
 from undertow.model.fields.time_series import on_grid
 from undertow.model.grids import Grid
-from undertow.model.models.base import Model, by_name, new_run_id
+from undertow.model.models.base import Model, as_forcing_mapping, new_run_id
 from undertow.model.operators.transports import (
     Flow,
     integrate_continuity,
@@ -145,7 +145,9 @@ class HydrostaticModel(Model):
                 if tracer not in self.tracers:
                     raise ValueError(f"{flux} needs a tracer called {tracer!r}")
                 setattr(self, flux, on_grid(grid.surface, CENTER, values))
-        self.forcing = {name: _terms(name, t, stepped) for name, t in by_name(self.forcing).items()}
+        self.forcing = {
+            name: _terms(name, t, stepped) for name, t in as_forcing_mapping(self.forcing).items()
+        }
         self._require_physical_values()
 
     def _given_tracers(self) -> Mapping[str, Any]:
@@ -203,7 +205,8 @@ class HydrostaticModel(Model):
     def _faults(self) -> dict[str, NDArray[np.bool_]]:
         # An unstable run takes many steps to overflow, and its files would meanwhile be written.
         fast = {
-            f"{n} is over {_FASTEST} m/s": np.abs(peek(self.state()[n])) > _FASTEST for n in "uv"
+            f"{n} is over {_FASTEST} m/s": np.abs(host_value(self.state()[n])) > _FASTEST
+            for n in "uv"
         }
         return super()._faults() | fast
 

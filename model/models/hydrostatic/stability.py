@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from undertow.model.core.locations import U_FACE, V_FACE
-from undertow.model.core.parameters import parameters_of, peek, with_parameters
+from undertow.model.core.parameters import host_value, parameters_of, with_parameters
 from undertow.model.core.types import Floats
 from undertow.model.physics.drag import LinearDrag
 from undertow.model.physics.seawater.buoyancy import Water
@@ -21,7 +21,7 @@ _RADIANS_A_STEP = 0.5  # beyond this an oscillation grows, with the usual offset
 
 def max_stable_dt(model: HydrostaticConfiguration) -> float:
     grid = model.grid
-    f = peek(coriolis_table(grid, model.coriolis))[:, None] if model.coriolis else 0
+    f = host_value(coriolis_table(grid, model.coriolis))[:, None] if model.coriolis else 0
     frequency = np.sqrt(f**2 + _wave_speed(model) ** 2 * grid.wavenumbers_squared())
     rates = [
         grid.greatest(frequency, grid.surface.is_wet()) / _RADIANS_A_STEP,
@@ -33,7 +33,7 @@ def max_stable_dt(model: HydrostaticConfiguration) -> float:
 
 
 def _coefficient(part: Any) -> float:
-    return float(peek(part.coefficient)) if part else 0.0
+    return float(host_value(part.coefficient)) if part else 0.0
 
 
 def _damping(model: HydrostaticConfiguration) -> float:
@@ -53,7 +53,7 @@ def _damping(model: HydrostaticConfiguration) -> float:
     )
     speeds = np.zeros(grid.shape[0])  # each acts over a cell's thickness
     if vertical and vertical.explicit_viscosity:
-        across = 2 * float(peek(vertical.viscosity)) / grid.metrics.dz_f.to_numpy()[1:]
+        across = 2 * float(host_value(vertical.viscosity)) / grid.metrics.dz_f.to_numpy()[1:]
         speeds += np.append(0, across) + np.append(across, 0)
     drag = _coefficient(model.drag) if isinstance(model.drag, LinearDrag) else 0
     rates = [_coefficient(model.horizontal_diffusivity) * k2]
@@ -62,16 +62,22 @@ def _damping(model: HydrostaticConfiguration) -> float:
         speed = speeds[:, None, None] + drag * is_lowest
         rates.append(friction + grid.greatest(speed[h > 0] / h[h > 0]))
     terms = [term for terms in model.forcing.values() for term in terms]
-    return max(rates + [grid.greatest(peek(term.rate)) for term in terms if hasattr(term, "rate")])
+    return max(
+        rates + [grid.greatest(host_value(term.rate)) for term in terms if hasattr(term, "rate")]
+    )
 
 
 def _wave_speed(model: HydrostaticConfiguration) -> Floats | float:
     """A bound on that of the first internal mode in each column, exact for two layers."""
     if (water := model.water()) is None:
         return 0.0
-    grid, values = model.grid, {n: peek(p.value) for n, p in parameters_of(water.equation).items()}
+    grid, values = (
+        model.grid,
+        {n: host_value(p.value) for n, p in parameters_of(water.equation).items()},
+    )
     on_host = Water(
-        with_parameters(water.equation, values), *(x if x is None else peek(x) for x in water[1:])
+        with_parameters(water.equation, values),
+        *(x if x is None else host_value(x) for x in water[1:]),
     )
     z, floor = grid.metrics.z_f.to_numpy()[1:, None, None], grid.thicknesses().sum(axis=0)
     jumps = on_host.buoyancy(np.s_[:-1], z) - on_host.buoyancy(np.s_[1:], z)

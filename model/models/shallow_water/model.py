@@ -12,7 +12,7 @@ from undertow.model.boundaries.halos import fill_halos
 from undertow.model.core.constants import EARTH_GRAVITY
 from undertow.model.core.detaching import leaving_the_tape
 from undertow.model.core.locations import CENTER, CORNER, U_FACE, V_FACE
-from undertow.model.core.parameters import POSITIVE, Parameter, constant, parameter, peek
+from undertow.model.core.parameters import POSITIVE, Parameter, constant, host_value, parameter
 from undertow.model.fields.energy import compute_kinetic_energy
 from undertow.model.fields.field import Field
 from undertow.model.fields.time_series import TimeInterpolator, interpolate_in_time
@@ -84,13 +84,13 @@ class ShallowWaterModel(Model):
     def max_stable_dt(self) -> float:
         """The longest step, in seconds, that gravity waves, rotation and viscosity allow."""
         wet, k2 = self.grid.is_wet(), self.grid.wavenumbers_squared() / 4
-        h = peek(self.depth) + (0 if self.linear else np.maximum(peek(self.eta), 0))
+        h = host_value(self.depth) + (0 if self.linear else np.maximum(host_value(self.eta), 0))
         damping = np.broadcast_to(
-            peek(self.viscosity.coefficient) * k2 if self.viscosity else 0, wet.shape
+            host_value(self.viscosity.coefficient) * k2 if self.viscosity else 0, wet.shape
         )
-        waves = peek(self.gravity) * h * k2
+        waves = host_value(self.gravity) * h * k2
         fastest = self.grid.greatest(damping + np.sqrt(damping**2 + waves), wet)
-        half_f = self.grid.greatest(np.abs(peek(self._sea().coriolis))) / 2
+        half_f = self.grid.greatest(np.abs(host_value(self._sea().coriolis))) / 2
         return float(1 / max(fastest, half_f, 1e-300))
 
     def eastward_transport(self, rows: range, column: int) -> Array:
@@ -147,6 +147,6 @@ class ShallowWaterModel(Model):
     def _faults(self) -> dict[str, np.typing.NDArray[np.bool_]]:
         faults = super()._faults()
         if not self.linear:
-            dry = self.grid.is_wet() & (peek(self.depth) + peek(self.eta) <= 0)
+            dry = self.grid.is_wet() & (host_value(self.depth) + host_value(self.eta) <= 0)
             faults["the surface is below the sea floor, which leads to NaN,"] = dry
         return faults

@@ -16,13 +16,13 @@ from undertow.model.core.parameters import (
     POSITIVE,
     Parameter,
     constant,
+    host_value,
     parameter,
     parts_by_key,
-    peek,
 )
 from undertow.model.fields.field import Field
 from undertow.model.grids.gaussian import GaussianGrid
-from undertow.model.models.base import Model, by_name, new_run_id
+from undertow.model.models.base import Model, as_forcing_mapping, new_run_id
 from undertow.model.physics.closures.hyperdiffusion import Hyperdiffusion
 from undertow.model.physics.closures.viscosity import Viscosity
 from undertow.model.physics.coriolis import SphericalCoriolis
@@ -44,7 +44,7 @@ class SpectralModel(Model):
     """What the two share. `forcing` maps `u`, `v` or a field of the state to a `Relaxation`."""
 
     default_cfl = 0.65
-    chief_field = "vorticity"
+    primary_field = "vorticity"
     _state_names: ClassVar[tuple[str, ...]]
 
     grid: GaussianGrid = constant()
@@ -80,7 +80,9 @@ class SpectralModel(Model):
             self.spectra_before, self.spectra, self.last_dt = blank, blank, 0.0
         self.spectra_before = grid.arch.array(self.spectra_before, blank.halo)
         self.spectra = grid.arch.array(self.spectra, blank.halo)
-        self.forcing = {n: self._relaxing(n, r) for n, r in by_name(self.forcing).items()}
+        self.forcing = {
+            n: self._relaxing(n, r) for n, r in as_forcing_mapping(self.forcing).items()
+        }
         self._require_physical_values()
 
     def _relaxing(self, name: str, given: Any) -> tuple[Relaxation]:
@@ -113,7 +115,7 @@ class SpectralModel(Model):
             if values.keys() - {"eta"}:
                 raise ValueError("set the wind, or its vorticity and divergence, but not both")
             for name, component in given.items():
-                if not np.isfinite(peek(component)).all():
+                if not np.isfinite(host_value(component)).all():
                     raise ValueError(f"{name} ({known[name].meaning}) is NaN or infinite")
             wind = (given[name] if name in given else getattr(self, name) for name in "uv")
             values |= zip(self._state_names, curl_and_divergence(self.grid, *wind), strict=False)
@@ -158,19 +160,21 @@ class SpectralModel(Model):
     def max_stable_dt(self) -> float:
         """The longest step, in seconds, that the present flow, rotation and relaxation allow."""
         grid, wavenumber = self.grid, self.grid.truncation / self.grid.radius
-        speed = np.hypot(*map(peek, compute_wind(grid, detached([*self.state().values()])))).max()
-        rotation_rate = abs(peek(self.coriolis.rotation_rate)) if self.coriolis else 0
+        speed = np.hypot(
+            *map(host_value, compute_wind(grid, detached([*self.state().values()])))
+        ).max()
+        rotation_rate = abs(host_value(self.coriolis.rotation_rate)) if self.coriolis else 0
         turning = (rotation_rate + max(rotation_rate, speed * wavenumber)) / _RADIANS_A_STEP
         # Only the filter holds leapfrog's second solution down. That grows at the rate of any
         # relaxation, and at the frequency of the waves on what a layer has beyond twice `depth`.
-        growth = max((peek(part.rate).max() for (part,) in self.forcing.values()), default=0)
+        growth = max((host_value(part.rate).max() for (part,) in self.forcing.values()), default=0)
         if surface := self.free_surface():
-            excess = max(peek(self.thickness()).max() - 2 * peek(self.depth), 0)
-            growth = max(growth, wavenumber * np.sqrt(peek(surface["gravity"]) * excess))
+            excess = max(host_value(self.thickness()).max() - 2 * host_value(self.depth), 0)
+            growth = max(growth, wavenumber * np.sqrt(host_value(surface["gravity"]) * excess))
         return float(1 / max(turning, 2 * growth / max(self.timestepper.robert, _TINY), _TINY))
 
     def stepper(self, longest: float) -> Stepper:
-        if (least := float(peek(self.thickness()).min())) <= 0:
+        if (least := float(host_value(self.thickness()).min())) <= 0:
             raise ValueError(f"`depth + eta - orography` falls to {least:.4g} m; raise `depth`")
         return stepping.stepper(self)
 
@@ -219,5 +223,5 @@ class SpectralShallowWaterModel(SpectralModel):
         return self.depth + self.eta - (0.0 if ground is None else ground)
 
     def _faults(self) -> dict[str, NDArray[np.bool_]]:
-        is_dry = peek(self.thickness()) <= 0
+        is_dry = host_value(self.thickness()) <= 0
         return super()._faults() | {"the surface is below the ground": is_dry}
