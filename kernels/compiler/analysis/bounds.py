@@ -1,4 +1,4 @@
-"""Proving that accesses stay inside their arrays."""
+"""Bounds analysis proves that accesses stay inside their arrays, halos included."""
 
 from __future__ import annotations
 
@@ -10,7 +10,10 @@ from .indices import Indices
 
 
 def proved_in_bounds(indices: Indices) -> set[Access]:
-    """The accesses that need no run-time check. Refuses one that is sure to go outside."""
+    """Return the accesses that need no bounds check at run time.
+
+    Raises `BoundsError` if an access is sure to go outside its array.
+    """
     proved = set()
     for access in indices.function.accesses():
         if indices.never_runs(access):
@@ -23,27 +26,28 @@ def proved_in_bounds(indices: Indices) -> set[Access]:
             if first <= low and high <= last:
                 continue
             inside = False
-            is_sure = indices.is_unconditional(access) and not indices.function.trusted
-            if is_sure and indices.reaches_its_ends(indices.form(index)):
-                raise _out_of_bounds(indices, access, axis)
-        # A guard may be there for some sizes only, and a dynamic kernel has to serve them all.
+            can_reject = indices.is_unconditional(access) and not indices.function.trusted
+            if can_reject and indices.attains_bounds(indices.form(index)):
+                raise _bounds_error(indices, access, axis)
+        # A kernel without a static range is reused for other sizes, at which a guard may be all
+        # that keeps the access in bounds.
         if inside and (indices.geometry.static or access.guard is TRUE or not access.index):
             proved.add(access)
     return proved
 
 
-def _out_of_bounds(indices: Indices, access: Access, axis: int) -> BoundsError:
+def _bounds_error(indices: Indices, access: Access, axis: int) -> BoundsError:
     layout = indices.geometry.layouts[access.array.slot]
-    # Report the width that the whole stencil needs, not only this arm of it.
-    reaches = [
+    # Report the width that the whole stencil needs, not only this access.
+    spans = [
         indices.interval(other.index[axis])
         for other in indices.function.accesses()
         if other.array == access.array
         and indices.is_unconditional(other)
         and not indices.never_runs(other)
-        and indices.reaches_its_ends(indices.form(other.index[axis]))
+        and indices.attains_bounds(indices.form(other.index[axis]))
     ]
-    low, high = min(reach[0] for reach in reaches), max(reach[1] for reach in reaches)
+    low, high = min(span[0] for span in spans), max(span[1] for span in spans)
     size, halo = layout.shape[axis], layout.halo[axis]
     return BoundsError(
         f"`{access.array.name}` is indexed from {low} to {high} on axis {axis}, where it has "

@@ -1,4 +1,7 @@
-"""The cells that a launch depends on, and those that it is sure to overwrite."""
+"""Footprint analysis finds the cells that a launch reads, and those that it overwrites.
+
+The runtime and the tape use them to avoid saving or copying contents that are not needed.
+"""
 
 from __future__ import annotations
 
@@ -11,24 +14,32 @@ from undertow.kernels.compiler.ir.nodes import Access, ArrayVar
 
 from .indices import Affine, Indices, Interval
 
+#: A rectangular set of cells, as an interval of indices on each axis.
 Box: TypeAlias = tuple[Interval, ...]
 
 
 @dataclass
 class Footprint:
-    """Boxes that hold every cell whose first contents a launch may read, and boxes that it is
-    sure to overwrite."""
+    """The parts of one array that a launch reads and overwrites.
+
+    `reads` is an upper bound: it contains every cell whose contents from before the launch may be
+    read. `overwrites` is a lower bound: each of its cells is sure to be stored to.
+    """
 
     reads: tuple[Box, ...] = ()
     overwrites: tuple[Box, ...] = ()
 
 
 def footprints(indices: Indices) -> dict[ArrayVar, Footprint]:
-    """There are no races, so a work item that reads a stored cell is the one that stores it."""
+    """Return the footprint of each array that the function accesses.
+
+    An addition counts as a read, and a read of what the launch has already stored does not. The
+    kernel has no races, so the work item that reads a stored cell is the one that stores it.
+    """
     function = indices.function
     result = {array: Footprint() for array in function.arrays()}
     accesses = [access for access in function.accesses() if not indices.never_runs(access)]
-    boxes = {access: _box(indices, access) for access in accesses}
+    boxes = {access: _bounding_box(indices, access) for access in accesses}
     stores: dict[ArrayVar, list[Access]] = {array: [] for array in result}
     for access in accesses:
         if access.kind == "store" and _fills_its_box(indices, access):
@@ -39,7 +50,7 @@ def footprints(indices: Indices) -> dict[ArrayVar, Footprint]:
         earlier = [
             boxes[store]
             for store in stores[access.array]
-            if _comes_first(indices, store, access, order[store] < order[access])
+            if _stored_before_read(indices, store, access, order[store] < order[access])
         ]
         if not covers(tuple(earlier), (boxes[access],)):
             footprint = result[access.array]
@@ -47,33 +58,38 @@ def footprints(indices: Indices) -> dict[ArrayVar, Footprint]:
     return result
 
 
-def _box(indices: Indices, access: Access) -> Box:
+def _bounding_box(indices: Indices, access: Access) -> Box:
+    """Return a box that contains every cell of the array that an access may touch."""
     limits = indices.geometry.layouts[access.array.slot].limits
-    reach = zip(map(indices.interval, access.index), limits, strict=True)
-    return tuple((max(low, first), min(high, last)) for (low, high), (first, last) in reach)
+    axes = zip(map(indices.interval, access.index), limits, strict=True)
+    return tuple((max(low, first), min(high, last)) for (low, high), (first, last) in axes)
 
 
 def _fills_its_box(indices: Indices, access: Access) -> bool:
+    """Return whether an access is sure to touch every cell of its bounding box."""
+
     def is_dense(form: Affine) -> bool:
         return len(form.terms) <= 1 and all(abs(c) == 1 for c in form.terms.values())
 
     forms = list(map(indices.form, access.index))
     terms = [term for form in forms for term in form.terms]
-    steppers = set() if indices.is_mapped else set(indices.function.items)
+    unit_stride_terms = set() if indices.is_mapped else set(indices.function.items)
     for loop in indices.loops_around[access]:
         if abs(indices.form(loop.step).constant) == 1:
-            steppers.add(loop.counter)
-    is_plain = all(map(is_dense, forms)) and len(set(terms)) == len(terms)
-    return is_plain and set(terms) <= steppers and indices.is_unconditional(access)
+            unit_stride_terms.add(loop.counter)
+    is_dense_box = all(map(is_dense, forms)) and len(set(terms)) == len(terms)
+    return is_dense_box and set(terms) <= unit_stride_terms and indices.is_unconditional(access)
 
 
-def _comes_first(indices: Indices, store: Access, read: Access, is_above: bool) -> bool:
-    """Whether a cell that both touch is stored before it is read."""
-    around, around_read = indices.loops_around[store], indices.loops_around[read]
-    if not around or not around_read or around[0] is not around_read[0]:
-        return is_above
-    # A recurrence: the read trails the store by some iterations of the loop that they share.
-    loop = around[0]
+def _stored_before_read(
+    indices: Indices, store: Access, read: Access, store_is_earlier: bool
+) -> bool:
+    """Return whether each cell that both accesses touch is stored before it is read."""
+    store_loops, read_loops = indices.loops_around[store], indices.loops_around[read]
+    if not store_loops or not read_loops or store_loops[0] is not read_loops[0]:
+        return store_is_earlier
+    # In a recurrence, the read lags the store by some iterations of the loop that they share.
+    loop = store_loops[0]
     for stored, wanted in zip(indices.cell(store), indices.cell(read), strict=True):
         if stored.terms == wanted.terms and stored.terms.keys() == {loop.counter}:
             direction = stored.terms[loop.counter] * indices.form(loop.step).constant
@@ -83,14 +99,15 @@ def _comes_first(indices: Indices, store: Access, read: Access, is_above: bool) 
 
 @lru_cache(maxsize=1024)
 def covers(boxes: tuple[Box, ...], wanted: tuple[Box, ...]) -> bool:
-    left = [box for box in wanted if all(low <= high for low, high in box)]
+    """Return whether every cell of the `wanted` boxes is in one of `boxes`."""
+    uncovered = [box for box in wanted if all(low <= high for low, high in box)]
     for box in boxes:
-        left = [piece for part in left for piece in _outside(part, box)]
-    return not left
+        uncovered = [piece for part in uncovered for piece in _subtract_box(part, box)]
+    return not uncovered
 
 
-def _outside(part: Box, box: Box) -> Iterator[Box]:
-    """`part` less `box`, in pieces."""
+def _subtract_box(part: Box, box: Box) -> Iterator[Box]:
+    """Yield disjoint boxes that make up the cells of `part` that are outside `box`."""
     for axis, (first, last) in enumerate(box):
         low, high = part[axis]
         if last < low or high < first:

@@ -1,11 +1,44 @@
-"""Typed scalar expressions. Equal expressions are one object, which numbers values for free."""
+"""Values are the pure, typed scalar expressions of the IR.
+
+A `Value` is a node in an expression graph: either an operation on other values, or a leaf. Values
+have no side effects and cannot fail, so they belong to no block, and a back end computes each one
+wherever it is first needed. Whatever has an effect or an order is a statement, in `nodes`.
+
+The `op` of a leaf says where its number comes from:
+
+- "const" is a constant, held in `data`.
+- "item" is the work item's index on the axis `data`, and "linear" is its linear index.
+- "scalar" is a number that is passed at launch.
+- "extent" is an array's size on one axis, and its `data` is `(slot, axis)`.
+- "load" is the result of an `Access` that reads an array.
+- "counter", "carried" and "final" are defined by a `Loop`.
+
+Derivative transforms and back ends add leaves of their own.
+
+Build operations with Python's operators, `apply`, `select` and `cast`. These promote types, fold
+constants, and apply only identities that are exact in floating point. They also intern their
+results (hash consing), so equal expressions are the same object and common subexpressions are
+shared without a pass. `==` compares identity; `a.equals(b)` builds a comparison.
+
+Examples
+--------
+>>> from undertow.kernels.compiler.ir.values import Type, Value
+>>> i, x = Value("item", Type.INT, data=0), Value("load", Type.FLOAT32)
+>>> y = 0.5 * x
+>>> y, y.args
+(<mul: FLOAT32>, (<const 0.5: FLOAT32>, <load: FLOAT32>))
+>>> 0.5 * x is y
+True
+>>> (i + 1) - 1 is i
+True
+"""
 
 from __future__ import annotations
 
 import math
 import operator
 import weakref
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from enum import IntEnum
 from typing import Any, TypeAlias
 
@@ -13,20 +46,22 @@ import numpy as np
 
 
 class Type(IntEnum):
-    """Scalar types, in the order of promotion."""
+    """The type of a scalar value. An operation promotes its operands to the greatest type."""
 
     BOOL = 0
     INT = 1
-    WEAK = 2  # a Python float: computed as float64, but it yields to an array's float32
+    WEAK = 2  # a Python float: it is float64, but becomes float32 when combined with a float32
     FLOAT32 = 3
     FLOAT64 = 4
 
     @property
     def is_float(self) -> bool:
+        """Whether this is a floating-point type."""
         return self >= Type.WEAK
 
     @staticmethod
     def of(dtype: np.dtype[Any]) -> Type:
+        """Return the type that an element of an array of this dtype has in a kernel."""
         if dtype.kind == "f":
             return Type.FLOAT32 if dtype.itemsize <= 4 else Type.FLOAT64
         return Type.BOOL if dtype.kind == "b" else Type.INT
@@ -44,14 +79,28 @@ INT_MIN, INT_MAX = -(2**63), 2**63 - 1
 
 
 def _infix(op: str, *, swapped: bool = False) -> Callable[[Value, Operand], Value]:
+    """Make the method that builds the binary operation `op`."""
     return (lambda a, b: apply(op, b, a)) if swapped else (lambda a, b: apply(op, a, b))
 
 
 class Value:
-    """An operation on other values, or a leaf that a parameter or a statement defines.
+    """A node of the expression graph: an operation on other values, or a leaf.
 
-    Operations cannot fail and belong to no block. `depth` counts the loops around the deepest
-    leaf, which is where a back end computes the value.
+    Call the constructor only to make a leaf, because it does not intern.
+
+    Attributes
+    ----------
+    op : str
+        The name of the operation, or the kind of leaf.
+    type : Type
+        The type of the result.
+    args : tuple of Value
+        The operands. A leaf has none.
+    data : object
+        What a leaf holds, such as the number of a constant.
+    depth : int
+        The number of loops around the deepest leaf that the value depends on. A back end computes
+        the value at that depth, which hoists loop invariants.
     """
 
     __slots__ = ("__weakref__", "args", "data", "depth", "op", "type")
@@ -67,6 +116,7 @@ class Value:
 
     @property
     def is_constant(self) -> bool:
+        """Whether this is a compile-time constant, whose number is in `data`."""
         return self.op == "const"
 
     __add__, __radd__ = _infix("add"), _infix("add", swapped=True)
@@ -88,9 +138,11 @@ class Value:
         return f"<{self.op}{'' if self.data is None else f' {self.data}'}: {self.type.name}>"
 
 
+#: A value, or a Python number that stands for a constant.
 Operand: TypeAlias = Value | bool | int | float
 
 _NUMPY_NAMES = {name: "arc" + name[1:] for name in "asin acos atan atan2 asinh acosh atanh".split()}
+#: The maths primitives that return a float, each with the function that folds its constants.
 FLOAT_FUNCTIONS: dict[str, Callable[..., Any]] = {
     name: getattr(np, _NUMPY_NAMES.get(name, name), None) or getattr(math, name)
     for name in """sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan asin acos atan atan2
@@ -107,7 +159,7 @@ _ARITHMETIC = {
     name: getattr(operator, name)
     for name in ("add", "sub", "mul", "floordiv", "mod", "pow", "neg", "abs", "lshift", "rshift")
 }
-_FOLDERS: dict[str, Callable[..., Any]] = {
+_CONSTANT_FOLDERS: dict[str, Callable[..., Any]] = {
     **FLOAT_FUNCTIONS,
     **_COMPARISONS,
     **_LOGIC,
@@ -117,17 +169,21 @@ _FOLDERS: dict[str, Callable[..., Any]] = {
     "max": max,
 }
 
-_interned: weakref.WeakValueDictionary[Any, Value] = weakref.WeakValueDictionary()
+# Every constant and operation that is still in use, by its structure.
+_interned: weakref.WeakValueDictionary[Hashable, Value] = weakref.WeakValueDictionary()
 
 
-def _node(op: str, type: Type, *args: Value) -> Value:
-    fresh = Value(op, type, args, depth=max(arg.depth for arg in args))
-    return _interned.setdefault((op, type, *map(id, args)), fresh)
+def _intern(op: str, type: Type, *args: Value) -> Value:
+    """Return the one node for this operation on these operands."""
+    candidate = Value(op, type, args, depth=max(arg.depth for arg in args))
+    return _interned.setdefault((op, type, *map(id, args)), candidate)
 
 
-def constant(number: Any, type: Type) -> Value:
+def constant(number: float | np.generic, type: Type) -> Value:
+    """Return the constant that holds `number` converted to `type`."""
     with np.errstate(all="ignore"):
         data = NUMPY_TYPES[type](number).item()
+    # Unlike `==`, `repr` tells 0.0 from -0.0 and matches one NaN with another.
     return _interned.setdefault((type, repr(data)), Value("const", type, data=data))
 
 
@@ -135,12 +191,15 @@ TRUE, FALSE = constant(True, Type.BOOL), constant(False, Type.BOOL)
 
 
 def as_value(operand: Operand) -> Value:
+    """Return a Python number as a constant, and a value unchanged."""
     if isinstance(operand, Value):
         return operand
-    return constant(operand, next(t for cls, t in PYTHON_TYPES.items() if isinstance(operand, cls)))
+    type = next(t for cls, t in PYTHON_TYPES.items() if isinstance(operand, cls))
+    return constant(operand, type)
 
 
 def cast(operand: Operand, type: Type) -> Value:
+    """Convert an operand to `type`. A conversion to `BOOL` is a comparison with zero."""
     value = as_value(operand)
     if value.type is type:
         return value
@@ -148,10 +207,11 @@ def cast(operand: Operand, type: Type) -> Value:
         return value.differs(0)
     if value.is_constant and (type.is_float or INT_MIN <= value.data <= INT_MAX):
         return constant(value.data, type)
-    return _node("cast", type, value)
+    return _intern("cast", type, value)
 
 
 def select(condition: Value, if_true: Operand, if_false: Operand) -> Value:
+    """Build `if_true if condition else if_false`, with both sides promoted to one type."""
     a, b = as_value(if_true), as_value(if_false)
     type = max(a.type, b.type)
     a, b = cast(a, type), cast(b, type)
@@ -161,11 +221,11 @@ def select(condition: Value, if_true: Operand, if_false: Operand) -> Value:
         if b.is_constant:
             return ~condition | a if b.data else condition & a
         return condition | b if a.data else ~condition & b
-    return _node("select", type, condition, a, b)
+    return _intern("select", type, condition, a, b)
 
 
 def apply(op: str, *operands: Operand) -> Value:
-    """The operation `op`, with its operands promoted and its constants folded."""
+    """Build the operation `op`, with its operands promoted and its constants folded."""
     args = [as_value(operand) for operand in operands]
     type = max(arg.type for arg in args)
     if op in FLOAT_FUNCTIONS or op == "div":
@@ -176,13 +236,13 @@ def apply(op: str, *operands: Operand) -> Value:
     result_type = Type.BOOL if op in _COMPARISONS else type
     if all(arg.is_constant for arg in args):
         with np.errstate(all="ignore"):
-            folded = _FOLDERS[op](*(NUMPY_TYPES[type](arg.data) for arg in args))
+            folded = _CONSTANT_FOLDERS[op](*(NUMPY_TYPES[type](arg.data) for arg in args))
         return constant(folded, result_type)
-    return _simplified(op, type, args) or _node(op, result_type, *args)
+    return _simplify(op, type, args) or _intern(op, result_type, *args)
 
 
-def _simplified(op: str, type: Type, args: list[Value]) -> Value | None:
-    """Identities that are exact, NaN and the sign of zero included."""
+def _simplify(op: str, type: Type, args: list[Value]) -> Value | None:
+    """Apply an identity that is exact, even for NaN and signed zero, or return None."""
     a, b = args[0], args[-1]
     if op == "mul" and a.is_constant and a.data == 1:
         return b
@@ -194,26 +254,28 @@ def _simplified(op: str, type: Type, args: list[Value]) -> Value | None:
         neutral, absorbing = (TRUE, FALSE) if op == "and" else (FALSE, TRUE)
         if a is absorbing or b is absorbing or a is ~b:
             return absorbing
-        return b if a is neutral or a is b else a if b is neutral else None
+        if a is neutral or a is b:
+            return b
+        return a if b is neutral else None
     if type is Type.INT and op in ("add", "sub"):
-        return _with_offset_outermost(op, a, b)
+        return _normalise_sum(op, a, b)
     return None
 
 
-def _with_offset_outermost(op: str, a: Value, b: Value) -> Value:
-    """Write integer sums as `base + constant`, so that `(i + 1) - 1` is `i`."""
+def _normalise_sum(op: str, a: Value, b: Value) -> Value:
+    """Write an integer sum or difference as `base + constant`, so that `(i + 1) - 1` is `i`."""
     (base, offset), (other, other_offset) = split_offset(a), split_offset(b)
     if other is not None:
-        lone = other if op == "add" else -other
-        base = lone if base is None else _node(op, Type.INT, base, other)
+        signed_other = other if op == "add" else -other
+        base = signed_other if base is None else _intern(op, Type.INT, base, other)
     total = apply(op, offset, other_offset)
     if base is None or total.data == 0:
         return base or total
-    return _node("add", Type.INT, base, total)
+    return _intern("add", Type.INT, base, total)
 
 
 def split_offset(value: Value) -> tuple[Value | None, int]:
-    """An integer as (base, constant offset); the base of a constant is None."""
+    """Split an integer into a base and a constant offset. The base of a constant is None."""
     if value.is_constant:
         return None, value.data
     if value.op == "add" and value.args[1].is_constant:
@@ -222,14 +284,17 @@ def split_offset(value: Value) -> tuple[Value | None, int]:
 
 
 def with_args(value: Value, args: Iterable[Value]) -> Value:
-    """The same operation on other operands."""
+    """Build the same operation as `value` on other operands."""
     if value.op == "cast":
         return cast(next(iter(args)), value.type)
     return select(*args) if value.op == "select" else apply(value.op, *args)
 
 
 def implies(premise: Value, conclusion: Value) -> bool:
-    """Whether `conclusion` is plainly one of the conditions that make up `premise`."""
+    """Return whether `conclusion` is `TRUE`, is `premise`, or is one of the terms of its `and`.
+
+    The test is only syntactic, so False means that the implication is not known.
+    """
     if conclusion is TRUE or premise is conclusion:
         return True
     return premise.op == "and" and any(implies(part, conclusion) for part in premise.args)
@@ -240,7 +305,11 @@ def walk(
     seen: set[Value] | None = None,
     inputs: Callable[[Value], Iterable[Value]] = operator.attrgetter("args"),
 ) -> Iterator[Value]:
-    """Each value under `roots` that is not yet in `seen`, operands first, without recursion."""
+    """Yield each value that `roots` depend on, and the roots, once and after its operands.
+
+    Values in `seen` are skipped, and those that are visited are added to it. `inputs` gives the
+    operands to follow. The walk uses no recursion, so an expression may be of any depth.
+    """
     seen = set() if seen is None else seen
     stack: list[tuple[Value | None, Iterator[Value]]] = [(None, iter(roots))]
     while stack:
