@@ -1,10 +1,10 @@
-"""Appending statements to a kernel while keeping track of when they take effect."""
+"""The builder appends statements to a kernel's IR, and converts symbols to IR values."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from enum import Enum
-from typing import Any, Literal
+from typing import Literal
 
 from undertow.kernels.compiler.ir.nodes import Access, ArrayVar, Check, Statement
 from undertow.kernels.compiler.ir.values import (
@@ -24,159 +24,211 @@ from undertow.kernels.core.errors import Location
 from .symbols import (
     ArrayRef,
     Choice,
-    Range,
+    Poison,
     Record,
-    Refusal,
-    Unusable,
-    choose,
-    describe,
+    RuntimeRange,
+    Symbol,
+    TraceError,
+    describe_symbol,
     is_number,
-    plain,
+    select_symbol,
+    unwrap_constant,
 )
 
 
 class Builder:
-    """`live` is the condition under which the line being read would run in Python."""
+    """The IR of the kernel that is being traced, and the point at which statements are added.
+
+    Attributes
+    ----------
+    items, linear : tuple of Value, and Value
+        The leaves for the work item's index and its linear index.
+    block : list of Statement
+        The block that statements are appended to.
+    depth : int
+        The number of run-time loops around that block.
+    path_condition : Value
+        The condition under which Python would run the current line, given that it has entered the
+        block. It becomes the guard of each new statement.
+    location : Location
+        The current line, for error messages.
+    arrays : dict of int to ArrayVar
+        The variable for each array that has been used, by its `ArrayRef.leaf`.
+    """
 
     def __init__(self, ndim: int, location: Location) -> None:
         self.items = tuple(Value("item", Type.INT, data=axis) for axis in range(ndim))
         self.linear = Value("linear", Type.INT)
         self.block: list[Statement] = []
         self.depth = 0
-        self.live = TRUE
+        self.path_condition = TRUE
         self.location = location
-        self.arrays: dict[int, ArrayVar] = {}  # by place among the arguments' arrays
+        self.arrays: dict[int, ArrayVar] = {}
         self._extents: dict[tuple[int, int], Value] = {}
 
-    def variable(self, array: ArrayRef) -> ArrayVar:
-        """Until a launch says what overlaps, every array is in one group."""
+    def array_variable(self, array: ArrayRef) -> ArrayVar:
+        """Return the IR variable for an array, giving it the next slot on its first use.
+
+        Every array is in one alias group, until a launch shows which of them overlap.
+        """
         kind = array.kind
         type = Type.WEAK if kind.weak and kind.dtype.kind == "f" else Type.of(kind.dtype)
-        fresh = ArrayVar(len(self.arrays), array.name, kind.dtype, type, kind.ndim, group=0)
-        return self.arrays.setdefault(array.leaf, fresh)
+        candidate = ArrayVar(len(self.arrays), array.name, kind.dtype, type, kind.ndim, group=0)
+        return self.arrays.setdefault(array.leaf, candidate)
 
     def shape(self, array: ArrayRef) -> tuple[Value, ...]:
-        slot = self.variable(array).slot
+        """Return an array's size on each axis that has not been indexed yet."""
+        slot = self.array_variable(array).slot
         return tuple(
             self._extents.setdefault((slot, axis), Value("extent", Type.INT, data=(slot, axis)))
             for axis in range(len(array.prefix), array.kind.ndim)
         )
 
-    def when(self, condition: Value, action: Callable[[], Any]) -> Any:
-        """Read an expression that runs only where `condition` holds."""
-        outer, self.live = self.live, self.live & condition
+    def _evaluate_if(self, condition: Value, action: Callable[[], Symbol]) -> Symbol:
+        """Evaluate an expression whose statements take effect only where `condition` holds."""
+        outer, self.path_condition = self.path_condition, self.path_condition & condition
         result = action()
-        self.live = outer
+        self.path_condition = outer
         return result
 
-    def either(
-        self, condition: Value, if_true: Callable[[], Any], if_false: Callable[[], Any]
-    ) -> Any:
-        # A side that an enclosing test has ruled out is not read, so it need not make sense.
-        if implies(self.live, condition):
+    def conditional(
+        self, condition: Value, if_true: Callable[[], Symbol], if_false: Callable[[], Symbol]
+    ) -> Symbol:
+        """Evaluate `if_true() if condition else if_false()`, guarding each side."""
+        # A side that an enclosing test has ruled out is not traced, so it need not be valid.
+        if implies(self.path_condition, condition):
             return if_true()
-        if implies(self.live, ~condition):
+        if implies(self.path_condition, ~condition):
             return if_false()
-        return choose(condition, self.when(condition, if_true), self.when(~condition, if_false))
+        return select_symbol(
+            condition,
+            self._evaluate_if(condition, if_true),
+            self._evaluate_if(~condition, if_false),
+        )
 
-    def for_each_choice(self, symbol: Any, action: Callable[[Any], Any]) -> Any:
-        if isinstance(symbol, Unusable):
-            raise Refusal(symbol.reason)
+    def map_choices(self, symbol: Symbol, action: Callable[[Symbol], Symbol]) -> Symbol:
+        """Apply `action` to a symbol, or to each side of a `Choice` and merge the results.
+
+        Raises `TraceError` on meeting a `Poison`.
+        """
+        if isinstance(symbol, Poison):
+            raise TraceError(symbol.reason)
         if not isinstance(symbol, Choice):
             return action(symbol)
-        return self.either(
+        return self.conditional(
             symbol.condition,
-            lambda: self.for_each_choice(symbol.if_true, action),
-            lambda: self.for_each_choice(symbol.if_false, action),
+            lambda: self.map_choices(symbol.if_true, action),
+            lambda: self.map_choices(symbol.if_false, action),
         )
 
     def check(self, failed: Value, message: str) -> None:
-        if (failed := self.live & failed) is not FALSE:
+        """Append a check that fails the launch if this line is reached and `failed` is true."""
+        if (failed := self.path_condition & failed) is not FALSE:
             self.block.append(Check(failed, message, self.location))
 
-    def number(self, symbol: Any) -> Value:
+    def to_number(self, symbol: Symbol) -> Value:
+        """Convert a symbol to a value. A fully indexed or 0-d array is loaded."""
         if isinstance(symbol, int) and not INT_MIN <= symbol <= INT_MAX:
-            raise Refusal(f"{symbol} does not fit in a 64-bit integer; write it as a float")
+            raise TraceError(f"{symbol} does not fit in a 64-bit integer; write it as a float")
         if is_number(symbol):
             return as_value(symbol)
-        if isinstance(symbol, Choice | Unusable):
-            return as_value(self.for_each_choice(symbol, self.number))
+        if isinstance(symbol, Choice | Poison):
+            return as_value(self.map_choices(symbol, self.to_number))
         if not isinstance(symbol, ArrayRef):
-            raise Refusal(f"a number is needed here, but this is {describe(symbol)}")
+            raise TraceError(f"a number is needed here, but this is {describe_symbol(symbol)}")
         if len(symbol.prefix) < symbol.kind.ndim:
-            raise Refusal(
+            raise TraceError(
                 f"a number is needed here, but `{symbol.name}` has {symbol.kind.ndim} axes and "
                 f"{len(symbol.prefix)} of them are indexed; a kernel works on one cell at a time"
             )
-        variable = self.variable(symbol)
+        variable = self.array_variable(symbol)
         value = Value("load", variable.type, depth=self.depth)
         self._access("load", variable, symbol.prefix, value)
         return value
 
-    def integer(self, symbol: Any, what: str) -> Value:
-        value = self.number(symbol)
+    def to_index(self, symbol: Symbol, what: str) -> Value:
+        """Convert a symbol to an integer value. A float is an error, which calls it `what`."""
+        value = self.to_number(symbol)
         if value.type.is_float:
-            raise Refusal(f"{what} must be an integer, not a float; use `//` or `int(...)`")
+            raise TraceError(f"{what} must be an integer, not a float; use `//` or `int(...)`")
         return cast(value, Type.INT)
 
-    def truth(self, symbol: Any) -> Value:
-        if isinstance(symbol, Choice | Unusable):
-            return as_value(self.for_each_choice(symbol, self.truth))
+    def to_bool(self, symbol: Symbol) -> Value:
+        """Convert a symbol to a boolean value, as Python's `bool` does."""
+        if isinstance(symbol, Choice | Poison):
+            return as_value(self.map_choices(symbol, self.to_bool))
         if isinstance(symbol, Value | ArrayRef):
-            return cast(self.number(symbol), Type.BOOL)
-        if isinstance(symbol, Range):
+            return cast(self.to_number(symbol), Type.BOOL)
+        if isinstance(symbol, RuntimeRange):
             return select(symbol.step > 0, symbol.start < symbol.stop, symbol.start > symbol.stop)
         cls = symbol.cls if isinstance(symbol, Record) else type(symbol)
-        is_fixed = is_number(symbol) or isinstance(symbol, tuple | list | dict | range | str | None)
+        has_constant_truth = is_number(symbol) or isinstance(
+            symbol, tuple | list | dict | range | str | None
+        )
         if (
-            not is_fixed
+            not has_constant_truth
             and (hasattr(cls, "__bool__") or hasattr(cls, "__len__"))
             and not isinstance(symbol, Enum)
         ):
-            raise Refusal(f"a kernel cannot test the truth of {describe(symbol)}; test a member")
+            raise TraceError(
+                f"a kernel cannot test the truth of {describe_symbol(symbol)}; test a member"
+            )
         return as_value(bool(symbol))
 
-    def to_integer(self, value: Value) -> Any:
+    def truncate(self, value: Value) -> Symbol:
+        """Convert a value to an integer as `int` does, with a check that a float fits."""
         if value.type.is_float:
             self.check(
                 ~((value < 2.0**63) & (value >= -(2.0**63))),
                 "this float is NaN or too large to be an integer",
             )
-        return plain(cast(value, Type.INT))
+        return unwrap_constant(cast(value, Type.INT))
 
-    def indexed(self, array: ArrayRef, index: Any) -> ArrayRef:
+    def index_array(self, array: ArrayRef, index: Symbol) -> ArrayRef:
+        """Return an array with more of its axes indexed, without loading from it."""
         parts = index if isinstance(index, tuple) else (index,)
         if any(isinstance(part, slice) or part is Ellipsis for part in parts):
-            raise Refusal(f"a kernel cannot slice `{array.name}`; index one cell, or use a loop")
-        prefix = (*array.prefix, *(self.integer(part, "an index") for part in parts))
+            raise TraceError(f"a kernel cannot slice `{array.name}`; index one cell, or use a loop")
+        prefix = (*array.prefix, *(self.to_index(part, "an index") for part in parts))
         if len(prefix) > array.kind.ndim:
-            raise Refusal(
+            raise TraceError(
                 f"`{array.name}` has {array.kind.ndim} axes, but is given {len(prefix)} indices"
             )
         return ArrayRef(array.leaf, array.kind, array.name, prefix)
 
-    def write(self, kind: Literal["store", "add"], target: Any, index: Any, symbol: Any) -> None:
-        value = self.number(symbol)
+    def write(
+        self, kind: Literal["store", "add"], target: Symbol, index: Symbol, symbol: Symbol
+    ) -> None:
+        """Append a store or an atomic addition of `symbol` to `target[index]`."""
+        value = self.to_number(symbol)
 
-        def write_to(array: Any) -> None:
+        def write_to(array: Symbol) -> None:
             if not isinstance(array, ArrayRef):
-                raise Refusal(f"a kernel can write only to arrays, and this is {describe(array)}")
-            cell, variable = self.indexed(array, index), self.variable(array)
+                raise TraceError(
+                    f"a kernel can write only to arrays, and this is {describe_symbol(array)}"
+                )
+            cell, variable = self.index_array(array, index), self.array_variable(array)
             if len(cell.prefix) < variable.ndim:
-                raise Refusal(
+                raise TraceError(
                     f"`{array.name}` has {variable.ndim} axes, but is given {len(cell.prefix)} "
                     "indices; a kernel writes one cell at a time"
                 )
             if value.type.is_float and not variable.type.is_float:
-                raise Refusal(
-                    f"`{array.name}` holds {variable.dtype}, so this float would be cut short; "
-                    "make it a float array, or say so with `int(...)` or a comparison"
+                raise TraceError(
+                    f"`{array.name}` holds {variable.dtype}, so this float would be truncated; "
+                    "make it a float array, or convert the value with `int(...)` or a comparison"
                 )
             if kind == "add" and variable.type is Type.BOOL:
-                raise Refusal(f"`{array.name}` holds booleans, which cannot be added to")
+                raise TraceError(f"`{array.name}` holds booleans, which cannot be added to")
             self._access(kind, variable, cell.prefix, cast(value, variable.type))
 
-        self.for_each_choice(target, write_to)
+        self.map_choices(target, write_to)
 
-    def _access(self, kind: Any, array: ArrayVar, index: tuple[Value, ...], value: Value) -> None:
-        self.block.append(Access(kind, array, index, value, self.live, self.location))
+    def _access(
+        self,
+        kind: Literal["load", "store", "add"],
+        array: ArrayVar,
+        index: tuple[Value, ...],
+        value: Value,
+    ) -> None:
+        self.block.append(Access(kind, array, index, value, self.path_condition, self.location))

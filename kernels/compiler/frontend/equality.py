@@ -1,73 +1,83 @@
-"""`==`, `is` and `in` between symbols. What cannot be decided as Python would is refused."""
+"""The operators `==`, `is` and `in`, and their negations, compare symbols of any kind.
+
+A comparison that cannot be given Python's meaning is an error.
+"""
 
 from __future__ import annotations
 
 import ast
 import operator
 from enum import Enum
-from typing import Any
 
 from undertow.kernels.compiler.ir.values import Value
 
 from .builder import Builder
-from .library import STRUCTURAL, call_numeric, members
+from .library import STRUCTURAL_RULES, call_numeric, elements
 from .symbols import (
     ArrayRef,
     Choice,
-    Range,
+    Poison,
     Record,
-    Refusal,
-    Unusable,
-    describe,
-    identical,
+    RuntimeRange,
+    Symbol,
+    TraceError,
+    describe_symbol,
     is_number,
-    plain,
+    is_same_symbol,
+    unwrap_constant,
 )
 
 
-def compare(b: Builder, op: ast.cmpop, left: Any, right: Any) -> Any:
-    if isinstance(left, Choice | Unusable):
-        return b.for_each_choice(left, lambda one: compare(b, op, one, right))
-    if isinstance(right, Choice | Unusable):
-        return b.for_each_choice(right, lambda one: compare(b, op, left, one))
+def compare(builder: Builder, op: ast.cmpop, left: Symbol, right: Symbol) -> Symbol:
+    """Return the result of a comparison, as a Python bool or a run-time value."""
+    if isinstance(left, Choice | Poison):
+        return builder.map_choices(left, lambda one: compare(builder, op, one, right))
+    if isinstance(right, Choice | Poison):
+        return builder.map_choices(right, lambda one: compare(builder, op, left, one))
     if isinstance(op, ast.Is | ast.IsNot):
-        holds = _same(b, left, right)
+        result = _is(builder, left, right)
     elif isinstance(op, ast.In | ast.NotIn):
-        holds = _contains(b, right, left)
+        result = _contains(builder, right, left)
     else:
-        holds = _equal(b, left, right)
-    return plain(~b.truth(holds)) if isinstance(op, ast.IsNot | ast.NotIn | ast.NotEq) else holds
+        result = _equal(builder, left, right)
+    return (
+        unwrap_constant(~builder.to_bool(result))
+        if isinstance(op, ast.IsNot | ast.NotIn | ast.NotEq)
+        else result
+    )
 
 
-def _contains(b: Builder, container: Any, item: Any) -> Any:
+def _contains(builder: Builder, container: Symbol, item: Symbol) -> Symbol:
     if isinstance(container, str) and isinstance(item, str):
         return item in container
-    items = sorted(container, key=repr) if isinstance(container, frozenset) else members(container)
-    return STRUCTURAL[any](b, [compare(b, ast.Eq(), item, member) for member in items])
+    items = sorted(container, key=repr) if isinstance(container, frozenset) else elements(container)
+    return STRUCTURAL_RULES[any](
+        builder, [compare(builder, ast.Eq(), item, member) for member in items]
+    )
 
 
-def _same(b: Builder, left: Any, right: Any) -> Any:
-    # A flag or an enum member that was chosen at run time is just its number by now.
+def _is(builder: Builder, left: Symbol, right: Symbol) -> Symbol:
+    # A bool or an integer enum member that was chosen at run time is represented by its number.
     for value, constant in ((left, right), (right, left)):
         if isinstance(value, Value) and isinstance(constant, int):
-            return _equal(b, value, constant)
+            return _equal(builder, value, constant)
     unknown = Value | ArrayRef | Record
     if isinstance(left, unknown) and isinstance(right, unknown) and left is not right:
-        raise Refusal("`is` cannot compare two arguments in a kernel; use `==` or `isinstance`")
-    return identical(left, right)
+        raise TraceError("`is` cannot compare two arguments in a kernel; use `==` or `isinstance`")
+    return is_same_symbol(left, right)
 
 
-def _equal(b: Builder, left: Any, right: Any) -> Any:
+def _equal(builder: Builder, left: Symbol, right: Symbol) -> Symbol:
     if all(is_number(x) or isinstance(x, ArrayRef) for x in (left, right)):
-        return call_numeric(b, operator.eq, left, right)
+        return call_numeric(builder, operator.eq, left, right)
     if any(isinstance(left, cls) and isinstance(right, cls) for cls in (tuple, list)):
-        pairs = [compare(b, ast.Eq(), *pair) for pair in zip(left, right, strict=False)]
-        return len(left) == len(right) and STRUCTURAL[all](b, pairs)
+        pairs = [compare(builder, ast.Eq(), *pair) for pair in zip(left, right, strict=False)]
+        return len(left) == len(right) and STRUCTURAL_RULES[all](builder, pairs)
     if any(isinstance(x, str | Enum | type | tuple | list | None) for x in (left, right)):
         return bool(left == right)
-    if any(isinstance(x, Value | ArrayRef | Record | Range | dict) for x in (left, right)):
-        raise Refusal(
-            f"a kernel cannot compare {describe(left)} with {describe(right)}; compare their "
-            "members, or use `isinstance`"
+    if any(isinstance(x, Value | ArrayRef | Record | RuntimeRange | dict) for x in (left, right)):
+        raise TraceError(
+            f"a kernel cannot compare {describe_symbol(left)} with {describe_symbol(right)}; "
+            "compare their members, or use `isinstance`"
         )
     return bool(left == right)

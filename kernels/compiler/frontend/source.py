@@ -1,4 +1,8 @@
-"""Finding the syntax tree of a function, and making sure that it is the code Python would run."""
+"""A function's syntax tree is read from its source, which must be the code Python would run.
+
+A file can be edited after it was imported. The source is therefore compiled again, and its bytecode
+is compared with the function's own.
+"""
 
 from __future__ import annotations
 
@@ -11,55 +15,62 @@ from functools import lru_cache
 from types import CodeType
 from typing import Any, TypeAlias
 
-from .symbols import Refusal
+from .symbols import TraceError
 
 FunctionNode: TypeAlias = ast.FunctionDef | ast.Lambda
+_FunctionKey: TypeAlias = tuple[str, int]  # a function's name and first line
 
 # A notebook compiles each statement alone, which changes how a call loads its function.
-_INCIDENTAL = {"EXTENDED_ARG", "NOP", "PUSH_NULL", "NOT_TAKEN"}
+_IGNORED_OPCODES = {"EXTENDED_ARG", "NOP", "PUSH_NULL", "NOT_TAKEN"}
 _JUMPS = {*dis.hasjrel, *dis.hasjabs}
 
 
-def definition_of(code: CodeType, namespace: dict[str, Any]) -> FunctionNode:
+def find_definition(code: CodeType, namespace: dict[str, Any]) -> FunctionNode:
+    """Return the syntax tree of the function that has this code and these globals.
+
+    Raises `TraceError` if there is no source, or if the source does not match the code.
+    """
     file = code.co_filename
     text = "".join(linecache.getlines(file, namespace))
-    node = _find(code, file, text)
+    node = _find_in_source(code, file, text)
     if node is None and (entry := linecache.cache.get(file)) and entry[1:2] != (None,):
         del linecache.cache[file]  # The file may have been edited and reloaded since.
         text = "".join(linecache.getlines(file, namespace))
-        node = _find(code, file, text)
+        node = _find_in_source(code, file, text)
     if node is not None:
         return node
     if not text:
-        raise Refusal(
+        raise TraceError(
             f"Python keeps no source for `{code.co_name}`, which was defined in {file}; "
             "define kernels and their helpers in a file, in IPython or in a notebook"
         )
-    raise Refusal(
+    raise TraceError(
         f"the source of `{code.co_name}` in {file} is not the code that was imported; "
         "reload the module or restart Python"
     )
 
 
 @lru_cache(maxsize=2048)
-def _find(code: CodeType, file: str, text: str) -> FunctionNode | None:
+def _find_in_source(code: CodeType, file: str, text: str) -> FunctionNode | None:
     nodes, codes = _parse(text, file)
     candidates = nodes.get((code.co_name, code.co_firstlineno), [])
-    # Several lambdas can share a line; ours is the smallest whose body holds all our code.
+    # Several lambdas can share a line; take the innermost whose body spans all of this code.
     spans = [p for p in code.co_positions() if None not in p and p[2:] != (0, 0)]
     if len(candidates) > 1:
-        candidates = [node for node in candidates if all(_holds(node, span) for span in spans)]
+        candidates = [
+            node for node in candidates if all(_contains_span(node, span) for span in spans)
+        ]
     if not candidates:
         return None
     node = candidates[-1]
-    # Test runners rewrite the code of `assert`, so there it cannot be compared.
+    # Test runners rewrite the code of `assert`, so a function that has one cannot be compared.
     if any(isinstance(child, ast.Assert) for child in ast.walk(node)):
         return node
-    twins = codes.get((code.co_name, code.co_firstlineno), [])
-    return node if _fingerprint(code) in map(_fingerprint, twins) else None
+    recompiled = codes.get((code.co_name, code.co_firstlineno), [])
+    return node if _fingerprint(code) in map(_fingerprint, recompiled) else None
 
 
-def _holds(node: FunctionNode, span: Any) -> bool:
+def _contains_span(node: FunctionNode, span: Any) -> bool:
     body: Any = node.body if isinstance(node, ast.Lambda) else node
     line, end_line, column, end_column = span
     starts_inside = (body.lineno, body.col_offset) <= (line, column)
@@ -67,10 +78,12 @@ def _holds(node: FunctionNode, span: Any) -> bool:
 
 
 @lru_cache(maxsize=64)
-def _parse(text: str, file: str) -> tuple[dict[Any, list[FunctionNode]], dict[Any, list[CodeType]]]:
-    """The functions of a file, as syntax and as code, by name and first line."""
-    nodes: dict[Any, list[FunctionNode]] = {}
-    codes: dict[Any, list[CodeType]] = {}
+def _parse(
+    text: str, file: str
+) -> tuple[dict[_FunctionKey, list[FunctionNode]], dict[_FunctionKey, list[CodeType]]]:
+    """Return the syntax trees and the code of a file's functions, by name and first line."""
+    nodes: dict[_FunctionKey, list[FunctionNode]] = {}
+    codes: dict[_FunctionKey, list[CodeType]] = {}
     try:
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(text)
@@ -84,25 +97,26 @@ def _parse(text: str, file: str) -> tuple[dict[Any, list[FunctionNode]], dict[An
         elif isinstance(node, ast.FunctionDef):
             first_line = min([node.lineno, *(d.lineno for d in node.decorator_list)])
             nodes.setdefault((node.name, first_line), []).append(node)
-    for code in _code_within(module):
+    for code in _nested_code(module):
         codes.setdefault((code.co_name, code.co_firstlineno), []).append(code)
     return nodes, codes
 
 
-def _code_within(code: CodeType) -> Iterator[CodeType]:
+def _nested_code(code: CodeType) -> Iterator[CodeType]:
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
             yield constant
-            yield from _code_within(constant)
+            yield from _nested_code(constant)
 
 
 def _fingerprint(code: CodeType) -> list[Any]:
-    steps: list[Any] = [code.co_varnames]
+    """Summarise bytecode, leaving out the details that depend on how it was compiled."""
+    fingerprint: list[Any] = [code.co_varnames]
     for instruction in dis.get_instructions(code):
         name, operand = instruction.opname.replace("METHOD", "ATTR"), instruction.argval
         if isinstance(operand, CodeType):
-            steps.append(_fingerprint(operand))
-        elif name not in _INCIDENTAL:
+            fingerprint.append(_fingerprint(operand))
+        elif name not in _IGNORED_OPCODES:
             exact = operand if isinstance(operand, frozenset) else repr(operand)
-            steps.append((name, None if instruction.opcode in _JUMPS else exact))
-    return steps
+            fingerprint.append((name, None if instruction.opcode in _JUMPS else exact))
+    return fingerprint

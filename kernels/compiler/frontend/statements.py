@@ -1,310 +1,352 @@
-"""Reading statements: helpers are inlined, and branches and early exits become guards."""
+"""Statements are traced by inlining calls, and turning branches and early exits into guards.
+
+Both sides of a branch are traced, each under its own path condition. `return`, `break` and
+`continue` save the current path and make the condition false. The saved paths are merged at the
+point where they jump to.
+"""
 
 from __future__ import annotations
 
 import ast
-import inspect
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from inspect import Parameter, Signature
+from typing import TypeAlias
 
 from undertow.kernels.compiler.ir.nodes import Loop
 from undertow.kernels.compiler.ir.values import FALSE, INT_MAX, TRUE, Type, Value, as_value
 from undertow.kernels.core.errors import Location
 
-from .carries import Variables, carried, merge, names_stored, widened
-from .expressions import ExpressionReader
-from .library import members
-from .symbols import ArrayRef, Helper, Range, Refusal, Scope, assigned_flag
+from .carries import Variables, add_carries, assigned_names, merge_variables, widen_entry
+from .expressions import ExpressionVisitor
+from .library import elements
+from .symbols import ArrayRef, Helper, RuntimeRange, Scope, Symbol, TraceError, assigned_flag
 
+# Hidden variables: the return value, and whether a run-time loop was left by `return`.
 _RESULT, _RETURNED = "%result", "%returned"
-_DEEPEST_CALL = 48
+_MAX_CALL_DEPTH = 48
 # Short constant loops are unrolled, so that their counters index tuples and give constant offsets.
-_LONGEST_UNROLLED, _MOST_COPIES = 8, 64
+_MAX_UNROLLED_LENGTH = 8
+_MAX_UNROLLED_COPIES = 64  # of one line, by nested loops
 
-Path: TypeAlias = tuple[Value, Variables]  # when control gets somewhere, and the variables then
+#: One way of reaching a point in the code: its condition, and the variables on arrival.
+Path: TypeAlias = tuple[Value, Variables]
 
 
 @dataclass
 class _LoopExits:
+    """The paths that have left the body of a loop by `break` or `continue`."""
+
     is_unrolled: bool
     breaks: list[Path] = field(default_factory=list)
     continues: list[Path] = field(default_factory=list)
 
 
-class FunctionReader(ExpressionReader):
-    """Reads the body of one call."""
+class StatementVisitor(ExpressionVisitor):
+    """The visitor that traces the body of one call of one function."""
 
-    copies = 1  # how many times the enclosing unrolled loops repeat the line being read
+    unrolled_copies = 1  # how many times the enclosing unrolled loops repeat the current line
 
-    def inline(self, helper: Helper, args: Sequence[Any], keywords: dict[str, Any]) -> Any:
+    def inline(self, helper: Helper, args: Sequence[Symbol], keywords: dict[str, Symbol]) -> Symbol:
+        """Trace a call of a helper in place, and return its result."""
         caller = self.builder.location
-        if len(caller.chain()) > _DEEPEST_CALL:
+        if len(caller.chain()) > _MAX_CALL_DEPTH:
             self.builder.location = caller.chain()[1]
-            raise Refusal(f"`{helper.name}` recurses without a constant limit; use a loop")
-        reader = FunctionReader(self.builder, self.outside, helper, Scope({}))
-        reader.copies = self.copies
-        return reader.run(args, keywords, caller)
+            raise TraceError(f"`{helper.name}` recurses without a constant limit; use a loop")
+        visitor = StatementVisitor(self.builder, self.environment, helper, Scope({}))
+        visitor.unrolled_copies = self.unrolled_copies
+        return visitor.run(args, keywords, caller)
 
-    def run(self, args: Sequence[Any], keywords: dict[str, Any], caller: Location | None) -> Any:
-        b, helper = self.builder, self.helper
+    def run(
+        self, args: Sequence[Symbol], keywords: dict[str, Symbol], caller: Location | None
+    ) -> Symbol:
+        """Trace this visitor's function on the given arguments, and return its result.
+
+        `caller` is the line of the call, or None for the kernel itself.
+        """
+        builder, helper = self.builder, self.helper
         node = helper.definition()
         body = node.body if isinstance(node.body, list) else [node.body]
-        variables = _bind(helper, node.args, args, keywords)
-        self.scope = Scope(variables, frozenset(names_stored(body)), helper.enclosing)
+        variables = _bind_arguments(helper, node.args, args, keywords)
+        self.scope = Scope(variables, frozenset(assigned_names(body)), helper.enclosing)
         self._returns: list[Path] = []
         self._loops: list[_LoopExits] = []
-        entry, outer = b.live, b.location
-        b.location = Location(helper.file, node.lineno, helper.name, caller)
+        entry, outer = builder.path_condition, builder.location
+        builder.location = Location(helper.file, node.lineno, helper.name, caller)
         if isinstance(node, ast.Lambda):
-            result = self.read(node.body)
+            result = self.visit(node.body)
         else:
-            self._block(node.body)
+            self._trace_block(node.body)
             self._return(None)
             self._join(self._returns)
             result = self.scope.variables.get(_RESULT)
-        b.live, b.location = entry, outer
+        builder.path_condition, builder.location = entry, outer
         return result
 
-    def _block(self, statements: list[ast.stmt]) -> None:
+    def _trace_block(self, statements: list[ast.stmt]) -> None:
         for statement in statements:
-            if self.builder.live is FALSE:
+            if self.builder.path_condition is FALSE:
                 break
-            self.read(statement)
+            self.visit(statement)
 
-    def _here(self) -> Path:
-        return self.builder.live, dict(self.scope.variables)
+    def _current_path(self) -> Path:
+        return self.builder.path_condition, dict(self.scope.variables)
 
-    def _leave(self, destination: list[Path]) -> None:
-        destination.append(self._here())
-        self.builder.live = FALSE
+    def _jump_to(self, destination: list[Path]) -> None:
+        """Save the current path in `destination`, and mark what follows as unreachable."""
+        destination.append(self._current_path())
+        self.builder.path_condition = FALSE
 
     def _join(self, paths: list[Path]) -> None:
-        """Go on from wherever one of these paths, which exclude each other, has come."""
-        live, variables = FALSE, self.scope.variables
-        for condition, its_variables in reversed(paths):
+        """Merge these paths, which must be mutually exclusive, and continue from the result."""
+        reached, variables = FALSE, self.scope.variables
+        for condition, path_variables in reversed(paths):
             if condition is not FALSE:
-                is_first = live is FALSE
+                is_first = reached is FALSE
                 variables = (
-                    its_variables if is_first else merge(condition, its_variables, variables)
+                    path_variables
+                    if is_first
+                    else merge_variables(condition, path_variables, variables)
                 )
-                live = _either(condition, live)
-        self.builder.live, self.scope.variables = live, dict(variables)
+                reached = _union(condition, reached)
+        self.builder.path_condition, self.scope.variables = reached, dict(variables)
 
-    def assign(self, target: ast.expr, symbol: Any) -> None:
+    def assign(self, target: ast.expr, symbol: Symbol) -> None:
+        """Assign a symbol to a name, to a tuple of targets or to a cell of an array."""
         match target:
             case ast.Name(id=name):
                 self.scope.variables[name] = symbol
                 self.scope.variables.pop(assigned_flag(name), None)
             case ast.Tuple(elts=targets) | ast.List(elts=targets):
-                for part, member in _unpack(targets, members(symbol)):
+                for part, member in _unpack(targets, elements(symbol)):
                     self.assign(part, member)
             case ast.Subscript(value=array, slice=index):
-                self.builder.write("store", self.read(array), self.read(index), symbol)
+                self.builder.write("store", self.visit(array), self.visit(index), symbol)
             case _:
-                raise Refusal("a kernel cannot set an attribute; write to an array instead")
+                raise TraceError("a kernel cannot set an attribute; write to an array instead")
 
-    def _read_Assign(self, node: ast.Assign) -> None:
-        symbol = self.read(node.value)
+    def _visit_Assign(self, node: ast.Assign) -> None:
+        symbol = self.visit(node.value)
         for target in node.targets:
             self.assign(target, symbol)
 
-    def _read_AnnAssign(self, node: ast.AnnAssign) -> None:
+    def _visit_AnnAssign(self, node: ast.AnnAssign) -> None:
         if node.value:
-            self.assign(node.target, self.read(node.value))
+            self.assign(node.target, self.visit(node.value))
 
-    def _read_AugAssign(self, node: ast.AugAssign) -> None:
+    def _visit_AugAssign(self, node: ast.AugAssign) -> None:
         if isinstance(node.target, ast.Subscript):
-            array, index = self.read(node.target.value), self.read(node.target.slice)
-            updated = self.operate(node.op, self.subscript(array, index), self.read(node.value))
+            array, index = self.visit(node.target.value), self.visit(node.target.slice)
+            updated = self.apply_operator(
+                node.op, self.subscript(array, index), self.visit(node.value)
+            )
             self.builder.write("store", array, index, updated)
             return
-        old = self.read(node.target)
+        old = self.visit(node.target)
         if isinstance(old, list):
-            raise Refusal("a kernel cannot change a list in place; build a new tuple")
-        if isinstance(old, ArrayRef) and not self._is_read(node.target):
-            raise Refusal(
+            raise TraceError("a kernel cannot change a list in place; build a new tuple")
+        if isinstance(old, ArrayRef) and not self._is_ever_read(node.target):
+            raise TraceError(
                 f"a 0-d array reads as a number, so this would not change `{old.name}`; to add to "
                 f"it, use `atomic_add({old.name}, (), value)`"
             )
-        self.assign(node.target, self.operate(node.op, old, self.read(node.value)))
+        self.assign(node.target, self.apply_operator(node.op, old, self.visit(node.value)))
 
-    def _is_read(self, target: ast.expr) -> bool:
+    def _is_ever_read(self, target: ast.expr) -> bool:
+        """Return whether the function reads this variable anywhere, other than to update it."""
         names = [node for node in ast.walk(self.helper.definition()) if isinstance(node, ast.Name)]
         return any(
             n.id == getattr(target, "id", None) and isinstance(n.ctx, ast.Load) for n in names
         )
 
-    def _read_Expr(self, node: ast.Expr) -> None:
-        self.read(node.value)
+    def _visit_Expr(self, node: ast.Expr) -> None:
+        self.visit(node.value)
 
-    def _read_Pass(self, node: ast.Pass) -> None:
+    def _visit_Pass(self, node: ast.Pass) -> None:
         pass
 
-    def _read_Assert(self, node: ast.Assert) -> None:
-        holds = self.builder.truth(self.read(node.test))
+    def _visit_Assert(self, node: ast.Assert) -> None:
+        holds = self.builder.to_bool(self.visit(node.test))
         self.builder.check(~holds, f"the assertion `{ast.unparse(node.test)}` failed")
 
-    def _read_FunctionDef(self, node: ast.FunctionDef) -> None:
-        function: Any = self._read_Lambda(node)
+    def _visit_FunctionDef(self, node: ast.FunctionDef) -> None:
+        function: Symbol = self._visit_Lambda(node)
         for decorator in reversed(node.decorator_list):
-            function = self.call(self.read(decorator), [function], {}, ast.unparse(decorator))
+            function = self.call(self.visit(decorator), [function], {}, ast.unparse(decorator))
         self.assign(ast.Name(node.name), function)
 
-    def _read_If(self, node: ast.If) -> None:
-        test = self.builder.truth(self.read(node.test))
-        self._branch(test, lambda: self._block(node.body), lambda: self._block(node.orelse))
+    def _visit_If(self, node: ast.If) -> None:
+        test = self.builder.to_bool(self.visit(node.test))
+        self._branch(
+            test, lambda: self._trace_block(node.body), lambda: self._trace_block(node.orelse)
+        )
 
-    def _branch(self, test: Value, if_true: Any, if_false: Any) -> None:
-        entry, before = self._here()
+    def _branch(
+        self, test: Value, if_true: Callable[[], None], if_false: Callable[[], None]
+    ) -> None:
+        """Trace both sides of a branch, and merge their variables."""
+        entry, before = self._current_path()
         ends: list[Path] = []
         for condition, action in ((test, if_true), (~test, if_false)):
-            self.builder.live, self.scope.variables = entry & condition, dict(before)
-            if self.builder.live is not FALSE:
+            self.builder.path_condition, self.scope.variables = entry & condition, dict(before)
+            if self.builder.path_condition is not FALSE:
                 action()
-            ends.append(self._here())
-        (live_if, variables_if), (live_else, variables_else) = ends
-        if FALSE in (live_if, live_else):
+            ends.append(self._current_path())
+        (reached_if, variables_if), (reached_else, variables_else) = ends
+        if FALSE in (reached_if, reached_else):
             self._join(ends)
         else:
-            self.builder.live = _either(live_if, live_else)
-            self.scope.variables = merge(test, variables_if, variables_else)
+            self.builder.path_condition = _union(reached_if, reached_else)
+            self.scope.variables = merge_variables(test, variables_if, variables_else)
 
-    def _read_Return(self, node: ast.Return) -> None:
-        self._return(self.read(node.value) if node.value else None)
+    def _visit_Return(self, node: ast.Return) -> None:
+        self._return(self.visit(node.value) if node.value else None)
 
-    def _return(self, result: Any) -> None:
+    def _return(self, result: Symbol) -> None:
         self.assign(ast.Name(_RESULT), result)
         run_time_loops = [loop for loop in self._loops if not loop.is_unrolled]
         if run_time_loops:
             self.scope.variables[_RETURNED] = True
-        self._leave(run_time_loops[-1].breaks if run_time_loops else self._returns)
+        self._jump_to(run_time_loops[-1].breaks if run_time_loops else self._returns)
 
-    def _read_Break(self, node: ast.Break) -> None:
-        self._leave(self._loops[-1].breaks)
+    def _visit_Break(self, node: ast.Break) -> None:
+        self._jump_to(self._loops[-1].breaks)
 
-    def _read_Continue(self, node: ast.Continue) -> None:
-        self._leave(self._loops[-1].continues)
+    def _visit_Continue(self, node: ast.Continue) -> None:
+        self._jump_to(self._loops[-1].continues)
 
-    def _read_For(self, node: ast.For) -> None:
-        over = self.read(node.iter)
-        if isinstance(over, range):
-            if len(over) <= _LONGEST_UNROLLED and len(over) * self.copies <= _MOST_COPIES:
-                over = tuple(over)
+    def _visit_For(self, node: ast.For) -> None:
+        iterable = self.visit(node.iter)
+        if isinstance(iterable, range):
+            if (
+                len(iterable) <= _MAX_UNROLLED_LENGTH
+                and len(iterable) * self.unrolled_copies <= _MAX_UNROLLED_COPIES
+            ):
+                iterable = tuple(iterable)
             else:
-                over = Range(*map(as_value, (over.start, over.stop, over.step)))
-        if isinstance(over, Range):
-            self._run_time_loop(node, over)
+                iterable = RuntimeRange(
+                    *map(as_value, (iterable.start, iterable.stop, iterable.step))
+                )
+        if isinstance(iterable, RuntimeRange):
+            self._run_time_loop(node, iterable)
         else:
-            self._unrolled_loop(node, members(over))
+            self._unrolled_loop(node, elements(iterable))
 
-    def _read_While(self, node: ast.While) -> None:
-        self._run_time_loop(node, Range(as_value(0), as_value(INT_MAX), as_value(1)))
+    def _visit_While(self, node: ast.While) -> None:
+        self._run_time_loop(node, RuntimeRange(as_value(0), as_value(INT_MAX), as_value(1)))
 
-    def _unrolled_loop(self, node: ast.For, items: tuple[Any, ...]) -> None:
-        exits, outer_copies = _LoopExits(is_unrolled=True), self.copies
+    def _unrolled_loop(self, node: ast.For, items: tuple[Symbol, ...]) -> None:
+        exits, outer_copies = _LoopExits(is_unrolled=True), self.unrolled_copies
         self._loops.append(exits)
-        self.copies *= len(items)
+        self.unrolled_copies *= len(items)
         for item in items:
             self.assign(node.target, item)
-            self._block(node.body)
-            self._join([*exits.continues, self._here()])
+            self._trace_block(node.body)
+            self._join([*exits.continues, self._current_path()])
             exits.continues.clear()
         self._loops.pop()
-        self.copies = outer_copies
-        self._block(node.orelse)
-        self._join([*exits.breaks, self._here()])
+        self.unrolled_copies = outer_copies
+        self._trace_block(node.orelse)
+        self._join([*exits.breaks, self._current_path()])
 
-    def _run_time_loop(self, node: ast.For | ast.While, over: Range) -> None:
+    def _run_time_loop(self, node: ast.For | ast.While, iterable: RuntimeRange) -> None:
+        """Trace a loop that is not unrolled, and append it to the IR as a `Loop`."""
         if node.orelse:
-            raise Refusal("`else` on a run-time loop is not supported; set a flag before `break`")
-        b = self.builder
-        guard, entry = self._here()
+            raise TraceError(
+                "`else` on a run-time loop is not supported; set a flag before `break`"
+            )
+        builder = self.builder
+        guard, entry = self._current_path()
         entry.setdefault(_RETURNED, False)
-        names = names_stored([node])
+        names = assigned_names([node])
         if any(isinstance(child, ast.Return) for child in ast.walk(node)):
             names |= {_RESULT, _RETURNED}
-        block = b.block
-        b.depth += 1
-        # Read the body until each variable's type on entry can hold what an iteration leaves.
+        block = builder.block
+        builder.depth += 1
+        # Trace the body again until the variables' types at its start can hold those at its end.
         while True:
             loop = Loop(
-                over.start, over.stop, over.step, guard, Value("counter", Type.INT, depth=b.depth)
+                iterable.start,
+                iterable.stop,
+                iterable.step,
+                guard,
+                Value("counter", Type.INT, depth=builder.depth),
             )
-            self.scope.variables, finish = carried(loop, entry, names)
-            b.block, b.live = loop.body, TRUE
-            can_end = self._iteration(node, loop)
-            b.live = TRUE
-            wider = widened(b, entry, self.scope.variables, names, (block, guard))
+            self.scope.variables, finish = add_carries(loop, entry, names)
+            builder.block, builder.path_condition = loop.body, TRUE
+            can_end = self._trace_iteration(node, loop)
+            builder.path_condition = TRUE
+            wider = widen_entry(builder, entry, self.scope.variables, names, (block, guard))
             if wider is None:
                 break
             entry = wider
-        after = finish(b, self.scope.variables)
-        b.depth -= 1
-        b.block, b.live, self.scope.variables = block, guard, after
+        after = finish(builder, self.scope.variables)
+        builder.depth -= 1
+        builder.block, builder.path_condition, self.scope.variables = block, guard, after
         block.append(loop)
-        returned = b.truth(after[_RETURNED]) if can_end else TRUE
+        returned = builder.to_bool(after[_RETURNED]) if can_end else TRUE
         after[_RETURNED] = False
         self._branch(returned, lambda: self._return(after.get(_RESULT)), lambda: None)
 
-    def _iteration(self, node: ast.For | ast.While, loop: Loop) -> bool:
-        """Read one pass of the body. Says whether the loop can end other than by `return`."""
+    def _trace_iteration(self, node: ast.For | ast.While, loop: Loop) -> bool:
+        """Trace a loop's body once, and return whether the loop can end without a `return`."""
         exits = _LoopExits(is_unrolled=False)
         self._loops.append(exits)
         if isinstance(node, ast.For):
             self.assign(node.target, loop.counter)
         else:
-            test = self.builder.truth(self.read(node.test))
-            self._branch(test, lambda: None, lambda: self._leave(exits.breaks))
-        self._block(node.body)
+            test = self.builder.to_bool(self.visit(node.test))
+            self._branch(test, lambda: None, lambda: self._jump_to(exits.breaks))
+        self._trace_block(node.body)
         self._loops.pop()
-        self._join([*exits.continues, self._here()])
-        loop.proceed = self.builder.live if exits.breaks else TRUE
-        self._join([*exits.breaks, self._here()])
+        self._join([*exits.continues, self._current_path()])
+        loop.proceed = self.builder.path_condition if exits.breaks else TRUE
+        self._join([*exits.breaks, self._current_path()])
         return isinstance(node, ast.For) or any(v[_RETURNED] is not True for _, v in exits.breaks)
 
 
-def _either(a: Value, b: Value) -> Value:
-    """`a | b`, seeing that `(c & d) | (c & ~d)` is `c`, as it is after a plain `if`."""
+def _union(a: Value, b: Value) -> Value:
+    """Return `a | b`, simplifying `(c & d) | (c & ~d)`, which follows every `if`, to `c`."""
     if a.op == b.op == "and" and a.args[0] is b.args[0] and a.args[1] is ~b.args[1]:
         return a.args[0]
     return a | b
 
 
-def _unpack(targets: list[ast.expr], items: tuple[Any, ...]) -> list[tuple[ast.expr, Any]]:
+def _unpack(targets: list[ast.expr], items: tuple[Symbol, ...]) -> list[tuple[ast.expr, Symbol]]:
+    """Pair the targets of an unpacking assignment with their items, allowing for a `*rest`."""
     for n, target in enumerate(targets):
         if isinstance(target, ast.Starred) and len(items) >= len(targets) - 1:
             stop = len(items) - (len(targets) - n - 1)
             targets = [*targets[:n], target.value, *targets[n + 1 :]]
             items = (*items[:n], list(items[n:stop]), *items[stop:])
     if len(items) != len(targets):
-        raise Refusal(f"{len(items)} values cannot be unpacked into {len(targets)} names")
+        raise TraceError(f"{len(items)} values cannot be unpacked into {len(targets)} names")
     return list(zip(targets, items, strict=True))
 
 
-def _bind(
-    helper: Helper, spec: ast.arguments, args: Sequence[Any], keywords: Variables
+def _bind_arguments(
+    helper: Helper, spec: ast.arguments, args: Sequence[Symbol], keywords: Variables
 ) -> Variables:
-    P = inspect.Parameter
+    """Match the arguments of a call to a helper's parameters, as Python does."""
     positional = [*spec.posonlyargs, *spec.args]
     defaults = dict(zip([a.arg for a in positional][::-1], helper.defaults[::-1], strict=False))
     defaults.update(helper.keyword_defaults)
     groups = {
-        P.POSITIONAL_ONLY: spec.posonlyargs,
-        P.POSITIONAL_OR_KEYWORD: spec.args,
-        P.VAR_POSITIONAL: [spec.vararg] if spec.vararg else [],
-        P.KEYWORD_ONLY: spec.kwonlyargs,
-        P.VAR_KEYWORD: [spec.kwarg] if spec.kwarg else [],
+        Parameter.POSITIONAL_ONLY: spec.posonlyargs,
+        Parameter.POSITIONAL_OR_KEYWORD: spec.args,
+        Parameter.VAR_POSITIONAL: [spec.vararg] if spec.vararg else [],
+        Parameter.KEYWORD_ONLY: spec.kwonlyargs,
+        Parameter.VAR_KEYWORD: [spec.kwarg] if spec.kwarg else [],
     }
     parameters = [
-        P(name.arg, kind, default=defaults.get(name.arg, P.empty))
+        Parameter(name.arg, kind, default=defaults.get(name.arg, Parameter.empty))
         for kind, names in groups.items()
         for name in names
     ]
     try:
-        bound = inspect.Signature(parameters).bind(*args, **keywords)
+        bound = Signature(parameters).bind(*args, **keywords)
     except TypeError as error:
         names = ", ".join(parameter.name for parameter in parameters)
-        raise Refusal(f"in the call of `{helper.name}({names})`: {error}") from None
+        raise TraceError(f"in the call of `{helper.name}({names})`: {error}") from None
     bound.apply_defaults()
     return dict(bound.arguments)

@@ -1,30 +1,39 @@
-"""What a name can stand for while a kernel is read.
+"""Symbols are what names and expressions stand for while a kernel is traced.
 
-A symbol is a run-time `Value`, one of the classes here, a tuple, list or dict of symbols, or any
-other Python object, which is then a compile-time constant.
+A symbol is a run-time `Value`, an instance of one of the classes here, a tuple, list or dict of
+symbols, or any other Python object, which is then a compile-time constant.
 """
 
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypeAlias
 
 from undertow.kernels.compiler.ir.values import Type, Value, as_value, select
 from undertow.kernels.core import structs
 from undertow.kernels.core.layout import ArrayKind
 
+#: What an expression evaluates to at compile time. It can be any object, as explained above.
+Symbol: TypeAlias = Any
 
-class Refusal(Exception):
-    """Something that a kernel may not do. The tracer adds the line that it was reading."""
+
+class TraceError(Exception):
+    """The kernel does something that the kernel language does not allow.
+
+    `trace` turns it into a `KernelError` that names the line being traced.
+    """
 
 
 @dataclass(frozen=True)
 class ArrayRef:
-    """An array argument, with the indices that `a[j]` has fixed on the way to `a[j][i]`."""
+    """An array argument, which may be partly indexed.
 
-    leaf: int
+    `prefix` holds the indices given so far, such as `j` in the `a[j]` of `a[j][i]`.
+    """
+
+    leaf: int  # its position among all the arrays that were found in the arguments
     kind: ArrayKind
     name: str
     prefix: tuple[Value, ...] = ()
@@ -32,34 +41,39 @@ class ArrayRef:
 
 @dataclass(eq=False)
 class Record:
-    """A dataclass instance, or a fieldless scheme object."""
+    """An instance of a dataclass, or of a class with no fields, with a symbol for each field."""
 
     cls: type
-    fields: dict[str, Any]
+    fields: dict[str, Symbol]
 
 
 @dataclass(eq=False)
 class Scope:
-    """The variables of one function call."""
+    """The variables of one function call or comprehension, and the scope that encloses it."""
 
-    variables: dict[str, Any]
-    local_names: frozenset[str] = frozenset()
+    variables: dict[str, Symbol]
+    local_names: frozenset[str] = frozenset()  # these belong to the scope even while unassigned
     parent: Scope | None = None
     is_comprehension: bool = False
 
 
 @dataclass(eq=False)
 class Helper:
-    """A Python function, to be inlined where it is called."""
+    """A Python function, which is inlined wherever it is called.
+
+    `definition` returns its syntax tree. It is lazy, so a function that is never called needs no
+    source.
+    """
 
     name: str
     file: str
     definition: Callable[[], ast.FunctionDef | ast.Lambda]
-    namespace: dict[str, Any]
+    namespace: dict[str, Any]  # its globals
     enclosing: Scope
-    defaults: tuple[Any, ...] = ()
-    keyword_defaults: dict[str, Any] = field(default_factory=dict)
-    identity: Any = None  # the same for two symbols of one function that captures nothing
+    defaults: tuple[Symbol, ...] = ()
+    keyword_defaults: dict[str, Symbol] = field(default_factory=dict)
+    # The ids of the code and the globals, for a function that has no closure and no defaults.
+    identity: tuple[int, int] | None = None
 
     def __eq__(self, other: object) -> bool:
         same = isinstance(other, Helper) and self.identity == other.identity
@@ -67,17 +81,17 @@ class Helper:
 
 
 @dataclass(eq=False)
-class Bound:
-    """A method or a partial application."""
+class Partial:
+    """A function with some of its arguments given: a bound method or a `functools.partial`."""
 
-    function: Any
-    args: tuple[Any, ...]
-    keywords: dict[str, Any]
+    function: Symbol
+    args: tuple[Symbol, ...]
+    keywords: dict[str, Symbol]
 
 
 @dataclass(frozen=True)
-class Range:
-    """A `range` with run-time bounds."""
+class RuntimeRange:
+    """A `range` whose bounds are IR values, so that a loop over it is not unrolled."""
 
     start: Value
     stop: Value
@@ -86,78 +100,86 @@ class Range:
 
 @dataclass(eq=False)
 class Choice:
-    """One of two things that are not numbers, such as arrays, picked at run time."""
+    """A run-time choice between two symbols that `select` cannot merge, such as two arrays."""
 
     condition: Value
-    if_true: Any
-    if_false: Any
+    if_true: Symbol
+    if_false: Symbol
 
 
 @dataclass(frozen=True)
-class Unusable:
-    """Stands where there is no value. It is an error only if it is used."""
+class Poison:
+    """A placeholder for a value that cannot be represented. Only using it is an error."""
 
     reason: str
 
 
 def assigned_flag(name: str) -> str:
-    """The hidden variable that says whether `name` has a value, where only some paths set it."""
+    """Return the name of the hidden variable that says whether `name` has been assigned.
+
+    The flag exists only where some paths assign the variable and others do not.
+    """
     return f"{name}?"
 
 
-def is_number(symbol: Any) -> bool:
+def is_number(symbol: Symbol) -> bool:
+    """Return whether a symbol is a number, either a constant or a run-time value."""
     return isinstance(symbol, Value | int | float)
 
 
-def plain(value: Value) -> Any:
-    """A constant as the Python number that it is; any other value unchanged."""
+def unwrap_constant(value: Value) -> Symbol:
+    """Return a constant of a Python type as that Python number, and any other value unchanged."""
     return value.data if value.is_constant and value.type <= Type.WEAK else value
 
 
-def describe(symbol: Any) -> str:
-    """A few words for a message."""
+def describe_symbol(symbol: Symbol) -> str:
+    """Return a few words that name a symbol in an error message."""
     if isinstance(symbol, ArrayRef):
         return f"the array `{symbol.name}`"
     if is_number(symbol):
         return "a number"
-    if isinstance(symbol, Helper | Bound):
+    if isinstance(symbol, Helper | Partial):
         return "a function"
     if isinstance(symbol, Choice):
-        return f"{describe(symbol.if_true)} or {describe(symbol.if_false)}"
+        return f"{describe_symbol(symbol.if_true)} or {describe_symbol(symbol.if_false)}"
     cls = symbol.cls if isinstance(symbol, Record) else type(symbol)
     return "None" if symbol is None else f"a `{cls.__name__}`"
 
 
-def combine(a: Any, b: Any, leaves: Callable[[Any, Any], Any]) -> Any:
-    """Apply `leaves` to the matching parts of two symbols, as far down as they are alike."""
+def map_pairs(a: Symbol, b: Symbol, on_leaves: Callable[[Symbol, Symbol], Symbol]) -> Symbol:
+    """Map `on_leaves` over the matching parts of two symbols, like `jax.tree.map`.
+
+    Wherever the two differ in structure, those parts are passed whole to `on_leaves`.
+    """
     if isinstance(a, Record) and isinstance(b, Record) and a.cls is b.cls:
-        fields = combine(a.fields, b.fields, leaves)
-        return replace(a, fields=fields) if isinstance(fields, dict) else leaves(a, b)
+        fields = map_pairs(a.fields, b.fields, on_leaves)
+        return replace(a, fields=fields) if isinstance(fields, dict) else on_leaves(a, b)
     if type(a) is type(b) and isinstance(a, tuple | list | dict):
         (names, first), (other_names, second) = _members(a), _members(b)
         if names == other_names:
             pairs = zip(first, second, strict=True)
-            return structs.rebuilt(a, names, [combine(x, y, leaves) for x, y in pairs])
-    return leaves(a, b)
+            return structs.rebuilt(a, names, [map_pairs(x, y, on_leaves) for x, y in pairs])
+    return on_leaves(a, b)
 
 
-def _members(container: Any) -> tuple[tuple[Any, ...], Any]:
+def _members(container: Symbol) -> tuple[tuple[Any, ...], Sequence[Symbol]]:
     return structs.parts(container) or ((), ())
 
 
-def identical(a: Any, b: Any) -> bool:
+def is_same_symbol(a: Symbol, b: Symbol) -> bool:
+    """Return whether two symbols are known at compile time to stand for the same thing."""
     comparable = type(a) is type(b) and isinstance(a, str | ArrayRef | Helper | range)
     return a is b or (comparable and a == b)
 
 
-def choose(condition: Value, if_true: Any, if_false: Any) -> Any:
-    """The symbol for `if_true if condition else if_false`."""
+def select_symbol(condition: Value, if_true: Symbol, if_false: Symbol) -> Symbol:
+    """Return the symbol for `if_true if condition else if_false`."""
 
-    def pick(a: Any, b: Any) -> Any:
-        if identical(a, b):
+    def pick(a: Symbol, b: Symbol) -> Symbol:
+        if is_same_symbol(a, b):
             return a
         if is_number(a) and is_number(b):
-            return plain(select(condition, as_value(a), as_value(b)))
+            return unwrap_constant(select(condition, as_value(a), as_value(b)))
         return Choice(condition, a, b)
 
-    return if_true if if_true is if_false else combine(if_true, if_false, pick)
+    return if_true if if_true is if_false else map_pairs(if_true, if_false, pick)
