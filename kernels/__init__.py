@@ -1,11 +1,16 @@
-"""How work runs: arrays, ranges, launches and the kernel compiler."""
+"""Arrays, kernels and launches: how work runs on a CPU or a GPU.
+
+This package knows nothing of derivatives. Its folders are layers, and each imports only those
+before it: `core`, `compiler`, `memory`, `backends`, `arrays`, `runtime`, `ops`, `programs` and
+`distributed`. The other packages use only the names below and those in `extend`.
+"""
 
 if __name__ != "undertow.kernels":
     raise ImportError(f"import this package as `undertow.kernels`, not `{__name__}`")
 
-from . import released_paths  # noqa: F401
-from .arrays.architectures import CPU, CUDA, Architecture
-from .arrays.array import Array
+from . import ops, released_paths  # noqa: F401
+from .arrays.architectures import CPU, CUDA
+from .arrays.array import Architecture, Array
 from .compiler.frontend.intrinsics import atomic_add, index, linear_index
 from .core.errors import KernelError
 from .core.ranges import KernelParameters, OffsetStaticSize

@@ -1,5 +1,11 @@
-"""All that the other packages may use of `kernels` beyond its public names."""
+"""The internal names of `kernels` that the other packages of Undertow may use.
 
+`ad` builds on the IR, on buffers and on the recorder hook, and `model` needs a few helpers. They
+import these from here and never from a subfolder, so this list shows what a change inside `kernels`
+can affect. It is not public, and may change in any release.
+"""
+
+from .arrays.architectures import borrow
 from .arrays.borrowed import BareArray, CuPyArray
 from .arrays.in_place import apply_in_place
 from .arrays.overlap import aliasing, extent, on_shared_buffers, overlap
@@ -36,16 +42,15 @@ from .memory.coverage import Coverage
 from .memory.places import TABLE, Place, Regions
 from .memory.storage import HOST_POOL, Storage
 from .memory.transfer import addresses, are_in, visit
-from .ops.elementwise import have_same_bytes
+from .ops.reductions import have_same_bytes
 from .programs.batch import WORD, Batch, Observer, Replay, Slot
 from .programs.capture import Capture, ProgramError
 from .programs.closures import Member, find_use_of_original, rebind_functions
 from .programs.guards import Guards
 from .programs.variables import Attribute, Cells, Members, Variable
-from .runtime.collectives import Collective
 from .runtime.kernel import ConfiguredKernel
-from .runtime.plan import Launch, Plan
-from .runtime.recorder import Owner, Recorder, current_recorder, recording
+from .runtime.plan import Plan
+from .runtime.recorder import Collective, Launch, Owner, Recorder, current_recorder, recording
 
 __all__ = [
     "ALONE",
@@ -113,6 +118,7 @@ __all__ = [
     "apply_in_place",
     "are_in",
     "as_value",
+    "borrow",
     "cache",
     "cast",
     "current_recorder",

@@ -2,8 +2,8 @@
 
 from undertow.kernels.core.aliases import alias_module
 
-from .arrays.architectures import CPU, CUDA, Architecture
-from .arrays.array import Array, _unpickle
+from .arrays.architectures import CPU, CUDA
+from .arrays.array import Architecture, Array, _unpickle
 from .compiler.frontend.intrinsics import atomic_add, index, linear_index
 from .core.errors import KernelError
 from .core.ranges import CellMap, KernelParameters, OffsetStaticSize

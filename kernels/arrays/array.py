@@ -1,47 +1,217 @@
-"""`Array`: memory on an architecture, with a halo."""
+"""`Array`, and the base class of the architectures that allocate it.
+
+The two share a module because each refers to the other: an architecture makes arrays, and an array
+knows its architecture.
+"""
 
 from __future__ import annotations
 
 import math
 import operator
 from collections.abc import Iterator
-from functools import cache
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from undertow.kernels.backends.cpu.runtime.backend import HOST
 from undertow.kernels.core.errors import ArgumentError
 from undertow.kernels.core.layout import Layout, layout_of
+from undertow.kernels.core.ranges import integers
+from undertow.kernels.core.ranks import ALONE, Ranks
+from undertow.kernels.core.types import Axes, ShapeLike
+from undertow.kernels.memory.backend import Backend
 from undertow.kernels.memory.buffers import Buffer
 from undertow.kernels.memory.transfer import editing, offset_of, outline, view
 
-from .borrowed import borrowed
+from .borrowed import CuPyArray
 from .exports import Exports
 from .sharding import refusal, require_whole_maps
 
-if TYPE_CHECKING:
-    from .architectures import Architecture
+_ZERO_WHOLE_BELOW = 2**20  # bytes; a larger array has only its halo zeroed
 
 
-@cache
-def host_operations() -> Any:
-    """Host operations are launches, and launches need this class first."""
-    from undertow.kernels.ops import elementwise
+class Operations(Protocol):
+    """The operations on an `Array` that launch kernels.
 
-    return elementwise
+    A launch takes arrays, so this module cannot import the code that launches. `kernels.ops`
+    implements these methods instead, and installs them as `Array._operations`.
+    """
+
+    def architecture_for(self, array: Array) -> Architecture:
+        """Return the architecture on which operations on this array run."""
+
+    def assign(self, target: Array, values: Any, arch: Architecture | None = None) -> None:
+        """Set `target[...] = values`, with NumPy's broadcasting."""
+
+    def fill_untracked(self, target: Array, source: Array, add: bool) -> None:
+        """Copy or add one GPU array to another of the same shape, unseen by any recorder."""
+
+    def sum(self, terms: Array, axis: Axes, keepdims: bool) -> Array:
+        """Return the sum of the interior over some axes."""
+
+    def is_operand(self, value: object) -> bool:
+        """Return whether arithmetic with an `Array` accepts this value."""
+
+    def array_ufunc(
+        self, array: Array, ufunc: np.ufunc, method: str, inputs: Any, options: dict[str, Any]
+    ) -> Any:
+        """Implement NumPy's `__array_ufunc__` protocol."""
+
+    def array_function(
+        self, array: Array, function: Any, args: Any, options: dict[str, Any]
+    ) -> Any:
+        """Implement NumPy's `__array_function__` protocol."""
+
+
+class Architecture:
+    """A place where arrays live and kernels run: the base of `CPU`, `CUDA` and `Distributed`.
+
+    Use it in annotations and with `isinstance`. To run anything, make one of its subclasses.
+    """
+
+    threads: int | None = None
+
+    @property
+    def backend(self) -> Backend:
+        """The back end that holds the memory and runs the kernels. It is internal."""
+        raise NotImplementedError
+
+    @property
+    def local(self) -> Architecture:
+        """The architecture of this process alone: the `CPU` or `CUDA` inside a `Distributed`."""
+        return self
+
+    @property
+    def ranks(self) -> Ranks:
+        """The processes that share the problem, with this one's `rank` and their `count`."""
+        return ALONE
+
+    def capacity(self) -> float:
+        """Return the memory that this process may use.
+
+        Returns
+        -------
+        float
+            The limit in bytes, including what is already in use.
+        """
+        return self.backend.capacity()
+
+    def sum_over_ranks(self, part: Array) -> Array:
+        """Add up an array of which each rank holds one term. The sum is differentiable.
+
+        Parameters
+        ----------
+        part : Array
+            This rank's term. It has the same shape on every rank.
+
+        Returns
+        -------
+        Array
+            The sum, on every rank. With one process it is `part` itself.
+        """
+        return part
+
+    def zeros(self, shape: ShapeLike, dtype: DTypeLike = np.float64, halo: ShapeLike = 0) -> Array:
+        """Allocate an array of zeros.
+
+        Parameters
+        ----------
+        shape : int or tuple of int
+            The size of the interior, in array order.
+        dtype : dtype, default float64
+            float64, float32, bool, or an integer type other than uint64.
+        halo : int or tuple of int, default 0
+            The number of extra cells on both sides of every axis, or of each axis.
+
+        Returns
+        -------
+        Array
+            The new array, whose halo is zero too.
+        """
+        return Array.allocate(self, _checked_layout(shape, dtype, halo))
+
+    def array(self, values: Any, halo: ShapeLike = 0) -> Array:
+        """Copy values into a new array. A copy of an active array is differentiable.
+
+        Parameters
+        ----------
+        values : array_like, Array or CuPy array
+            The interior, which gives the shape and the dtype. A masked value is refused.
+        halo : int or tuple of int, default 0
+            The number of extra cells on both sides of every axis, or of each axis.
+
+        Returns
+        -------
+        Array
+            The new array, with zeros in its halo.
+        """
+        if type(values) is float:
+            return Array.scalar(self, values)
+        if isinstance(values, Array | CuPyArray):
+            copy = self._allocate_with_halo(values, halo)
+            Array._operations.assign(copy[...], values, self)
+            return copy
+        if np.ma.is_masked(values):
+            raise ArgumentError("an Array has no mask; say what goes there with `.filled(value)`")
+        values = np.asarray(values)
+        return self._allocate_with_halo(values, halo).untracked_fill(values)
+
+    def _allocate_with_halo(self, values: Any, halo: ShapeLike) -> Array:
+        """Allocate an array for `values`, whose halo is zero and whose interior may be unset."""
+        layout = _checked_layout(values.shape, values.dtype, halo)
+        is_zeroed = layout.stop - layout.start < _ZERO_WHOLE_BELOW or self.backend is not HOST
+        array = Array.allocate(self, layout, zeroed=is_zeroed)
+        for axis, width in enumerate(() if is_zeroed else layout.halo):
+            cells = np.moveaxis(array.untracked_view(halo=True), axis, 0)
+            cells[:width] = cells[len(cells) - width :] = 0
+        return array
+
+    def synchronize(self) -> None:
+        """Wait until earlier launches have finished, and raise any error from them.
+
+        This matters on a GPU, for timing. On the CPU a launch has finished when it returns.
+        """
+        self.backend.synchronize()
 
 
 class Array(Exports, NDArrayOperatorsMixin):
-    """Made by `arch.array` and `arch.zeros`. In a kernel, indices `-halo .. n+halo-1` are valid.
+    """An array with a halo, in the memory of an architecture.
 
-    On the host it behaves like a NumPy array of its interior. Slices are views; assignment,
-    arithmetic, ufuncs, `copy`, `sum` and `mean` are launches, so they differentiate.
+    Make one with `arch.array` or `arch.zeros`, not with this constructor. In a kernel, the indices
+    from `-halo` to `n + halo - 1` are valid, and a negative index never wraps around.
+
+    On the host it behaves like a NumPy array of its interior. Slices are views. Assignment,
+    arithmetic, ufuncs, `np.where`, `np.clip`, `copy`, `astype`, `sum` and `mean` launch kernels, so
+    they are differentiable. Other NumPy functions work on a copy, and are refused while a gradient
+    is being taken through the array.
+
+    Parameters
+    ----------
+    arch : Architecture
+        Where the array lives.
+    buffer : Buffer
+        The memory that it views.
+    offset : int
+        The number of bytes from the start of the buffer to index 0.
+    layout : Layout
+        Its dtype, shape, halo and strides.
+
+    Examples
+    --------
+    >>> from undertow.kernels import CPU
+    >>> a = CPU().array([1.0, 2.0, 3.0], halo=1)
+    >>> a.shape, a.halo
+    ((3,), (1,))
+    >>> a.to_numpy(halo=True)
+    array([0., 1., 2., 3., 0.])
+    >>> float((2 * a).sum())
+    12.0
     """
 
-    # Stands for a Python or NumPy scalar, which `+=` replaces and does not change.
+    _operations: ClassVar[Operations]
+    # True if it stands for a Python or NumPy scalar, for which `+=` makes a new value.
     _is_scalar = False
 
     def __init__(self, arch: Architecture, buffer: Buffer, offset: int, layout: Layout) -> None:
@@ -52,32 +222,28 @@ class Array(Exports, NDArrayOperatorsMixin):
 
     @staticmethod
     def allocate(arch: Architecture, layout: Layout, *, zeroed: bool = True) -> Array:
-        """Unless it is `zeroed`, the caller must overwrite every cell."""
+        """Allocate an array. Unless it is `zeroed`, the caller must overwrite every cell."""
         buffer = Buffer.new(layout.stop - layout.start, arch.backend, arch.threads, zeroed=zeroed)
         return Array(arch, buffer, -layout.start, layout)
 
     @staticmethod
     def scalar(arch: Architecture, number: Any) -> Array:
-        """A number as a 0-d array. A Python number keeps yielding to the precision of arrays."""
+        """Return a number as a 0-d array. A Python number is weakly typed, as in NumPy 2."""
         layout = layout_of(np.asarray(number).dtype, (), (), weak=type(number) in (float, int))
         array = Array.allocate(arch, layout).untracked_fill(number)
         array._is_scalar = True
         return array
 
-    @staticmethod
-    def borrow(values: Any) -> Array:
-        """The memory of a NumPy or CuPy array, with no copy."""
-        buffer, layout = borrowed(values)
-        arch = host_operations().architecture_of(buffer.backend)
-        return Array(arch, buffer, -layout.start, layout)
-
     def untracked_fill(self, values: Any, *, halo: bool = False, add: bool = False) -> Self:
-        """Set or `add` to the contents, for the machinery's own use: nothing records it."""
+        """Set or `add` to the contents without telling any recorder. It is for internal use."""
         buffer, layout = self.buffer, self.layout
         if isinstance(values, Array):
             if buffer.backend is values.buffer.backend is not HOST:
-                target, source = self._plain(halo=halo), values._plain(halo=halo)
-                host_operations().fill_untracked(target, source, add)
+                target, source = (
+                    self._view_without_halo(halo=halo),
+                    values._view_without_halo(halo=halo),
+                )
+                self._operations.fill_untracked(target, source, add)
                 return self
             values = values.untracked_view(halo=halo)
         is_whole = (halo or not any(layout.halo)) and layout is layout.packed
@@ -91,74 +257,84 @@ class Array(Exports, NDArrayOperatorsMixin):
         return self
 
     def on(self, buffer: Buffer, offset: int) -> Self:
-        """The same class, shape and halo, in other memory."""
-        twin = object.__new__(type(self))
-        vars(twin).update(vars(self), buffer=buffer, offset=offset)
-        return twin
+        """Return an array of the same class and layout that views other memory."""
+        clone = object.__new__(type(self))
+        vars(clone).update(vars(self), buffer=buffer, offset=offset)
+        return clone
 
     def blank(self) -> Self:
-        """The same class, shape and halo, for the caller to overwrite."""
+        """Return an uninitialised array of the same class, shape and halo."""
         layout, buffer = self.layout.packed, self.buffer
         nbytes = layout.stop - layout.start
         memory = Buffer.new(nbytes, buffer.backend, self.arch.threads, zeroed=False)
-        twin = self.on(memory, -layout.start)
-        twin.layout = layout
-        return twin
+        clone = self.on(memory, -layout.start)
+        clone.layout = layout
+        return clone
 
     @property
     def span(self) -> tuple[int, int]:
-        """The bytes of the buffer that the array and its halo lie in."""
+        """The start and the end, in bytes, of the array and its halo within the buffer."""
         return self.offset + self.layout.start, self.offset + self.layout.stop
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """The size of the interior."""
+        """The size of the interior along each axis."""
         return self.layout.shape
 
     @property
     def halo(self) -> tuple[int, ...]:
+        """The width of the halo along each axis."""
         return self.layout.halo
 
     @property
     def dtype(self) -> np.dtype[Any]:
+        """The NumPy type of the elements."""
         return self.layout.dtype
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return len(self.shape)
 
     @property
     def size(self) -> int:
+        """The number of cells in the interior."""
         return math.prod(self.shape)
 
     @property
     def is_share(self) -> bool:
-        """Whether other ranks have the rest of its last two axes."""
+        """Whether it is this rank's tile of an array whose last two axes are distributed."""
         return self.arch.local is not self.arch and bool(self.shape)
 
     @property
     def local(self) -> Array:
-        """The same cells, as an array of this rank alone."""
+        """A view of this rank's tile as an ordinary array, which can be sliced along any axis."""
         return Array(self.arch.local, self.buffer, self.offset, self.layout)
 
     def with_halo(self) -> Array:
-        """A view of the interior and the halo."""
-        return self._plain(halo=True)
+        """Return a view whose interior covers this array's interior and halo.
+
+        Returns
+        -------
+        Array
+            A view with no halo, whose index 0 is the first corner of this array's halo.
+        """
+        return self._view_without_halo(halo=True)
 
     @property
     def outline(self) -> NDArray[Any]:
-        """A NumPy array that has this one's shape and strides, and no contents."""
+        """A NumPy array with this one's shape and strides and no contents, for slicing."""
         return outline(self.offset, self.layout)
 
     def view_of(self, part: NDArray[Any]) -> Array:
-        """The `Array` for a view of `outline`."""
+        """Return the view of this array that corresponds to a view of `outline`."""
         strides = tuple(stride // self.dtype.itemsize for stride in part.strides)
         layout = layout_of(self.dtype, part.shape, (0,) * part.ndim, strides, self.layout.kind.weak)
         return Array(self.arch, self.buffer, offset_of(part) if part.size else 0, layout)
 
     def _slice(self, key: Any) -> Array:
         if key is Ellipsis:
-            return self._plain(halo=False)
+            return self._view_without_halo(halo=False)
         parts = key if isinstance(key, tuple) else (key,)
         parts = tuple(operator.index(p) if _is_one_integer(p) else p for p in parts)
         for part in parts:
@@ -182,22 +358,53 @@ class Array(Exports, NDArrayOperatorsMixin):
         return cell
 
     def __setitem__(self, key: Any, values: Any) -> None:
-        host_operations().assign(self._slice(key), values)
+        self._operations.assign(self._slice(key), values)
 
     @property
     def T(self) -> Array:
+        """A view with the axes reversed, and without a halo."""
         return self.transpose()
 
     def transpose(self, *axes: Any) -> Array:
+        """Return a view with the axes permuted.
+
+        Parameters
+        ----------
+        *axes : int or tuple of int
+            The new order of the axes, as in NumPy. By default they are reversed.
+
+        Returns
+        -------
+        Array
+            A view of the interior, without a halo.
+        """
         if self.is_share:
             raise refusal("a transpose")
         return self.view_of(self.outline.transpose(*axes))
 
     def ravel(self) -> Array:
+        """Return the interior with one axis.
+
+        Returns
+        -------
+        Array
+            A view if the interior is contiguous, and otherwise a copy.
+        """
         return self.reshape(-1)
 
     def reshape(self, *shape: Any) -> Array:
-        """A view where the layout allows one; a copy where strides or a halo are in the way."""
+        """Return the interior with another shape.
+
+        Parameters
+        ----------
+        *shape : int or tuple of int
+            The new shape, as in NumPy. One size may be -1.
+
+        Returns
+        -------
+        Array
+            A view where the strides and the halo allow one, and otherwise a copy.
+        """
         if self.is_share:
             raise refusal("a new shape")
         if offset_of(reshaped := self.outline.reshape(*shape)) != self.offset and self.size:
@@ -205,13 +412,21 @@ class Array(Exports, NDArrayOperatorsMixin):
         return self.view_of(reshaped)
 
     def copy(self) -> Self:
-        """A copy with the same halo, whose contents are copied too."""
-        twin = self.blank()
-        host_operations().assign(twin._plain(halo=True), self._plain(halo=True))
-        return twin
+        """Return a differentiable copy.
 
-    def _plain(self, *, halo: bool) -> Array:
-        """A view with no halo: of the interior, or of the interior and the `halo`."""
+        Returns
+        -------
+        Array
+            An array of the same class, with the same interior and halo.
+        """
+        clone = self.blank()
+        self._operations.assign(
+            clone._view_without_halo(halo=True), self._view_without_halo(halo=True)
+        )
+        return clone
+
+    def _view_without_halo(self, *, halo: bool) -> Array:
+        """Return a view that has no halo of its own, of the interior and perhaps the `halo`."""
         old = self.layout
         shape = old.padded_shape if halo else old.shape
         layout = layout_of(old.dtype, shape, (0,) * len(shape), old.strides, old.kind.weak)
@@ -219,27 +434,71 @@ class Array(Exports, NDArrayOperatorsMixin):
 
     @property
     def _arch(self) -> Architecture:
-        """Where host operations on it run."""
-        arch: Architecture = host_operations().preferred([self], self.arch)
-        return arch
+        return self._operations.architecture_for(self)
+
+    @property
+    def _backend(self) -> Backend:
+        return self._arch.backend
 
     __copy__ = copy
 
     def __deepcopy__(self, memo: Any) -> Self:
         return self.copy()
 
-    def astype(self, dtype: Any) -> Array:
+    def astype(self, dtype: DTypeLike) -> Array:
+        """Return a differentiable copy of the interior with another dtype.
+
+        Parameters
+        ----------
+        dtype : dtype
+            The type of the new elements.
+
+        Returns
+        -------
+        Array
+            The copy, without a halo.
+        """
         converted = self._arch.zeros(self.shape, dtype)
         converted[...] = self
         return converted
 
-    def sum(self, axis: Any = None, keepdims: bool = False) -> Array:
-        """The sum over the interior, made in the same order for any number of threads."""
-        total: Array = host_operations().total(self, axis, keepdims)
+    def sum(self, axis: Axes = None, keepdims: bool = False) -> Array:
+        """Return the differentiable sum of the interior.
+
+        The terms are added in the same order for any number of threads, and in float64.
+
+        Parameters
+        ----------
+        axis : int or tuple of int, optional
+            The axes to sum over, by default all. A distributed array is summed over both of its
+            last two axes or over neither.
+        keepdims : bool, default False
+            Keep each summed axis with a size of 1.
+
+        Returns
+        -------
+        Array
+            The sum. Use `float` to get a Python number from a 0-d result.
+        """
+        total = self._operations.sum(self, axis, keepdims)
         total._is_scalar = not total.ndim
         return total
 
-    def mean(self, axis: Any = None, keepdims: bool = False) -> Array:
+    def mean(self, axis: Axes = None, keepdims: bool = False) -> Array:
+        """Return the differentiable, unweighted mean of the interior.
+
+        Parameters
+        ----------
+        axis : int or tuple of int, optional
+            The axes to average over, by default all.
+        keepdims : bool, default False
+            Keep each averaged axis with a size of 1.
+
+        Returns
+        -------
+        Array
+            The mean.
+        """
         total = self.sum(axis, keepdims)
         count = self.size // (total.size or 1)
         is_across_ranks = self.is_share and not total.is_share
@@ -247,46 +506,16 @@ class Array(Exports, NDArrayOperatorsMixin):
         return mean
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
-        (out,) = options.pop("out", (None,))
-        if method != "__call__" or options or not host_operations().supports(ufunc):
-            return self._in_numpy(getattr(ufunc, method), inputs, options, out)
-        if out is inputs[0] and getattr(out, "_is_scalar", False):
-            out = None
-        result = host_operations().elementwise(ufunc, inputs, self.arch, out)
-        if out is None and isinstance(result, Array):
-            result._is_scalar = not result.ndim
-        return result
+        return self._operations.array_ufunc(self, ufunc, method, inputs, options)
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
-        if function in (np.where, np.clip) and sum(a is not None for a in args) == len(args) == 3:
-            return host_operations().elementwise(function, args, self.arch, options.get("out"))
-        if function in (np.copy, np.ravel, np.reshape, np.transpose) and not options:
-            return getattr(self, function.__name__)(*args[1:])
-        if function in (np.sum, np.mean) and options.keys() <= {"axis", "keepdims"}:
-            return getattr(self, function.__name__)(*args[1:], **options)
-        if function in (np.shape, np.ndim, np.size, np.zeros_like, np.ones_like):
-            return function(np.broadcast_to(self.dtype.type(0), self.shape), *args[1:], **options)
-        return self._in_numpy(function, args, options, options.pop("out", None))
-
-    def _in_numpy(self, function: Any, args: Any, options: dict[str, Any], out: Any) -> Any:
-        """What has no launch works on read-only copies, so that it cannot pretend to write."""
-
-        def plain(value: Any) -> Any:
-            if type(value) in (list, tuple):
-                return type(value)(map(plain, value))
-            if isinstance(value, Array):
-                value = value._export(f"`np.{function.__name__}`")
-                value.flags.writeable = False
-            return value
-
-        options |= {} if out is None else {"out": out}
-        return function(*plain(args), **{name: plain(value) for name, value in options.items()})
+        return self._operations.array_function(self, function, args, options)
 
     def __eq__(self, other: Any) -> Any:
-        return np.equal(self, other) if host_operations().is_operand(other) else NotImplemented
+        return np.equal(self, other) if self._operations.is_operand(other) else NotImplemented
 
     def __ne__(self, other: Any) -> Any:
-        return np.not_equal(self, other) if host_operations().is_operand(other) else NotImplemented
+        return np.not_equal(self, other) if self._operations.is_operand(other) else NotImplemented
 
     def __len__(self) -> int:
         return len(self.outline)
@@ -310,6 +539,17 @@ class Array(Exports, NDArrayOperatorsMixin):
         return f"{name}({cells}, {self.dtype}{halo})"
 
 
+def _checked_layout(shape: ShapeLike, dtype: DTypeLike, halo: ShapeLike) -> Layout:
+    shape, widths = integers(shape, "a shape"), integers(halo, "halo")
+    if type(halo) is int or not np.ndim(halo):
+        widths *= len(shape)
+    if len(widths) != len(shape) or min((*shape, *widths), default=0) < 0:
+        raise ArgumentError(
+            f"shape {shape} and halo {halo} must have one entry for each axis, none negative"
+        )
+    return layout_of(np.dtype(dtype).newbyteorder("="), shape, widths)
+
+
 def _is_one_integer(value: Any) -> bool:
     return isinstance(value, Array) and not value.ndim and value.dtype.kind in "iu"
 
@@ -317,5 +557,7 @@ def _is_one_integer(value: Any) -> bool:
 def _unpickle(cls: type[Array], cells: NDArray[Any], shape: Any, halo: Any, weak: bool) -> Array:
     array = object.__new__(cls)
     layout = layout_of(cells.dtype, shape, halo, weak=weak)
-    vars(array).update(vars(Array.allocate(host_operations().architecture_of(HOST), layout)))
+    # The pickled state, which is applied afterwards, holds the architecture.
+    buffer = Buffer.new(layout.stop - layout.start, HOST, None)
+    vars(array).update(arch=None, buffer=buffer, offset=-layout.start, layout=layout)
     return array.untracked_fill(cells, halo=True)

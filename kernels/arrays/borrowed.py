@@ -1,4 +1,4 @@
-"""NumPy and CuPy arrays, whose memory a launch borrows."""
+"""NumPy and CuPy arrays, whose memory a launch can borrow without a copy."""
 
 from __future__ import annotations
 
@@ -15,25 +15,29 @@ from undertow.kernels.memory.buffers import Buffer
 
 
 class CuPyArray(ABC):
-    """For `isinstance`, without importing CuPy."""
+    """An abstract class that lets `isinstance` recognise a CuPy array without importing CuPy."""
 
     dtype: np.dtype[Any]
 
     @abstractmethod
-    def get(self) -> Any: ...
+    def get(self) -> Any:
+        """Return a copy as a NumPy array."""
+
     @abstractmethod
-    def copy(self) -> Any: ...
+    def copy(self) -> Any:
+        """Return a copy on the same GPU."""
 
     @classmethod
     def __subclasshook__(cls, other: type) -> bool:
         return hasattr(other, "__cuda_array_interface__") and hasattr(other, "get")
 
 
+#: An array of another library, as opposed to our own `Array`.
 BareArray = np.ndarray | CuPyArray
 
 
 def borrowed(values: Any) -> tuple[Buffer, Layout]:
-    """The memory that an array spans, and how it lies there."""
+    """Return a buffer for the memory that a NumPy or CuPy array spans, and its layout there."""
     size = values.itemsize
     if isinstance(values, np.ma.MaskedArray):
         raise ArgumentError("a kernel would ignore this array's mask; use `.filled(value)`")

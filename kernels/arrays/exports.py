@@ -1,9 +1,13 @@
-"""The ways for an `Array`'s values to leave it, each of which a recorder may refuse."""
+"""The ways in which the values of an `Array` can reach Python, NumPy or another library.
+
+A value that leaves carries no gradient and is not seen by a replay, so every way out first asks the
+current gradient or program, which may refuse.
+"""
 
 from __future__ import annotations
 
 import operator
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,53 +16,69 @@ from undertow.kernels.backends.cpu.runtime.backend import HOST
 from undertow.kernels.backends.cuda.runtime.backend import gpu
 from undertow.kernels.core.errors import KernelError
 from undertow.kernels.core.layout import Layout
+from undertow.kernels.core.types import Axes
+from undertow.kernels.memory.backend import Backend
 from undertow.kernels.memory.buffers import Buffer
+from undertow.kernels.memory.monitor import current_monitor
 from undertow.kernels.memory.transfer import array_interface, view
-from undertow.kernels.runtime.recorder import current_recorder
-
-if TYPE_CHECKING:
-    from .architectures import Architecture
-    from .array import Array
 
 _DLPACK_CPU, _DLPACK_CUDA = 1, 2
 
 
 class _NoInterface(KernelError, AttributeError):
-    """CuPy then leaves `its_array * ours` to us."""
+    """A refusal that is also an `AttributeError`, so that CuPy defers `cupy_array * ours` to us."""
 
 
 class Exports:
+    """The methods of `Array` that read its values on the host."""
+
     buffer: Buffer
     offset: int
     layout: Layout
 
     @property
-    def _arch(self) -> Architecture:
+    def _backend(self) -> Backend:
         raise NotImplementedError
 
     def untracked_view(self, *, halo: bool = False) -> NDArray[Any]:
-        """The cells, for the machinery's own use: nothing sees that they are read."""
+        """Return a NumPy view of the cells without asking any recorder. It is for internal use."""
         return view(self.buffer, self.offset, self.layout, halo=halo)
 
     def _admit_export(self, how: str) -> None:
-        """Every way for values to leave comes through here."""
+        """Raise an error if the values may not leave. `how` names the operation in the message."""
         if self.buffer.owner is not None and self.layout.dtype.kind == "f":
             raise self.buffer.owner.refuse_export(how)
-        if (recorder := current_recorder()) is not None:
-            recorder.admit([cast("Array", self)])
+        if (monitor := current_monitor()) is not None:
+            monitor.admit([self])
 
     def _export(self, how: str, *, halo: bool = False) -> NDArray[Any]:
         self._admit_export(how)
         return self.untracked_view(halo=halo).copy()
 
-    def _tested(self) -> NDArray[Any]:
-        """The cells, for a decision that carries no gradient."""
-        if (recorder := current_recorder()) is not None:
-            recorder.admit_test()
+    def _for_control_flow(self) -> NDArray[Any]:
+        """Return the cells for a test or an index, which needs no gradient."""
+        if (monitor := current_monitor()) is not None:
+            monitor.admit_test()
         return self.untracked_view()
 
     def to_numpy(self, halo: bool = False) -> NDArray[Any]:
-        """A copy of the interior, or of the interior and halo."""
+        """Return a copy of the values as a NumPy array.
+
+        Parameters
+        ----------
+        halo : bool, default False
+            Include the halo.
+
+        Returns
+        -------
+        numpy.ndarray
+            The copy. For a distributed array it is this rank's tile.
+
+        Raises
+        ------
+        KernelError
+            If a gradient is being taken through the array. Use `ad.stop_gradient` first.
+        """
         return self._export("`to_numpy`", halo=halo)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
@@ -68,8 +88,8 @@ class Exports:
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
-        """The interior, with no copy. From then on it may change unseen, as CuPy's arrays may."""
-        if (backend := self._arch.backend) is HOST:
+        """The interior, shared with CuPy, which may from then on change it without notice."""
+        if (backend := self._backend) is HOST:
             raise AttributeError("an Array on the CPU has no `__cuda_array_interface__`")
         try:
             self._admit_export("the CUDA array interface")
@@ -85,15 +105,27 @@ class Exports:
 
     def __dlpack__(self, **options: Any) -> Any:
         self._admit_export("DLPack")
-        device = self._arch.backend.device
+        device = self._backend.device
         lender = self.to_numpy() if device is None else gpu(device).driver.as_cupy(self)
         return lender.__dlpack__(**options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        device = self._arch.backend.device
+        device = self._backend.device
         return (_DLPACK_CPU, 0) if device is None else (_DLPACK_CUDA, device)
 
     def item(self) -> Any:
+        """Return the only value of the array as a Python number.
+
+        Returns
+        -------
+        float, int or bool
+            The value.
+
+        Raises
+        ------
+        KernelError
+            If a gradient is being taken through the array. Use `ad.stop_gradient` first.
+        """
         return self._export("`item`").item()
 
     def __float__(self) -> float:
@@ -103,19 +135,57 @@ class Exports:
         return int(self._export("`int`").item())
 
     def __index__(self) -> int:
-        return operator.index(self._tested())
+        return operator.index(self._for_control_flow())
 
     def __bool__(self) -> bool:
-        return bool(self._tested())
+        return bool(self._for_control_flow())
 
-    def max(self, axis: Any = None) -> Any:
+    def max(self, axis: Axes = None) -> Any:
+        """Return the maximum of the interior. It is not differentiable.
+
+        Parameters
+        ----------
+        axis : int or tuple of int, optional
+            The axes to reduce, by default all.
+
+        Returns
+        -------
+        number or numpy.ndarray
+            The result, computed by NumPy.
+        """
         return self._export("`max`").max(axis)
 
-    def min(self, axis: Any = None) -> Any:
+    def min(self, axis: Axes = None) -> Any:
+        """Return the minimum of the interior. It is not differentiable.
+
+        Parameters
+        ----------
+        axis : int or tuple of int, optional
+            The axes to reduce, by default all.
+
+        Returns
+        -------
+        number or numpy.ndarray
+            The result, computed by NumPy.
+        """
         return self._export("`min`").min(axis)
 
     def any(self) -> bool:
-        return bool(self._tested().any())
+        """Return whether any cell of the interior is nonzero.
+
+        Returns
+        -------
+        bool
+            The answer, which may be asked for under a gradient.
+        """
+        return bool(self._for_control_flow().any())
 
     def all(self) -> bool:
-        return bool(self._tested().all())
+        """Return whether every cell of the interior is nonzero.
+
+        Returns
+        -------
+        bool
+            The answer, which may be asked for under a gradient.
+        """
+        return bool(self._for_control_flow().all())

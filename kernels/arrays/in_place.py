@@ -1,4 +1,4 @@
-"""Letting SciPy, or CuPy's counterpart of it, work on an array where it is."""
+"""Running SciPy, or its counterpart in CuPy, on an array without moving it to the host."""
 
 from __future__ import annotations
 
@@ -9,9 +9,9 @@ from .array import Array
 
 
 def apply_in_place(function: InPlace, array: Array) -> None:
-    """Call `function(cells, fft)`, with NumPy's or CuPy's view of the interior and its FFT module.
+    """Call `function(cells, fft)` with a NumPy or CuPy view of the interior, and an FFT module.
 
-    Nothing records this, so it belongs inside a rule.
+    No recorder sees the change, so call this only inside a rule that supplies the derivative.
     """
     buffer, backend = array.buffer, array.arch.backend
     buffer.move_to(backend)

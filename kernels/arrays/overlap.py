@@ -1,4 +1,4 @@
-"""Which of a launch's arrays are the same memory."""
+"""Alias analysis: finding which of a launch's arrays share memory."""
 
 from __future__ import annotations
 
@@ -15,18 +15,19 @@ from undertow.kernels.memory.transfer import array_interface
 
 from .array import Array
 
-# For each array: the first that is the very same cells, and the first of its overlapping group.
+# For each array, two positions in the list: that of the first array with exactly the same cells,
+# and that of the first array in its group of overlapping ones.
 Aliasing: TypeAlias = tuple[tuple[int, int], ...]
 
 
 def extent(array: Array) -> tuple[int, int]:
-    """The addresses that an array and its halo lie between."""
+    """Return the lowest address of an array and its halo, and the address just past them."""
     start, stop = array.span
     return array.buffer.address + start, array.buffer.address + stop
 
 
 def overlap(a: Array, b: Array) -> bool:
-    """Whether the two have a cell in common. Interleaved views do not."""
+    """Return whether two arrays have a cell in common. Interleaved views do not."""
     (a_start, a_stop), (b_start, b_stop) = extent(a), extent(b)
     if a_stop <= b_start or b_stop <= a_start:
         return False
@@ -34,14 +35,18 @@ def overlap(a: Array, b: Array) -> bool:
 
 
 def _addresses_only(array: Array) -> NDArray[Any]:
-    """Never to be read, for it may be on a GPU. No two back ends have an address in common."""
+    """Return a NumPy array over the same addresses, for `np.shares_memory` alone.
+
+    It must never be read, because the memory may be on a GPU. Comparing is safe, because no two
+    back ends have an address in common.
+    """
     address = array.buffer.address + array.offset
     return np.asarray(Window(None, array_interface(address, array.layout, halo=True)))
 
 
 def aliasing(arrays: Sequence[Array]) -> Aliasing | None:
-    """None if no two overlap."""
-    # Buffers of our own overlap nothing else; borrowed ones may overlap each other.
+    """Return how the arrays overlap each other, or None if no two do."""
+    # Two of our own buffers never overlap, but borrowed ones may.
     if len({None if array.buffer.borrowed else array.buffer.tag for array in arrays}) == len(
         arrays
     ):
@@ -57,7 +62,7 @@ def aliasing(arrays: Sequence[Array]) -> Aliasing | None:
 
 
 def on_shared_buffers(arrays: Sequence[Array], aliases: Aliasing) -> list[Array]:
-    """Put bare arrays that overlap on one buffer, as views of an `Array` already are."""
+    """Put borrowed arrays that overlap on one buffer, as the views of an `Array` already are."""
     result = list(arrays)
     for leader in {group for n, (_, group) in enumerate(aliases) if group != n}:
         if arrays[leader].buffer.borrowed:

@@ -1,4 +1,7 @@
-"""What cannot be done to a rank's share of an array, for the whole would give another answer."""
+"""Checks on distributed arrays, of which each rank holds only one tile.
+
+An operation that would give another answer on a tile than on the whole array is refused.
+"""
 
 from __future__ import annotations
 
@@ -9,6 +12,7 @@ from undertow.kernels.core.errors import ArgumentError
 
 
 def refusal(what: str) -> ArgumentError:
+    """Return the error for an operation that a distributed array does not support."""
     return ArgumentError(
         f"this array is distributed, and each rank has only its tile, so it cannot take {what}; "
         "weight it with a Field and take the `sum`, or use `.local` for the tile"
@@ -16,7 +20,7 @@ def refusal(what: str) -> ArgumentError:
 
 
 def require_whole_maps(parts: Sequence[Any], ndim: int) -> None:
-    """For the indices of a slice."""
+    """Raise an error if the indices in `parts` slice either of the two distributed axes."""
     parts = [part for part in parts if part is not None]
     at = next((n for n, part in enumerate(parts) if part is Ellipsis), len(parts))
     before, after = parts[:at], parts[at + 1 :]

@@ -1,4 +1,4 @@
-"""How an array lies in memory: everything about it but its address and contents."""
+"""The layout of an array in memory: everything about it except its address and its contents."""
 
 from __future__ import annotations
 
@@ -18,7 +18,11 @@ SUPPORTED_DTYPES = frozenset(
 
 @dataclass(frozen=True, eq=False)
 class ArrayKind:
-    """What a kernel's meaning depends on. A weak array stands for a Python number."""
+    """The properties of an array on which the meaning of a kernel depends.
+
+    A `weak` array stands for a Python number: as in JAX and NumPy 2, it takes on the precision of
+    the other operand.
+    """
 
     dtype: np.dtype[Any]
     ndim: int
@@ -29,7 +33,10 @@ _kind = cache(ArrayKind)
 
 
 class Layout:
-    """Shape, halo and strides (in elements). Made by `layout_of`, and compared by identity."""
+    """The dtype, shape, halo and strides of an array. The strides count elements, not bytes.
+
+    Make one with `layout_of`, which caches them so that they can be compared by identity.
+    """
 
     def __init__(
         self,
@@ -46,6 +53,7 @@ class Layout:
         self.dtype, self.shape, self.halo, self.strides = dtype, shape, halo, strides
         self.kind = _kind(dtype, len(shape), weak)
         self.padded_shape = tuple(n + 2 * h for n, h in zip(shape, halo, strict=True))
+        # The lowest and the highest valid index on each axis.
         self.limits = tuple((-h, n + h - 1) for n, h in zip(shape, halo, strict=True))
         ends = [(lo * s, hi * s) for (lo, hi), s in zip(self.limits, strides, strict=True)]
         first, last = sum(map(min, ends)), sum(map(max, ends))
@@ -60,21 +68,21 @@ class Layout:
 
     @property
     def packed(self) -> Layout:
-        """The same, but contiguous."""
+        """The contiguous layout with the same dtype, shape and halo."""
         return layout_of(self.dtype, self.shape, self.halo, weak=self.kind.weak)
 
     def same_cells(self, other: Layout) -> bool:
-        """Whether, from one address, every index means the same cell in both."""
+        """Return whether every index means the same cell in both, given the same address."""
         return (self.kind, self.limits, self.strides) == (other.kind, other.limits, other.strides)
 
 
 def _may_overlap_itself(shape: tuple[int, ...], strides: tuple[int, ...]) -> bool:
-    """Whether two indices may share a cell, as in a sliding window; broadcast axes aside."""
-    reach = 0
+    """Return whether two indices may share a cell, as in a sliding window, broadcasts aside."""
+    extent = 0
     for stride, n in sorted((abs(s), n) for s, n in zip(strides, shape, strict=True) if s):
-        if n > 1 and stride <= reach:
+        if n > 1 and stride <= extent:
             return True
-        reach += stride * (n - 1)
+        extent += stride * (n - 1)
     return False
 
 
@@ -86,11 +94,11 @@ def layout_of(
     strides: tuple[int, ...] | None = None,
     weak: bool = False,
 ) -> Layout:
-    """The layout with these properties; contiguous if there are no `strides`."""
+    """Return the layout with these properties. Without `strides` it is contiguous."""
     padded = [n + 2 * h for n, h in zip(shape, halo, strict=True)]
     given = strides or tuple(max(1, math.prod(padded[axis + 1 :])) for axis in range(len(shape)))
     # The stride of a single cell is arbitrary, and must not look like a broadcast.
-    settled = tuple(s if n > 1 else 1 for s, n in zip(given, padded, strict=True))
-    if settled != strides:
-        return layout_of(dtype, shape, halo, settled, weak)
-    return Layout(dtype, shape, halo, settled, weak)
+    normalised = tuple(s if n > 1 else 1 for s, n in zip(given, padded, strict=True))
+    if normalised != strides:
+        return layout_of(dtype, shape, halo, normalised, weak)
+    return Layout(dtype, shape, halo, normalised, weak)

@@ -1,4 +1,4 @@
-"""The indices that a launch visits: a box with offsets, or a list of cells."""
+"""The sets of indices that a launch can visit: a box with offsets, or a list of cells."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from .errors import ArgumentError
 
 
 def integers(values: Any, what: str) -> tuple[int, ...]:
-    """One integer or a sequence of them, as a tuple."""
+    """Return one integer or a sequence of them as a tuple. `what` names it in an error."""
     try:
         return tuple(map(operator.index, values if isinstance(values, Iterable) else [values]))
     except TypeError:
@@ -54,18 +54,32 @@ class _Box:
 
     @cached_property
     def ndim(self) -> int:
+        """The number of axes."""
         return len(self.size)
 
     @cached_property
     def count(self) -> int:
+        """The number of work items."""
         return math.prod(self.size)
 
     @property
     def ranges(self) -> tuple[range, ...]:
+        """The indices that are visited along each axis, as Python ranges."""
         return tuple(range(o, o + n) for o, n in zip(self.offsets, self.size, strict=True))
 
     def cell(self, linear: int) -> tuple[int, ...]:
-        """The index of the work item with this linear index."""
+        """Return the index of the work item that has a linear index.
+
+        Parameters
+        ----------
+        linear : int
+            The work item's position in C order, counted from 0.
+
+        Returns
+        -------
+        tuple of int
+            Its index on each axis, with the offsets added.
+        """
         place = np.unravel_index(linear, self.size)
         return tuple(int(p) + o for p, o in zip(place, self.offsets, strict=True))
 
@@ -75,18 +89,50 @@ def _has_ranges(values: Iterable[Any]) -> bool:
 
 
 class KernelParameters(_Box):
-    """Indices `offset .. offset + size - 1` on each axis; negative ones lie in the halo.
+    """A range of indices that need not start at zero, for use as a workspec or an `ndrange`.
 
-    Give `KernelParameters(size, offsets)` or `KernelParameters(range, ...)`.
+    It covers the indices `offset` to `offset + size - 1` on each axis. Negative indices lie in the
+    halo.
+
+    Parameters
+    ----------
+    *args : range or tuple of int
+        Either one Python `range` for each axis, each with a step of 1, or `size` and `offsets` by
+        position.
+    size : int or tuple of int, optional
+        The number of indices along each axis, in array order.
+    offsets : int or tuple of int, default 0
+        The first index along each axis.
+
+    Examples
+    --------
+    >>> from undertow.kernels import KernelParameters
+    >>> KernelParameters((4, 6), (0, -1)).ranges
+    (range(0, 4), range(-1, 5))
+    >>> KernelParameters(range(4), range(-1, 5)).offsets
+    (0, -1)
     """
 
 
 class OffsetStaticSize(_Box):
-    """The static form of `KernelParameters`: a box whose bounds are compiled into a kernel."""
+    """A range with offsets whose bounds are compiled into a kernel.
+
+    `configure_kernel` returns one as the `worksize` of a range that does not start at zero. To
+    describe a range yourself, use `KernelParameters`.
+
+    Parameters
+    ----------
+    *args : range or tuple of int
+        Either one Python `range` for each axis, or `size` and `offsets` by position.
+    size : int or tuple of int, optional
+        The number of indices along each axis, in array order.
+    offsets : int or tuple of int, default 0
+        The first index along each axis.
+    """
 
 
 class CellMap:
-    """A private copy of a list of distinct cells, with the box that encloses them."""
+    """The range of an `active_cells_map`: a private copy of a list of cells to visit."""
 
     def __init__(self, cells: ArrayLike) -> None:
         given = np.asarray(cells)
@@ -101,12 +147,15 @@ class CellMap:
 
     @property
     def ranges(self) -> tuple[range, ...]:
+        """The smallest box that encloses the cells, as a Python range for each axis."""
         return tuple(range(c.min(), c.max() + 1) if c.size else range(0) for c in self.cells.T)
 
     def cell(self, linear: int) -> tuple[int, ...]:
+        """Return the index of the work item that has this linear index."""
         return tuple(self.cells[linear].tolist())
 
     def require_distinct(self) -> None:
+        """Raise an error if a cell is listed twice, since its two work items would race."""
         cells, counts = np.unique(self.cells, axis=0, return_counts=True)
         if len(cells) < self.count:
             repeated = tuple(cells[counts.argmax()].tolist())
@@ -123,13 +172,13 @@ WorkRange: TypeAlias = OffsetStaticSize | CellMap
 
 
 def as_box(ndrange: Any) -> OffsetStaticSize:
-    """A size, a tuple of sizes or ranges, or `KernelParameters`, as a box."""
+    """Convert a size, a tuple of sizes or of ranges, or `KernelParameters` to a box."""
     if isinstance(ndrange, OffsetStaticSize):
         return ndrange
     parts = ndrange if type(ndrange) is tuple else (ndrange,)
-    is_plain = _PLAIN.issuperset(map(type, parts))
-    return _cached_box(ndrange) if is_plain else OffsetStaticSize(ndrange)
+    is_cacheable = _CACHEABLE.issuperset(map(type, parts))
+    return _cached_box(ndrange) if is_cacheable else OffsetStaticSize(ndrange)
 
 
-_PLAIN = frozenset({int, KernelParameters})
+_CACHEABLE = frozenset({int, KernelParameters})
 _cached_box = lru_cache(maxsize=1024)(OffsetStaticSize)

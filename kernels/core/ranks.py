@@ -1,4 +1,8 @@
-"""The processes that share a problem. Every one must make the same calls, in the same order."""
+"""The interface to the processes, or ranks, that share a problem.
+
+Every operation here is collective: all ranks must make the same calls in the same order. None of
+them carries a gradient. `distributed.mpi` implements the interface with MPI.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +17,7 @@ _Value = TypeVar("_Value")
 
 
 class Segment(NamedTuple):
-    """Cells of a flat array that are swapped for another rank's."""
+    """A slice of a flat array that is exchanged with another rank."""
 
     rank: int
     start: int
@@ -21,46 +25,49 @@ class Segment(NamedTuple):
 
 
 class Ranks:
-    """As it stands, this process alone. None of these calls carries a gradient."""
+    """A group of processes. This base class is the group of one process, which needs no MPI."""
 
     rank, count = 0, 1
     on_this_machine = 1
 
     def of_each(self, value: _Value) -> list[_Value]:
-        """Every rank's value, in order."""
+        """Return a list of every rank's value, in the order of the ranks."""
         return [value]
 
     def to_first(self, value: _Value) -> list[_Value] | None:
-        """The same on rank 0, and None on the rest."""
+        """Return a list of every rank's value on rank 0, and None on the other ranks."""
         return [value]
 
     def add(self, cells: NDArray[Any]) -> None:
-        """Replace contiguous cells with their sums over the ranks."""
+        """Replace a contiguous array, in place, with its sum over the ranks."""
 
     def swap(self, cells: NDArray[Any], segments: Sequence[Segment]) -> None:
-        """One message each way for each segment."""
+        """Exchange each segment with its rank, in one message each way."""
 
     def any(self, flag: Any) -> bool:
+        """Return whether the flag is true on any rank."""
         return bool(self.sum(bool(flag)))
 
     def sum(self, values: Any) -> Any:
+        """Return the elementwise sum of a number or an array over the ranks."""
         self.add(total := np.array(values, np.result_type(values, np.int64), order="C"))
         return total[()]
 
     def max(self, values: Any) -> Any:
+        """Return the elementwise maximum of a number or an array over the ranks."""
         return functools.reduce(np.maximum, self.of_each(values))
 
     def once(self, function: Callable[[], _Value]) -> _Value:
-        """Call it on rank 0 alone. All wait for that, and are given its result."""
+        """Call a function on rank 0 alone, and return its result on every rank."""
         found: Any = self.of_each(None if self.rank else function())[0]
         return found  # type: ignore[no-any-return]
 
     def all_failed(self, error: BaseException) -> bool:
-        """For code that would carry on after an error, which it may only if every rank has one."""
+        """Return whether every rank has had an error here. Only then is it safe to carry on."""
         return True
 
     def should_report(self, error: BaseException) -> bool:
-        """For an error that ends the program. True on one rank, whichever have failed."""
+        """Return True on just one rank that has a fatal error, so that it is printed once."""
         return True
 
 

@@ -29,3 +29,6 @@ ArrayTree: TypeAlias = Any
 
 #: One integer, or one for each axis.
 ShapeLike: TypeAlias = int | np.integer[Any] | Sequence[int]
+
+#: The axes of a reduction, as in NumPy: one, several, or None for all of them.
+Axes: TypeAlias = int | tuple[int, ...] | None

@@ -1,4 +1,4 @@
-"""`Distributed`: an architecture of which each MPI rank has a share."""
+"""`Distributed`: an architecture that splits grids and arrays among MPI ranks."""
 
 from __future__ import annotations
 
@@ -6,23 +6,37 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from undertow.kernels.arrays.architectures import CPU, CUDA, Architecture
-from undertow.kernels.arrays.array import Array
+from undertow.kernels.arrays.architectures import CPU, CUDA
+from undertow.kernels.arrays.array import Architecture, Array
 from undertow.kernels.core.errors import ArgumentError
 from undertow.kernels.core.ranges import integers
 from undertow.kernels.core.ranks import Ranks
 from undertow.kernels.memory.backend import Backend
-from undertow.kernels.runtime.collectives import Collective
+from undertow.kernels.runtime.recorder import Collective
 
 from .mpi import world
 
 
 @dataclass(frozen=True)
 class Distributed(Architecture):
-    """A `CPU` or a `CUDA` on each rank. A grid on it is cut into `partition` tiles along y and x.
+    """An architecture that runs on several MPI ranks, each with a `CPU` or a `CUDA`.
 
-    By default the cut is the one with the shortest edges. An array that it makes, unless that is
-    one number, is this rank's share of the last two axes of a whole.
+    A grid on it is cut into tiles along y and x, one for each rank. An array that it makes is this
+    rank's tile of the last two axes of a whole array, unless it is a single number. Start the
+    script with `mpiexec`.
+
+    Parameters
+    ----------
+    child : CPU or CUDA, default CPU()
+        What each rank runs on. With the default, the ranks of a machine share its cores evenly.
+    partition : tuple of int, optional
+        The number of tiles along y and x, whose product must be the number of ranks. By default it
+        is the cut with the shortest edges.
+
+    Raises
+    ------
+    KernelError
+        If mpi4py or an MPI library is missing, or the partition does not fit the ranks.
     """
 
     child: CPU | CUDA = CPU()
@@ -45,22 +59,44 @@ class Distributed(Architecture):
 
     @property
     def local(self) -> Architecture:
+        """The `CPU` or `CUDA` of this rank."""
         found: Architecture = vars(self)["_local"]
         return found
 
     @property
     def ranks(self) -> Ranks:
+        """The group of all MPI processes, with this one's `rank` and their `count`."""
         return world()
 
     @property
     def backend(self) -> Backend:
+        """The back end of this rank. It is internal."""
         return self.child.backend
 
     def capacity(self) -> float:
+        """Return the memory that this rank may use.
+
+        Returns
+        -------
+        float
+            The limit in bytes. The CPU ranks of one machine have equal parts of its memory.
+        """
         sharers = self.ranks.on_this_machine if isinstance(self.child, CPU) else 1
         return self.child.capacity() / sharers
 
     def sum_over_ranks(self, part: Array) -> Array:
+        """Add up an array of which each rank holds one term. The sum is differentiable.
+
+        Parameters
+        ----------
+        part : Array
+            This rank's term. It has the same shape on every rank.
+
+        Returns
+        -------
+        Array
+            The sum, on every rank.
+        """
         Collective(self.ranks).submit(total := self.local.array(part))
         return total
 

@@ -1,8 +1,9 @@
-"""Every call of MPI.
+"""The implementation of `Ranks` with mpi4py, which never hangs when one rank fails.
 
-No call blocks. A rank that waits offers up its core, and looks for the notice that another sends
-when it fails or ends. A notice counts the operations that its sender began, so whoever waits in a
-later one knows that it can never finish, and stops too.
+Every MPI call is non-blocking. A rank that waits yields its core, and polls for the notice that
+another rank sends when it fails or exits. The notice gives the number of operations that its sender
+began. A rank that is waiting in a later operation therefore knows that it can never finish, and
+stops too.
 """
 
 from __future__ import annotations
@@ -25,21 +26,23 @@ from undertow.kernels.core.errors import DeviceError
 from undertow.kernels.core.ranks import Ranks, Segment
 
 _SIZE_VARIABLES = "PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS"
-_SPINS, _YIELDS = 100, 20_000  # before a wait offers up its core, and before it sleeps
-_NAP = 1e-3  # s
+_SPINS, _YIELDS = 100, 20_000  # polls before a wait yields its core, and before it sleeps
+_SLEEP_SECONDS = 1e-3
 
 
 class Abandoned(BaseException):
-    """Another rank has stopped. It is no `Exception`, so that nothing carries on after it."""
+    """Another rank has stopped. This is not an `Exception`, so ordinary handlers let it pass."""
 
 
 class _Notice(NamedTuple):
+    """The message that a rank sends to all the others when it fails or exits."""
+
     operations: int
     has_failed: bool
 
 
 def launched_ranks() -> int:
-    """How many processes `mpiexec` or `srun` has started, without starting MPI."""
+    """Return the number of processes that `mpiexec` or `srun` started, without starting MPI."""
     sizes = {name: os.environ.get(name, "") for name in _SIZE_VARIABLES}
     # The shell of `srun --pty` passes its own task count on to every command that is typed in it.
     if "SLURM_PTY_PORT" in os.environ and os.environ.get("SLURM_TASK_PID") != str(os.getpid()):
@@ -51,10 +54,13 @@ def launched_ranks() -> int:
 
 @functools.cache
 def world() -> World:
+    """Start MPI if need be, and return the group of all ranks."""
     return World()
 
 
 class World(Ranks):
+    """All the ranks of `MPI.COMM_WORLD`, on private duplicates of that communicator."""
+
     def __init__(self) -> None:
         os.environ.setdefault("MPIR_CVAR_SUPPRESS_ABORT_MESSAGE", "1")
         try:
@@ -76,8 +82,8 @@ class World(Ranks):
                 "`mpiexec` of the library that mpi4py uses"
             )
         self._operations = 0
-        self._heard: dict[int, _Notice] = {}
-        self._verdict: list[_Notice] | None = None
+        self._received: dict[int, _Notice] = {}
+        self._all_notices: list[_Notice] | None = None
 
         machine, cores = MPI.Get_processor_name(), usable_cores()
         neighbours = [theirs for name, theirs in self.of_each((machine, cores)) if name == machine]
@@ -86,29 +92,32 @@ class World(Ranks):
         self.threads = max(1, int(min(len(cores), cpu_quota())) // sharers)
         if self.count > 1:
             os.environ.setdefault("OMP_NUM_THREADS", str(self.threads))
-            sys.excepthook = functools.partial(self._show, sys.excepthook)
-            atexit.register(self._leave)
+            sys.excepthook = functools.partial(self._excepthook, sys.excepthook)
+            atexit.register(self._at_exit)
 
     def _wait(self, *requests: Any) -> None:
+        """Wait for requests to complete, or raise `Abandoned` if they never can."""
         self._operations += 1
         for turn in itertools.count(1):
             if self._mpi.Request.Testall(requests):
                 return
             if turn > _SPINS:
-                time.sleep(_NAP) if turn > _YIELDS or os.name != "posix" else os.sched_yield()
-                self._listen()
-                if any(notice.operations < self._operations for notice in self._heard.values()):
+                time.sleep(
+                    _SLEEP_SECONDS
+                ) if turn > _YIELDS or os.name != "posix" else os.sched_yield()
+                self._poll_notices()
+                if any(notice.operations < self._operations for notice in self._received.values()):
                     self._unfinished = requests  # MPI may yet write to their memory
                     raise Abandoned
 
-    def _listen(self) -> None:
-        """One notice from each rank at a time, since it may have gone on to send another."""
+    def _poll_notices(self) -> None:
+        """Receive at most one notice from each rank, since it may already have sent a later one."""
         if self._notices.Iprobe():
-            for rank in set(range(self.count)) - self._heard.keys():
+            for rank in set(range(self.count)) - self._received.keys():
                 if self._notices.Iprobe(rank):
-                    self._heard[rank] = self._notices.recv(source=rank)
+                    self._received[rank] = self._notices.recv(source=rank)
 
-    def _gathered(self, value: Any, only_to_first: bool) -> list[Any]:
+    def _gather(self, value: Any, only_to_first: bool) -> list[Any]:
         mine = np.frombuffer(pickle.dumps(value, pickle.HIGHEST_PROTOCOL), np.uint8)
         mine, sizes = np.pad(mine, (0, -mine.size % 8)).view(np.int64), np.empty(self.count, int)
         self._wait(self._data.Iallgather(np.array([mine.size]), sizes))
@@ -119,51 +128,58 @@ class World(Ranks):
         return [pickle.loads(piece.data) for piece in pieces]
 
     def of_each(self, value: Any) -> list[Any]:
-        return self._gathered(value, only_to_first=False)
+        """Return a list of every rank's value, in the order of the ranks."""
+        return self._gather(value, only_to_first=False)
 
     def to_first(self, value: Any) -> list[Any] | None:
-        return self._gathered(value, only_to_first=True) or None
+        """Return a list of every rank's value on rank 0, and None on the other ranks."""
+        return self._gather(value, only_to_first=True) or None
 
     def add(self, cells: NDArray[Any]) -> None:
+        """Replace a contiguous array, in place, with its sum over the ranks."""
         self._wait(self._data.Iallreduce(self._mpi.IN_PLACE, cells.reshape(-1)))
 
     def swap(self, cells: NDArray[Any], segments: Sequence[Segment]) -> None:
+        """Exchange each segment with its rank, in one message each way."""
         sent, requests = cells.copy(), []
         for rank, start, stop in segments:
             requests.append(self._data.Irecv(cells[start:stop], rank))
             requests.append(self._data.Isend(sent[start:stop], rank))
         self._wait(*requests)
 
-    def _compare_notices(self, error: BaseException | None) -> list[_Notice]:
-        """Returns once every rank has failed, been abandoned or ended."""
-        if self._verdict is None:
+    def _exchange_notices(self, error: BaseException | None) -> list[_Notice]:
+        """Return every rank's notice, waiting until all have failed, been abandoned or exited."""
+        if self._all_notices is None:
             has_failed = error is not None and not isinstance(error, Abandoned)
             notice = _Notice(self._operations, has_failed)
             sends = [self._notices.isend(notice, rank) for rank in range(self.count)]
-            while len(self._heard) < self.count:
-                time.sleep(_NAP)
-                self._listen()
+            while len(self._received) < self.count:
+                time.sleep(_SLEEP_SECONDS)
+                self._poll_notices()
             self._mpi.Request.waitall(sends)
-            self._verdict = [self._heard.pop(rank) for rank in range(self.count)]
-        return self._verdict
+            self._all_notices = [self._received.pop(rank) for rank in range(self.count)]
+        return self._all_notices
 
     def all_failed(self, error: BaseException) -> bool:
-        if have_all := set(self._compare_notices(error)) == {_Notice(self._operations, True)}:
-            self._verdict = None
+        """Return whether every rank has had an error here. Only then is it safe to carry on."""
+        if have_all := set(self._exchange_notices(error)) == {_Notice(self._operations, True)}:
+            self._all_notices = None
         return have_all
 
     def should_report(self, error: BaseException) -> bool:
-        failures = [rank for rank, n in enumerate(self._compare_notices(error)) if n.has_failed]
+        """Return True on the lowest rank that has failed, so that an error is printed once."""
+        failures = [rank for rank, n in enumerate(self._exchange_notices(error)) if n.has_failed]
         return failures[:1] == [self.rank]
 
-    def _show(self, hook: Any, kind: Any, error: BaseException, traceback: Any) -> None:
+    def _excepthook(self, hook: Any, kind: Any, error: BaseException, traceback: Any) -> None:
         if self.should_report(error):
             hook(kind, error, traceback)
 
-    def _leave(self) -> None:
+    def _at_exit(self) -> None:
+        """At exit, abort the job if another rank is left waiting for this one."""
         if self._mpi.Is_finalized():
             return
-        counts, failures = zip(*self._compare_notices(None), strict=True)
+        counts, failures = zip(*self._exchange_notices(None), strict=True)
         if len(set(counts)) == 1:
             return
         if not any(failures) and self.rank == counts.index(min(counts)):

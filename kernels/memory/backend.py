@@ -1,6 +1,6 @@
-"""What a back end provides: memory, kernels, and scripts of them.
+"""The protocols that a back end implements: memory, compiled kernels and command lists.
 
-`threads` is always that of a `CPU`. A GPU has no use for it.
+Every `threads` argument is the cap that a `CPU` was given. A GPU ignores it.
 """
 
 from __future__ import annotations
@@ -19,67 +19,88 @@ InPlace: TypeAlias = Callable[[Any, Any], None]
 
 
 class CommandList(Protocol):
-    """Add the commands, and then run it any number of times, from any thread."""
+    """A sequence of launches and copies that runs without returning to Python.
 
-    workspace: Regions  # lasts for one run
+    Add the commands once, and then run the list any number of times, from any thread. Commands name
+    memory by `Place`, so each run can use other buffers.
+    """
+
+    workspace: Regions  # scratch memory that lasts for one run
     has_run: bool
 
-    def zero(self, target: Place, nbytes: int) -> None: ...
-    def copy(self, target: Place, source: Place, nbytes: int) -> None: ...
+    def zero(self, target: Place, nbytes: int) -> None:
+        """Add a command that fills memory with zeros."""
+
+    def copy(self, target: Place, source: Place, nbytes: int) -> None:
+        """Add a command that copies memory."""
 
     def run(self, table: bytes) -> None:
-        """`table` is 64-bit words."""
+        """Run the commands. `table` holds the addresses and numbers, as 64-bit words."""
 
 
 class Executable(Protocol):
-    """Checks bounds and races when it is made, and compiles when it is first run."""
+    """A kernel that is specialised for one range and one set of array layouts.
+
+    It checks bounds and races when it is made, and compiles when it is first run.
+    """
 
     arrays: list[ArrayVar]
     source: str
-    can_fault: bool
-    is_watched: bool  # for races as it runs; then it is undone if it fails, and is in no script
+    can_fault: bool  # whether it has a run-time check that may fail
+    # Whether it is checked for races as it runs. It is then undone if it fails, and cannot be part
+    # of a command list.
+    is_watched: bool
 
     @property
-    def staging(self) -> Staging | None: ...
+    def staging(self) -> Staging | None:
+        """How the kernel is split into stages, or None if it runs as one."""
 
     def run(self, addresses: Iterable[int], scalars: bytes, threads: int | None) -> None:
-        """`addresses` are those of index 0 in each of `arrays`; `scalars` is one word each."""
+        """Launch the kernel, given the address of index 0 in each array and a word per scalar."""
 
     def add_to(
-        self, script: Any, places: Sequence[Place], scalars: bytes, threads: int | None
+        self, commands: Any, places: Sequence[Place], scalars: bytes, threads: int | None
     ) -> None:
-        """As `run`, but as commands in a script of the same back end."""
+        """Add the launch to a command list of the same back end."""
 
 
 class Backend(Protocol):
-    """One memory and what runs in it. Its work takes effect in the order that it is asked for."""
+    """One memory space and the processor that works in it. Work takes effect in order."""
 
     @property
     def device(self) -> int | None:
-        """Which GPU it is, if it is one."""
+        """The number of the GPU, or None for the CPU."""
 
     @property
     def host(self) -> Backend:
         """The back end of the host's memory. That of the CPU is its own host."""
 
     def capacity(self) -> float:
-        """The bytes of memory that it has in all."""
+        """Return the total memory in bytes."""
 
-    def allocate(self, nbytes: int, zeroed: bool = False, threads: int | None = 1) -> Storage: ...
-    def copy(self, target: int, source: int, nbytes: int, threads: int | None) -> None: ...
+    def allocate(self, nbytes: int, zeroed: bool = False, threads: int | None = 1) -> Storage:
+        """Return a block of memory from the pool."""
+
+    def copy(self, target: int, source: int, nbytes: int, threads: int | None) -> None:
+        """Copy between two addresses in this back end."""
 
     def upload(self, target: int, source: int, nbytes: int) -> None:
-        """Copy from the host's memory, which may then be changed at once."""
+        """Copy from the host's memory, which the caller may change as soon as this returns."""
 
     def download(self, target: int, source: int, nbytes: int) -> None:
-        """Copy to the host's memory, and wait for that."""
+        """Copy to the host's memory, and wait until the copy is complete."""
 
     def apply(self, function: InPlace, interface: dict[str, Any]) -> None:
-        """Call `function` with the array that an array interface describes, and an FFT module."""
+        """Call `function(array, fft)` with the array of an array interface, and an FFT module."""
 
     def settle(self) -> None:
-        """Raise the fault of any earlier script. It waits only if there could be one."""
+        """Raise any error from earlier queued work. Wait only if some of it could fail."""
 
-    def synchronize(self) -> None: ...
-    def command_list(self, threads: int | None) -> CommandList: ...
-    def executable(self, indices: Indices, staging: Staging | None) -> Executable: ...
+    def synchronize(self) -> None:
+        """Wait for all queued work, and raise any error from it."""
+
+    def command_list(self, threads: int | None) -> CommandList:
+        """Return an empty command list."""
+
+    def executable(self, indices: Indices, staging: Staging | None) -> Executable:
+        """Return the executable for a kernel whose range and array layouts are known."""

@@ -1,36 +1,41 @@
-"""The memory behind arrays, and frozen views of it that are copied only when they must be."""
+"""The buffers that arrays view, and copy-on-write snapshots of them.
+
+A gradient keeps the values that its adjoint will read by freezing part of a buffer. That copies
+nothing until something is about to overwrite those bytes.
+"""
 
 from __future__ import annotations
 
 import itertools
 import operator
 import weakref
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
 from .backend import Backend
+from .monitor import BufferOwner
 from .storage import Storage
 
-if TYPE_CHECKING:
-    from undertow.kernels.runtime.recorder import Owner
-
-# Orders the making of buffers and the writes to them.
+# A logical clock, which orders the creation of buffers and the writes to them.
 now = itertools.count(1).__next__
 
 
 class Tag:
-    """Names a buffer without keeping its memory alive. Later buffers have larger serials."""
+    """The identity of a buffer, which does not keep its memory alive.
+
+    A buffer that is made later has a larger `serial`.
+    """
 
     __slots__ = ("__weakref__", "backend", "nbytes", "serial", "threads")
 
     def __init__(self, nbytes: int, backend: Backend, threads: int | None = 1) -> None:
         self.nbytes = nbytes
         self.backend = backend  # where the buffer last was
-        self.threads = threads  # how many may zero or copy it, as in `CPU`
+        self.threads = threads  # the cap on threads that zero or copy it, as in `CPU`
         self.serial = now()
 
 
 class Buffer:
-    """A run of bytes. Everything that writes to it calls `before_write` first."""
+    """A block of bytes in one back end. Whatever writes to it must call `before_write` first."""
 
     __slots__ = (
         "__weakref__",
@@ -54,17 +59,17 @@ class Buffer:
         self._frozen: dict[tuple[int, int], weakref.ref[Frozen]] = {}
         self._replica: Frozen | None = None
         self.tag = Tag(nbytes, backend, threads)
-        self.version = 0  # when it was last written
-        self.pristine = False  # unwritten: it holds zeros, or nothing that will be read
-        self.borrowed = False  # NumPy or CuPy can reach it, so it can change unseen
+        self.version = 0  # the logical time of the last write
+        self.pristine = False  # never written, so it holds zeros or nothing that will be read
+        self.borrowed = False  # NumPy or CuPy can write to it without `before_write`
         self.writable = True
-        self.owner: Owner | None = None
+        self.owner: BufferOwner | None = None
 
     @staticmethod
     def new(
         nbytes: int, backend: Backend, threads: int | None = 1, *, zeroed: bool = True
     ) -> Buffer:
-        """Unless it is `zeroed`, the caller must overwrite all of it."""
+        """Allocate a buffer. Unless it is `zeroed`, the caller must overwrite all of it."""
         storage = backend.allocate(nbytes, zeroed, threads)
         buffer = Buffer(storage, storage.address, nbytes, backend, threads)
         buffer.pristine = True
@@ -72,29 +77,32 @@ class Buffer:
 
     @staticmethod
     def zeros_like(tag: Tag) -> Buffer:
+        """Allocate a buffer of zeros with the size and back end of a tag."""
         return Buffer.new(tag.nbytes, tag.backend, tag.threads)
 
     @staticmethod
     def copy_of(source: Source, nbytes: int, threads: int | None = 1, start: int = 0) -> Buffer:
-        storage = _copied(source, start, nbytes, source.backend, threads)
+        """Return a new buffer with a copy of `nbytes` of the source, from byte `start`."""
+        storage = _copy_bytes(source, start, nbytes, source.backend, threads)
         return Buffer(storage, storage.address, nbytes, source.backend, threads)
 
     @staticmethod
     def borrow(
         lender: object, address: int, nbytes: int, backend: Backend, *, writable: bool
     ) -> Buffer:
+        """Wrap memory that belongs to `lender`, such as a NumPy array, without copying it."""
         buffer = Buffer(lender, address, nbytes, backend)
         buffer.borrowed, buffer.writable = True, writable
         return buffer
 
     def nameplate(self) -> Buffer:
-        """A stand-in with the same tag, that holds no memory."""
-        plate = Buffer(None, 0, 0, self.backend)
-        plate.tag = self.tag
-        return plate
+        """Return a placeholder that has the same tag and holds no memory."""
+        placeholder = Buffer(None, 0, 0, self.backend)
+        placeholder.tag = self.tag
+        return placeholder
 
     def freeze(self, start: int, stop: int) -> Frozen:
-        """The present contents of bytes `start:stop`, safe from later writes."""
+        """Return a snapshot of bytes `start:stop`, which later writes do not affect."""
         reference = self._frozen.get((start, stop))
         frozen = reference() if reference else None
         if frozen is None:
@@ -103,9 +111,10 @@ class Buffer:
         return frozen
 
     def before_write(self, start: int, stop: int, replaces: bool = False) -> None:
-        """The write `replaces` the bytes if it is sure to set them all, having read none.
+        """Prepare for a write to bytes `start:stop`, by copying any snapshots of them.
 
-        Then frozen views may be left the old storage, and `address` changes.
+        `replaces` says that the write is sure to set all those bytes and reads none. If they are
+        the whole buffer, the snapshots keep the old storage instead, and `address` changes.
         """
         self.version = now()
         self.pristine = False
@@ -123,7 +132,7 @@ class Buffer:
                 frozen.detach(frozen.backend, self.tag.threads)
 
     def seen_from(self, backend: Backend) -> Source:
-        """The contents, for reading. A copy is kept until the next write."""
+        """Return the contents for reading in a back end. A copy is cached until the next write."""
         if backend is self.backend:
             return self
         replica = self._replica
@@ -133,20 +142,20 @@ class Buffer:
         return replica
 
     def lend(self, backend: Backend) -> None:
-        """Settle in a back end for good, where another library may read and write it."""
+        """Move to a back end for good, so that another library may read and write the memory."""
         if not self.borrowed:
             self.move_to(backend)
             self.before_write(0, self.tag.nbytes)
             self.borrowed = True
 
     def move_to(self, backend: Backend) -> None:
-        """Frozen views are left the old storage."""
+        """Move the contents to another back end. Snapshots keep the old storage."""
         if backend is not self.backend:
             nbytes = self.tag.nbytes
             storage = (
                 backend.allocate(nbytes, True)
                 if self.pristine
-                else _copied(self, 0, nbytes, backend)
+                else _copy_bytes(self, 0, nbytes, backend)
             )
             self.storage, self.address, self._replica = storage, storage.address, None
             self.backend = self.tag.backend = backend
@@ -154,7 +163,10 @@ class Buffer:
 
 
 class Frozen:
-    """Part of a buffer as it once was. `address` stands for the buffer's own, for reading."""
+    """A snapshot of bytes `start:stop` of a buffer.
+
+    `address` is where byte 0 of the buffer would be, so the offsets of its arrays still apply.
+    """
 
     __slots__ = ("__weakref__", "_replica", "address", "backend", "start", "stop", "storage")
 
@@ -167,25 +179,27 @@ class Frozen:
 
     @staticmethod
     def blank(start: int, stop: int, backend: Backend, *, zeroed: bool = False) -> Frozen:
-        """Memory to write in, that stands for those bytes of a buffer."""
+        """Return new, writable memory that stands for bytes `start:stop` of a buffer."""
         blank = Frozen(Buffer.new(stop - start, backend, zeroed=zeroed), start, stop)
         blank.address -= start
         return blank
 
     def detach(self, backend: Backend, threads: int | None = 1) -> Frozen:
-        """Move to a private copy."""
-        copy = _copied(self, self.start, self.stop - self.start, backend, threads)
+        """Copy the bytes to private storage in a back end, and return this snapshot."""
+        copy = _copy_bytes(self, self.start, self.stop - self.start, backend, threads)
         self.storage, self.address, self.backend = copy, copy.address - self.start, backend
         return self
 
     def freeze(self, start: int, stop: int) -> Frozen:
+        """Return this snapshot, which never changes."""
         return self
 
     def scratch_copy(self, backend: Backend, threads: int | None = 1) -> Frozen:
-        """A copy that nothing else refers to, so that it may be written."""
+        """Return a copy that nothing else refers to, so that it may be written."""
         return Frozen(self, self.start, self.stop).detach(backend, threads)
 
     def seen_from(self, backend: Backend) -> Frozen:
+        """Return the contents for reading in a back end, from a cached copy if need be."""
         if backend is self.backend:
             return self
         replica = self._replica
@@ -194,10 +208,11 @@ class Frozen:
         return replica
 
 
+#: Anything that a launch can read from.
 Source: TypeAlias = Buffer | Frozen
 
 
-def _copied(
+def _copy_bytes(
     source: Source, start: int, nbytes: int, backend: Backend, threads: int | None = 1
 ) -> Storage:
     copy, address = backend.allocate(nbytes), source.address + start
@@ -208,6 +223,6 @@ def _copied(
     elif source.backend is backend.host:
         backend.upload(copy.address, address, nbytes)
     else:
-        on_host = _copied(source, start, nbytes, backend.host)
+        on_host = _copy_bytes(source, start, nbytes, backend.host)
         backend.upload(copy.address, on_host.address, nbytes)
     return copy

@@ -1,4 +1,4 @@
-"""Telling, as launches follow each other, which buffers are read before they are overwritten."""
+"""Liveness analysis: which buffers a sequence of launches reads before it overwrites them."""
 
 from __future__ import annotations
 
@@ -10,11 +10,14 @@ from undertow.kernels.core.layout import Layout
 
 from .buffers import Tag
 
-_MOST_BOXES = 16  # beyond this a buffer is simply saved
+_MAX_BOXES = 16  # further writes are ignored, which at worst makes the buffer an input
 
 
 class Coverage:
-    """The cells that some launches have overwritten so far."""
+    """The cells that a sequence of launches has overwritten so far.
+
+    For each launch in turn, call `read` for every operand and then `write` for those written.
+    """
 
     def __init__(self) -> None:
         self.inputs: set[Tag] = set()  # the launches depend on what these held before
@@ -22,7 +25,7 @@ class Coverage:
         self._boxes: dict[tuple[Tag, tuple[int, ...]], tuple[Box, ...]] = {}
 
     def read(self, tag: Tag, offset: int, layout: Layout, footprint: Footprint) -> bool:
-        """Says whether this makes the buffer an input."""
+        """Record a read, and return whether it makes the buffer a new input."""
         if not footprint.reads or tag in self.inputs or tag in self.replaced:
             return False
         boxes = self._boxes.get((tag, layout.strides))
@@ -32,10 +35,11 @@ class Coverage:
         return True
 
     def write(self, tag: Tag, offset: int, layout: Layout, footprint: Footprint) -> None:
+        """Record a write, and note whether the whole buffer has now been replaced."""
         if tag in self.inputs or tag in self.replaced:
             return
         key, new = (tag, layout.strides), _in_buffer(footprint.overwrites, offset, layout)
-        boxes = self._boxes[key] = (*self._boxes.get(key, ()), *new)[:_MOST_BOXES]
+        boxes = self._boxes[key] = (*self._boxes.get(key, ()), *new)[:_MAX_BOXES]
         cells = math.prod(layout.padded_shape)
         is_whole_buffer = cells * layout.dtype.itemsize == tag.nbytes and not layout.repeats_cells
         if is_whole_buffer and covers(boxes, _in_buffer((layout.limits,), offset, layout)):
@@ -44,15 +48,18 @@ class Coverage:
 
 @lru_cache(maxsize=1024)
 def _in_buffer(boxes: tuple[Box, ...], offset: int, layout: Layout) -> tuple[Box, ...]:
-    """Boxes counted from the start of the buffer, so that an array and its slices agree.
+    """Shift boxes to count from the start of the buffer, so that an array and its slices agree.
 
-    What the strides cannot express of the offset becomes one more axis.
+    The part of the offset that the strides cannot express becomes one more axis.
     """
-    origin, left = [], offset // layout.dtype.itemsize
+    origin, remainder = [], offset // layout.dtype.itemsize
     for stride in layout.strides:
-        cells, left = divmod(left, stride) if stride else (0, left)
+        cells, remainder = divmod(remainder, stride) if stride else (0, remainder)
         origin.append(cells)
     return tuple(
-        (*((low + o, high + o) for (low, high), o in zip(box, origin, strict=True)), (left, left))
+        (
+            *((low + o, high + o) for (low, high), o in zip(box, origin, strict=True)),
+            (remainder, remainder),
+        )
         for box in boxes
     )

@@ -1,24 +1,27 @@
-"""Addresses in a script. Each is an entry of a table plus an offset, so it serves any buffers."""
+"""Relocatable addresses, which let one command list run on any buffers."""
 
 from __future__ import annotations
 
 from typing import NamedTuple
 
-# Besides the entries of the table, a place can start from these.
+# Two special entries: the address of the table itself, and that of the run's scratch memory.
 TABLE, WORKSPACE = -1, -2
-_LINE = 64
+_CACHE_LINE = 64
 
 
 class Place(NamedTuple):
+    """An address, given as an entry of the table that each run supplies, plus a byte offset."""
+
     entry: int
     offset: int = 0
 
     def plus(self, nbytes: int) -> Place:
+        """Return the place that lies `nbytes` further on."""
         return Place(self.entry, self.offset + nbytes)
 
 
 class Regions:
-    """Lays out regions of one block of memory, reusing those that are given back."""
+    """An allocator that lays out regions in one block of memory, and reuses those freed."""
 
     def __init__(self, entry: int) -> None:
         self.nbytes = 0
@@ -27,12 +30,14 @@ class Regions:
         self._free: dict[int, list[Place]] = {}
 
     def take(self, nbytes: int) -> Place:
+        """Allocate a region that starts on a cache line."""
         if self._free.get(nbytes):
             return self._free[nbytes].pop()
         place = Place(self._entry, self.nbytes)
         self._sizes[place] = nbytes
-        self.nbytes += (nbytes // _LINE + 1) * _LINE
+        self.nbytes += (nbytes // _CACHE_LINE + 1) * _CACHE_LINE
         return place
 
     def give_back(self, place: Place) -> None:
+        """Free a region for a later request of the same size."""
         self._free.setdefault(self._sizes[place], []).append(place)

@@ -1,4 +1,8 @@
-"""Raw memory, recycled: a fresh page costs more than a time step spends on it."""
+"""A pool that recycles blocks of memory.
+
+Touching a fresh page costs more than a time step spends computing on it, so a block that is freed
+is kept for the next request of the same size.
+"""
 
 from __future__ import annotations
 
@@ -14,24 +18,26 @@ from numpy.typing import NDArray
 
 Block: TypeAlias = tuple[Any, int]  # what keeps the memory alive, and its address
 
-_LINE, _PAGE = 64, 4096
-# Large arrays that all began at one place in a page would fight over the same cache sets.
-_places_in_page = itertools.cycle([n * 7 * _LINE % _PAGE for n in range(_PAGE // _LINE)])
+_CACHE_LINE, _PAGE = 64, 4096
+# Large arrays start at different offsets in a page, or they would compete for the same cache sets.
+_page_offsets = itertools.cycle([n * 7 * _CACHE_LINE % _PAGE for n in range(_PAGE // _CACHE_LINE)])
 
 
 class Pool:
-    """The blocks that wait, by size. Any thread may add one at any time, so there is no lock.
+    """The idle blocks of one back end, by size.
 
-    `new_block(nbytes, zeroed)` makes one.
+    `new_block(nbytes, zeroed)` allocates a block, and at most `max_idle` bytes are kept. There is
+    no lock, because a finaliser on any thread may return a block at any time.
     """
 
-    def __init__(self, new_block: Callable[[int, bool], Block], most_idle: float) -> None:
+    def __init__(self, new_block: Callable[[int, bool], Block], max_idle: float) -> None:
         self.blocks: defaultdict[int, list[Block]] = defaultdict(list)
-        self.idle, self.most_idle = 0, most_idle
-        self.held = 0  # in all blocks, idle or not
+        self.idle, self.max_idle = 0, max_idle
+        self.held = 0  # the bytes in all blocks, idle or not
         self._new_block, self._peak = new_block, 0
 
     def grow(self, nbytes: int, zeroed: bool) -> Block:
+        """Allocate a new block, first freeing idle ones if they would raise the peak."""
         # Idle memory may not raise the peak by more than a tenth.
         peak = max(self._peak, self.held - self.idle + nbytes)
         self._shrink_to(1.1 * peak - nbytes)
@@ -56,7 +62,7 @@ class Pool:
 
 
 class Storage:
-    """`nbytes` at `address`. When it is dropped, they wait for the next request of that size."""
+    """A block of `nbytes` at `address`, which returns to its pool when it is dropped."""
 
     __slots__ = ("_block", "_pool", "address", "is_fresh", "nbytes")
 
@@ -64,7 +70,7 @@ class Storage:
         self._pool, self.nbytes = pool, nbytes
         self._block: Block | None = None
         try:
-            # A memory profiler should see every allocation.
+            # Under tracemalloc the pool is bypassed, so that the profile shows every allocation.
             block = pool.blocks[-1 if is_tracing() else nbytes].pop()
         except IndexError:
             block = pool.grow(nbytes, zeroed_if_fresh)
@@ -74,12 +80,12 @@ class Storage:
             self.is_fresh = False
         self._block, self.address = block, block[1]
 
-    # The default holds what it needs, because it may run when the module is gone.
+    # `is_tracing` is bound as a default, because at exit this may run after the module is gone.
     def __del__(self, is_tracing: Any = is_tracing) -> None:
         if self._block is None:
             return
         pool = self._pool
-        if pool.idle + self.nbytes > pool.most_idle or is_tracing():
+        if pool.idle + self.nbytes > pool.max_idle or is_tracing():
             pool.held -= self.nbytes
         else:
             pool.idle += self.nbytes
@@ -87,17 +93,17 @@ class Storage:
 
 
 def _new_host_block(nbytes: int, zeroed: bool) -> Block:
-    period, place = (_PAGE, next(_places_in_page)) if nbytes > 4 * _PAGE else (_LINE, 0)
+    period, place = (_PAGE, next(_page_offsets)) if nbytes > 4 * _PAGE else (_CACHE_LINE, 0)
     memory = (np.zeros if zeroed else np.empty)(nbytes + period, np.uint8)
     start = memory.ctypes.data
     return memory, start + (place - start) % period
 
 
-HOST_POOL = Pool(_new_host_block, most_idle=2**30)
+HOST_POOL = Pool(_new_host_block, max_idle=2**30)
 
 
 class Window:
-    """Presents raw memory to NumPy, and keeps its holder alive meanwhile."""
+    """An adapter that presents raw memory to NumPy, and keeps the memory's holder alive."""
 
     def __init__(self, holder: object, interface: dict[str, Any]) -> None:
         self.holder = holder
@@ -105,6 +111,6 @@ class Window:
 
 
 def bytes_at(address: int, nbytes: int, holder: object = None) -> NDArray[np.uint8]:
-    """A view of the host's raw memory, which the `holder` or the caller keeps alive."""
+    """Return a NumPy view of raw host memory, which `holder` or the caller keeps alive."""
     interface = {"data": (address, False), "shape": (nbytes,), "typestr": "|u1"}
     return np.asarray(Window(holder, interface))

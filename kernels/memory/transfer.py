@@ -1,4 +1,4 @@
-"""Reaching memory from a back end that it may not be in, the host included."""
+"""Transfers between back ends, and NumPy views of memory wherever it is."""
 
 from __future__ import annotations
 
@@ -16,15 +16,17 @@ from .backend import Backend
 from .buffers import Buffer, Frozen, Source
 from .storage import Window, bytes_at
 
-_NOWHERE = 2**61
+_FAKE_ADDRESS = 2**61
 _address, _backend = attrgetter("address"), attrgetter("backend")
 
 
 def addresses(sources: Sequence[Any], offsets: Sequence[int]) -> list[int]:
+    """Return the address of each source plus its offset."""
     return [*map(add, map(_address, sources), offsets)]
 
 
 def are_in(backend: Backend, sources: Sequence[Source]) -> bool:
+    """Return whether all the sources are in this back end."""
     return [*map(_backend, sources)].count(backend) == len(sources)
 
 
@@ -34,17 +36,21 @@ def visit(
     writes: Sequence[int],
     run: Callable[[list[Source]], None],
 ) -> None:
-    """Call `run` with the sources in `backend`. Those that it writes move there, if they can."""
-    guests: dict[Source, Buffer] = {}
+    """Call `run` with the sources transferred to a back end.
+
+    `writes` are the positions of those that it writes, which move there. Borrowed memory cannot
+    move, so it is copied there and back.
+    """
+    copies: dict[Source, Buffer] = {}
     for buffer in {sources[n] for n in writes if sources[n].backend is not backend}:
         if buffer.borrowed:
-            guests[buffer] = Buffer.copy_of(buffer, buffer.tag.nbytes)
-        guests.get(buffer, buffer).move_to(backend)
-    before = {buffer: _bytes(guest).copy() for buffer, guest in guests.items()}
-    run([guests.get(source) or source.seen_from(backend) for source in sources])
-    for buffer, guest in guests.items():
-        # Only what has changed goes back, for the cells of two views may interleave.
-        after, nbytes = _bytes(guest), guest.tag.nbytes
+            copies[buffer] = Buffer.copy_of(buffer, buffer.tag.nbytes)
+        copies.get(buffer, buffer).move_to(backend)
+    before = {buffer: _bytes(copy).copy() for buffer, copy in copies.items()}
+    run([copies.get(source) or source.seen_from(backend) for source in sources])
+    for buffer, copy in copies.items():
+        # Only changed bytes are copied back, because the cells of two views may interleave.
+        after, nbytes = _bytes(copy), copy.tag.nbytes
         with editing(buffer, 0, nbytes) as on_host:
             np.copyto(bytes_at(on_host.address, nbytes), after, where=after != before[buffer])
 
@@ -56,7 +62,11 @@ def _bytes(buffer: Buffer) -> NDArray[np.uint8]:
 
 @contextmanager
 def editing(buffer: Any, start: int, stop: int, *, replaces: bool = False) -> Iterator[Source]:
-    """Some bytes of a buffer, for the host to write."""
+    """Yield host memory through which to write bytes `start:stop` of a buffer.
+
+    For a GPU it is a copy that is uploaded afterwards. `replaces` says that the old bytes are not
+    needed.
+    """
     is_blank = replaces or buffer.pristine
     buffer.before_write(start, stop)
     if buffer.backend is (host := buffer.backend.host):
@@ -71,9 +81,9 @@ def editing(buffer: Any, start: int, stop: int, *, replaces: bool = False) -> It
 
 
 def view(source: Source, offset: int, layout: Layout, *, halo: bool) -> NDArray[Any]:
-    """A NumPy view of the array whose index 0 lies `offset` bytes into `source`.
+    """Return a NumPy view of the array whose index 0 lies `offset` bytes into `source`.
 
-    It is good until the next launch that writes there. From a GPU it is a read-only copy.
+    The view is valid until the next launch that writes there. For a GPU it is a read-only copy.
     """
     is_copy = source.backend is not (host := source.backend.host)
     if is_copy:
@@ -83,20 +93,23 @@ def view(source: Source, offset: int, layout: Layout, *, halo: bool) -> NDArray[
 
 
 def outline(offset: int, layout: Layout) -> NDArray[Any]:
-    """The shape and strides of an array, for NumPy to slice. Its cells have no size to read."""
-    interface = array_interface(_NOWHERE + offset, layout, halo=False) | {"typestr": "|V0"}
+    """Return a NumPy array with an array's shape and strides, but with items of zero size.
+
+    Slicing it lets NumPy work out the shape, strides and offset of a view without touching memory.
+    """
+    interface = array_interface(_FAKE_ADDRESS + offset, layout, halo=False) | {"typestr": "|V0"}
     return np.asarray(Window(None, interface))
 
 
 def offset_of(part: NDArray[Any]) -> int:
-    """Where a view of an `outline` starts. That of a copy is negative."""
-    return part.ctypes.data - _NOWHERE
+    """Return the byte offset of a view of an `outline`. The result is negative for a copy."""
+    return part.ctypes.data - _FAKE_ADDRESS
 
 
 def array_interface(
     address: int, layout: Layout, *, halo: bool, read_only: bool = False
 ) -> dict[str, Any]:
-    """For the array whose index 0 is at `address`."""
+    """Return NumPy's array interface for the array whose index 0 is at `address`."""
     return {
         "data": (address - layout.corner * halo, read_only),
         "shape": layout.padded_shape if halo else layout.shape,

@@ -1,4 +1,7 @@
-"""Consecutive launches of a program, over slots that each replay fills with buffers."""
+"""Batches: consecutive launches of a program that replay as one command list.
+
+A batch refers to memory by `Slot`, and each replay fills the slots with that call's buffers.
+"""
 
 from __future__ import annotations
 
@@ -10,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from undertow.kernels.arrays.architectures import Architecture
+from undertow.kernels.arrays.array import Architecture
 from undertow.kernels.backends.cpu.runtime.backend import HOST
 from undertow.kernels.compiler.analysis.footprints import Footprint
 from undertow.kernels.core.layout import Layout, layout_of
@@ -20,24 +23,30 @@ from undertow.kernels.memory.coverage import Coverage
 from undertow.kernels.memory.places import TABLE, WORKSPACE, Place
 from undertow.kernels.memory.storage import bytes_at
 from undertow.kernels.memory.transfer import addresses, are_in, visit
-from undertow.kernels.runtime.plan import Launch, Plan
-from undertow.kernels.runtime.recorder import recorder_for
+from undertow.kernels.runtime.plan import Plan
+from undertow.kernels.runtime.recorder import Launch, recorder_for
 
 WORD = 8  # the bytes that each of a call's numbers takes
 
 
 @dataclass(eq=False)
 class Slot:
-    """Memory that a program uses: part of a buffer, or the `number`th number of a call."""
+    """A variable for memory that a program uses.
+
+    It stands for part of a buffer or, if `number` is set, for that one of the call's numeric
+    arguments.
+    """
 
     nbytes: int
     backend: Backend = HOST  # where it was first met
     number: int | None = None
 
     def zeros(self) -> Buffer:
+        """Return a new buffer of zeros for this slot."""
         return Buffer.new(self.nbytes, self.backend)
 
     def holding(self, numbers: bytes) -> Buffer:
+        """Return a new buffer with this slot's number, taken from a call's packed numbers."""
         assert self.number is not None
         word = np.frombuffer(numbers, np.uint8, self.nbytes, WORD * self.number)
         buffer = Buffer.new(self.nbytes, HOST, zeroed=False)
@@ -47,7 +56,7 @@ class Slot:
 
 
 class SlotLaunch(NamedTuple):
-    """A `Launch`, with offsets that count from the start of each slot."""
+    """A recorded `Launch`, which has slots in place of buffers and offsets within those."""
 
     plan: Plan
     slots: tuple[Slot, ...]
@@ -57,14 +66,20 @@ class SlotLaunch(NamedTuple):
 
     @property
     def written(self) -> list[Slot]:
+        """The slots that the launch writes."""
         return [self.slots[n] for n in self.plan.writes]
 
     def span(self, *members: int) -> tuple[int, int]:
+        """Return the range of bytes that some operands cover in the slot that they share."""
         return self.plan.span(members, self.offsets)
 
 
 class Batch:
-    """Each replay supplies the `outer` slots. Any others are numbers, or temporaries of zeros."""
+    """A sequence of launches that runs without Python in between.
+
+    Each replay supplies buffers for the `outer` slots. Any other slot is a number, or a temporary
+    that starts as zeros.
+    """
 
     def __init__(self, launches: Sequence[SlotLaunch], outer: Sequence[Slot]) -> None:
         self.launches, self.outer = launches, outer
@@ -74,7 +89,7 @@ class Batch:
             for launch in launches
         )
         self.pack = struct.Struct(f"{len(outer)}q").pack
-        self.derived: dict[Any, Any] = {}  # for whatever others work out from this batch
+        self.derived: dict[Any, Any] = {}  # a cache for other layers, such as its derivatives
         self.first_use = {
             s: n for n, launch in reversed([*enumerate(launches)]) for s in launch.slots
         }
@@ -93,24 +108,30 @@ class Batch:
         self._inputs = {slot for slot, tag in tags.items() if tag in coverage.inputs}
         self._replaced = {slot for slot, tag in tags.items() if tag in coverage.replaced}
         self.writes = [n for n, slot in enumerate(outer) if slot in spans]
-        # A fault stops the batch, but not the launch that it happens in.
+        # A failed run-time check stops the batch after the launch in which it happens.
         faulty = [n for n, launch in enumerate(launches) if launch.plan.executable.can_fault]
-        unsure = (
+        may_be_unwritten = (
             {s for launch in launches[faulty[0] + 1 :] for s in launch.written} if faulty else ()
         )
         self._written = [
-            (n, min(spans[slot]), max(spans[slot]), slot in self._replaced and slot not in unsure)
+            (
+                n,
+                min(spans[slot]),
+                max(spans[slot]),
+                slot in self._replaced and slot not in may_be_unwritten,
+            )
             for n, slot in enumerate(outer)
             if slot in spans
         ]
 
     @cached_property
     def layouts(self) -> list[Layout]:
-        """Each outer slot as an array of bytes."""
+        """The layout of each outer slot, seen as an array of bytes."""
         return [layout_of(np.dtype(np.uint8), (slot.nbytes,), (0,)) for slot in self.outer]
 
     @cached_property
     def footprints(self) -> list[Footprint]:
+        """Whether the batch as a whole reads, and whether it replaces, each outer slot."""
         return [
             Footprint(
                 (layout.limits,) * (slot in self._inputs),
@@ -121,7 +142,7 @@ class Batch:
 
     @cached_property
     def renewals(self) -> dict[Slot, list[int]]:
-        """The launches that begin to replace all of a slot, whose contents are not read again."""
+        """For each slot, the launches from which all of it is overwritten before any is read."""
         found: dict[Slot, list[int]] = {slot: [] for slot in self._tags}
         begun: dict[Slot, tuple[int, Coverage]] = {}
         for n, launch in enumerate(self.launches):
@@ -143,53 +164,62 @@ class Batch:
         return list(zip(tags, launch.offsets, plan.layouts, plan.footprints, strict=True))
 
     def assemble(self, observer: Observer, stop: int | None = None) -> CommandList:
-        """The first `stop` launches, for a table of the outer slots, the observer's entries, and
-        the numbers."""
-        script = self.backend.command_list(self.threads)
-        homes = {slot: Place(n) for n, slot in enumerate(self.outer)}
+        """Build the command list for the first `stop` launches.
+
+        The table that it runs with holds the addresses of the outer slots, then the observer's
+        entries, and then the call's numbers.
+        """
+        commands = self.backend.command_list(self.threads)
+        default_places = {slot: Place(n) for n, slot in enumerate(self.outer)}
         places: dict[Slot, Place] = {}
         for n, launch in enumerate(self.launches[:stop]):
             for slot in dict.fromkeys(launch.slots):
-                is_temporary = slot not in homes and slot.number is None
+                is_temporary = slot not in default_places and slot.number is None
                 if is_temporary:
-                    homes[slot] = script.workspace.take(slot.nbytes)
+                    default_places[slot] = commands.workspace.take(slot.nbytes)
                 elif slot.number is not None:
-                    homes[slot] = Place(
+                    default_places[slot] = Place(
                         TABLE, WORD * (len(self.outer) + observer.entries + slot.number)
                     )
                 if slot not in places or n in self.renewals[slot]:
-                    places[slot] = observer.place(slot, n) or homes[slot]
+                    places[slot] = observer.place(slot, n) or default_places[slot]
                 if is_temporary and slot in self._inputs:
-                    script.zero(places[slot], slot.nbytes)
-            observer.before(n, script, places)
+                    commands.zero(places[slot], slot.nbytes)
+            observer.before(n, commands, places)
             operands = map(Place.plus, map(places.__getitem__, launch.slots), launch.offsets)
-            launch.plan.executable.add_to(script, [*operands], launch.scalars, launch.arch.threads)
+            launch.plan.executable.add_to(
+                commands, [*operands], launch.scalars, launch.arch.threads
+            )
             for slot in dict.fromkeys(launch.slots):
-                if self._last_use[slot] == n and homes[slot].entry == WORKSPACE:
-                    script.workspace.give_back(homes[slot])
-        return script
+                if self._last_use[slot] == n and default_places[slot].entry == WORKSPACE:
+                    commands.workspace.give_back(default_places[slot])
+        return commands
 
     @cached_property
-    def _script(self) -> CommandList:
+    def _commands(self) -> CommandList:
         return self.assemble(Observer())
 
     def before_writes(self, sources: Sequence[Any], origins: Sequence[int], is_sure: bool) -> None:
-        """It `is_sure` to run to the end if all of it is wanted, and it has been compiled."""
+        """Call `before_write` on each buffer that the batch writes.
+
+        `is_sure` says that the batch will run to its end: all of it is wanted, and it is compiled.
+        """
         for n, start, stop, replaces in self._written:
             sources[n].before_write(origins[n] + start, origins[n] + stop, replaces and is_sure)
 
     def run(self, sources: Sequence[Any], origins: Sequence[int], numbers: bytes) -> None:
-        """Each outer slot starts at its origin in its source, a `Buffer` if it is written."""
+        """Run the batch. Each outer slot starts at its origin, a byte offset, in its source."""
         if not are_in(self.backend, sources):
             return visit(
                 self.backend, sources, self.writes, lambda s: self.run(s, origins, numbers)
             )
-        self.before_writes(sources, origins, self._script.has_run)
-        self._script.run(self.pack(*addresses(sources, origins)) + numbers)
+        self.before_writes(sources, origins, self._commands.has_run)
+        self._commands.run(self.pack(*addresses(sources, origins)) + numbers)
 
     def one_by_one(
         self, buffers: Sequence[Buffer], origins: Sequence[int], numbers: bytes
     ) -> Iterator[Launch]:
+        """Yield the batch as ordinary launches, for a recorder that must see each one."""
         held = dict(zip(self.outer, buffers, strict=True))
         starts = dict(zip(self.outer, origins, strict=True))
         for n, (plan, slots, offsets, scalars, arch) in enumerate(self.launches):
@@ -202,20 +232,20 @@ class Batch:
 
 
 class Observer:
-    """Lets something else save values as a batch runs. As it stands, it saves nothing."""
+    """A hook by which `ad` saves values while a batch runs. This base class saves nothing."""
 
     entries = 0  # how many entries it adds to the table
 
     def place(self, slot: Slot, launch: int) -> Place | None:
-        """Somewhere else for the contents that begin at this launch, if they must be kept."""
+        """Return other memory for the contents that a slot gets at this launch, to keep them."""
         return None
 
-    def before(self, launch: int, script: CommandList, places: dict[Slot, Place]) -> None:
+    def before(self, launch: int, commands: CommandList, places: dict[Slot, Place]) -> None:
         """Add any commands that must precede a launch."""
 
 
 class Replay(NamedTuple):
-    """One run of a batch."""
+    """One run of a batch: the batch, with the buffers and numbers of a call."""
 
     batch: Batch
     buffers: list[Buffer]
@@ -223,9 +253,11 @@ class Replay(NamedTuple):
     numbers: bytes
 
     def launches(self) -> Iterator[Launch]:
+        """Return the launches of this run, one at a time."""
         return self.batch.one_by_one(self.buffers, self.origins, self.numbers)
 
     def run(self) -> None:
+        """Run the batch, without telling any recorder."""
         if self.batch.is_compiled:
             self.batch.run(self.buffers, self.origins, self.numbers)
         else:
@@ -233,7 +265,7 @@ class Replay(NamedTuple):
                 launch.run()
 
     def submit(self) -> None:
-        """Run it, or hand it to the recorder of this context."""
+        """Run the batch, or hand it to the current recorder."""
         if (recorder := recorder_for(self.buffers)) is None:
             self.run()
         else:

@@ -1,4 +1,4 @@
-"""The first call of a program, which runs as usual while its launches and rules are noted."""
+"""Recording a call of a program: it runs as usual while its launches and rules are noted."""
 
 from __future__ import annotations
 
@@ -15,10 +15,8 @@ from undertow.kernels.core import structs
 from undertow.kernels.core.errors import KernelError
 from undertow.kernels.memory.buffers import Buffer, Frozen, now
 from undertow.kernels.memory.storage import Storage
-from undertow.kernels.runtime.collectives import Collective
 from undertow.kernels.runtime.patterns import is_array
-from undertow.kernels.runtime.plan import Launch
-from undertow.kernels.runtime.recorder import Owner, current_recorder, recording
+from undertow.kernels.runtime.recorder import Collective, Launch, Owner, current_recorder, recording
 
 from .batch import Slot, SlotLaunch
 from .kinds import is_constant, is_pure
@@ -30,11 +28,14 @@ _EDITS_AN_ARRAY = "it edits a NumPy or CuPy array after a kernel or a rule has r
 
 
 class ProgramError(KernelError):
-    """Something that a replay could not repeat."""
+    """A program does something that a replay could not repeat."""
 
 
 def call_keeping_members(function: Callable[..., Any], args: Any) -> Any:
-    """`function(*args[0], **args[1])`, for structs that are copies of the caller's."""
+    """Call `function(*args[0], **args[1])`, and refuse if it replaces a member of an argument.
+
+    The function is given copies of the caller's structs, so such a change would be lost.
+    """
     before = structs.leaves(args, says_where_to_launch)
     result = function(*args[0], **args[1])
     if [*map(id, structs.leaves(args, says_where_to_launch))] != [*map(id, before)]:
@@ -45,8 +46,8 @@ def call_keeping_members(function: Callable[..., Any], args: Any) -> Any:
     return result
 
 
-class StandIn:
-    """An argument's buffer as the function sees it, so as to tell it from a captured one."""
+class BufferProxy:
+    """A proxy for an argument's buffer, which tells it from the same buffer in a closure."""
 
     def __init__(self, real: Buffer, owner: Capture) -> None:
         self.real, self.owner = real, owner
@@ -56,28 +57,33 @@ class StandIn:
 
 
 class Capture(Owner):
-    """Afterwards, the slots that `events` use are `given`, numbers, `captured`, or `made`."""
+    """The recorder for one call of a program.
+
+    Afterwards `events` lists the launches and rule calls. Each slot that they use is a number, or
+    is in `given` (an argument), `captured` (from a closure or a global) or `made` (allocated by the
+    call).
+    """
 
     def __init__(self, arrays: Sequence[Array]) -> None:
         self.events: list[SlotLaunch | RuleStage] = []
-        self.given: list[tuple[Slot, int, int]] = []  # with an argument, and where it is in that
+        self.given: list[tuple[Slot, int, int]] = []  # a slot, its argument, and its offset in that
         self.captured: dict[Buffer, Slot] = {}
-        self.made: dict[Slot, Frozen | None] = {}  # with its first contents, unless they are zeros
+        self.made: dict[Slot, Frozen | None] = {}  # the first contents, or None for zeros
         self.passed_whole: set[int] = set()  # the ids of dataclasses that a rule or caller got
         self._arrays, self._outer, self._began = arrays, current_recorder(), now()
-        self._stand_ins: dict[Buffer, StandIn] = {}
+        self._proxies: dict[Buffer, BufferProxy] = {}
         self._slots: weakref.WeakKeyDictionary[Any, tuple[Slot, int]] = weakref.WeakKeyDictionary()
-        self._lent: dict[tuple[int, int], Slot] = {}
+        self._borrowed_slots: dict[tuple[int, int], Slot] = {}
         self._from_rules: set[Slot] = set()
         self._seen_as: dict[int, Array] = {}  # one array that is passed twice arrives as one
-        self._bare: dict[int, Cells] = {}  # by id: the NumPy and CuPy arrays that it has used
+        self._external: dict[int, Cells] = {}  # by id: the NumPy and CuPy arrays that it has used
         self._passed: list[Any] = []
         self._cause: str | None = None
         self._numbers = 0
         self._arch = preferred(arrays, arrays[0].arch if arrays else CPU()).local
 
     def run(self, function: Callable[..., Any], args: Any) -> tuple[Any, Any]:
-        """Calls `function(*args[0], **args[1])`. Gives its result, and that in terms of slots."""
+        """Call the function, and return its result and a template of that in terms of slots."""
         arrays = iter(self._arrays)
         seen = structs.mapped(lambda leaf: self._argument(leaf, arrays), args, says_where_to_launch)
         with recording(self):
@@ -86,16 +92,16 @@ class Capture(Owner):
             raise ProgramError("a program cannot return a NumPy or CuPy array; return an `Array`")
         self._note_passed(result)
         template = self._template(result)
-        result = self._real(result)
+        result = self._without_proxies(result)
         # These lead back here, and the cycle would keep the arguments' memory.
-        self._stand_ins.clear()
+        self._proxies.clear()
         self._seen_as.clear()
         self._require_none_kept(result)
         return result, template
 
     def why_unrepeatable(self, known: Collection[int]) -> str | None:
-        """Why a replay could differ, if it could. The ids of the guarded objects are `known`."""
-        if not all(cells.is_unchanged() for cells in self._bare.values()):
+        """Return why a replay could differ, or None. `known` holds the ids of guarded objects."""
+        if not all(cells.is_unchanged() for cells in self._external.values()):
             self.note_unrepeatable(_EDITS_AN_ARRAY)
         for leaf in self._passed:
             if id(leaf) not in known:
@@ -104,17 +110,18 @@ class Capture(Owner):
         return self._cause
 
     def note_unrepeatable(self, cause: str) -> None:
+        """Keep the first reason why this call cannot be replayed."""
         self._cause = self._cause or cause
 
     def _note_use(self, array: Any) -> None:
-        """A replay reads a bare array as it is at the end, so it must be so at every use."""
-        if id(array) not in self._bare:
-            self._bare[id(array)] = Cells(array, "")
-        elif not self._bare[id(array)].is_unchanged():
+        """Check that a NumPy or CuPy array is the same at each use, as it will be in a replay."""
+        if id(array) not in self._external:
+            self._external[id(array)] = Cells(array, "")
+        elif not self._external[id(array)].is_unchanged():
             self.note_unrepeatable(_EDITS_AN_ARRAY)
 
     def _note_passed(self, tree: Any) -> None:
-        """Every replay would pass on the same objects, in whatever state they were left."""
+        """Note the objects that a rule or the caller gets, since every replay would reuse them."""
         for leaf in structs.leaves(tree, says_where_to_launch):
             if isinstance(leaf, BareArray):
                 self._note_use(leaf)
@@ -131,24 +138,24 @@ class Capture(Owner):
         if not is_array(leaf):
             return leaf
         array = next(arrays)
-        if (buffer := array.buffer) not in self._stand_ins:
+        if (buffer := array.buffer) not in self._proxies:
             sharers = [n for n, other in enumerate(self._arrays) if other.buffer is buffer]
             starts, stops = zip(*(self._arrays[n].span for n in sharers), strict=True)
             slot = Slot(max(stops) - min(starts), buffer.backend)
-            stand_in = self._stand_ins[buffer] = StandIn(buffer, self)
-            self._slots[stand_in] = slot, min(starts)
+            proxy = self._proxies[buffer] = BufferProxy(buffer, self)
+            self._slots[proxy] = slot, min(starts)
             self.given.append((slot, sharers[0], min(starts) - array.offset))
-        seen = array.on(cast(Buffer, self._stand_ins[buffer]), array.offset)
+        seen = array.on(cast(Buffer, self._proxies[buffer]), array.offset)
         if not seen.ndim:  # so that arithmetic on scalars does not split a GPU's batch
             seen.arch = preferred([seen], self._arch)
         return self._seen_as.setdefault(id(leaf), seen)
 
     def _slot(self, buffer: Buffer, is_written: bool) -> tuple[Slot, int]:
-        """A buffer's slot, and where in the buffer that starts."""
+        """Return a buffer's slot, and the offset in the buffer at which the slot starts."""
         if buffer not in self._slots:
             slot = Slot(buffer.tag.nbytes, buffer.backend)
             if buffer.borrowed:  # each launch borrows a NumPy array anew
-                slot = self._lent.setdefault((buffer.address, slot.nbytes), slot)
+                slot = self._borrowed_slots.setdefault((buffer.address, slot.nbytes), slot)
             self._slots[buffer] = slot, 0
             self.captured[buffer] = slot
         if is_written and buffer in self.captured:
@@ -163,7 +170,7 @@ class Capture(Owner):
         return self._slots[buffer]
 
     def _template(self, tree: Any) -> Any:
-        """`tree` in terms of slots. Whoever gets its arrays may write to them."""
+        """Return a tree with slots in place of its arrays, which count as written."""
 
         def in_slot(leaf: Any) -> Any:
             if not isinstance(leaf, Array):
@@ -178,14 +185,17 @@ class Capture(Owner):
 
         return structs.mapped(in_slot, tree, is_leaf)
 
-    def _real(self, tree: Any) -> Any:
+    def _without_proxies(self, tree: Any) -> Any:
+        """Return a tree with the real buffers in place of their proxies."""
+
         def real(leaf: Any) -> Any:
-            is_stand_in = isinstance(leaf, Array) and isinstance(leaf.buffer, StandIn)
-            return leaf.on(leaf.buffer.real, leaf.offset) if is_stand_in else leaf
+            is_proxy = isinstance(leaf, Array) and isinstance(leaf.buffer, BufferProxy)
+            return leaf.on(leaf.buffer.real, leaf.offset) if is_proxy else leaf
 
         return structs.mapped(real, tree, says_where_to_launch)
 
     def _require_none_kept(self, result: Any) -> None:
+        """Refuse if an array that the call allocated outlives it without being returned."""
         returned = {
             getattr(leaf, "buffer", None) for leaf in structs.leaves(result, says_where_to_launch)
         }
@@ -200,13 +210,14 @@ class Capture(Owner):
             raise ProgramError(
                 "this program makes an array and keeps it, as a variable, a closure or a plain "
                 "object does, which a replay would not do; make it before the call, pass it to "
-                "a rule as an argument, or return it, bare or in a dataclass, tuple, list or dict"
+                "a rule as an argument, or return it, alone or in a dataclass, tuple, list or dict"
             )
 
     def launch(self, launch: Launch) -> None:
+        """Record a launch, and pass it on to the enclosing recorder."""
         plan = launch.plan
         for buffer in launch.buffers:
-            if buffer.borrowed and not isinstance(buffer, StandIn):
+            if buffer.borrowed and not isinstance(buffer, BufferProxy):
                 # Arrays that overlap are on one buffer, whose storage is a dict of them.
                 for part in structs.leaves(buffer.storage):
                     lender = part.buffer.storage if isinstance(part, Array) else part
@@ -215,16 +226,17 @@ class Capture(Owner):
         found = [self._slot(b, n in plan.writes) for n, b in enumerate(launch.buffers)]
         offsets = [o - origin for o, (_, origin) in zip(launch.offsets, found, strict=True)]
         slots = tuple([slot for slot, _ in found])
-        real = [b.real if isinstance(b, StandIn) else b for b in launch.buffers]
+        real = [b.real if isinstance(b, BufferProxy) else b for b in launch.buffers]
         with recording(self._outer):
             launch._replace(buffers=real).submit()
         self.events.append(SlotLaunch(plan, slots, tuple(offsets), launch.scalars, launch.arch))
 
     def call(self, function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
+        """Record a call of a rule, and carry it out under the enclosing recorder."""
         self._note_passed(args)
         template = self._template(args)
         with recording(self._outer):
-            result = call_rule(function, self._real(args))
+            result = call_rule(function, self._without_proxies(args))
         for leaf in structs.leaves(result, says_where_to_launch):
             if isinstance(leaf, Array):
                 self._from_rules.add(self._slot(leaf.buffer, True)[0])
@@ -233,19 +245,24 @@ class Capture(Owner):
         return result
 
     def communicate(self, collective: Collective, array: Array) -> None:
+        """Record a collective operation, which is replayed in the same way as a rule."""
         self.call(collective.submit, (array,))
 
     def may_use(self, buffer: Buffer) -> bool:
+        """Return whether a launch may use a buffer: any but the proxy of another capture."""
         # Whether a captured buffer may be used is asked again when its launch is passed on.
-        return not isinstance(buffer, StandIn)
+        return not isinstance(buffer, BufferProxy)
 
     def admit(self, arrays: Sequence[Array]) -> None:
+        """Refuse every read of an array on the host."""
         self.admit_test()
 
     def admit_test(self) -> None:
+        """Refuse to let an array decide the host's control flow."""
         raise self.refuse_export("this")
 
     def refuse_export(self, how: str) -> KernelError:
+        """Return the error for reading an array on the host inside a program."""
         return ProgramError(
             f"{how} reads an array or a number on the host inside a program, so a replay would not "
             "see it change. Numbers in the arguments arrive as arrays: close over one that gives a "
@@ -253,6 +270,7 @@ class Capture(Owner):
         )
 
     def refuse_outsider(self) -> KernelError:
+        """Return the error for using a program's argument outside its call."""
         return ProgramError(
             "an argument of a program is used where the program cannot see it: after the call, "
             "in another thread, or in a rule that was not given it as an argument"

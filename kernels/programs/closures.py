@@ -1,4 +1,9 @@
-"""Functions that close over a struct, when it is a copy of the struct that is in use."""
+"""Handling functions that close over a struct, when a copy of the struct is what runs.
+
+A gradient works on a copy of its argument. A lambda in that argument which still read the original
+would see constants, and its part of the gradient would be lost. So each such function is rebound to
+the copy where that is safe, and anything that still reaches the original is found and refused.
+"""
 
 from __future__ import annotations
 
@@ -22,7 +27,7 @@ from .variables import Attribute
 
 
 class Member(NamedTuple):
-    """A member of the original, at any depth, and what the copy has in its place."""
+    """A member of the original, at any depth, and its `twin`: what the copy has in its place."""
 
     holder: Any
     name: Any
@@ -31,7 +36,7 @@ class Member(NamedTuple):
 
 
 def _members(original: Any, copy: Any) -> Iterator[Member]:
-    """It does not look inside a struct that the two share."""
+    """Yield every member of the original, without entering a struct that the copy shares."""
     if original is not copy and (own := structs.parts(original)):
         twins = dict(zip(*(structs.parts(copy) or ((), ())), strict=True))
         for name, value in zip(*own, strict=True):
@@ -61,6 +66,8 @@ def _share_memory(a: Any, b: Any) -> bool:
 
 
 class _Rebinding:
+    """One pass over a copy, which redirects its functions from the original to the copy."""
+
     def __init__(self, original: Any, copy: Any) -> None:
         pairs = [(original, copy), *(member[2:] for member in _members(original, copy))]
         self._twins = {
@@ -75,12 +82,12 @@ class _Rebinding:
         self._done: dict[int, Any] = {}
         self.opaque: list[tuple[Any, str]] = []  # the leaves that may hold code, with their names
 
-    def inside(self, value: Any, label: str) -> Any:
-        """Part of the copy, with its functions rebound: in place, where the copy owns it."""
+    def rebind_within(self, value: Any, label: str) -> Any:
+        """Return part of the copy with its functions rebound, in place if the copy owns it."""
         if is_constant(value) or isinstance(value, Array | BareArray):
             return value
         if (members := structs.parts(value)) is None:
-            self.opaque.append((value := self._rebound(value), label))
+            self.opaque.append((value := self._rebind(value), label))
             return value
         if id(value) in self._done:
             return self._done[id(value)]
@@ -90,7 +97,7 @@ class _Rebinding:
             self.opaque.append((value, label))
             self.opaque += [(part, label) for part in old if callable(part)]
             return value
-        new = [self.inside(part, str(name)) for name, part in zip(names, old, strict=True)]
+        new = [self.rebind_within(part, str(name)) for name, part in zip(names, old, strict=True)]
         if all(a is b for a, b in zip(old, new, strict=True)):
             return value
         if not is_owned:
@@ -102,8 +109,8 @@ class _Rebinding:
                 object.__setattr__(value, name, part)
         return self._done[id(value)]
 
-    def _rebound(self, value: Any) -> Any:
-        """What a function of the copy should hold in place of this value."""
+    def _rebind(self, value: Any) -> Any:
+        """Return what a function of the copy should hold in place of this value."""
         if id(value) in self._twins:
             return self._twins[id(value)]
         for old, new in self._arrays if isinstance(value, Array) else ():
@@ -113,30 +120,30 @@ class _Rebinding:
             return value
         if id(value) not in self._done:
             self._done[id(value)] = value  # for a function that calls itself
-            self._done[id(value)] = self._copied(value)
+            self._done[id(value)] = self._rebuild(value)
         return self._done[id(value)]
 
-    def _copied(self, value: Any) -> Any:
-        """A wrapper around rebound parts, or the same one if no part changes."""
+    def _rebuild(self, value: Any) -> Any:
+        """Rebuild a function, method, partial or tuple from rebound parts, if any part changes."""
         has_changed = False
 
-        def each(parts: Iterable[Any]) -> list[Any]:
+        def rebind_all(parts: Iterable[Any]) -> list[Any]:
             nonlocal has_changed
-            pairs = [(part, self._rebound(part)) for part in parts]
+            pairs = [(part, self._rebind(part)) for part in parts]
             has_changed |= any(old is not new for old, new in pairs)
             return [new for _, new in pairs]
 
-        def by_name(table: dict[str, Any]) -> dict[str, Any]:
-            return dict(zip(table, each(table.values()), strict=True))
+        def rebind_values(table: dict[str, Any]) -> dict[str, Any]:
+            return dict(zip(table, rebind_all(table.values()), strict=True))
 
         new: Any
         if isinstance(value, tuple):
-            new = tuple(each(value))
+            new = tuple(rebind_all(value))
         elif isinstance(value, MethodType):
-            new = MethodType(*each((value.__func__, value.__self__)))
+            new = MethodType(*rebind_all((value.__func__, value.__self__)))
         elif isinstance(value, functools.partial):
-            function, *args = each((value.func, *value.args))
-            new = functools.partial(function, *args, **by_name(value.keywords))
+            function, *args = rebind_all((value.func, *value.args))
+            new = functools.partial(function, *args, **rebind_values(value.keywords))
         elif "is_rule" in vars(value):  # it may not read an active array
             return value
         else:
@@ -144,11 +151,11 @@ class _Rebinding:
             for name, cell in zip(code.co_freevars, value.__closure__ or (), strict=True):
                 # A variable that the function assigns has to stay shared with its other users.
                 old = Attribute(cell, "cell_contents", name).value
-                contents = old if name in names_in(code).assigned else each([old])[0]
+                contents = old if name in names_in(code).assigned else rebind_all([old])[0]
                 cells.append(cell if contents is old else CellType(contents))
-            defaults = tuple(each(value.__defaults__ or ())) or None
+            defaults = tuple(rebind_all(value.__defaults__ or ())) or None
             new = FunctionType(code, value.__globals__, None, defaults, tuple(cells) or None)
-            new.__kwdefaults__ = by_name(value.__kwdefaults__ or {}) or None
+            new.__kwdefaults__ = rebind_values(value.__kwdefaults__ or {}) or None
             for name in functools.WRAPPER_ASSIGNMENTS:
                 setattr(new, name, getattr(value, name))
             vars(new).update(vars(value))
@@ -156,16 +163,16 @@ class _Rebinding:
 
 
 def rebind_functions(original: Any, copy: Any) -> tuple[Any, list[tuple[Any, str]]]:
-    """The copy, whose functions now read it wherever they read the original or a part of that.
+    """Make the copy's functions read the copy wherever they read the original or a part of it.
 
     This changes closures, defaults, bound methods and partials. Globals and mutable objects are
-    shared with other code, so they are left for `find_use_of_original`, whose `functions` are the
-    second result.
+    shared with other code, so they are left for `find_use_of_original`. Return the copy, and the
+    `functions` to pass to that.
     """
     if structs.parts(original) is None:
         return copy, []
     rebinding = _Rebinding(original, copy)
-    return rebinding.inside(copy, "it"), rebinding.opaque
+    return rebinding.rebind_within(copy, "it"), rebinding.opaque
 
 
 def find_use_of_original(
@@ -175,12 +182,12 @@ def find_use_of_original(
     differs: Callable[[Member], bool],
     are_given_the_copy: bool = False,
 ) -> str | None:
-    """The expression by which the named functions can reach a member that `differs` in the copy.
+    """Return an expression by which the functions reach a member that `differs`, or None.
 
-    Functions that `are_given_the_copy` have it as their only argument.
+    Each function comes with its name. Those that `are_given_the_copy` take it as their argument.
     """
     members = [*filter(differs, _members(original, copy))] if functions else []
-    for roots in [[each] for each in functions] if are_given_the_copy else [functions]:
+    for roots in [[root] for root in functions] if are_given_the_copy else [functions]:
         callback = roots[0][0] if are_given_the_copy else None
         reached = Reachable(roots, users_only=True, callback=callback)
         arrays = [pair for pair in reached.objects.values() if _is_array(pair[0])]

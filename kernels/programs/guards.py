@@ -1,4 +1,4 @@
-"""Testing quickly that some variables still hold what they did."""
+"""Guards: the test that the variables which a recording depends on still hold the same values."""
 
 from __future__ import annotations
 
@@ -13,11 +13,14 @@ from .variables import Cells, Variable
 
 
 class Guards:
+    """A set of variables, with the values that they had when it was made."""
+
     def __init__(self, variables: Iterable[Variable]) -> None:
         self._variables = list(variables)
         self._cells = [variable for variable in self._variables if isinstance(variable, Cells)]
 
     def changes(self) -> Iterator[Variable]:
+        """Yield the variables that have changed."""
         return (variable for variable in self._variables if not variable.is_unchanged())
 
     @functools.cached_property
@@ -28,13 +31,14 @@ class Guards:
         return pattern.function("", "True")
 
     def are_unchanged(self) -> bool:
+        """Return whether no variable has changed, trying a generated test of identity first."""
         try:
             return self._quick_test() or not any(self.changes())
         except (AttributeError, KeyError, ValueError):
             return False
 
     def watch_memory_of(self, array: Array) -> bool:
-        """Whether a write to this array could change a NumPy or CuPy array that is watched."""
+        """Return whether a write to this array could change a guarded NumPy or CuPy array."""
         if not (array.buffer.borrowed and self._cells):
             return False
         start, stop = extent(array)

@@ -1,4 +1,4 @@
-"""The allow-list: kinds of object that hold no state which a program's guards cannot see."""
+"""The allow-list: the kinds of object that hold no state which a program's guards cannot see."""
 
 from __future__ import annotations
 
@@ -72,19 +72,19 @@ _LIBRARY_FOLDERS = (
 
 
 def is_constant(value: Any) -> bool:
-    """Whether the value can never change."""
+    """Return whether the value can never change."""
     return type(value) in _CONSTANTS or issubclass(type(value), np.number | np.bool_ | np.dtype)
 
 
 def is_plain_data(value: Any) -> bool:
-    """Whether it is a constant, or a list, tuple or dict of such. A tally may be kept in these."""
+    """Return whether it is a constant, or a list, tuple or dict of such, as a counter or log is."""
     if type(value) in (list, tuple, dict):
         return all(map(is_plain_data, value.values() if type(value) is dict else value))
     return is_constant(value)
 
 
 def is_pure(value: Any) -> bool:
-    """Whether this is a library's function or class whose results depend on its arguments alone.
+    """Return whether this is a library function or class that depends only on its arguments.
 
     Those that only print or log count too.
     """
@@ -103,14 +103,14 @@ def is_pure(value: Any) -> bool:
 
 
 def is_inert(cls: type) -> bool:
-    """Whether a base class gives its instances no behaviour that has to be looked into."""
+    """Return whether a base class gives its instances no behaviour that must be searched."""
     if cls.__module__ == "builtins" and issubclass(cls, BaseException):
         return True
     return cls in _TRANSPARENT or cls.__module__ in ("abc", "enum", "typing")
 
 
 def is_written_in_python(cls: type) -> bool:
-    """The instances of any other class can keep state outside their attributes."""
+    """Return whether a class is pure Python. Any other can keep state outside its attributes."""
     members = vars(cls)
     has_c_methods = isinstance(members.get("__new__"), types.BuiltinFunctionType) or any(
         isinstance(member, _C_METHODS) and member.__objclass__ is cls for member in members.values()
@@ -119,7 +119,7 @@ def is_written_in_python(cls: type) -> bool:
 
 
 def contents_of(value: Any) -> Iterator[Any]:
-    """What an opaque object holds, such as the function in a cache or the target of a proxy."""
+    """Yield what an opaque object holds, such as the function in a cache or a proxy's target."""
     if type(value) in weakref.ProxyTypes:
         with contextlib.suppress(ReferenceError, AttributeError):
             yield value.__getattribute__.__self__
@@ -130,6 +130,6 @@ def contents_of(value: Any) -> Iterator[Any]:
 
 
 def is_installed(module: str) -> bool:
-    """Whether the module belongs to Python, or to a package that was installed beside it."""
+    """Return whether a module belongs to Python, or to a package that is installed beside it."""
     file = getattr(sys.modules.get(module), "__file__", None)
     return isinstance(file, str) and file.startswith(_LIBRARY_FOLDERS)

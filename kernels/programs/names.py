@@ -1,4 +1,8 @@
-"""The variables, attributes and modules that a piece of compiled Python names."""
+"""Reading a function's bytecode to list the variables, attributes and modules that it names.
+
+A tally is a variable that is only counted in or appended to, as in `calls += 1` or `log.append(x)`.
+It cannot affect a launch, so it needs no guard.
+"""
 
 from __future__ import annotations
 
@@ -23,18 +27,20 @@ class Reference(NamedTuple):
 
 
 class Names(NamedTuple):
+    """Everything outside itself that some code names."""
+
     references: frozenset[Reference]
     attributes: frozenset[str]
     tallies: frozenset[str]  # attributes that are counted in or appended to
     modules: frozenset[str]  # those that it imports
-    assigned: frozenset[str]  # closure variables
+    assigned: frozenset[str]  # the closure variables that it assigns
 
 
 @functools.lru_cache(maxsize=4096)
 def names_in(code: CodeType, ignored: str | None = None) -> Names:
-    """Those of some code and of the functions that are defined inside it.
+    """Return the names in some code and in the functions that are defined inside it.
 
-    Attributes that are read straight from the argument called `ignored` are left out.
+    Attributes that are read directly from the argument called `ignored` are left out.
     """
     instructions = [i for i in dis.get_instructions(code) if i.opname != "EXTENDED_ARG"]
     if ignored:
@@ -57,11 +63,11 @@ def names_in(code: CodeType, ignored: str | None = None) -> Names:
             operation == "BINARY_OP" and instruction.argrepr in ("%", "%=") and has_text
         ):
             attributes |= TEXT_METHODS
-        elif operation == "MATCH_CLASS":  # it reads attributes without naming them in this way
+        elif operation == "MATCH_CLASS":  # a class pattern may read any attribute
             attributes.add("__dict__")
     if not attributes.isdisjoint(("format", "format_map")):  # as in "{0.name}".format(value)
         attributes |= {"__dict__", *TEXT_METHODS}
-    if "super" in code.co_names:  # which leads to the constructors of its own class alone
+    if "super" in code.co_names:  # `super().__init__` constructs no new object
         attributes -= CONSTRUCTORS
     inner = [names_in(constant) for constant in code.co_consts if isinstance(constant, CodeType)]
     return Names(*(frozenset().union(*kind) for kind in zip(own, *inner, strict=True)))
@@ -70,7 +76,7 @@ def names_in(code: CodeType, ignored: str | None = None) -> Names:
 def _without_attributes_of(
     argument: str, instructions: list[dis.Instruction]
 ) -> list[dis.Instruction]:
-    """Drop the loads in `argument.a.b`, unless the argument is assigned."""
+    """Drop the attribute loads in `argument.a.b`, unless the code assigns to the argument."""
     if any(i.opname.startswith("STORE") and argument in _as_tuple(i.argval) for i in instructions):
         return instructions
     kept, is_on_argument = [], False
@@ -98,7 +104,7 @@ def _attributes_read(instructions: Sequence[dis.Instruction], n: int) -> tuple[s
 
 
 def _is_a_tally(instructions: Sequence[dis.Instruction], n: int) -> bool:
-    """Whether this is the `x` of `x.append(...)`, `x += 1` or `x[0] += 1`."""
+    """Return whether instruction `n` is the `x` of `x.append(...)`, `x += 1` or `x[0] += 1`."""
     if instructions[n].opname.startswith("STORE"):
         earlier = [i for i in instructions[max(0, n - 3) : n] if i.opname != "SWAP"]
         return _adds_one(earlier[-2:])

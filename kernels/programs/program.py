@@ -1,4 +1,4 @@
-"""`program`."""
+"""The `program` decorator, which chooses at each call to replay, to record or to run plainly."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Callable
 from types import MethodType
 from typing import Any
 
-from undertow.kernels.arrays.architectures import CPU
+from undertow.kernels.arrays.architectures import CPU, borrow
 from undertow.kernels.arrays.array import Array
 from undertow.kernels.core import structs
 from undertow.kernels.core.errors import ArgumentError, warn
@@ -20,28 +20,48 @@ from .reachable import Reachable
 from .recording import Recording
 from .signature import Signature, is_number, on_common_buffers, says_where_to_launch
 
-_MOST_RECORDINGS = 32
-# After so many calls with no replay a program runs as plain Python, and records one in so many.
-_PATIENCE = 50
-_CALLS_TO_SETTLE = 3  # the first calls may change a variable once, as a forward Euler start does
+_MAX_RECORDINGS = 32
+# After this many calls in a row without a replay, a program runs as plain Python. It then tries to
+# record again at the same interval.
+_MAX_MISSES = 50
+_WARM_UP_CALLS = 3  # the first calls may change a variable once, as a forward Euler start does
 
 
 def program(fn: Callable[..., Any]) -> Program:
-    """Record the launches that `fn` makes, and replay them from compiled code on later calls.
+    """Record the launches of a function, and replay them from compiled code on later calls.
+
+    This removes the cost of Python between launches, which dominates on small grids. A program is
+    differentiable. Make it once, outside the time loop.
 
     Parameters
     ----------
     fn : callable
-        A function that launches kernels and calls rules. Numbers reach it as 0-d `Array`s, and it
+        A function that launches kernels and calls rules. Numbers reach it as 0-d arrays, and it
         cannot read them, or any other `Array`, on the host.
 
     Returns
     -------
     callable
-        A function with the same effect. It is recorded again for arguments of another structure or
-        overlap, and when a variable that `fn` can reach has changed. If `fn` can reach something
-        whose changes cannot be seen, such as an iterator or a random generator, it runs as plain
-        Python and warns once.
+        A function with the same effect. It is recorded again for arguments of another structure,
+        shape or overlap, and when a variable that `fn` can reach has changed.
+
+    Warns
+    -----
+    UserWarning
+        Once, if `fn` can reach something whose changes cannot be seen, such as an iterator or a
+        random generator. It then runs as plain Python.
+
+    Examples
+    --------
+    >>> from undertow.kernels import CPU, program
+    >>> @program
+    ... def decay(c, rate):
+    ...     c *= 1 - rate
+    >>> c = CPU().array([8.0, 16.0])
+    >>> for _ in range(3):
+    ...     decay(c, 0.5)
+    >>> c.to_numpy()
+    array([1., 2.])
     """
     if not callable(fn):
         raise ArgumentError(f"`program` takes a function, not {fn!r}")
@@ -49,37 +69,40 @@ def program(fn: Callable[..., Any]) -> Program:
 
 
 class Program:
+    """A function together with its recordings, the most recent first."""
+
     def __init__(self, function: Callable[..., Any]) -> None:
         functools.update_wrapper(self, function, updated=())
         self._function = function
         self._recordings: tuple[Recording, ...] = ()
-        self._shortcuts: tuple[Callable[..., Any], ...] = ()
-        self._calls_without_a_replay = 0
+        self._fast_paths: tuple[Callable[..., Any], ...] = ()
+        self._misses = 0
         self._has_warned = False
 
     def __call__(self, *args: Any, **keywords: Any) -> Any:
+        """Replay a recording that fits these arguments, or else record or run the function."""
         if type(current_recorder()) is Capture:
             return self._run_plainly((args, keywords))
-        for shortcut in self._shortcuts:
-            if replay := shortcut(args, keywords):
-                self._calls_without_a_replay = 0
+        for fast_path in self._fast_paths:
+            if replay := fast_path(args, keywords):
+                self._misses = 0
                 return replay.submit()
         for recording in self._recordings:
             if (found := recording.signature.match(args, keywords)) is None:
                 continue
-            arrays = recording.fitted(found[0])
+            arrays = recording.match_memory(found[0])
             if arrays is not None and recording.guards.are_unchanged():
-                self._calls_without_a_replay = 0
-                if recording.shortcut and recording.shortcut not in self._shortcuts:
-                    self._shortcuts = (recording.shortcut, *self._shortcuts)
+                self._misses = 0
+                if recording.fast_path and recording.fast_path not in self._fast_paths:
+                    self._fast_paths = (recording.fast_path, *self._fast_paths)
                 return recording.replay(arrays, recording.signature.pack(*found[1]))
-        misses = self._calls_without_a_replay = self._calls_without_a_replay + 1
-        if misses > _PATIENCE and misses % _PATIENCE:
+        misses = self._misses = self._misses + 1
+        if misses > _MAX_MISSES and misses % _MAX_MISSES:
             return self._run_plainly((args, keywords))
         return self._record((args, keywords))
 
     def _run_plainly(self, args: Any) -> Any:
-        """The function sees its arguments as it does when it is recorded."""
+        """Run the function as plain Python, with numbers as arrays just as when it is recorded."""
         seen = structs.mapped(_as_array, args, says_where_to_launch)
         return call_keeping_members(self._function, seen)
 
@@ -93,7 +116,7 @@ class Program:
         roots = [(self._function, self._name)]
         roots += [(constant, "an argument") for constant in signature.constants]
         if (reached := Reachable(roots)).unsafe:
-            self._give_up(f"{reached.unsafe}, whose changes cannot be seen")
+            self._fall_back_to_python(f"{reached.unsafe}, whose changes cannot be seen")
             return self._run_plainly(args)
 
         current = [r for r in self._recordings if r.guards.are_unchanged()]
@@ -107,15 +130,15 @@ class Program:
             reached = Reachable(roots, capture.passed_whole)
             guards = Guards(reached.variables.values())
         if cause := reached.unsafe or capture.why_unrepeatable(reached.objects):
-            self._give_up(cause)
+            self._fall_back_to_python(cause)
         elif not changed:
             current.insert(0, Recording(signature, guards, capture, arrays, template))
-        self._recordings, self._shortcuts = tuple(current[:_MOST_RECORDINGS]), ()
+        self._recordings, self._fast_paths = tuple(current[:_MAX_RECORDINGS]), ()
 
-        if changed and self._calls_without_a_replay > _CALLS_TO_SETTLE:
-            self._give_up(f"it changes `{changed.label}` itself")
-        elif self._calls_without_a_replay == _PATIENCE:
-            self._give_up(
+        if changed and self._misses > _WARM_UP_CALLS:
+            self._fall_back_to_python(f"it changes `{changed.label}` itself")
+        elif self._misses == _MAX_MISSES:
+            self._fall_back_to_python(
                 f"`{outdated[0].label}` keeps changing" if outdated else "its arguments differ"
             )
         return result
@@ -124,8 +147,8 @@ class Program:
     def _name(self) -> str:
         return str(getattr(self._function, "__name__", type(self._function).__name__))
 
-    def _give_up(self, cause: str) -> None:
-        self._calls_without_a_replay = max(self._calls_without_a_replay, _PATIENCE)
+    def _fall_back_to_python(self, cause: str) -> None:
+        self._misses = max(self._misses, _MAX_MISSES)
         if not self._has_warned:
             self._has_warned = True
             warn(
@@ -147,4 +170,4 @@ class Program:
 def _as_array(leaf: Any) -> Any:
     if is_number(leaf):
         return Array.scalar(CPU(), leaf)
-    return Array.borrow(leaf) if is_array(leaf) and not isinstance(leaf, Array) else leaf
+    return borrow(leaf) if is_array(leaf) and not isinstance(leaf, Array) else leaf

@@ -1,9 +1,10 @@
 """Finding every variable that some functions can reach, without running them.
 
-The search follows closures, defaults and globals, and from each object that it meets, every
-attribute that any of the code names and every special method. That is complete only for the kinds
-of object in `kinds.py`, so it reports anything else as unsafe. Undertow's own code keeps no hidden
-state, and is searched only for what it reads from the objects that it is given.
+The search follows closures, defaults and globals. From each object that it meets, it follows every
+special method and every attribute whose name appears anywhere in the code found so far. That is
+complete only for the kinds of object in `kinds`, so anything else is reported as unsafe. Undertow's
+own code keeps no hidden state, and is searched only for the attributes that it reads. "Machinery"
+here means the packages `kernels` and `ad`, which are not searched at all.
 """
 
 from __future__ import annotations
@@ -45,12 +46,12 @@ _BOUND_C_METHODS = types.BuiltinMethodType, types.MethodWrapperType
 _C_METHODS = types.MethodDescriptorType, types.WrapperDescriptorType
 _FIXED_CLASSES = FunctionType, types.SimpleNamespace
 _TUPLE_FIELD = type(Reference.name)
-_MOST_OBJECTS = 100_000
+_MAX_OBJECTS = 100_000
 _OPAQUE_DEPTH = 3  # a library's object, its `__dict__`, and a container in that
 
 
 def _module_of(value: Any) -> str:
-    """That of a function, a class, or an instance's class."""
+    """Return the module of a function, of a class, or of an instance's class."""
     if isinstance(value, FunctionType):
         return str(value.__globals__.get("__name__"))
     return str((value if isinstance(value, type) else type(value)).__module__)
@@ -73,7 +74,7 @@ def _own_attributes(value: Any) -> dict[str, Any]:
 
 
 def _callback_argument(callback: Any) -> dict[types.CodeType, str]:
-    """The code that a call with one argument runs, and that argument's name, if they are known."""
+    """Map the code that a call with one argument runs to that argument's name, if it is known."""
     if not isinstance(callback, FunctionType | MethodType) and callable(callback):
         callback = callback.__call__
     function, position = (callback.__func__, 1) if type(callback) is MethodType else (callback, 0)
@@ -83,18 +84,20 @@ def _callback_argument(callback: Any) -> dict[types.CodeType, str]:
 
 
 def _is_generated(member: Any) -> bool:
-    """Whether `dataclass` wrote this method."""
+    """Return whether `dataclass` wrote this method."""
     is_function = isinstance(member, FunctionType)
     return is_function and inspect.unwrap(member).__code__.co_qualname.startswith("__create_fn__")
 
 
 class Reachable:
-    """The `variables` that the `roots` can reach, and the cause if anything there is `unsafe`.
+    """The result of a search: the `variables` and `objects` found, and what is `unsafe`, if any.
 
-    Objects whose ids are in `whole` have every attribute read, named or not. A search for
-    `users_only` passes over libraries' code, and looks inside unsafe objects for the user's own;
-    any other stops at the first. The argument of the function `callback` is known to be none of the
-    objects that are sought.
+    Each root is an object and its name for messages. Objects whose ids are in `whole` have every
+    attribute read, named or not.
+
+    By default the search stops at the first unsafe object, as a program needs. With `users_only` it
+    skips libraries' code, and looks inside unsafe objects for the user's own. The attributes that
+    the function `callback` reads directly from its argument are not looked for on other objects.
     """
 
     def __init__(
@@ -124,7 +127,7 @@ class Reachable:
                 self._read_attributes(holder, label, classes)
 
     def label_of(self, holder: Any, name: Any) -> str | None:
-        """The expression by which a member of a container or another object is reached, if any."""
+        """Return the expression by which a member of an object is reached, or None."""
         if isinstance(holder, tuple | list | dict):
             return self.objects.get(id(holder), (None, None))[1]
         if id(own := _own_attributes(holder)) in self.objects and own:  # as from `vars(holder)`
@@ -137,7 +140,7 @@ class Reachable:
             self._pending.append((value, label))
 
     def _watch(self, kind: Callable[..., Variable], holder: Any, *names: Any, label: str) -> Any:
-        """Gives the variable's value."""
+        """Record a variable of this kind, if it is new, and return its value."""
         if (key := (kind, id(holder), *names)) not in self.variables:
             self.variables[key] = kind(holder, *names, label)
         return self.variables[key].value
@@ -155,8 +158,8 @@ class Reachable:
         if id(value) in self.objects or kinds.is_constant(value):
             return
         self.objects[id(value)] = value, label
-        if len(self.objects) > _MOST_OBJECTS:
-            self._refuse(label, f"more than {_MOST_OBJECTS:,} objects")
+        if len(self.objects) > _MAX_OBJECTS:
+            self._refuse(label, f"more than {_MAX_OBJECTS:,} objects")
         if type(value) in weakref.ProxyTypes:  # which would pass for its target
             self._visit_opaque(value, label, "a weak proxy")
         elif kinds.is_pure(value):
@@ -169,7 +172,7 @@ class Reachable:
         elif isinstance(value, ModuleType):
             self._holders.append((value, label))
         elif isinstance(value, BareArray):
-            self._visit_bare_array(value, label)
+            self._visit_external_array(value, label)
         elif not self._visit_parts(value, label):
             self._visit_object(value, label)
 
@@ -195,7 +198,7 @@ class Reachable:
             self._names |= TEXT_METHODS
 
     def _visit_parts(self, value: Any, label: str) -> bool:
-        """Follow the fixed parts of a wrapper. False if this is no such thing."""
+        """Follow the parts of a method, partial or other wrapper. Otherwise return False."""
         parts: Iterable[Any]
         cls = type(value)
         if cls is MethodType:
@@ -224,7 +227,7 @@ class Reachable:
             self._follow(part, label)
         return True
 
-    def _visit_bare_array(self, array: Any, label: str) -> None:
+    def _visit_external_array(self, array: Any, label: str) -> None:
         if isinstance(array, np.ndarray) and (
             type(array) is not np.ndarray or array.dtype.hasobject
         ):
@@ -258,9 +261,8 @@ class Reachable:
             self._instances[value if is_class else type(value)] += 1
 
     def _visit_function(self, function: FunctionType, label: str) -> None:
-        if (
-            "is_rule" in vars(function) and not self._users_only
-        ):  # its own Python runs at every replay
+        # A rule needs no guards, because its Python runs again at every replay.
+        if "is_rule" in vars(function) and not self._users_only:
             return
         code = function.__code__
         names = names_in(code, self._callback_arguments.get(code))
@@ -302,7 +304,7 @@ class Reachable:
                 self._follow(self._watch(Item, sys.modules, module, label=known_as), known_as)
 
     def _read_our_global(self, function: FunctionType, reference: Reference) -> None:
-        """It never changes, so it needs no guard, but the code there names attributes."""
+        """Follow a global of Undertow's. It needs no guard, but its code may name attributes."""
         name = reference.name
         value = function.__globals__.get(name, function.__builtins__.get(name))
         for attribute in reference.attributes:
@@ -333,7 +335,7 @@ class Reachable:
         self._follow(value, label)
 
     def _read_attributes(self, holder: Any, label: str, classes: set[tuple[type, bool]]) -> None:
-        """Those of an object that may be passed anywhere, and so is open to all of the code."""
+        """Watch each attribute that any code names, since the object may be passed anywhere."""
         if isinstance(holder, BareArray):
             return self._follow(holder.base if "base" in self._users_names else None, label)  # type: ignore[union-attr]
         is_module, own = isinstance(holder, ModuleType), _own_attributes(holder)
@@ -368,6 +370,7 @@ class Reachable:
                     self._follow(self._watch(Attribute, holder, name, label=longer), longer)
 
     def _read_class(self, cls: type, holder: Any, label: str) -> None:
+        """Watch and follow the members of a class that the code names or that operators call."""
         is_ours, is_called, members = _is_ours(cls), isinstance(holder, type), vars(cls)
         if not is_ours:
             # A new member may hide that of a base class, or be a special method.
@@ -394,14 +397,14 @@ class Reachable:
                     self._follow(holder if is_called else type(holder), label)
 
     def _is_compared(self, holder: Any) -> bool:
-        """Whether comparing or printing it may read all its attributes, without naming them."""
+        """Return whether comparing or printing it may read attributes that no code names."""
         is_namespace = isinstance(holder, types.SimpleNamespace)
         if _is_ours(holder) or not (is_namespace or hasattr(type(holder), "__dataclass_fields__")):
             return False
         return self._instances[type(holder)] > 1 or not TEXT_METHODS.isdisjoint(self._names)
 
     def _watch_for_new(self, table: Any, label: str, is_whole: bool, owner: Any = None) -> None:
-        """An attribute that is missing now may appear, and may hide one of a class."""
+        """Watch for attributes that are missing now, but may appear and hide those of a class."""
         if is_whole:
             self._watch(Members, table, label=label)
         elif missing := frozenset(self._users_names - table.keys()):
@@ -409,15 +412,15 @@ class Reachable:
 
 
 def _is_numpy(module: ModuleType) -> bool:
-    """Its `__getattr__` only imports its submodules, which then appear as attributes."""
+    """Return whether this is NumPy, whose `__getattr__` only imports its own submodules."""
     return module is np
 
 
 def _is_stored_plainly(value: Any, name: str) -> bool:
-    """Whether reading this attribute is a look-up in the object's `__dict__`, and no more."""
+    """Return whether reading this attribute is only a look-up in the object's `__dict__`."""
     cls: Any = type(value)
-    is_usual = cls.__getattribute__ is object.__getattribute__ or cls is types.SimpleNamespace
-    if not is_usual or name not in _own_attributes(value) or _is_bookkeeping(value, name):
+    is_ordinary = cls.__getattribute__ is object.__getattribute__ or cls is types.SimpleNamespace
+    if not is_ordinary or name not in _own_attributes(value) or _is_bookkeeping(value, name):
         return False
     return not hasattr(type(inspect.getattr_static(cls, name, MISSING)), "__set__")
 
@@ -429,7 +432,7 @@ def _may_gain_attributes(holder: Any) -> bool:
 
 
 def _is_bookkeeping(value: Any, name: str) -> bool:
-    """Whether the attribute is the machinery's own, which may change under a valid recording."""
+    """Return whether the attribute is the machinery's own, which may change between replays."""
     if isinstance(value, Array):
         return name in _ARRAY_PARTS
     return name.startswith("_") and not name.endswith("__") and _is_machinery(value)

@@ -1,4 +1,4 @@
-"""A captured call, arranged for replay."""
+"""`Recording`: a captured call of a program, arranged for replay."""
 
 from __future__ import annotations
 
@@ -19,6 +19,8 @@ from .stages import BatchStage, Frame, RuleStage, slots_in
 
 
 class Recording:
+    """The stages of one captured call, with the conditions under which they may be replayed."""
+
     def __init__(
         self,
         signature: Signature,
@@ -31,7 +33,7 @@ class Recording:
         self._captured, self._made, self._result = capture.captured, capture.made, result
         self._given, self._events = capture.given, capture.events
         self._sharing = sharing(arrays, self._captured)
-        self._is_plain = self._are_apart(arrays)
+        self._was_disjoint = self._are_disjoint(arrays)
         self._held = {slot: buffer for buffer, slot in self._captured.items()}
         self._calls_rules = any(type(event) is RuleStage for event in self._events)
         written = {s for e in self._events for s in getattr(e, "written", e.slots)}
@@ -43,14 +45,14 @@ class Recording:
             if arrays[n].buffer in self._captured
         }
 
-    def _are_apart(self, arrays: list[Array]) -> bool:
-        """Whether each has a buffer of our own to itself, as is usual."""
+    def _are_disjoint(self, arrays: list[Array]) -> bool:
+        """Return whether each array has a writable buffer to itself, which is the common case."""
         buffers = {b for array in arrays if not (b := array.buffer).borrowed and b.writable}
         return len(buffers) == len(arrays) and buffers.isdisjoint(self._captured)
 
-    def fitted(self, arrays: list[Array]) -> list[Array] | None:
-        """The arrays to replay on, or None if they share memory in another way."""
-        if self._is_plain and self._are_apart(arrays):
+    def match_memory(self, arrays: list[Array]) -> list[Array] | None:
+        """Return the arrays to replay on, or None if they overlap differently than they did."""
+        if self._was_disjoint and self._are_disjoint(arrays):
             return arrays
         arrays = on_common_buffers(arrays)
         if sharing(arrays, self._captured) != self._sharing:
@@ -60,12 +62,15 @@ class Recording:
         return None if any(map(self.guards.watch_memory_of, written)) else arrays
 
     @cached_property
-    def shortcut(self) -> Callable[..., Replay | None] | None:
-        """In the usual case of one batch: from arguments straight to its replay, if they fit."""
+    def fast_path(self) -> Callable[..., Replay | None] | None:
+        """A generated function from arguments to a `Replay`, or None unless there is one batch.
+
+        The function returns None for arguments that do not fit.
+        """
         stages = [stage for stage, _ in self._stages]
         if len(stages) != 1 or not isinstance(stage := stages[0], BatchStage):
             return None
-        if not self._is_plain or self._result is not None or self._made.keys() & stage.slots:
+        if not self._was_disjoint or self._result is not None or self._made.keys() & stage.slots:
             return None
         pattern = self.signature.continued()
         buffers = [pattern.let(f"{name}.buffer") for name in pattern.arrays]
@@ -88,6 +93,7 @@ class Recording:
         return pattern.function("args, keywords", pattern.named_tuple(Replay, fields))
 
     def replay(self, arrays: list[Array], numbers: bytes) -> Any:
+        """Run every stage on the arrays and packed numbers of a call, and return its result."""
         frame = Frame(self._held)
         frame.made, frame.numbers, frame.origins = self._made, numbers, {}
         for slot, n, start in self._given:
@@ -105,11 +111,11 @@ class Recording:
 
     @cached_property
     def _stages(self) -> list[tuple[BatchStage | RuleStage, list[Slot]]]:
-        """Each with the slots that are made for the call, and are not needed after it."""
+        """Each stage, with the slots that the call allocates and can free after that stage."""
         groups: list[Any] = []
         for is_launch, events in itertools.groupby(self._events, lambda e: type(e) is SlotLaunch):
             run = list(events)
-            groups += [[*map(self._on_one_slot, run)]] if is_launch else run
+            groups += [[*map(self._merge_slots, run)]] if is_launch else run
         used = [
             dict.fromkeys(s for launch in g for s in launch.slots)
             if isinstance(g, list)
@@ -128,7 +134,8 @@ class Recording:
             stages.append((stage, [s for s in stage.slots if s in self._made and last[s] == n]))
         return stages
 
-    def _on_one_slot(self, launch: Any) -> Any:
+    def _merge_slots(self, launch: Any) -> Any:
+        """Redirect a launch from an argument's slot to a captured one for the same memory."""
         moved = [self._moved.get(slot, (slot, 0)) for slot in launch.slots]
         offsets = [offset + by for offset, (_, by) in zip(launch.offsets, moved, strict=True)]
         return launch._replace(slots=tuple(slot for slot, _ in moved), offsets=tuple(offsets))

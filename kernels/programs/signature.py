@@ -1,4 +1,4 @@
-"""What a recording depends on in the arguments of a program."""
+"""The properties of a program's arguments on which a recording depends."""
 
 from __future__ import annotations
 
@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from undertow.kernels.arrays.architectures import Architecture
-from undertow.kernels.arrays.array import Array
+from undertow.kernels.arrays.array import Architecture, Array
 from undertow.kernels.arrays.overlap import aliasing, extent, on_shared_buffers
 from undertow.kernels.core import structs
 from undertow.kernels.core.ranges import KernelParameters, OffsetStaticSize
@@ -19,24 +18,33 @@ from undertow.kernels.runtime.patterns import Pattern, is_array, listed
 
 from .batch import WORD
 
-_WORK = (Architecture, KernelParameters, OffsetStaticSize)
-_COMPARED_BY_VALUE = (*_WORK, str, range, MethodType, np.dtype)
-_PLACING = ("buffer", "offset", "layout")
+_STATIC_TYPES = (Architecture, KernelParameters, OffsetStaticSize)
+_COMPARED_BY_VALUE = (*_STATIC_TYPES, str, range, MethodType, np.dtype)
+_MEMORY_ATTRIBUTES = ("buffer", "offset", "layout")
 
 
 def is_number(value: Any) -> bool:
+    """Return whether a value is a Python or NumPy number, which a program sees as an array."""
     return type(value) in (float, int, bool) or isinstance(
         value, np.floating | np.integer | np.bool_
     )
 
 
 def says_where_to_launch(value: Any) -> bool:
-    """The host has to read the numbers in an architecture, a range or a grid."""
-    return isinstance(value, _WORK) or (hasattr(value, "shape") and hasattr(value, "topology"))
+    """Return whether a value is an architecture, a range or a grid.
+
+    Such a value is a compile-time constant of a program, because the host must read its numbers.
+    """
+    return isinstance(value, _STATIC_TYPES) or (
+        hasattr(value, "shape") and hasattr(value, "topology")
+    )
 
 
 class Signature(Pattern):
-    """`match(args, keywords)` gives the arrays and numbers of arguments like these, or None."""
+    """A pattern for arguments of the same structure, layouts and constants as those recorded.
+
+    `match(args, keywords)` returns their arrays and numbers, or None if they do not fit.
+    """
 
     def __init__(self, args: Any) -> None:
         super().__init__()
@@ -60,27 +68,27 @@ class Signature(Pattern):
             dtype = np.dtype(type(value))
             self._formats.append(f"{dtype.char}{WORD - dtype.itemsize}x")
         elif structs.parts(value) is None or says_where_to_launch(value):
-            self._same(name, value)
+            self._require_same(name, value)
         else:
             self.constants.append(type(value))  # its methods may read variables too
             for member in self.members(name, value):
                 self._value(*member)
 
     def _attributes(self, name: str, array: Array) -> None:
-        """Such as the architecture, or a field's grid."""
+        """Require the same attributes on an array, such as its architecture or a field's grid."""
         self.constants.append(type(array))
-        keys = vars(array).keys() - _PLACING
+        keys = vars(array).keys() - _MEMORY_ATTRIBUTES
         if type(array) is not Array or not array.ndim or keys != {"arch"}:
             self.require(f"len({name}.__dict__) == {len(vars(array))}")
         for key in keys:
             read = f"{name}.arch" if key == "arch" else f"getattr({name}, {key!r}, None)"
-            self._same(read, vars(array)[key])
+            self._require_same(read, vars(array)[key])
 
-    def _same(self, expression: str, value: Any) -> None:
+    def _require_same(self, expression: str, value: Any) -> None:
         self.constants.append(value)
         known = self.constant(value)
-        is_words = type(value) is tuple and all(type(part) is str for part in value)
-        if isinstance(value, _COMPARED_BY_VALUE) or is_words:
+        is_tuple_of_strings = type(value) is tuple and all(type(part) is str for part in value)
+        if isinstance(value, _COMPARED_BY_VALUE) or is_tuple_of_strings:
             equal = f"type({expression}) is type({known}) and {expression} == {known}"
             self.require(f"{expression} is {known} or {equal}")
         else:
@@ -88,22 +96,24 @@ class Signature(Pattern):
 
 
 def on_common_buffers(arrays: list[Array]) -> list[Array]:
+    """Return the arrays, with any borrowed ones that overlap put on one buffer."""
     if any(array.buffer.borrowed for array in arrays) and (aliases := aliasing(arrays)):
         return on_shared_buffers(arrays, aliases)
     return arrays
 
 
 class Sharing(NamedTuple):
-    """How an argument lies in memory, as far as a recording depends on that."""
+    """How an argument shares memory with the others, as far as a recording depends on that."""
 
     leader: int  # the first argument with the same buffer
-    distance: int  # from that one
+    distance: int  # in bytes, from the leader
     borrowed: bool
     writable: bool
     place: Any  # exactly where it is, if the program reaches that memory by another way too
 
 
 def sharing(arrays: Sequence[Array], captured: Mapping[Buffer, Any]) -> list[Sharing]:
+    """Describe how each argument shares memory with the others and with captured buffers."""
     first: dict[Buffer, int] = {}
     found = []
     for n, array in enumerate(arrays):

@@ -1,4 +1,4 @@
-"""What a recording is made of: batches of launches, and the calls of rules between them."""
+"""The stages of a recording: batches of launches, and the calls of rules between them."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from undertow.kernels.arrays.architectures import CPU
+from undertow.kernels.arrays.architectures import CPU, borrow
 from undertow.kernels.arrays.array import Array
 from undertow.kernels.arrays.borrowed import CuPyArray
 from undertow.kernels.core import structs
@@ -20,7 +20,10 @@ from .signature import says_where_to_launch
 
 
 class Frame(dict[Slot, Buffer]):
-    """The buffers in the slots during one replay. A number, or one that is `made`, comes late."""
+    """The buffer in each slot during one replay.
+
+    A slot for a number, or for an array that the call makes, gets its buffer at its first use.
+    """
 
     __slots__ = ("made", "numbers", "origins")
 
@@ -39,37 +42,46 @@ class Frame(dict[Slot, Buffer]):
         return buffer
 
     def filled(self, template: Any) -> Any:
+        """Return a template with this replay's arrays in place of its slots."""
+
         def fill(leaf: Any) -> Any:
             if not isinstance(leaf, ArrayInSlot):
                 return leaf
             slot = leaf.slot
-            return leaf.hollow.on(self[slot], self.origins.get(slot, 0) + leaf.hollow.offset)
+            return leaf.placeholder.on(
+                self[slot], self.origins.get(slot, 0) + leaf.placeholder.offset
+            )
 
         return structs.mapped(fill, template, says_where_to_launch)
 
 
 class ArrayInSlot:
-    """An array without its memory. The offset of `hollow` counts from the start of `slot`."""
+    """An array in a template: a placeholder without memory, whose offset counts from a slot."""
 
-    def __init__(self, hollow: Array, slot: Slot) -> None:
-        self.hollow, self.slot = hollow, slot
+    def __init__(self, placeholder: Array, slot: Slot) -> None:
+        self.placeholder, self.slot = placeholder, slot
 
     @staticmethod
     def of(array: Array, slot: Slot, origin: int) -> ArrayInSlot:
+        """Return the entry for an array whose slot starts `origin` bytes into its buffer."""
         return ArrayInSlot(array.on(array.buffer.nameplate(), array.offset - origin), slot)
 
 
 def slots_in(template: Any) -> list[Slot]:
+    """Return the slots that a template uses."""
     leaves = structs.leaves(template, says_where_to_launch)
     return [leaf.slot for leaf in leaves if isinstance(leaf, ArrayInSlot)]
 
 
 class BatchStage:
+    """A stage that runs a batch of launches."""
+
     def __init__(self, batch: Batch) -> None:
         self.slots: Sequence[Slot] = batch.outer
         self.batch, self._zeros = batch, (0,) * len(batch.outer)
 
     def run(self, frame: Frame) -> None:
+        """Submit the batch with the frame's buffers."""
         slots = self.slots
         origins = tuple(map(frame.origins.get, slots, self._zeros))
         Replay(self.batch, [*map(frame.__getitem__, slots)], origins, frame.numbers).submit()
@@ -77,15 +89,19 @@ class BatchStage:
 
 @dataclass
 class RuleStage:
+    """A stage that calls a rule's Python. `args` and `result` are templates."""
+
     function: Callable[..., Any]
     args: Any
     result: Any
 
     @property
     def slots(self) -> Sequence[Slot]:
+        """The slots of the rule's arguments and results."""
         return slots_in((self.args, self.result))
 
     def run(self, frame: Frame) -> None:
+        """Call the rule, and put the buffers of its results in the frame."""
         result = call_rule(self.function, frame.filled(self.args))
         expected, found = (
             structs.leaves(tree, says_where_to_launch) for tree in (self.result, result)
@@ -102,19 +118,19 @@ class RuleStage:
 
 def _is_alike(expected: Any, found: Any) -> bool:
     if isinstance(expected, ArrayInSlot):
-        return isinstance(found, Array) and found.layout is expected.hollow.layout
+        return isinstance(found, Array) and found.layout is expected.placeholder.layout
     return expected is found or (type(expected) is type(found) is str and expected == found)
 
 
 def call_rule(function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
-    """Each array or number in the result becomes an `Array` with a new buffer to itself."""
+    """Call a rule, and give each array or number in its result a new buffer of its own."""
     began, seen = now(), set()
 
-    def on_its_own(leaf: Any) -> Any:
+    def with_own_buffer(leaf: Any) -> Any:
         if isinstance(leaf, np.ndarray):
             return CPU().array(leaf)
         if isinstance(leaf, CuPyArray):
-            leaf = Array.borrow(leaf)
+            leaf = borrow(leaf)
         if isinstance(leaf, float | int | np.number | np.bool_):
             return Array.scalar(CPU(), leaf)
         if not isinstance(leaf, Array):
@@ -124,4 +140,4 @@ def call_rule(function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
         seen.add(buffer)
         return leaf if is_new and is_whole else leaf.copy()
 
-    return structs.mapped(on_its_own, function(*args), says_where_to_launch)
+    return structs.mapped(with_own_buffer, function(*args), says_where_to_launch)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from undertow.kernels.arrays.architectures import borrow
 from undertow.kernels.arrays.array import Array
 from undertow.kernels.arrays.borrowed import BareArray
 from undertow.kernels.compiler.frontend.intrinsics import INTRINSICS
@@ -17,23 +18,27 @@ from undertow.kernels.core.layout import SUPPORTED_DTYPES
 
 
 class Arguments:
-    """The arrays and numbers found in some values, in the order that `describe` met them.
+    """The arrays and numbers in some values, in the order in which `describe` met them.
 
-    A description is hashable, and equal for any two values that compile to the same code:
+    A description is hashable, and is equal for any two values that compile to the same code. It is
     an `ArrayKind`, a scalar `Type`, or a tuple that starts with one of "constant", "object",
     "scheme", "struct", "function", "bound" or "cycle".
     """
 
-    __slots__ = ("_open", "arrays", "objects", "scalars")
+    __slots__ = ("_enclosing", "arrays", "objects", "scalars")
 
     def __init__(self) -> None:
         self.arrays: list[Array] = []
         self.scalars: list[Any] = []
         self.objects: dict[int, Any] = {}  # what the ids in the descriptions stand for
-        self._open: list[int] = []
+        self._enclosing: list[int] = []  # the ids of the containers being described
 
     def describe(self, value: Any, captured: bool = False) -> Any:
-        """Integers that were `captured`, and not passed, are constants, so they can be offsets."""
+        """Return the description of a value, and collect its arrays and numbers.
+
+        `captured` says that the value comes from a closure or a global. Its integers are then
+        compile-time constants, so that they can serve as stencil offsets.
+        """
         cls = type(value)
         if isinstance(value, Array):
             self.arrays.append(value)
@@ -44,23 +49,23 @@ class Arguments:
         if value is None or cls is str or cls in PYTHON_TYPES:
             return "constant", cls, value
         if isinstance(value, BareArray) and value.dtype in SUPPORTED_DTYPES:
-            return self.describe(Array.borrow(value))
+            return self.describe(borrow(value))
         if isinstance(value, np.floating):
             self.scalars.append(float(value))
             return Type.of(value.dtype)
         if isinstance(value, np.integer | np.bool_):
             return self.describe(value.item(), captured)
-        if id(value) in self._open:
-            return "cycle", self._open.index(id(value))
-        self._open.append(id(value))
+        if id(value) in self._enclosing:
+            return "cycle", self._enclosing.index(id(value))
+        self._enclosing.append(id(value))
         description = self._describe_compound(value, captured)
-        self._open.pop()
+        self._enclosing.pop()
         return description
 
     def _describe_compound(self, value: Any, captured: bool) -> Any:
         cls = type(value)
         if cls is FunctionType and value not in INTRINSICS:
-            code, namespace = self._name(value.__code__), self._name(value.__globals__)
+            code, namespace = self._register(value.__code__), self._register(value.__globals__)
             if not (value.__closure__ or value.__defaults__ or value.__kwdefaults__):
                 return "function", code, namespace, None
             cells = zip(value.__code__.co_freevars, value.__closure__ or (), strict=True)
@@ -78,15 +83,15 @@ class Arguments:
             return self.describe(value.py_func)
         if _is_fieldless(value):
             return "scheme", cls
-        return "object", self._name(value)
+        return "object", self._register(value)
 
-    def _name(self, value: Any) -> int:
+    def _register(self, value: Any) -> int:
         self.objects[id(value)] = value
         return id(value)
 
 
 def _is_fieldless(value: Any) -> bool:
-    """Whether this is an instance of a plain class that holds nothing, like `Upwind()`."""
+    """Return whether this is an instance of a plain class that holds nothing, like `Upwind()`."""
     cls: Any = type(value)
     # Slots, and classes written in C, keep their state in a larger instance.
     is_plain = cls is not object and cls.__basicsize__ <= _Plain.__basicsize__

@@ -1,4 +1,8 @@
-"""From a kernel, a range and arguments to a launch, compiling only what has not been seen."""
+"""Turning a kernel, a range and arguments into a launch, and caching what that compiles.
+
+There are two levels of cache. A kernel is traced once for each signature of argument types, and
+each trace has a `Plan` for each range, set of layouts and pattern of overlap.
+"""
 
 from __future__ import annotations
 
@@ -7,29 +11,31 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
-from undertow.kernels.arrays.architectures import Architecture
-from undertow.kernels.arrays.array import Array
+from undertow.kernels.arrays.array import Architecture, Array
 from undertow.kernels.arrays.overlap import Aliasing, aliasing, on_shared_buffers
 from undertow.kernels.compiler.analysis.indices import Geometry
 from undertow.kernels.compiler.frontend.trace import Trace, trace
 from undertow.kernels.compiler.ir.nodes import ArrayVar, Function
-from undertow.kernels.compiler.passes.simplify import number_loads, remove_dead_code
+from undertow.kernels.compiler.passes.pipeline import optimise
 from undertow.kernels.core.errors import ArgumentError
 from undertow.kernels.core.ranges import WorkRange
 from undertow.kernels.memory.backend import Backend
 
 from .arguments import Arguments
 from .fast_path import Shortcut, shortcut_to
-from .plan import Launch, Plan
+from .plan import Plan
+from .recorder import Launch
 
 _Value = TypeVar("_Value")
-_MOST_CACHED = 512
-_MOST_SHORTCUTS = 8
-_USES_TO_REPAY_A_SHORTCUT = 50
+_MAX_CACHED = 512
+_MAX_FAST_PATHS = 8
+# A fast path is built at a plan's third use, and again after this many more slow calls, which is
+# about what building one costs.
+_FAST_PATH_PERIOD = 50
 
 
 class Configuration(NamedTuple):
-    """What a plan depends on, besides the kernel and its arguments."""
+    """Everything that a plan depends on besides the kernel and its arguments."""
 
     work: WorkRange
     static: bool
@@ -37,16 +43,16 @@ class Configuration(NamedTuple):
     workgroup: tuple[int, ...] | None
 
 
-def _remember(table: dict[Any, _Value], key: Any, value: _Value) -> _Value:
-    if len(table) >= _MOST_CACHED:
-        for oldest in list(table)[: _MOST_CACHED // 4]:
+def _add_to_cache(table: dict[Any, _Value], key: Any, value: _Value) -> _Value:
+    if len(table) >= _MAX_CACHED:
+        for oldest in list(table)[: _MAX_CACHED // 4]:
             table.pop(oldest, None)
     table[key] = value
     return value
 
 
 class _Variants:
-    """The plans of one trace."""
+    """One trace of a kernel, with the plans that have been made from it."""
 
     def __init__(self, traced: Trace) -> None:
         self.trace = traced
@@ -62,7 +68,7 @@ class _Variants:
             pairs = aliases or [(slot, slot) for slot in range(len(variables))]
             actual = {n: replace(variables[same], group=g) for n, (same, g) in enumerate(pairs)}
             self._require_one_dtype_per_group(actual)
-            self.functions[aliases] = remove_dead_code(number_loads(self.trace.function, actual))
+            self.functions[aliases] = optimise(self.trace.function, actual)
         return Plan(self.functions[aliases], geometry, backend)
 
     def _require_one_dtype_per_group(self, arrays: dict[int, ArrayVar]) -> None:
@@ -75,14 +81,14 @@ class _Variants:
 
 
 _traces: dict[Any, _Variants] = {}
-_shortcuts: dict[Any, list[Shortcut]] = {}
+_fast_paths: dict[Any, list[Shortcut]] = {}
 
 
 def shortcuts(function: Callable[..., Any], configuration: Configuration) -> list[Shortcut]:
-    """Those to try before `prepare`."""
+    """Return the list of fast paths for a kernel and configuration, to try before `prepare`."""
     key = id(function.__code__), configuration
-    known = _shortcuts.get(key)
-    return _remember(_shortcuts, key, []) if known is None else known
+    fast_paths = _fast_paths.get(key)
+    return _add_to_cache(_fast_paths, key, []) if fast_paths is None else fast_paths
 
 
 def prepare(
@@ -90,9 +96,12 @@ def prepare(
     arch: Architecture,
     configuration: Configuration,
     args: Sequence[Any],
-    known: list[Shortcut],
+    fast_paths: list[Shortcut],
 ) -> Launch | None:
-    """None if the range is empty. A launch that keeps coming is added to the `known` ones."""
+    """Return the launch for these arguments, or None if the range is empty.
+
+    If the same launch keeps coming, a fast path for it is added to `fast_paths`.
+    """
     work, static, backend, workgroup = configuration
     arguments = Arguments()
     key = work.ndim, arguments.describe(function), *map(arguments.describe, args)
@@ -101,7 +110,7 @@ def prepare(
         arguments = Arguments()
         signature = [arguments.describe(value) for value in (function, *args)]
         variants = _Variants(trace(function.__name__, signature, arguments, work.ndim))
-        _remember(_traces, key, variants)
+        _add_to_cache(_traces, key, variants)
     if not work.count:
         return None
 
@@ -111,7 +120,7 @@ def prepare(
     plan_key = configuration, aliases, layouts
     if (plan := variants.plans.get(plan_key)) is None:
         plan = variants.new_plan(aliases, Geometry(work, layouts, static, workgroup), backend)
-        _remember(variants.plans, plan_key, plan)
+        _add_to_cache(variants.plans, plan_key, plan)
     for n in plan.writes:
         if not given[plan.operands[n].slot].buffer.writable:
             cause = f"`{plan.operands[n].name}` is written, but it is read-only"
@@ -125,8 +134,8 @@ def prepare(
         cause = "an integer argument does not fit in 64 bits; pass it as a float"
         raise ArgumentError(cause, kernel=function.__name__) from None
     plan.preparations += 1
-    is_due = plan.preparations % _USES_TO_REPAY_A_SHORTCUT == 3 and not aliases
-    if is_due and (shortcut := shortcut_to(plan, variants.trace, variants.pack, function, args)):
-        known[:] = shortcut, *known[: _MOST_SHORTCUTS - 1]
+    is_due = plan.preparations % _FAST_PATH_PERIOD == 3 and not aliases
+    if is_due and (fast_path := shortcut_to(plan, variants.trace, variants.pack, function, args)):
+        fast_paths[:] = fast_path, *fast_paths[: _MAX_FAST_PATHS - 1]
     offsets = tuple([array.offset for array in operands])
     return Launch(plan, [array.buffer for array in operands], offsets, scalars, arch)

@@ -1,4 +1,8 @@
-"""The quick way to a launch that has been made before."""
+"""Fast paths: generated functions that repeat a launch without going through dispatch.
+
+A fast path tests that the arguments and the captured variables are of the kinds that a plan was
+made for, and then calls the compiled kernel directly.
+"""
 
 from __future__ import annotations
 
@@ -8,7 +12,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from undertow.kernels.arrays.architectures import Architecture
+from undertow.kernels.arrays.array import Architecture
 from undertow.kernels.arrays.overlap import aliasing
 from undertow.kernels.compiler.frontend.captures import MISSING
 from undertow.kernels.compiler.frontend.trace import Trace
@@ -16,18 +20,19 @@ from undertow.kernels.core import structs
 
 from .arguments import Arguments
 from .patterns import Pattern, is_array, listed
-from .plan import Launch, Plan
-from .recorder import current_recorder
+from .plan import Plan
+from .recorder import Launch, current_recorder
 
-# Given the kernel's function, the architecture and the arguments, it submits the launch and returns
-# True; or None, if they are of another kind.
+# It takes the kernel's function, the architecture and the arguments. If they match, it submits the
+# launch and returns True. Otherwise it returns None.
 Shortcut: TypeAlias = Callable[[Any, Architecture, Sequence[Any]], bool | None]
 
 
 class _KernelPattern(Pattern):
-    """Meets leaves in the order that `Arguments.describe` does."""
+    """A pattern for a kernel's arguments. It meets leaves in the order of `Arguments.describe`."""
 
     def value(self, name: str, value: Any, captured: bool = False) -> None:
+        """Add the tests for one value, which is in the variable `name`."""
         cls = type(value)
         if is_array(value):
             self.array(name, value)
@@ -42,9 +47,10 @@ class _KernelPattern(Pattern):
             for member in self.members(name, value):
                 self.value(*member, captured)
         else:
-            self._described(name, value, captured)
+            self._by_description(name, value, captured)
 
-    def _described(self, name: str, value: Any, captured: bool) -> None:
+    def _by_description(self, name: str, value: Any, captured: bool) -> None:
+        """Test any other kind of value by describing it again at each call."""
         found = Arguments()
         description = found.describe(value, captured)
         self.constant(found.objects)  # the ids in the description must stay theirs
@@ -64,6 +70,7 @@ class _KernelPattern(Pattern):
         self.numbers += [f"{again}.scalars[{n}]" for n in range(len(found.scalars))]
 
     def captures(self, trace: Trace) -> None:
+        """Add the tests for the globals and attributes that the kernel reads."""
         constant, missing = self.constant, self.constant(MISSING)
         for namespace, name, value in trace.captures.globals:
             self.require(f"{constant(namespace)}.get({name!r}, {missing}) is {constant(value)}")
@@ -77,7 +84,7 @@ class _KernelPattern(Pattern):
 def shortcut_to(
     plan: Plan, trace: Trace, pack: Callable[..., bytes], function: Any, args: Sequence[Any]
 ) -> Shortcut | None:
-    """For arguments like these, of which no two overlap."""
+    """Build the fast path for arguments like these, of which no two overlap."""
     pattern = _KernelPattern()
     try:
         pattern.value("function", function)
@@ -103,19 +110,19 @@ def shortcut_to(
             pattern.require(f"-2**63 <= {name} < 2**63")
     scalars = pattern.let(f"{pattern.constant(pack)}({', '.join(numbers)})")
     operands = [(buffers[slot], f"{given[slot]}.offset") for slot in slots]
-    return _submitting(pattern, plan, operands, scalars)
+    return _finish_with_launch(pattern, plan, operands, scalars)
 
 
-def _submitting(
+def _finish_with_launch(
     pattern: Pattern, plan: Plan, operands: list[tuple[str, str]], scalars: str
 ) -> Shortcut:
-    """Ends the function. With nothing to record or move, it does `Launch.submit` in line."""
+    """Finish the function. It inlines `Launch.submit` if nothing must be recorded or moved."""
     buffers, offsets = [b for b, _ in operands], "".join(f"{o}, " for _, o in operands)
     fields = pattern.constant(plan), listed(buffers), f"({offsets})", scalars, "arch"
-    watchers = [f"{pattern.constant(current_recorder)}()", *(f"{b}.owner" for b in buffers)]
-    watchers += [f"{b}.backend is not {pattern.constant(plan.backend)}" for b in buffers]
+    needs_submit = [f"{pattern.constant(current_recorder)}()", *(f"{b}.owner" for b in buffers)]
+    needs_submit += [f"{b}.backend is not {pattern.constant(plan.backend)}" for b in buffers]
     submit = f"{pattern.named_tuple(Launch, fields)}.submit()"
-    pattern.do(f"if {' or '.join(watchers)}: {submit}; return True")
+    pattern.do(f"if {' or '.join(needs_submit)}: {submit}; return True")
     for n in plan.writes:
         (buffer, offset), layout = operands[n], plan.layouts[n]
         pattern.do(f"{buffer}.before_write({offset} + {layout.start}, {offset} + {layout.stop})")

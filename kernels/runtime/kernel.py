@@ -1,4 +1,4 @@
-"""`@kernel`, and kernels configured for an architecture."""
+"""The `@kernel` decorator, and kernels that are configured for an architecture."""
 
 from __future__ import annotations
 
@@ -7,17 +7,19 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
-from undertow.kernels.arrays.architectures import CPU, Architecture
+from undertow.kernels.arrays.architectures import CPU
+from undertow.kernels.arrays.array import Architecture
 from undertow.kernels.core.errors import ArgumentError
 from undertow.kernels.core.ranges import WorkRange, as_box, integers
+from undertow.kernels.core.types import ShapeLike
 
 from .dispatch import Configuration, prepare, shortcuts
 from .fast_path import Shortcut
-from .plan import Launch
+from .recorder import Launch
 
 
 class Kernel:
-    """A function that describes one work item. Configure it to launch it."""
+    """A function that describes one work item. Call it with an architecture to configure it."""
 
     def __init__(self, function: Callable[..., None]) -> None:
         if not isinstance(function, FunctionType):
@@ -26,12 +28,13 @@ class Kernel:
         functools.update_wrapper(self, function)
 
     def __call__(
-        self, arch: Architecture, workgroup: Any = None, ndrange: Any = None, *extra: Any
+        self,
+        arch: Architecture,
+        workgroup: ShapeLike | None = None,
+        ndrange: Any = None,
+        *extra: Any,
     ) -> ConfiguredKernel:
-        """Configure for `arch`. With an `ndrange`, the range is static: it is compiled in.
-
-        On a GPU, `workgroup` is the shape of a block. The CPU cuts a range into tiles by itself.
-        """
+        """Configure the kernel for an architecture, and perhaps a static range. See `kernel`."""
         if extra or not isinstance(arch, Architecture):
             name = self.py_func.__name__
             raise ArgumentError(
@@ -52,12 +55,44 @@ class Kernel:
 
 
 def kernel(function: Callable[..., None]) -> Kernel:
-    """Make a function into a kernel. Inside it, `index()` says which work item this is."""
+    """Turn a function that describes one work item into a kernel.
+
+    Inside the function, `index()` says which work item is running. It writes its results to arrays
+    and returns nothing. It may call plain Python functions, which are inlined. It is compiled at
+    its first launch, and every launch is differentiable.
+
+    Parameters
+    ----------
+    function : function
+        A plain Python function in the kernel language. Its arguments may be arrays, numbers,
+        functions, and structs of these.
+
+    Returns
+    -------
+    Kernel
+        Pass it to `launch` or `configure_kernel`, or call it as `k(arch, workgroup=None,
+        ndrange=None)` to get a function that launches it. With an `ndrange` the range is static, so
+        it is compiled in. Without one it is dynamic, and each launch gives `ndrange=...`.
+        `workgroup` is the shape of a block on a GPU, and has no effect on the CPU.
+
+    Examples
+    --------
+    >>> from undertow.kernels import CPU, index, kernel
+    >>> @kernel
+    ... def square(out, x):
+    ...     i = index()
+    ...     out[i] = x[i] ** 2
+    >>> arch = CPU()
+    >>> out, x = arch.zeros(3), arch.array([1.0, 2.0, 3.0])
+    >>> square(arch)(out, x, ndrange=3)
+    >>> out.to_numpy()
+    array([1., 4., 9.])
+    """
     return Kernel(function)
 
 
 class ConfiguredKernel:
-    """A configured kernel. Call it with the kernel's arguments, and `ndrange` if it is dynamic."""
+    """A kernel that is bound to an architecture, and perhaps to a static range."""
 
     def __init__(
         self,
@@ -68,13 +103,16 @@ class ConfiguredKernel:
     ) -> None:
         self.kernel, self.arch = kernel, arch
         self.static_range, self.workgroup = static_range, workgroup
-        self._shortcuts = self._known(static_range) if static_range else []
+        self._fast_paths = self._fast_paths_for(static_range) if static_range else []
 
     def __call__(self, *args: Any, ndrange: Any = None) -> None:
+        """Launch the kernel with these arguments. A dynamic range needs `ndrange`."""
         function = self.kernel.py_func
-        is_plain = ndrange is None and self.static_range
-        for shortcut in self._shortcuts if is_plain else self._known(self._work(ndrange)):
-            if shortcut(function, self.arch, args):
+        is_static = ndrange is None and self.static_range
+        for fast_path in (
+            self._fast_paths if is_static else self._fast_paths_for(self._range_for(ndrange))
+        ):
+            if fast_path(function, self.arch, args):
                 return
         if launch := self.prepare(*args, ndrange=ndrange):
             launch.submit()
@@ -83,17 +121,18 @@ class ConfiguredKernel:
         return ConfiguredKernel, (self.kernel, self.arch, self.static_range, self.workgroup)
 
     def prepare(self, *args: Any, ndrange: Any = None) -> Launch | None:
-        configuration = self._configuration(work := self._work(ndrange))
-        known = self._shortcuts if self.static_range else self._known(work)
-        return prepare(self.kernel.py_func, self.arch, configuration, args, known)
+        """Check the arguments and return the launch without running it, or None if it is empty."""
+        configuration = self._configuration(work := self._range_for(ndrange))
+        fast_paths = self._fast_paths if self.static_range else self._fast_paths_for(work)
+        return prepare(self.kernel.py_func, self.arch, configuration, args, fast_paths)
 
     def _configuration(self, work: WorkRange) -> Configuration:
         return Configuration(work, self.static_range is not None, self.arch.backend, self.workgroup)
 
-    def _known(self, work: WorkRange) -> list[Shortcut]:
+    def _fast_paths_for(self, work: WorkRange) -> list[Shortcut]:
         return shortcuts(self.kernel.py_func, self._configuration(work))
 
-    def _work(self, ndrange: Any) -> WorkRange:
+    def _range_for(self, ndrange: Any) -> WorkRange:
         name, static = self.kernel.py_func.__name__, self.static_range
         work = static if ndrange is None else as_box(ndrange)
         if work is None:

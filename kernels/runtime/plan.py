@@ -1,27 +1,28 @@
-"""A kernel specialised for one kind of launch, and a launch of it."""
+"""`Plan`: a kernel that is specialised for one range, one set of layouts and one back end."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
-from undertow.kernels.arrays.architectures import Architecture
-from undertow.kernels.arrays.array import Array
+from undertow.kernels.arrays.array import Architecture
 from undertow.kernels.compiler.analysis.footprints import Footprint, footprints
 from undertow.kernels.compiler.analysis.indices import Geometry, Indices
 from undertow.kernels.compiler.ir.nodes import Function
 from undertow.kernels.compiler.passes.staging import Staging
 from undertow.kernels.memory.backend import Backend
-from undertow.kernels.memory.buffers import Buffer, Tag
+from undertow.kernels.memory.buffers import Tag
 from undertow.kernels.memory.coverage import Coverage
 from undertow.kernels.memory.transfer import addresses, are_in, visit
 
-from .recorder import recorder_for
-
 
 class Plan:
-    """IR and its geometry, checked and ready to run. A launch passes its `operands`, in order."""
+    """A kernel's IR with its geometry, checked and ready to run.
+
+    `operands` are the arrays that it uses, in the order in which a launch passes them, and `writes`
+    are the positions of those that it writes.
+    """
 
     def __init__(
         self,
@@ -37,17 +38,18 @@ class Plan:
         self.layouts = [geometry.layouts[array.slot] for array in self.operands]
         written = {access.array for access in function.accesses() if access.writes}
         self.writes = tuple(n for n, array in enumerate(self.operands) if array in written)
-        self._has_run = False  # until then it has to compile, and may well be interrupted
-        self.preparations = 0  # how often a launch has come to it the long way
-        self.derived: dict[Any, Any] = {}  # for whatever others work out from this plan
+        self._has_run = False  # the first run compiles, so it may well be interrupted
+        self.preparations = 0  # the number of launches that did not take a fast path
+        self.derived: dict[Any, Any] = {}  # a cache for other layers, such as its derivatives
 
     @cached_property
     def footprints(self) -> list[Footprint]:
+        """The cells that the kernel reads and overwrites in each operand."""
         by_array = footprints(self._indices)
         return [by_array[array] for array in self.operands]
 
     def span(self, members: Sequence[int], offsets: Sequence[int]) -> tuple[int, int]:
-        """The bytes that some operands lie between, in the buffer that they share."""
+        """Return the range of bytes that some operands cover in the buffer that they share."""
         return (
             min([offsets[n] + self.layouts[n].start for n in members]),
             max([offsets[n] + self.layouts[n].stop for n in members]),
@@ -55,7 +57,7 @@ class Plan:
 
     @cached_property
     def _written(self) -> list[tuple[int, int, int, bool]]:
-        """Each written operand, its span, and whether the launch replaces every byte of that."""
+        """Each written operand's position and range of bytes, and whether all are replaced."""
         written = []
         for n in self.writes:
             layout, coverage = self.layouts[n], Coverage()
@@ -70,7 +72,11 @@ class Plan:
     def run(
         self, sources: Sequence[Any], offsets: Sequence[int], scalars: bytes, arch: Architecture
     ) -> None:
-        """Each operand's index 0 lies at its offset in its source, a `Buffer` if it is written."""
+        """Run the kernel on memory, without telling any recorder.
+
+        Index 0 of each operand lies at its offset in its source. The source of a written operand is
+        a `Buffer`, and any other may be a snapshot.
+        """
         if not are_in(self.backend, sources):
             return visit(
                 self.backend, sources, self.writes, lambda s: self.run(s, offsets, scalars, arch)
@@ -81,25 +87,3 @@ class Plan:
             )
         self.executable.run(addresses(sources, offsets), scalars, arch.threads)
         self._has_run = True
-
-
-class Launch(NamedTuple):
-    plan: Plan
-    buffers: list[Buffer]
-    offsets: tuple[int, ...]
-    scalars: bytes
-    arch: Architecture
-
-    def operand(self, n: int) -> Array:
-        return Array(self.arch, self.buffers[n], self.offsets[n], self.plan.layouts[n])
-
-    def run(self) -> None:
-        self.plan.run(self.buffers, self.offsets, self.scalars, self.arch)
-
-    def submit(self) -> None:
-        """Run it, or hand it to the recorder of this context."""
-        plan, buffers, offsets, scalars, arch = self
-        if (recorder := recorder_for(buffers)) is None:
-            plan.run(buffers, offsets, scalars, arch)
-        else:
-            recorder.launch(self)

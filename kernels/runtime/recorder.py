@@ -1,77 +1,120 @@
-"""The hook through which something else can watch, or replace, the launches of a context."""
+"""Launches and collective operations, and the hook that lets a recorder intercept them.
+
+Each operation has `run`, which carries it out, and `submit`, which hands it to the current
+`Recorder` if there is one. This is how `ad` builds a tape and how `program` records a step,
+although `kernels` knows nothing of derivatives.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple, cast
 
-if TYPE_CHECKING:
-    from undertow.kernels.arrays.array import Array
-    from undertow.kernels.core.errors import KernelError
-    from undertow.kernels.memory.buffers import Buffer
-    from undertow.kernels.programs.batch import Replay
+from undertow.kernels.arrays.array import Architecture, Array
+from undertow.kernels.core.errors import KernelError
+from undertow.kernels.core.ranks import Ranks, Segment
+from undertow.kernels.memory.buffers import Buffer
+from undertow.kernels.memory.monitor import MONITOR, Monitor
+from undertow.kernels.memory.transfer import editing, view
 
-    from .collectives import Collective
-    from .plan import Launch
+from .plan import Plan
 
 
-class Recorder:
-    """As it stands, it changes nothing."""
+class Launch(NamedTuple):
+    """One call of a kernel: a plan, and the memory and packed scalars to run it on."""
+
+    plan: Plan
+    buffers: list[Buffer]
+    offsets: tuple[int, ...]
+    scalars: bytes
+    arch: Architecture
+
+    def operand(self, n: int) -> Array:
+        """Return the plan's `n`th operand as an `Array`."""
+        return Array(self.arch, self.buffers[n], self.offsets[n], self.plan.layouts[n])
+
+    def run(self) -> None:
+        """Run the kernel, without telling any recorder."""
+        self.plan.run(self.buffers, self.offsets, self.scalars, self.arch)
+
+    def submit(self) -> None:
+        """Run the kernel, or hand the launch to the current recorder."""
+        plan, buffers, offsets, scalars, arch = self
+        if (recorder := recorder_for(buffers)) is None:
+            plan.run(buffers, offsets, scalars, arch)
+        else:
+            recorder.launch(self)
+
+
+class Collective(NamedTuple):
+    """An operation across ranks, in place on a contiguous array.
+
+    With `segments` it exchanges those with other ranks, and without them it sums the array over the
+    ranks. Both are linear and are their own transposes, so the adjoint is the same operation.
+    """
+
+    ranks: Ranks
+    segments: tuple[Segment, ...] | None = None
+
+    def submit(self, array: Array) -> None:
+        """Run the operation, or hand it to the current recorder."""
+        recorder = recorder_for([array.buffer])
+        self.run(array) if recorder is None else recorder.communicate(self, array)
+
+    def run(self, array: Array) -> None:
+        """Run the operation through the host's memory, without telling any recorder."""
+        with editing(array.buffer, *array.span) as on_host:
+            cells = view(on_host, array.offset, array.layout, halo=False)
+            if self.segments is None:
+                self.ranks.add(cells)
+            else:
+                self.ranks.swap(cells, self.segments)
+
+
+class Recorder(Monitor):
+    """An interceptor of the operations in a context. This base class only runs them."""
 
     def launch(self, launch: Launch) -> None:
-        """Carry out a launch in place of `launch.run()`."""
+        """Carry out a launch, in place of `launch.run()`."""
         launch.run()
 
-    def replay(self, replay: Replay) -> None:
-        """Carry out a program's launches in place of `replay.run()`."""
+    def replay(self, replay: Any) -> None:
+        """Carry out a `programs.batch.Replay`, in place of `replay.run()`."""
         for launch in replay.launches():
             self.launch(launch)
 
     def call(self, function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
-        """Carry out a call whose own Python matters, as a rule's does."""
+        """Carry out a call of a rule, whose Python code has to run again at each replay."""
         return function(*args)
 
     def communicate(self, collective: Collective, array: Array) -> None:
-        """Carry out a collective operation in place of `collective.run(array)`."""
+        """Carry out a collective operation, in place of `collective.run(array)`."""
         collective.run(array)
 
-    def admit(self, arrays: Sequence[Array]) -> None:
-        """Raise if these arrays may not be read in this context."""
-
-    def admit_test(self) -> None:
-        """Raise if arrays may not decide the host's control flow in this context."""
-
-    def note_unrepeatable(self, cause: str) -> None:
-        """Something has happened that a replay of the launches would leave out."""
-
-    def note_failure(self, error: BaseException) -> None:
-        """An earlier launch has failed partway."""
-
     def may_use(self, buffer: Buffer) -> bool:
-        """Whether this context can launch on a buffer that has an owner."""
+        """Return whether this context may launch on a buffer that has an owner."""
         return buffer.owner is self
 
 
 class Owner(Recorder):
-    """A recorder that claims buffers, which may then be used only under it."""
+    """A recorder that claims buffers, which may then be used only while it is current."""
 
     def refuse_outsider(self) -> KernelError:
-        """The error for using a buffer that this recorder owns from outside its context."""
+        """Return the error for using one of its buffers outside its context."""
         raise NotImplementedError
 
     def refuse_export(self, how: str) -> KernelError:
-        """The error for reading such a buffer on the host."""
+        """Return the error for reading one of its buffers on the host."""
         raise NotImplementedError
 
 
-_current: ContextVar[Recorder | None] = ContextVar("undertow.recorder", default=None)
-current_recorder = _current.get
+# Every monitor is installed by `recording`, so it is a recorder.
+current_recorder = cast(Callable[[], Recorder | None], MONITOR.get)
 
 
 def recorder_for(buffers: Sequence[Buffer]) -> Recorder | None:
-    """The current recorder. Refuses buffers that belong to another."""
+    """Return the current recorder, after checking that no buffer belongs to another."""
     recorder = current_recorder()
     for buffer in buffers:
         if (owner := buffer.owner) is None or owner is recorder:
@@ -83,8 +126,9 @@ def recorder_for(buffers: Sequence[Buffer]) -> Recorder | None:
 
 @contextmanager
 def recording(recorder: Recorder | None) -> Iterator[None]:
-    token = _current.set(recorder)
+    """Make a recorder current inside a `with` block. None turns recording off."""
+    token = MONITOR.set(recorder)
     try:
         yield
     finally:
-        _current.reset(token)
+        MONITOR.reset(token)

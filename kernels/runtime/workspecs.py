@@ -1,4 +1,7 @@
-"""From a workspec, a grid and options to the range that a kernel visits."""
+"""Working out the range that a kernel visits from a workspec, a grid and the launch options.
+
+A workspec is Oceananigans' name for a description of a range, such as "xy" or a tuple of sizes.
+"""
 
 from __future__ import annotations
 
@@ -25,12 +28,13 @@ def resolve(
     active_cells_map: Any = None,
     **unknown: Any,
 ) -> WorkRange:
+    """Return the range for a workspec. `configure_kernel` documents the arguments."""
     if unknown:
         raise ArgumentError(
             f"unknown option `{next(iter(unknown))}`; the options are location, "
             "exclude_periphery, reduced_dimensions and active_cells_map"
         )
-    reduced = _axes_as_given(reduced_dimensions)
+    reduced = _as_tuple(reduced_dimensions)
     if isinstance(workspec, str):
         box = _named_box(grid, workspec, location, exclude_periphery, reduced)
     elif location is not None or exclude_periphery or reduced:
@@ -45,7 +49,7 @@ def resolve(
     return box if active_cells_map is None else _checked_map(CellMap(active_cells_map), box)
 
 
-def _axes_as_given(axes: Any) -> tuple[Any, ...]:
+def _as_tuple(axes: Any) -> tuple[Any, ...]:
     if axes is None:
         return ()
     return tuple(axes) if isinstance(axes, Sequence) else (axes,)
@@ -89,9 +93,9 @@ def _axis_number(axis: Any, letters: str) -> int:
 
 
 def _flags(given: Any, meanings: dict[str, bool], what: str, letters: str) -> list[bool]:
-    """One meaning per axis, from strings, enum members, or marker classes of the same names."""
+    """Return the meaning of each axis's entry: a string, an enum member or a marker class."""
     entries = given if isinstance(given, Sequence) else [given]
-    words = [_word(entry) for entry in entries]
+    words = [_lowercase_name(entry) for entry in entries]
     if len(words) != len(letters) or not set(words) <= set(meanings):
         raise ArgumentError(
             f"{what} must give one of {', '.join(w for w in meanings if len(w) > 1)} for each of "
@@ -100,7 +104,7 @@ def _flags(given: Any, meanings: dict[str, bool], what: str, letters: str) -> li
     return [meanings[word] for word in words]
 
 
-def _word(entry: Any) -> str:
+def _lowercase_name(entry: Any) -> str:
     if entry is None or isinstance(entry, str):
         return str.lower(entry or "none")
     marker = entry if isinstance(entry, type) else type(entry)

@@ -98,6 +98,6 @@ def interpret_kernels(monkeypatch):
     monkeypatch.setattr(rows, "STRIP", 3)
     monkeypatch.setattr(threads.Pool, "board", lambda threads: 0)
     monkeypatch.setattr(dispatch, "_traces", {})
-    monkeypatch.setattr(dispatch, "_shortcuts", {})
+    monkeypatch.setattr(dispatch, "_fast_paths", {})
     monkeypatch.setattr(Executable, "_address", property(_address))
     monkeypatch.setattr(Executable, "_run_tile", property(_run_tile))
