@@ -1,4 +1,4 @@
-"""Time Undertow against its peers and its targets, and write a table and a chart."""
+"""Time Undertow against its peers, and write a table and a chart."""
 
 import os
 from argparse import ArgumentParser
@@ -15,10 +15,10 @@ from . import (
     peers,
     ranges,
     ranks,
-    report,
     snapshots,
     sphere,
 )
+from .harness import report
 
 GROUPS = {
     "shallow-water": peers.shallow_water,
@@ -32,10 +32,10 @@ GROUPS = {
     "ensemble": parallel.ensemble,
     "ranges": ranges.static_and_dynamic,
     "observations": observations.misfit,
-    "ocean": ocean.everything,
-    "sphere": sphere.everything,
-    "ranks": ranks.everything,
-    "gpu": gpu.everything,
+    "ocean": ocean.measure_all,
+    "sphere": sphere.measure_all,
+    "ranks": ranks.measure_all,
+    "gpu": gpu.measure_all,
 }
 
 
@@ -61,7 +61,7 @@ def main() -> None:
     print(*means, report.footer(), sep="\n")
     rows += means
 
-    from .chart import draw
+    from .harness.chart import draw
 
     (options.out / "results.md").write_text(report.markdown(rows), encoding="utf-8")
     draw(rows, options.out / "performance.png")

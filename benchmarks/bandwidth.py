@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 from math import prod
 from typing import Any
@@ -11,8 +12,8 @@ import numpy as np
 from undertow import ad
 from undertow.kernels import CPU, Array, index, kernel, launch
 
-from .report import Row, at_least, cores, multiple
-from .timing import best_times
+from .harness.report import Row, cores, multiple
+from .harness.timing import best_times
 
 SHAPE = (4096, 4096)  # 134 MB an array
 SHORT, LONG = 2, 22  # sweeps in a chain
@@ -67,9 +68,10 @@ def rows(title: str, seconds: dict[str, float], peer: str) -> Iterator[Row]:
     # The difference leaves out what a pullback does once: allocating, seeding and copying out.
     seconds["adjoint"] = (seconds["long"] - seconds["short"]) / (LONG - SHORT)
 
-    def rate(name: str, bytes_a_cell: int) -> float:
-        return bytes_a_cell * prod(SHAPE) / seconds[name] / 1e9
+    def rate(name: str, bytes_per_cell: int) -> float:
+        return bytes_per_cell * prod(SHAPE) / seconds[name] / 1e9
 
     for mode, moved in (("forward", 16), ("adjoint", 32)):
         measure = f"{title} at {SHAPE[0]}²: {mode} bandwidth"
-        yield multiple(measure, rate(mode, moved), rate(peer, 16), peer, at_least(0.7), "GB/s")
+        row = multiple(measure, rate(mode, moved), rate(peer, 16), peer, "GB/s")
+        yield replace(row, higher_is_better=True)

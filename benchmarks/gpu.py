@@ -1,4 +1,4 @@
-"""The same problems on an NVIDIA GPU, beside JAX on that GPU."""
+"""Time the stencil problems on an NVIDIA GPU, against JAX on the same GPU."""
 
 import sys
 from collections.abc import Iterator
@@ -9,20 +9,20 @@ import numpy as np
 from undertow.kernels import CUDA, KernelError, launch
 
 from . import bandwidth
-from .case import Case
+from .harness.report import Row, speedup
+from .harness.timing import best_times
 from .peers import check
-from .report import Row, at_least, speedup
-from .timing import best_times
+from .problems.case import Case
 
 CASES = {
     "Shallow water": Case("shallow_water", (4096, 4096), 10),
     "WENO5": Case("advection", (64, 512, 512), 4),
     "Columns": Case("columns", (64, 512, 512), 4),
 }
-IN_A_ROW = 50  # launches between waits, so that the queue stays full
+QUEUED_LAUNCHES = 50  # launches between waits, so that the queue stays full
 
 
-def everything() -> Iterator[Row]:
+def measure_all() -> Iterator[Row]:
     try:
         arch = CUDA()
     except KernelError as error:
@@ -39,31 +39,29 @@ def compare(title: str, case: Case, arch: CUDA, platform: str = "gpu") -> Iterat
     expected = sides["ours"].gradient()
     for name, runs in sides.items():
         check(name, expected, runs.gradient())
-    for mode, target in (("forward", None), ("gradient", at_least(2))):
+    for mode in ("forward", "gradient"):
         seconds = best_times({name: getattr(runs, mode) for name, runs in sides.items()})
         best = min(jax, key=seconds.__getitem__)
         ours, peer = (1e3 * case.nanoseconds(seconds[name]) for name in ("ours", best))
-        yield speedup(
-            f"GPU, {title} {case.size}: {mode}, against JAX", ours, peer, best, target, "ps"
-        )
+        yield speedup(f"GPU, {title} {case.size}: {mode}, against JAX", ours, peer, best, "ps")
 
 
 def stencil(arch: CUDA) -> Iterator[Row]:
     shape, backend = bandwidth.SHAPE, arch.backend
     c, new = (arch.array(np.random.default_rng(0).random(shape), halo=1) for _ in range(2))
 
-    def waited_for(call, repeats):
+    def run_and_wait(call, repeats):
         for _ in range(repeats):
             call()
         arch.synchronize()
 
     copy = partial(backend.copy, new.buffer.address, c.buffer.address, 8 * c.size, None)
     calls = {
-        "cudaMemcpy": (copy, IN_A_ROW),
-        "forward": (partial(launch, arch, None, shape, bandwidth.diffuse, new, c), IN_A_ROW),
+        "cudaMemcpy": (copy, QUEUED_LAUNCHES),
+        "forward": (partial(launch, arch, None, shape, bandwidth.diffuse, new, c), QUEUED_LAUNCHES),
         "short": (bandwidth.reverse_chain(c, bandwidth.SHORT), 1),
         "long": (bandwidth.reverse_chain(c, bandwidth.LONG), 1),
     }
-    best = best_times({name: partial(waited_for, *call) for name, call in calls.items()})
+    best = best_times({name: partial(run_and_wait, *call) for name, call in calls.items()})
     seconds = {name: best[name] / repeats for name, (_, repeats) in calls.items()}
     yield from bandwidth.rows("GPU, 5-point stencil", seconds, "cudaMemcpy")

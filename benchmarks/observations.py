@@ -1,4 +1,4 @@
-"""Whether a misfit costs the same for each observation, however many times they are at."""
+"""Measure a misfit's cost per observation, with few and with many observation times."""
 
 import dataclasses
 from collections.abc import Iterator
@@ -10,8 +10,8 @@ from undertow import ad
 from undertow.experiments import Experiment, Misfit
 from undertow.experiments.gallery import double_gyre
 
-from .report import Row, at_most, multiple
-from .timing import best_times
+from .harness.report import Row, multiple
+from .harness.timing import best_times
 
 FEW, MANY, DT = 500, 10_000, 600
 
@@ -36,4 +36,4 @@ def misfit() -> Iterator[Row]:
         calls = {n: partial(wrap(e.evaluate), e.control_values()) for n, e in experiments.items()}
         few, many = (1e6 * seconds / n for n, seconds in best_times(calls, rounds=3).items())
         measure = f"A misfit at {MANY:,} times, for each observation: {mode}"
-        yield multiple(measure, many, few, f"{FEW} times", at_most(1.5), "µs")
+        yield multiple(measure, many, few, f"{FEW} times", "µs")

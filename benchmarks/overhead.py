@@ -1,4 +1,4 @@
-"""What a launch costs when its kernel has next to nothing to do."""
+"""Measure the overhead of a launch, with a kernel that has almost nothing to do."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -8,8 +8,8 @@ import numpy as np
 
 from undertow.kernels import CPU, Array, index, kernel, program
 
-from .report import Row, at_most, multiple
-from .timing import best_times
+from .harness.report import Row, multiple
+from .harness.timing import best_times
 
 CALLS = 1000
 LAUNCHES = 100  # in the program: about as many as in a step of a model
@@ -45,6 +45,6 @@ def launches() -> Iterator[Row]:
         }
     )
     numpy, call, whole = (1e9 * time / CALLS for time in seconds.values())
-    yield multiple("A repeat call of a configured kernel", call, numpy, "np.add", at_most(10))
+    yield multiple("A repeat call of a configured kernel", call, numpy, "np.add")
     measure = f"A launch in a program of {LAUNCHES}"
-    yield multiple(measure, whole / LAUNCHES, numpy, "np.add", at_most(1))
+    yield multiple(measure, whole / LAUNCHES, numpy, "np.add")

@@ -1,4 +1,4 @@
-"""Two cores, used by two threads of one simulation or by two simulations."""
+"""Measure the gain from two cores, used by one simulation's threads or by two simulations."""
 
 from collections.abc import Iterator
 from multiprocessing import get_context
@@ -6,9 +6,9 @@ from threading import Barrier
 
 from undertow.kernels import CPU
 
-from .case import Case
-from .report import Row, at_least, at_most, multiple, speedup
-from .timing import best_times, in_new_processes, timed
+from .harness.report import Row, multiple, speedup
+from .harness.timing import best_times, in_new_processes, timed
+from .problems.case import Case
 
 MODES = ("forward", "gradient")
 MEMBER = Case("shallow_water", (256, 256), 400)
@@ -20,11 +20,11 @@ def threads() -> Iterator[Row]:
         seconds = best_times({n: getattr(case.undertow(CPU(n)), mode) for n in (1, 2)}, rounds=10)
         one, two = map(case.nanoseconds, seconds.values())
         measure = f"Two threads at {case.size}: {mode} speed-up"
-        yield speedup(measure, two, one, "one thread", at_least(1.7))
+        yield speedup(measure, two, one, "one thread")
 
 
 def member(mode: str, leads: bool, barrier: Barrier) -> tuple[list[float], list[float]]:
-    """The times of rounds in which the leader runs alone, and then every member at once."""
+    """Return the times of runs by the leader alone, and of runs by every member at once."""
     run = getattr(MEMBER.undertow(), mode)
     run()
     alone, together = [], []
@@ -46,4 +46,4 @@ def ensemble() -> Iterator[Row]:
             both = min(map(max, first, second))  # a round lasts as long as its slower member
             ours, peer = map(MEMBER.nanoseconds, (both, min(alone)))
             measure = f"Two simulations at once at {MEMBER.size}: {mode} time"
-            yield multiple(measure, ours, peer, "one alone", at_most(2.5))
+            yield multiple(measure, ours, peer, "one alone")

@@ -1,4 +1,4 @@
-"""The three problems against JAX and Warp."""
+"""Time the three stencil problems against JAX and Warp."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from .case import Case, Runs
-from .report import Row, at_least, at_most, multiple, speedup
-from .timing import best_times, timed
+from .harness.report import Row, multiple, speedup
+from .harness.timing import best_times, timed
+from .problems.case import Case, Runs
 
 TOLERANCE = 1e-10  # of the largest value; the sides differ only by rounding
 WARP_UPDATES = 4_000_000  # Warp is serial and keeps every step, so it takes fewer of them
@@ -25,21 +25,21 @@ COLUMNS = Case("columns", (32, 128, 128), 10)
 
 def shallow_water() -> Iterator[Row]:
     small, *others = SHALLOW_WATER
-    yield from compare("Shallow water", small, gradient_speedup=3, in_fifties=True)
+    yield from compare("Shallow water", small, batch_steps=True)
     for case in others:
-        yield from compare("Shallow water", case, gradient_speedup=3)
+        yield from compare("Shallow water", case)
 
 
 def advection() -> Iterator[Row]:
-    return compare("WENO5", ADVECTION, gradient_speedup=5)
+    return compare("WENO5", ADVECTION)
 
 
 def columns() -> Iterator[Row]:
-    return compare("Columns", COLUMNS, gradient_speedup=3)
+    return compare("Columns", COLUMNS)
 
 
 def check(name: str, ours: tuple[float, Sequence[Any]], peer: tuple[float, Sequence[Any]]) -> None:
-    """Refuse to compare speeds unless the value and every gradient agree."""
+    """Raise unless the value and every gradient agree."""
     for a, b in zip((ours[0], *ours[1]), (peer[0], *peer[1]), strict=True):
         a, b = np.asarray(a), np.asarray(b)
         error = np.abs(a - b).max() / np.abs(b).max()
@@ -47,8 +47,8 @@ def check(name: str, ours: tuple[float, Sequence[Any]], peer: tuple[float, Seque
             raise RuntimeError(f"{name} differs from Undertow by {error:.1e} of its largest value")
 
 
-def compare(title: str, case: Case, gradient_speedup: float, **options: Any) -> Iterator[Row]:
-    """With `options` for our side, it is timed without them too."""
+def compare(title: str, case: Case, **options: Any) -> Iterator[Row]:
+    """Time one case on every side. If Undertow has `options`, also time it without them."""
     formulations = case.side("jax").FORMULATIONS
     jax = {name: case.jax(formulation) for name, formulation in formulations.items()}
     short = replace(case, steps=min(case.steps, max(2, WARP_UPDATES // case.cells)))
@@ -71,31 +71,32 @@ def compare(title: str, case: Case, gradient_speedup: float, **options: Any) -> 
     )
 
     title = f"{title} {case.size}"
-    for mode, times, bound in (("forward", forward, 1), ("gradient", gradient, gradient_speedup)):
+    modes = {"forward": forward, "gradient": gradient}
+    for mode, times in modes.items():
         best = min(jax, key=times.__getitem__)
         measure = f"{title}: {mode} speed-up over JAX"
-        yield speedup(measure, times["ours"], times[best], best, at_least(bound))
+        yield speedup(measure, times["ours"], times[best], best)
         if options:
             yield speedup(
-                f"{title}, one step a program: {mode}", times["plain"], times[best], "JAX", None
+                f"{title}, one step a program: {mode}", times["plain"], times[best], "JAX"
             )
-    for mode, times, target in (("forward", forward, None), ("gradient", gradient, at_least(10))):
+    for mode, times in modes.items():
         measure = f"{title}: {mode} speed-up over Warp"
-        yield speedup(measure, times["ours"], times["Warp"], f"{short.steps} steps", target)
+        yield speedup(measure, times["ours"], times["Warp"], f"{short.steps} steps")
     measure = f"{title}: gradient over forward"
-    yield multiple(measure, gradient["ours"], forward["ours"], "forward", at_most(5))
+    yield multiple(measure, gradient["ours"], forward["ours"], "forward")
     ours, peer = (first[name] - seconds[name] for name in ("ours", best))
-    yield multiple(f"{title}: time to compile the gradient", ours, peer, "JAX", None, "s")
+    yield multiple(f"{title}: time to compile the gradient", ours, peer, "JAX", "s")
 
 
 def geometric_means(rows: Sequence[Row]) -> Iterator[Row]:
-    """Each needs all its cases to have run."""
-    for title, prefix, mode, count, bound in (
-        ("Shallow water", "Shallow water", "gradient", len(SHALLOW_WATER), 4),
-        ("All problems", "", "forward", len(SHALLOW_WATER) + 2, 2),
+    """Yield the mean speed-ups over JAX, each only if all its cases have run."""
+    for title, prefix, mode, count in (
+        ("Shallow water", "Shallow water", "gradient", len(SHALLOW_WATER)),
+        ("All problems", "", "forward", len(SHALLOW_WATER) + 2),
     ):
         kind = f"{mode} speed-up over JAX"
         ratios = [r.ratio for r in rows if r.measure.startswith(prefix) and kind in r.measure]
         if len(ratios) == count:
             measure = f"{title}, geometric mean: {kind}"
-            yield Row(measure, "", "", geometric_mean(ratios), at_least(bound))
+            yield Row(measure, "", "", geometric_mean(ratios), higher_is_better=True)

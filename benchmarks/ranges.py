@@ -1,4 +1,4 @@
-"""The shallow-water kernel over a static range, against the same over a dynamic one."""
+"""Time the shallow-water kernel with a range fixed at construction, and one given at launch."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -8,19 +8,19 @@ from tempfile import TemporaryDirectory
 from undertow import ad
 from undertow.kernels import CPU, Array, program
 
-from .case import Case
-from .halos import fill_halos_2d
-from .report import Row, multiple
-from .shallow_water import Parameters
-from .shallow_water.with_undertow import State, advance
-from .timing import best_times, in_new_processes, timed
+from .harness.report import Row, multiple
+from .harness.timing import best_times, in_new_processes, timed
+from .problems.case import Case
+from .problems.halos import fill_halos_2d
+from .problems.shallow_water import Parameters
+from .problems.shallow_water.with_undertow import State, advance
 
 CASES = Case("shallow_water", (32, 32), 400), Case("shallow_water", (1024, 1024), 10)
 KINDS = "static", "dynamic"
 
 
 def simulation(case: Case, kind: str) -> tuple[Callable[..., Array], State]:
-    """A function of the number of steps and the initial state, and that state."""
+    """Return J as a function of the number of steps and the initial state, and that state."""
     arch = CPU()
     if kind == "static":
         loop = advance(arch, None, case.shape)
@@ -45,7 +45,7 @@ def simulation(case: Case, kind: str) -> tuple[Callable[..., Array], State]:
 
 
 def compile_seconds(case: Case, kind: str, cache: str) -> float:
-    """For the kernel and its adjoint: a run of no steps first compiles everything else."""
+    """Time compiling the kernel and its adjoint, after a run of no steps has compiled the rest."""
     os.environ["UNDERTOW_CACHE"] = cache
     objective, start = simulation(case, kind)
     gradient = ad.grad(objective, argnums=1)
@@ -68,6 +68,6 @@ def static_and_dynamic() -> Iterator[Row]:
         title = f"Static range at {case.size}"
         for mode, calls in (("forward", forward), ("adjoint", adjoint)):
             static, dynamic = map(case.nanoseconds, best_times(calls).values())
-            yield multiple(f"{title}: {mode} time", static, dynamic, "dynamic", None)
+            yield multiple(f"{title}: {mode} time", static, dynamic, "dynamic")
         static, dynamic = compiling
-        yield multiple(f"{title}: cold compile time", static, dynamic, "dynamic", None, "s")
+        yield multiple(f"{title}: cold compile time", static, dynamic, "dynamic", "s")

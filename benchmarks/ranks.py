@@ -1,4 +1,4 @@
-"""Two single-threaded MPI ranks against one, on large gradients. Each runs this as a script."""
+"""Time two single-threaded MPI ranks against one. Each rank runs this module as a script."""
 
 import dataclasses
 import json
@@ -14,8 +14,8 @@ from undertow.experiments import Experiment
 from undertow.experiments.gallery import channel, double_gyre
 from undertow.kernels import CPU, Distributed
 
-from .report import Row, at_least, at_most, multiple, speedup
-from .timing import timed
+from .harness.report import Row, multiple, speedup
+from .harness.timing import timed
 
 SHALLOW, CHANNEL = "shallow water 1024²", "channel 160x320x32"
 TINY = "channel 6x12x2"  # whose step is nearly all overhead
@@ -23,7 +23,7 @@ STEPS = {SHALLOW: 30, CHANNEL: 30, TINY: 300}  # so that recording the step hard
 SNAPSHOTS = 10
 
 
-def everything() -> Iterator[Row]:
+def measure_all() -> Iterator[Row]:
     if not (launcher := shutil.which("mpiexec", path=Path(sys.executable).parent)):
         print("MPI is left out: `make bench` installs it", file=sys.stderr)
         return
@@ -40,18 +40,16 @@ def everything() -> Iterator[Row]:
         if case == TINY:
             for kind, (count, *_) in two["traffic"].items():
                 extra, whole = (1e3 * t / count for t in (two[kind] - one[kind], two[kind]))
-                yield multiple(
-                    f"MPI: each exchange of a {kind} step", extra, whole, "all", None, "µs"
-                )
+                yield multiple(f"MPI: each exchange of a {kind} step", extra, whole, "all", "µs")
             continue
-        for kind, target in (("forward", None), ("gradient", at_least(1.6))):
+        for kind in ("forward", "gradient"):
             measure = f"{title}: {kind} speed-up on two ranks"
-            yield speedup(measure, two[kind], one[kind], "one rank", target, "ms")
+            yield speedup(measure, two[kind], one[kind], "one rank", "ms")
         measure = f"{title}: a rank's peak memory"
-        yield multiple(measure, two["memory"], one["memory"], "one rank", at_most(0.6), "MB")
+        yield multiple(measure, two["memory"], one["memory"], "one rank", "MB")
         for kind, (count, size, seconds) in two["traffic"].items():
             measure = f"{title}: a {kind} step's {count:.0f} exchanges, of {size:.0f} kB in all"
-            yield multiple(measure, seconds, two[kind], "the step", None, "ms")
+            yield multiple(measure, seconds, two[kind], "the step", "ms")
 
 
 def experiment_for(case: str, arch: Distributed) -> Experiment:

@@ -1,12 +1,12 @@
-"""What checkpointing costs in time, and whether it holds memory steady."""
+"""Measure what checkpointing costs in time, and how its memory grows with the run's length."""
 
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from .case import Case
-from .report import Row, at_most, multiple
-from .timing import best_times, in_new_processes
+from .harness.report import Row, multiple
+from .harness.timing import best_times, in_new_processes
+from .problems.case import Case
 
 
 def recomputation() -> Iterator[Row]:
@@ -15,7 +15,7 @@ def recomputation() -> Iterator[Row]:
     seconds = best_times({"forward": runs.forward, "gradient": runs.gradient}, rounds=4)
     forward, gradient = map(case.nanoseconds, seconds.values())
     measure = "1,000 steps in 50 snapshots at 256²: gradient over forward"
-    yield multiple(measure, gradient, forward, "forward", at_most(7))
+    yield multiple(measure, gradient, forward, "forward")
 
 
 def peak_megabytes(steps: int) -> float:
@@ -31,4 +31,4 @@ def memory() -> Iterator[Row]:
     in_new_processes(peak_megabytes, (40,))  # fills the cache, so that no peak is the compiler's
     short, long = in_new_processes(peak_megabytes, (200,), (2000,))
     measure = "2,000 steps in 20 snapshots at 256²: peak memory"
-    yield multiple(measure, long, short, "200 steps", at_most(1.2), "MB")
+    yield multiple(measure, long, short, "200 steps", "MB")

@@ -1,5 +1,8 @@
 """Objectives, sensitivities, tuning, their plots, and the command line.
 
+An `Experiment` joins a simulation, an objective J and the controls that J depends on. Pass it to
+`sensitivity` for the gradient of J, to `check` to verify that gradient, or to `tune` to lower J.
+
 Each part imports only those before it: `core`, `objectives`, `experiment`, `results`, `analysis`,
 `optimisation`, `plots`, `datasets`, `gallery`, `cli`. The package builds on `undertow.model`,
 `undertow.ad` and `undertow.kernels`.

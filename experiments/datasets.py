@@ -1,4 +1,8 @@
-"""The gallery's public data: found in `$UNDERTOW_DATA`, or downloaded and checksummed."""
+"""Provide the public data that the gallery uses.
+
+Files are kept in `$UNDERTOW_DATA`, or else in the user's cache folder. A missing file is
+downloaded there, and every file is checked against its SHA-256 checksum.
+"""
 
 from __future__ import annotations
 
@@ -17,8 +21,11 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("undertow")
 
+#: The credit for `etopo_depth`, as `Experiment(credit=...)` takes it.
 ETOPO_CREDIT = "ETOPO, NOAA National Geophysical Data Center"
+#: The credit for `trenberth_wind_stress`.
 TRENBERTH_CREDIT = "wind stress of Trenberth, Large and Olson (1990), from MITgcm"
+#: The credit for all the files of `four_degree`.
 FOUR_DEGREE_CREDIT = (
     "ETOPO5, NOAA; World Ocean Atlas 1994 (Levitus); NCEP fluxes (Kalnay et al. 1996); "
     f"{TRENBERTH_CREDIT}"
@@ -30,7 +37,7 @@ _MITGCM = (
     f"{_GITHUB}/MITgcm/MITgcm/1827555eb3ab527c3c300e5642540b0ceba44ef3"
     "/verification/tutorial_global_oce_latlon/input"
 )
-# Each file's folder and SHA-256.
+#: The URL of each file's folder, and the file's SHA-256 checksum.
 REGISTRY = {
     "etopo60.cdf": (_FERRET, "36b4cb72a01cf4c6dc155e52dca6c4ff148aea5958d056d3136fe2789646c4ad"),
     "bathymetry.bin": (_MITGCM, "0dc460095c0f18957c0d52fceb661df9135d5ee491facad63fd442b288119816"),
@@ -52,7 +59,26 @@ REGISTRY = {
 
 
 def fetch(name: str) -> Path:
-    """The path of a file of the registry. Downloads go to `$UNDERTOW_DATA` too, if it is set."""
+    """Return the path of a data file, downloading it first if it is missing.
+
+    Parameters
+    ----------
+    name : str
+        A key of `REGISTRY`, such as "etopo60.cdf".
+
+    Returns
+    -------
+    pathlib.Path
+        The file, in `$UNDERTOW_DATA` if that is set and otherwise in the user's cache folder.
+
+    Raises
+    ------
+    KeyError
+        If `name` is not in the registry.
+    InputFileError
+        If the download fails, or the file does not match its checksum. An existing file is never
+        replaced.
+    """
     import pooch
 
     source, checksum = REGISTRY[name]
@@ -82,17 +108,49 @@ def fetch(name: str) -> Path:
 
 
 def etopo_depth() -> xr.DataArray:
-    """The depth of the world ocean at 1°, in metres."""
+    """Return the depth of the world ocean at 1°, from NOAA's ETOPO.
+
+    Returns
+    -------
+    xarray.DataArray
+        The depth in m, positive in the sea and 0 on land, by latitude and longitude.
+    """
     return read_depth(fetch("etopo60.cdf"))
 
 
 def four_degree(name: str) -> np.typing.NDArray[np.float64]:
-    """The maps in one of MITgcm's files: 40 by 90 cells from 80S and 0E, by month and by level."""
+    """Return the maps in one input file of MITgcm's 4° global ocean.
+
+    Parameters
+    ----------
+    name : str
+        One of these files:
+
+        - "bathymetry": one map of the sea floor's height in m, negative in the sea.
+        - "lev_t", "lev_s": Levitus's temperature in °C and salinity, as 15 levels from the top for
+          each of 12 months.
+        - "lev_sst", "lev_sss": the monthly surface temperature and salinity.
+        - "ncep_qnet": the monthly net upward heat flux, in W m⁻².
+        - "ncep_emp": the monthly evaporation minus precipitation, in m s⁻¹.
+        - "trenberth_taux", "trenberth_tauy": the monthly wind stress in N m⁻², on the western and
+          the southern faces.
+
+    Returns
+    -------
+    numpy.ndarray
+        The maps, with shape `(maps, 40, 90)`. The cells start at 80°S and 0°E.
+    """
     return np.fromfile(fetch(f"{name}.bin"), ">f4").reshape(-1, 40, 90).astype(float)
 
 
 def trenberth_wind_stress() -> tuple[xr.DataArray, xr.DataArray]:
-    """The annual-mean eastward and northward stress at 4°, in N m-2."""
+    """Return the annual-mean wind stress at 4°, of Trenberth, Large and Olson (1990).
+
+    Returns
+    -------
+    taux, tauy : xarray.DataArray
+        The eastward and northward stress in N m⁻², each on its own `lat` and `lon`.
+    """
     import xarray as xr
 
     def annual_mean(name: str, west: float, south: float) -> xr.DataArray:

@@ -1,4 +1,4 @@
-"""`Experiment`: a simulation, an objective, and the controls that the objective depends on."""
+"""Define `Experiment`, which joins a simulation, an objective and its controls."""
 
 from __future__ import annotations
 
@@ -20,32 +20,82 @@ from undertow.model.core.memory import check_memory
 from undertow.model.fields.time_series import fields_in
 from undertow.model.models.base import Model
 
-from .core.controls import Control
-from .core.copies import run_on_a_copy
+from .core.controls import Control, ControlValue
+from .core.copies import simulation_copy
 from .objectives.base import Measure, Objective
 
-_USUAL_MEMORY = 1e9  # for snapshots, if the simulation sets no limit
-_FEWEST_SNAPSHOTS = 20
-_RECORD_OF_A_STEP = 2e4  # bytes, at most, that the tape keeps of its launches
-_STATES_BESIDES_SNAPSHOTS = 12  # the model, its copy, a step's work arrays, and all their shadows
-_NAMES_IN_RESULTS = "J cost gradient_norm evaluations lag norm_lag time_bounds".split()
+_DEFAULT_SNAPSHOT_BYTES = 1e9  # used if the simulation sets no limit
+_MIN_SNAPSHOTS = 20
+_TAPE_BYTES_PER_STEP = 2e4  # an upper bound on what the tape keeps of one step's launches
+# Besides its snapshots, a gradient holds about this many states: the model, its copy, a step's
+# work arrays, and the adjoints of all those.
+_WORKING_STATES = 12
+# Result datasets use these names for their own variables.
+_RESERVED_NAMES = "J cost gradient_norm evaluations lag norm_lag time_bounds".split()
 
 
 @dataclass(frozen=True, kw_only=True)
 class Experiment:
-    """What a script's `experiment(...)` function returns.
+    """A simulation, a scalar objective J, and the controls that J depends on.
 
-    `objective` may be a plain function of the model. `controls` are names of the model's
-    parameters, or `Control`s. `iterations` is the default for tuning, and a twin gives its `truth`.
+    `sensitivity`, `check`, `tune` and `Problem` all take an experiment, and a script for the
+    `undertow` command returns one from its function `experiment(...)`. Each evaluation runs a copy
+    of the simulation, so the model is never changed. All arguments are keywords.
+
+    Parameters
+    ----------
+    title : str, default "Experiment"
+        The title of the results and their pictures.
+    simulation : Simulation
+        The run, from the model's present state to its `stop_time`. If it sets neither `snapshots`
+        nor `memory`, a gradient keeps 1 GB of snapshots, or 20 snapshots if that is more.
+    objective : objective or callable
+        An objective such as `BoxMean` or `Misfit`, or a weighted sum of them. A plain function of
+        the model is wrapped in `Measure`.
+    controls : str, Control or a sequence of them, default ()
+        Names from `model.parameters()`, or `Control` objects. They are stored as a tuple of
+        `Control`.
+    iterations : int, default 20
+        The default limit on the iterations of `tune`.
+    truth : mapping, default {}
+        For a twin experiment, the true value of each control by name, in the control's units.
+        `tune` stores these beside the tuned values.
+    credit : str, default ""
+        The source of any data used, for the results and their pictures.
+
+    Raises
+    ------
+    TypeError
+        If `simulation` is not a `Simulation`.
+    ValueError
+        If a control is unknown or repeated, the run has no steps, or the objective does not suit
+        the model.
+    SimulationError
+        If the time step is beyond the model's stable limit.
+
+    Examples
+    --------
+    >>> from undertow.experiments import BoxMean, Experiment
+    >>> from undertow.kernels import CPU
+    >>> from undertow.model import RectilinearGrid, ShallowWaterModel, Simulation
+    >>> grid = RectilinearGrid(CPU(), (8, 8), x=(0, 8e5), y=(0, 8e5))
+    >>> model = ShallowWaterModel(grid, depth=100)
+    >>> experiment = Experiment(
+    ...     simulation=Simulation(model, dt=600, stop_time=3600),
+    ...     objective=BoxMean("eta", x=(0, 2e5)),
+    ...     controls=["depth"],
+    ... )
+    >>> experiment.control_names
+    ['depth']
     """
 
     title: str = "Experiment"
     simulation: Simulation
-    objective: Any
-    controls: Any = ()
+    objective: Any  # an `Objective` after construction
+    controls: Any = ()  # a tuple of `Control` after construction
     iterations: int = 20
-    truth: Mapping[str, Any] = field(default_factory=dict)
-    credit: str = ""  # for the data that it uses
+    truth: Mapping[str, ControlValue] = field(default_factory=dict)
+    credit: str = ""
 
     def __post_init__(self) -> None:
         if not isinstance(self.simulation, Simulation):
@@ -63,98 +113,202 @@ class Experiment:
                 raise ValueError(
                     f"the model has no control `{name}`; {hint}it has {', '.join(known)}"
                 )
-            if name in _NAMES_IN_RESULTS:
-                raise ValueError(f"results have their own `{name}`, so no control can be called so")
+            if name in _RESERVED_NAMES:
+                raise ValueError(
+                    f"results have their own `{name}`, so no control can have that name"
+                )
             if names.count(name) > 1:
                 raise ValueError(f"the control `{name}` is listed twice")
         if not self.simulation.steps_left:
-            self.simulation.require_stable()  # a huge step leaves none to take
+            self.simulation.require_stable()  # the cause may be a huge dt, so report that first
             raise ValueError(
                 f"the run has no steps: its stop_time, day {self.simulation.stop_time / DAY:g}, "
                 f"must be after the model's clock, day {self.simulation.model.time / DAY:g}"
             )
         for _, term in objective.terms:
-            term.tracker(self.simulation)
+            term.tracker(self.simulation)  # raises now if the term does not suit the model
         self.simulation.require_stable()
 
     @property
     def ranks(self) -> Ranks:
+        """The MPI ranks that share the model's grid. A serial run has one."""
         return self.simulation.model.grid.arch.ranks
 
     @property
     def control_names(self) -> list[str]:
+        """The names of the controls, in the order in which they were given."""
         return [control.name for control in self.controls]
 
-    def control_values(self) -> dict[str, Any]:
-        """A copy of each control as it is set: a `Field`, a `TimeSeries` or a float."""
+    def control_values(self) -> dict[str, ControlValue]:
+        """Return a copy of the value that the model has for each control.
+
+        Returns
+        -------
+        dict
+            A float, a `Field` or a `TimeSeries` for each name, as `evaluate` takes them.
+
+        Raises
+        ------
+        ValueError
+            If the experiment has no controls.
+        """
         if not self.controls:
             raise ValueError("the experiment has no controls; name some of `model.parameters()`")
         table = self.simulation.model.parameters()
         values = {name: table[name].value for name in self.control_names}
         return {name: copy.deepcopy(v) if fields_in(v) else float(v) for name, v in values.items()}
 
-    def evaluate(self, controls: Mapping[str, Any], *callbacks: Callable[[Any], None]) -> Array:
-        """J for these values of the controls, from a copy of the model. It differentiates."""
+    def evaluate(
+        self, controls: Mapping[str, ControlValue], *callbacks: Callable[[Any], None]
+    ) -> Array:
+        """Run a copy of the simulation with the given controls, and return J.
+
+        This is differentiable: `ad.grad(experiment.evaluate)(experiment.control_values())` gives
+        the gradient by control. Writers are left out, because this may be one run of many.
+
+        Parameters
+        ----------
+        controls : mapping
+            New values by parameter name, in each parameter's units, as `model.with_parameters`
+            takes them. Other parameters keep the model's values.
+        *callbacks : callable
+            Extra callbacks, each called with the running model after every step.
+
+        Returns
+        -------
+        Array
+            J, as a 0-d array in the objective's units.
+
+        Raises
+        ------
+        SimulationError
+            If the run blows up, or if the objective or a callback uses the original model in
+            place of the copy that it is given.
+        """
         first, *others = self.terms(controls, *callbacks)
         return sum(others, first)
 
-    def terms(self, controls: Mapping[str, Any], *callbacks: Callable[[Any], None]) -> list[Array]:
-        """The same, term by term. Writers are left out, for this may be one run of many."""
-        functions = [f for _, term in self.objective.terms for f in term._users_functions()]
-        with run_on_a_copy(self.simulation, controls, callbacks, functions) as simulation:
+    def terms(
+        self, controls: Mapping[str, ControlValue], *callbacks: Callable[[Any], None]
+    ) -> list[Array]:
+        """Run a copy of the simulation as `evaluate` does, and return each term of J.
+
+        Parameters
+        ----------
+        controls : mapping
+            New values by parameter name, in each parameter's units, as `model.with_parameters`
+            takes them. Other parameters keep the model's values.
+        *callbacks : callable
+            Extra callbacks, each called with the running model after every step.
+
+        Returns
+        -------
+        list of Array
+            One 0-d array for each term, multiplied by its factor. They sum to J.
+        """
+        functions = [f for _, term in self.objective.terms for f in term._user_functions()]
+        with simulation_copy(self.simulation, controls, callbacks, functions) as simulation:
             if not simulation.snapshots:
                 simulation.memory = self._memory_for_snapshots()
             return self.run(simulation)
 
     def run(self, simulation: Simulation) -> list[Array]:
-        """Run a simulation in place, and give each term of J."""
+        """Run a simulation in place, with its writers, and return each term of J.
+
+        Parameters
+        ----------
+        simulation : Simulation
+            The simulation to run. Its model is advanced to the stop time.
+
+        Returns
+        -------
+        list of Array
+            One 0-d array for each term, multiplied by its factor. They sum to J.
+        """
         trackers = [(factor, term.tracker(simulation)) for factor, term in self.objective.terms]
         callbacks = [*simulation.callbacks, *(tracker for _, tracker in trackers)]
         dataclasses.replace(simulation, callbacks=callbacks).run()
         return [t.value if factor == 1 else t.value * factor for factor, t in trackers]
 
     def _state_bytes(self) -> int:
-        """On all the ranks, if each had the largest tile."""
+        """Return the size of one state over all ranks, as if each had the largest tile."""
         model = self.simulation.model
         parts = (*model.state().values(), *model.history().values())
-        own = sum(part.buffer.tag.nbytes for part in parts if isinstance(part, Array))
-        return int(self.ranks.max(own)) * self.ranks.count
+        local_bytes = sum(part.buffer.tag.nbytes for part in parts if isinstance(part, Array))
+        return int(self.ranks.max(local_bytes)) * self.ranks.count
 
     def _memory_for_snapshots(self) -> float:
-        usual = max(_USUAL_MEMORY, _FEWEST_SNAPSHOTS * self._state_bytes())
-        return self.simulation.memory or usual
+        default = max(_DEFAULT_SNAPSHOT_BYTES, _MIN_SNAPSHOTS * self._state_bytes())
+        return self.simulation.memory or default
 
     def check_gradient_memory(self, more_states: int = 0) -> None:
+        """Check, before any step is taken, that a gradient would fit in memory.
+
+        Parameters
+        ----------
+        more_states : int, default 0
+            How many extra copies of the model's state the caller will keep.
+
+        Raises
+        ------
+        MemoryError
+            If the estimated need is more than the available memory.
+        """
         simulation, state = self.simulation, self._state_bytes()
         steps = simulation.steps_left
         snapshots = min(simulation.snapshots or self._memory_for_snapshots() // state, steps)
         check_memory(
             simulation.model.grid.arch,
-            (snapshots + _STATES_BESIDES_SNAPSHOTS + more_states) * state / self.ranks.count
-            + steps * _RECORD_OF_A_STEP,
+            (snapshots + _WORKING_STATES + more_states) * state / self.ranks.count
+            + steps * _TAPE_BYTES_PER_STEP,
             f"the gradient of {steps:,} steps, with {snapshots:,.0f} snapshots,",
             "shorten the run, coarsen the grid, or keep fewer snapshots",
         )
 
 
 def did_you_mean(name: str, known: Sequence[str]) -> str:
+    """Return a hint that names the closest of `known`, or "" if none is close."""
     close = difflib.get_close_matches(name, known, 1)
     return f"did you mean `{close[0]}`? " if close else ""
 
 
-def check_gradients(gradients: Mapping[str, Any], ranks: Ranks, *, warn: bool = True) -> None:
-    """Refuse a gradient that is not finite, and warn of one that is all zeros."""
+def check_gradients(
+    gradients: Mapping[str, ControlValue], ranks: Ranks, *, warn: bool = True
+) -> None:
+    """Raise if a gradient is not finite and, with `warn`, warn if one is zero everywhere."""
     for name, gradient in gradients.items():
         if ranks.any(not np.isfinite(values := np.asarray(gradient)).all()):
             raise SimulationError(f"the gradient for {name} is NaN or infinite; try a shorter run")
         if warn and not ranks.any(values.any()):
             warnings.warn(
                 f"J does not depend on the control `{name}` here: its gradient is exactly zero. It "
-                "may be unused, be outweighed by a zero, or not reach the objective in this time",
+                "may be unused, be multiplied by zero, or not reach the objective during this run",
                 stacklevel=3,
             )
 
 
 def dt_for(model: Model) -> float:
-    """A step with a margin of stability, of which a whole number make an hour."""
+    """Return a stable time step for a model, chosen so that whole steps make up an hour.
+
+    Parameters
+    ----------
+    model : Model
+        The model, in the state from which it will run.
+
+    Returns
+    -------
+    float
+        The longest step, in s, that divides 3600 s and is no more than `model.default_cfl` times
+        `model.max_stable_dt()`.
+
+    Examples
+    --------
+    >>> from undertow.experiments import dt_for
+    >>> from undertow.kernels import CPU
+    >>> from undertow.model import RectilinearGrid, ShallowWaterModel
+    >>> grid = RectilinearGrid(CPU(), (8, 8), x=(0, 8e5), y=(0, 8e5))
+    >>> model = ShallowWaterModel(grid, depth=100)
+    >>> dt_for(model) < model.max_stable_dt()
+    True
+    """
     return 3600 / math.ceil(3600 / (model.default_cfl * model.max_stable_dt()))

@@ -1,11 +1,11 @@
-"""The module paths of release 0.1.0, which its pickles name. New code should not use them."""
+"""Keep the module paths that pickles of release 0.1.0 name. Do not import them."""
 
 from undertow.kernels.extend import alias_module
 
 from .analysis.attribution import attribute
 from .analysis.differences import check
 from .analysis.sensitivities import sensitivity
-from .core.controls import Control
+from .core.controls import Control, ControlTransform
 from .optimisation.problem import Problem
 from .optimisation.tuning import tune
 from .plots.curves import adjoint_norms, gradient_check, tuning_progress
@@ -13,7 +13,7 @@ from .plots.maps import animate, map_of, panels
 from .plots.sections import section
 
 alias_module("experiments.attribution", attribute=attribute)
-alias_module("experiments.controls", Control=Control)
+alias_module("experiments.controls", Control=Control, Variation=ControlTransform)
 alias_module("experiments.differences", check=check)
 alias_module(
     "experiments.plotting.curves",

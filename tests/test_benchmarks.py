@@ -74,19 +74,19 @@ def columns(steps, c, kappa):
     ("reference", "shape"), [(shallow_water, (5, 6)), (advection, (4, 5, 6)), (columns, (5, 3, 4))]
 )
 def test_the_value_matches_numpy(benchmarks, reference, shape):
-    case = benchmarks.case.Case(reference.__name__, shape, steps=3)
+    case = benchmarks.problems.case.Case(reference.__name__, shape, steps=3)
     assert case.undertow().forward() == pytest.approx(reference(3, *case.fields()), rel=1e-12)
 
 
-def test_steps_in_fifties_give_the_same_bits(benchmarks):
-    case = benchmarks.case.Case("shallow_water", (5, 6), steps=153)
-    plain, in_fifties = (case.undertow(in_fifties=choice).gradient() for choice in (False, True))
-    assert plain[0] == in_fifties[0]
-    np.testing.assert_array_equal(plain[1], in_fifties[1])
+def test_batched_steps_give_the_same_bits(benchmarks):
+    case = benchmarks.problems.case.Case("shallow_water", (5, 6), steps=153)
+    plain, batched = (case.undertow(batch_steps=choice).gradient() for choice in (False, True))
+    assert plain[0] == batched[0]
+    np.testing.assert_array_equal(plain[1], batched[1])
 
 
 def test_a_gradient_matches_a_complex_step(benchmarks):
-    case = benchmarks.case.Case("columns", (5, 3, 4), steps=3)
+    case = benchmarks.problems.case.Case("columns", (5, 3, 4), steps=3)
     direction = np.random.default_rng(1).standard_normal((2, *case.shape))
     _, gradient = case.undertow().gradient()
     slope = columns(3, *(case.fields() + 1e-30j * direction)).imag / 1e-30
@@ -106,5 +106,23 @@ def test_a_peer_that_disagrees_is_refused(benchmarks, wrong):
     [("shallow_water", (5, 6)), ("advection", (4, 5, 6)), ("columns", (5, 3, 4))],
 )
 def test_the_problems_on_cuda_match_the_cpu(benchmarks, cuda, problem, shape):
-    case = benchmarks.case.Case(problem, shape, steps=3)
+    case = benchmarks.problems.case.Case(problem, shape, steps=3)
     assert_close(case.undertow(cuda).gradient(), case.undertow().gradient())
+
+
+def test_the_report_gives_measurements_and_ratios(benchmarks, tmp_path):
+    report = benchmarks.harness.report
+    rows = [
+        report.speedup("faster", 2, 8, "JAX"),
+        report.multiple("dearer", 6, 2, "forward", "ms"),
+        report.absolute("compiling", 12, "s"),
+    ]
+    assert report.markdown(rows).splitlines()[:5] == [
+        "| Measure | Ours | Peer | Ratio |",
+        "|---|--:|---|--:|",
+        "| faster | 2.00 ns | 8.00 ns, JAX | 4.00 |",
+        "| dearer | 6.00 ms | 2.00 ms, forward | 3.00 |",
+        "| compiling | 12.0 s |  |  |",
+    ]
+    importlib.import_module("benchmarks.harness.chart").draw(rows, tmp_path / "chart.png")
+    assert (tmp_path / "chart.png").exists()

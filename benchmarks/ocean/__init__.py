@@ -1,4 +1,4 @@
-"""The three-dimensional model on the re-entrant channel: against Veros, and its gradient."""
+"""Time the three-dimensional channel against Veros, and time its gradient."""
 
 import dataclasses
 import subprocess
@@ -13,8 +13,8 @@ from undertow.experiments.gallery import channel
 from undertow.kernels.backends import cache
 from undertow.model import DAY, Simulation
 
-from ..report import Row, at_least, at_most, multiple, speedup
-from ..timing import best_times, in_new_processes, timed
+from ..harness.report import Row, absolute, multiple, speedup
+from ..harness.timing import best_times, in_new_processes, timed
 
 DT = 250.0
 STEPS, VEROS_WARM_UP = 40, 3
@@ -23,7 +23,7 @@ AGREEMENT = 0.05  # the two differ in their metrics, friction and stepping
 VEROS = Path(sys.prefix, "veros", "bin", "python")
 
 
-def everything() -> Iterator[Row]:
+def measure_all() -> Iterator[Row]:
     yield from gradient()
     if VEROS.exists():
         yield from against_veros()
@@ -56,11 +56,11 @@ def against_veros() -> Iterator[Row]:
         seconds = best_times({"ours": ours, "Veros": veros})
     milliseconds = (1e3 * seconds[side] / STEPS for side in ("ours", "Veros"))
     measure = "Ocean 48x96x32: forward speed-up over Veros"
-    yield speedup(measure, *milliseconds, f"Veros {version}", at_least(2), "ms")
+    yield speedup(measure, *milliseconds, f"Veros {version}", "ms")
 
 
 def first_gradient() -> tuple[float, int]:
-    """Its seconds beyond those of a second one, and the kernels that it compiles."""
+    """Return how many seconds longer the first gradient takes, and how many kernels it compiles."""
     experiment = channel.experiment(days=10 * DT / DAY, snapshots=3)
     evaluate, controls = ad.value_and_grad(experiment.evaluate), experiment.control_values()
     first, second = (timed(lambda: evaluate(controls))[0] for _ in range(2))
@@ -70,10 +70,8 @@ def first_gradient() -> tuple[float, int]:
 def gradient() -> Iterator[Row]:
     (cold, kernels), (warm, again) = (in_new_processes(first_gradient, ())[0] for _ in range(2))
     title = "Ocean 48x96x32"
-    yield multiple(
-        f"{title}: first gradient, {kernels} kernels", cold, 90, "allowed", at_most(1), "s"
-    )
-    yield multiple(f"{title}: in the next process, {again} kernels", warm, cold, "first", None, "s")
+    yield absolute(f"{title}: first gradient, {kernels} kernels", cold, "s")
+    yield multiple(f"{title}: in the next process, {again} kernels", warm, cold, "first", "s")
 
     experiment = channel.experiment(days=LONG_RUN * DT / DAY, snapshots=SNAPSHOTS)
     evaluate, controls = ad.value_and_grad(experiment.evaluate), experiment.control_values()
@@ -81,4 +79,4 @@ def gradient() -> Iterator[Row]:
     seconds = best_times(calls, rounds=3)
     forward, both = (1e3 * seconds[name] / LONG_RUN for name in calls)
     measure = f"{title}, {LONG_RUN} steps in {SNAPSHOTS} snapshots: gradient over forward"
-    yield multiple(measure, both, forward, "forward", at_most(7), "ms")
+    yield multiple(measure, both, forward, "forward", "ms")

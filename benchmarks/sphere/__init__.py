@@ -1,4 +1,4 @@
-"""A day of spectral shallow water, from a Rossby-Haurwitz wave: against Dinosaur."""
+"""Time a day of spectral shallow water against Dinosaur, from a Rossby-Haurwitz wave."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -17,8 +17,8 @@ from undertow.model import (
     SphericalCoriolis,
 )
 
-from ..report import Row, at_least, at_most, multiple, speedup
-from ..timing import best_times, in_new_processes, timed
+from ..harness.report import Row, absolute, multiple, speedup
+from ..harness.timing import best_times, in_new_processes, timed
 
 STEPS_IN_A_DAY = {42: 96, 85: 192}
 AGREEMENT = 1e-4  # Dinosaur drops the last degree of the wind
@@ -44,16 +44,16 @@ def variance(model: SpectralShallowWaterModel, steps: int, state: dict):
     return (model.eta**2 * model.grid.areas()).sum()
 
 
-def everything() -> Iterator[Row]:
+def measure_all() -> Iterator[Row]:
     ((seconds, kernels),) = in_new_processes(first_gradient, ())
     measure = f"Sphere: first gradient, {kernels} kernels"
-    yield multiple(measure, seconds, 30, "allowed", at_most(1), "s")
+    yield absolute(measure, seconds, "s")
     for truncation, steps in STEPS_IN_A_DAY.items():
         yield from against_dinosaur(truncation, steps)
 
 
 def first_gradient() -> tuple[float, int]:
-    """Its seconds beyond those of a second one, and the kernels that it compiles."""
+    """Return how many seconds longer the first gradient takes, and how many kernels it compiles."""
 
     def gradient() -> None:
         ad.grad(variance, 2)(model := model_at(42), STEPS_IN_A_DAY[42], model.state())
@@ -83,8 +83,6 @@ def against_dinosaur(truncation: int, steps: int) -> Iterator[Row]:
     for kind in ours:
         best = min((key for key in theirs if key[0] == kind), key=times.get)
         measure = f"{title}: {kind} speed-up over Dinosaur"
-        yield speedup(measure, times[kind, "ours"], times[best], best[1], at_least(1), "ms")
+        yield speedup(measure, times[kind, "ours"], times[best], best[1], "ms")
     forward_time, both = (times[kind, "ours"] for kind in ours)
-    yield multiple(
-        f"{title}: gradient over forward", both, forward_time, "forward", at_most(5), "ms"
-    )
+    yield multiple(f"{title}: gradient over forward", both, forward_time, "forward", "ms")

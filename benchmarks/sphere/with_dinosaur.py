@@ -11,7 +11,7 @@ from dinosaur import spherical_harmonic as harmonics
 
 from undertow.model import DAY, SpectralShallowWaterModel
 
-from ..scanning import recomputed, repeat
+from ..problems.scanning import checkpointed, repeat
 
 jax.config.update("jax_enable_x64", True)
 
@@ -64,7 +64,7 @@ def formulations(model: SpectralShallowWaterModel, steps: int) -> dict[tuple[str
 
     calls = {}
     for name, transform in TRANSFORMS.items():
-        stored, again = (objective(model, steps, transform, w) for w in (lambda f: f, recomputed))
+        stored, again = (objective(model, steps, transform, w) for w in (lambda f: f, checkpointed))
         calls["forward", name] = ready(stored)
         calls["gradient", name] = ready(jax.value_and_grad(stored))
         calls["gradient", f"{name}, recomputed"] = ready(jax.value_and_grad(again))

@@ -1,4 +1,4 @@
-"""Sensitivities, finite-difference checks of gradients, and attribution of changes in J.
+"""`analysis` computes sensitivities, checks them, and uses them to attribute changes in J.
 
 It may import `core`, `objectives`, `experiment` and `results`.
 """

@@ -1,10 +1,10 @@
-"""Predicting a change in J from its gradients, and saying where and when it comes from."""
+"""Predict a change in J from its gradients, and split it by place and time."""
 
 from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -15,35 +15,51 @@ from undertow.model.core.types import Floats
 if TYPE_CHECKING:
     import xarray as xr
 
-_SAMPLES_IN_A_BIN = 16
-_NEGLIGIBLE = 0.01  # the size of an anomaly on one clock, over its size on the other
-_VANISHING = 1e-9  # the same, below which there is no doubt which clock is meant
+#: A number, an array, a `DataArray`, a `TimeSeries`, or a function of position and perhaps time.
+Anomaly: TypeAlias = Any
+
+_SAMPLES_PER_BIN = 16
+# Without a `time_origin`, a function is evaluated on both the model's clock and the run's.
+_NEGLIGIBLE = 0.01  # use the run's clock if the model's gives less than this fraction of its size
+_VANISHING = 1e-9  # give no warning if the run's clock gives less than this fraction of the model's
 
 
 def attribute(
-    result: xr.Dataset, *, time_origin: str | None = None, **anomalies: Any
+    result: xr.Dataset, *, time_origin: str | None = None, **anomalies: Anomaly
 ) -> xr.Dataset:
-    """The first-order change in J for anomalies in the controls of a `sensitivity` result.
+    """Predict the first-order change in J for anomalies in the controls, with no new run.
 
     Parameters
     ----------
-    result : Dataset
-        From `sensitivity`.
+    result : xarray.Dataset
+        A result of `sensitivity`.
     time_origin : {"model", "run"}, optional
-        Whether the anomalies' times, in seconds, are on the model's clock or count from the start
-        of the run. The two differ for a run that starts from a restart. By default it is the
-        model's clock, as for a forcing, unless the anomaly falls in the run only when counted from
-        its start. A warning says which was taken wherever there is doubt.
-    **anomalies
-        By control: a number, an array, a `DataArray` on the control's coordinates, or a function of
-        those, x first. That of a forcing may also vary in time, as a `TimeSeries`, by a dimension
-        `time`, or by a last argument.
+        Whether the anomalies' times, in s, are on the model's clock or count from the start of the
+        run. The two differ for a run that starts from a restart. By default it is the model's
+        clock, as for a forcing, unless the anomaly falls in the run only when counted from its
+        start. A warning says which was taken wherever there is doubt.
+    **anomalies : float, array, DataArray, TimeSeries or callable
+        The change in each named control, in that control's units. It is a number, an array, a
+        `DataArray` on the control's coordinates, or a function of those coordinates, x first.
+        A forcing's anomaly may also vary in time: as a `TimeSeries`, as a `DataArray` whose `time`
+        covers the run or has a `period`, or as a function with one more argument that has no
+        default. It is then averaged over each of the result's time bins.
 
     Returns
     -------
-    Dataset
-        The change `dJ`, and each control's share: `dJ_<name>`, `dJ_<name>_by_place` and
-        `dJ_<name>_by_time`.
+    xarray.Dataset
+        These variables, all in the units of J:
+
+        - `dJ`: the total change.
+        - `dJ_<name>`: the part that is due to one control.
+        - `dJ_<name>_by_place`: for a field, that part at each point.
+        - `dJ_<name>_by_time`: for a forcing, that part in each time bin.
+
+    Raises
+    ------
+    ValueError
+        If no anomaly is given, or if one names no control of the result, is on other coordinates,
+        is missing in the sea, does not cover the run, or varies in time but is not of a forcing.
     """
     import xarray as xr
 
@@ -55,10 +71,10 @@ def attribute(
     parts: dict[str, xr.DataArray] = {}
     for name, anomaly in anomalies.items():
         gradient = result[f"dJ_d{name}"]
-        if f"{name}_time" not in getattr(anomaly, "dims", ()):  # unless it is by record
+        if f"{name}_time" not in getattr(anomaly, "dims", ()):  # else it has a value per record
             gradient = result.get(f"dJ_d{name}_by_time", gradient)
         space = [str(axis) for axis in gradient.dims if axis != "time"]
-        values = _on_coordinates(name, anomaly, gradient, result, time_origin)
+        values = _align_anomaly(name, anomaly, gradient, result, time_origin)
         if (values.isnull() & gradient.notnull()).any():
             raise ValueError(f"the anomaly in {name} is missing at points in the sea")
         effect = gradient * values
@@ -74,96 +90,110 @@ def attribute(
     return xr.Dataset(parts)
 
 
-def _on_coordinates(
-    name: str, anomaly: Any, gradient: xr.DataArray, result: xr.Dataset, origin: str | None
+def _align_anomaly(
+    name: str, anomaly: Anomaly, gradient: xr.DataArray, result: xr.Dataset, origin: str | None
 ) -> xr.DataArray:
-    """One that varies in time is averaged over each bin."""
-    place = gradient.isel(time=0, drop=True, missing_dims="ignore")
+    """Return an anomaly on the gradient's coordinates, averaged over any time bins."""
+    template = gradient.isel(time=0, drop=True, missing_dims="ignore")
     if callable(anomaly):
         arguments = inspect.signature(anomaly).parameters.values()
-        is_timed = sum(argument.default is argument.empty for argument in arguments) > place.ndim
+        is_timed = sum(argument.default is argument.empty for argument in arguments) > template.ndim
     else:
         is_timed = isinstance(anomaly, TimeSeries) or "time" in getattr(anomaly, "dims", ())
     if not is_timed:
-        return place.copy(data=_at_points(name, anomaly, place))
+        return template.copy(data=_evaluate_at_points(name, anomaly, template))
     if "time" not in gradient.dims:
         raise ValueError(f"{name} is not a forcing, so its anomaly cannot depend on time")
     if origin != "run" and np.array_equal(getattr(anomaly, "time", ()), gradient.time):
         by_bin = anomaly.drop_vars("time").transpose("time", ...)
-        return gradient.copy(data=[_at_points(name, values, place) for values in by_bin])
+        return gradient.copy(
+            data=[_evaluate_at_points(name, values, template) for values in by_bin]
+        )
 
     bounds = result.time_bounds.to_numpy()
     if callable(anomaly):
-        values = _of_a_function(name, lambda t: _at_points(name, anomaly, place, t), bounds, origin)
+        values = _bin_function(
+            name, lambda t: _evaluate_at_points(name, anomaly, template, t), bounds, origin
+        )
     else:
-        values = _of_records(name, anomaly, place, bounds, origin)
+        values = _bin_records(name, anomaly, template, bounds, origin)
     return gradient.copy(data=values)
 
 
-def _at_points(name: str, values: Any, place: xr.DataArray, *time: float) -> Floats:
+def _evaluate_at_points(name: str, values: Anomaly, template: xr.DataArray, *time: float) -> Floats:
+    """Return an anomaly at one time as an array on the spatial coordinates of `template`."""
     import xarray as xr
 
     if callable(values):
-        nodes = np.meshgrid(*(place[axis].to_numpy() for axis in place.dims), indexing="ij")
+        nodes = np.meshgrid(*(template[axis].to_numpy() for axis in template.dims), indexing="ij")
         values = values(*nodes[::-1], *time)
     if isinstance(values, xr.DataArray):
         try:
-            values = xr.align(values, place, join="exact")[0].broadcast_like(place)
-            values = values.transpose(*place.dims)
+            values = xr.align(values, template, join="exact")[0].broadcast_like(template)
+            values = values.transpose(*template.dims)
         except ValueError:
-            axes = ", ".join(map(str, place.dims))
+            axes = ", ".join(map(str, template.dims))
             raise ValueError(
                 f"the anomaly in {name} must be on the coordinates {axes} of the result; put it "
                 "there with `Field(grid, location, data).to_xarray()`"
             ) from None
-    return np.broadcast_to(values, place.shape)
+    return np.broadcast_to(values, template.shape)
 
 
-def _bin_means(at: Callable[[float], Floats], bounds: Floats) -> Floats:
-    middles = (np.arange(_SAMPLES_IN_A_BIN) + 0.5) / _SAMPLES_IN_A_BIN
+def _bin_means(value_at: Callable[[float], Floats], bounds: Floats) -> Floats:
+    """Average a function of time over each bin, by the midpoint rule."""
+    middles = (np.arange(_SAMPLES_PER_BIN) + 0.5) / _SAMPLES_PER_BIN
     bins = [start + middles * (stop - start) for start, stop in bounds]
-    return np.array([np.mean([at(time) for time in times], axis=0) for times in bins])
+    return np.array([np.mean([value_at(time) for time in times], axis=0) for times in bins])
 
 
-def _of_a_function(
-    name: str, at: Callable[[float], Floats], bounds: Floats, origin: str | None
+def _bin_function(
+    name: str, value_at: Callable[[float], Floats], bounds: Floats, origin: str | None
 ) -> Floats:
+    """Average a function over each bin, choosing its clock if `origin` is None."""
     start = bounds.min()
-    by_model = _bin_means(at, bounds - start * (origin == "run"))
+    on_model_clock = _bin_means(value_at, bounds - start * (origin == "run"))
     if origin or not start:
-        return by_model
+        return on_model_clock
     try:
-        by_run = _bin_means(at, bounds - start)
+        on_run_clock = _bin_means(value_at, bounds - start)
     except (ValueError, LookupError):  # it is not defined at those times
-        return by_model
-    model, run = (np.abs(np.nan_to_num(values)).max() for values in (by_model, by_run))
-    if run > _VANISHING * model and not np.allclose(by_model, by_run, atol=0, equal_nan=True):
-        _report_origin(name, start, origin := "run" if model < _NEGLIGIBLE * run else "model")
-    return by_run if origin == "run" else by_model
+        return on_model_clock
+    model, run = (np.abs(np.nan_to_num(values)).max() for values in (on_model_clock, on_run_clock))
+    if run > _VANISHING * model and not np.allclose(
+        on_model_clock, on_run_clock, atol=0, equal_nan=True
+    ):
+        origin = "run" if model < _NEGLIGIBLE * run else "model"
+        _warn_of_origin(name, start, origin)
+    return on_run_clock if origin == "run" else on_model_clock
 
 
-def _of_records(
-    name: str, anomaly: Any, place: xr.DataArray, bounds: Floats, origin: str | None
+def _bin_records(
+    name: str, anomaly: Anomaly, template: xr.DataArray, bounds: Floats, origin: str | None
 ) -> Floats:
+    """Average a series over each bin, choosing its clock if `origin` is None."""
     is_a_series = isinstance(anomaly, TimeSeries)
     if not is_a_series and anomaly.time.dtype.kind not in "fiu":
         raise ValueError(f"the times of the anomaly in {name} must be in seconds")
     series, start = anomaly if is_a_series else time_series(anomaly.sortby("time")), bounds.min()
     if not (origin or series.period) and series.times[0] < start and start:
-        _report_origin(name, start, origin := "run" if series.times[-1] <= start else "model")
+        origin = "run" if series.times[-1] <= start else "model"
+        _warn_of_origin(name, start, origin)
     bounds = bounds - start * (origin == "run")
     if not (is_a_series or series.period):
-        _require_whole_run(name, np.array(series.times), bounds)
-    series = series.with_records([_at_points(name, record, place) for record in series.records])
+        _check_covers_run(name, np.array(series.times), bounds)
+    series = series.with_records(
+        [_evaluate_at_points(name, record, template) for record in series.records]
+    )
 
-    def at(time: float) -> Floats:
+    def value_at(time: float) -> Floats:
         before, after, weight = series.around(time)
         return np.asarray(before + weight * (after - before))
 
-    return _bin_means(at, bounds)
+    return _bin_means(value_at, bounds)
 
 
-def _report_origin(name: str, start: float, origin: str) -> None:
+def _warn_of_origin(name: str, start: float, origin: str) -> None:
     taken = "count from there" if origin == "run" else "be on the model's clock"
     warn(
         f"the run starts at day {start / DAY:g}, and the times of the anomaly in {name} are taken "
@@ -171,8 +201,8 @@ def _report_origin(name: str, start: float, origin: str) -> None:
     )
 
 
-def _require_whole_run(name: str, times: Any, bounds: Any) -> None:
-    """Its first and last values hold for as long again as the gaps between its times."""
+def _check_covers_run(name: str, times: Floats, bounds: Floats) -> None:
+    """Raise if the records stop short of either end of the run by more than their longest gap."""
     slack = np.abs(np.diff(times)).max(initial=0)
     if times.min() - slack > bounds.min() or times.max() + slack < bounds.max():
         raise ValueError(

@@ -1,4 +1,4 @@
-"""Checking an experiment's gradient against differences of its forward run."""
+"""Check an experiment's gradient against finite differences of forward runs."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from undertow import ad
+from undertow.experiments.core.controls import ControlValue
 from undertow.experiments.core.progress import Progress
 from undertow.experiments.experiment import Experiment, check_gradients
 from undertow.experiments.results.labels import result_attributes
@@ -21,28 +22,35 @@ if TYPE_CHECKING:
     import xarray as xr
 
 FORMAT_VERSION = 1
-AGREEMENT = 1e-6
-# Small enough for the waves' phases to stay linear, and large enough to stand clear of round-off.
+AGREEMENT = 1e-6  # the relative error below which a gradient passes
+# These steps are small enough for wave phases to change linearly, yet well above round-off.
 _RELATIVE_STEP = {"depth": 1e-6, "gravity": 1e-6, "T": 1e-6, "S": 1e-8, "vorticity": 1e-6}
-_USUAL_RELATIVE_STEP = 1e-4
-_SIZE_OF_ZERO, _USUAL_SIZE_OF_ZERO = {"s-1": 1e-6}, 1e-2  # by units
-_SWEEP = 100, 10, 1, 0.1  # times that step
+_DEFAULT_RELATIVE_STEP = 1e-4
+# The size assumed for a control that is zero everywhere, by its units.
+_SIZE_OF_ZERO = {"s-1": 1e-6}
+_DEFAULT_SIZE_OF_ZERO = 1e-2
+_STEP_MULTIPLES = 100, 10, 1, 0.1  # of the relative step, tried by `check`
 
 
 class Comparison(NamedTuple):
-    """One directional derivative, found both ways."""
+    """One directional derivative, from the adjoint and from finite differences."""
 
     adjoint: float
     differences: float
 
     @property
     def relative_error(self) -> float:
+        """The difference over the larger of the two magnitudes, or 0 if both are 0."""
         size = max(abs(self.adjoint), abs(self.differences))
         return abs(self.adjoint - self.differences) / size if size else 0.0
 
 
 class Line(NamedTuple):
-    """J along one direction in one control, and its slope there by the adjoint."""
+    """J along a line in one control.
+
+    `at(h)` runs the model a distance `h` along the line, `slope` is the adjoint's derivative at 0,
+    and `step` is the default `h` for finite differences.
+    """
 
     at: Callable[[float], float]
     slope: float
@@ -50,56 +58,61 @@ class Line(NamedTuple):
     is_one_sided: bool  # the control is at its lower bound
 
     def difference(self, multiple: float) -> float:
+        """Return a second-order finite difference with a step of `multiple * step`."""
         at, h = self.at, multiple * self.step
         if self.is_one_sided:
             return (4 * at(h) - at(2 * h) - 3 * at(0)) / (2 * h)
         return (at(h) - at(-h)) / (2 * h)
 
 
-def along(
-    experiment: Experiment, controls: dict[str, Any], name: str, gradient: Any, *callbacks: Any
+def perturb_control(
+    experiment: Experiment,
+    controls: dict[str, ControlValue],
+    name: str,
+    gradient: ControlValue,
+    *callbacks: Callable[[Any], None],
 ) -> Line:
-    """A line through the `controls`, in a direction that changes only one of them."""
+    """Return a line through `controls`, in a direction that changes only the control `name`."""
     value = controls[name]
-    _, units, _, (least, _), _ = experiment.simulation.model.parameters()[name]
+    _, units, _, (lower_bound, _), _ = experiment.simulation.model.parameters()[name]
     start, slopes = np.asarray(value), np.asarray(gradient)
     ranks = experiment.ranks if fields_in(value) else ALONE
-    is_one_sided = least == 0 and not ranks.any(start.any())
-    towards = _size_of_a_change(start, units, ranks)
+    is_one_sided = lower_bound == 0 and not ranks.any(start.any())
+    direction = _perturbation_size(start, units, ranks)
     if fields := fields_in(value):
-        # Signed like the gradient, so that the slope is no small difference of large terms.
+        # Follow the gradient's signs, so that the terms of the slope do not cancel.
         signs = np.where((slopes < 0) & (not is_one_sided), -1, 1)
-        towards = towards * signs * _noise(fields[0], start.shape)
+        direction = direction * signs * _random_pattern(fields[0], start.shape)
 
     @functools.cache
     def at(step: float) -> float:
-        moved: Any = start + step * towards
+        perturbed: ControlValue = start + step * direction
         if isinstance(value, TimeSeries):
-            moved = value.with_records(moved)
+            perturbed = value.with_records(perturbed)
         elif not fields_in(value):
-            moved = float(moved)
-        return float(experiment.evaluate(controls | {name: moved}, *callbacks))
+            perturbed = float(perturbed)
+        return float(experiment.evaluate(controls | {name: perturbed}, *callbacks))
 
-    step = _RELATIVE_STEP.get(name, _USUAL_RELATIVE_STEP)
-    return Line(at, float(ranks.sum(np.sum(slopes * towards))), step, bool(is_one_sided))
+    step = _RELATIVE_STEP.get(name, _DEFAULT_RELATIVE_STEP)
+    return Line(at, float(ranks.sum(np.sum(slopes * direction))), step, bool(is_one_sided))
 
 
-def _size_of_a_change(start: Floats, units: str, ranks: Ranks) -> Any:
-    """About that of the control; point by point, if it is nowhere negative."""
+def _perturbation_size(start: Floats, units: str, ranks: Ranks) -> Any:
+    """Return the control's magnitude: at each point if it is nowhere negative, else its mean."""
     if not (mean := ranks.sum(np.abs(start).sum()) / ranks.sum(start.size)):
-        return _SIZE_OF_ZERO.get(units, _USUAL_SIZE_OF_ZERO)
+        return _SIZE_OF_ZERO.get(units, _DEFAULT_SIZE_OF_ZERO)
     return mean if ranks.any(start.min() < 0) else np.abs(start)
 
 
-def _noise(like: Field, shape: tuple[int, ...]) -> Any:
-    """About 1 in the sea, and the same however the grid is cut."""
+def _random_pattern(like: Field, shape: tuple[int, ...]) -> Any:
+    """Return random factors near 1 in the sea and 0 on land, the same for any MPI partition."""
     tile, random = like.grid.tile, np.random.default_rng(0)
     maps = [tile.own(random.uniform(0.5, 1.5, tile.whole)).copy() for _ in np.ndindex(shape[:-2])]
     return like.grid.is_wet(like.location) * np.reshape(maps, shape)
 
 
-def compare(line: Line) -> Comparison:
-    """The best of up to three estimates."""
+def compare_slopes(line: Line) -> Comparison:
+    """Compare the adjoint's slope with the closest of up to three finite-difference estimates."""
 
     def estimates() -> Iterator[float]:
         yield line.difference(1)
@@ -107,20 +120,53 @@ def compare(line: Line) -> Comparison:
         # A derivative near zero needs longer steps to rise above round-off, and so a higher order.
         yield (4 * line.difference(5) - line.difference(10)) / 3
 
-    found = []
+    comparisons = []
     for estimate in estimates():
-        found.append(Comparison(line.slope, estimate))
-        if found[-1].relative_error < AGREEMENT / 2:
+        comparisons.append(Comparison(line.slope, estimate))
+        if comparisons[-1].relative_error < AGREEMENT / 2:
             break
-    return min(found, key=lambda each: each.relative_error)
+    return min(comparisons, key=lambda each: each.relative_error)
 
 
 def check(
     experiment: Experiment, *, progress: bool = False, settings: Mapping[str, Any] | None = None
 ) -> xr.Dataset:
-    """For each control and a sweep of steps: the error of differences, and the Taylor remainder.
+    """Compare an experiment's gradient with finite differences, over a sweep of step sizes.
 
-    A control has `passed` if its least relative error is under 1e-6.
+    Each control is moved along one direction, by four steps that each differ by a factor of 10.
+    This costs one gradient, and about eight forward runs for each control. For a quicker check,
+    use `sensitivity(experiment, check=True)`.
+
+    Parameters
+    ----------
+    experiment : Experiment
+        The experiment to check. It needs at least one control.
+    progress : bool, default False
+        Report progress on standard error.
+    settings : mapping, optional
+        Any settings to keep with the result, as JSON in its attribute `settings`.
+
+    Returns
+    -------
+    xarray.Dataset
+        These variables, on the dimensions `control` and `trial`:
+
+        - `step`: the step, relative to the size of the control.
+        - `error`: the relative error of the gradient against the finite difference. It is NaN if
+          that step made the run unstable.
+        - `remainder`: the Taylor remainder `abs(J(h) - J(0) - h * slope)`, in the units of J. For
+          a correct gradient it falls as the square of the step.
+        - `passed`: for each control, whether its smallest error is under 1e-6.
+
+        Its attributes describe the run as those of `sensitivity` do, and `undertow_check_version`
+        is 1.
+
+    Raises
+    ------
+    SimulationError
+        If the run blows up, or a gradient is not finite.
+    MemoryError
+        If the gradient would not fit in memory.
     """
     import xarray as xr
 
@@ -131,12 +177,12 @@ def check(
         experiment.simulation.steps_left, shown=progress and not experiment.ranks.rank
     ) as bar:
         bar.begin("forward run")
-        J, gradients = ad.value_and_grad(experiment.evaluate)(controls, bar.after_recorded_step)
+        J, gradients = ad.value_and_grad(experiment.evaluate)(controls, bar.after_taped_step)
         check_gradients(gradients, experiment.ranks)
-        bar.begin("finite differences", runs=2 * len(_SWEEP) * len(controls))
+        bar.begin("finite differences", runs=2 * len(_STEP_MULTIPLES) * len(controls))
         for name in controls:
-            line = along(experiment, controls, name, gradients[name], bar.after_step)
-            rows.append([_measured(line, multiple, J) for multiple in _SWEEP])
+            line = perturb_control(experiment, controls, name, gradients[name], bar.after_step)
+            rows.append([_measure_errors(line, multiple, J) for multiple in _STEP_MULTIPLES])
     steps, errors, remainders = np.moveaxis(np.array(rows), 2, 0)
     axes = "control", "trial"
     variables = {
@@ -152,7 +198,8 @@ def check(
     return xr.Dataset(variables, {"control": [*controls]}, attributes)
 
 
-def _measured(line: Line, multiple: float, J: float) -> tuple[float, float, float]:
+def _measure_errors(line: Line, multiple: float, J: float) -> tuple[float, float, float]:
+    """Return the step, the relative error and the Taylor remainder for one step size."""
     step = multiple * line.step
     try:
         error = Comparison(line.slope, line.difference(multiple)).relative_error

@@ -1,4 +1,7 @@
-"""Looking at the adjoint as the reverse sweep passes, for its history and the forcing's timing."""
+"""Record the adjoint during the reverse sweep.
+
+That gives the adjoint state at each lag, and splits the gradient of a forcing into time bins.
+"""
 
 from __future__ import annotations
 
@@ -9,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from undertow import ad
-from undertow.experiments.core.units import quotient
+from undertow.experiments.core.units import divide_units
 from undertow.model import DAY, Field, Simulation
 from undertow.model.boundaries.halos import fill_halos
 from undertow.model.core.types import Floats
@@ -20,23 +23,26 @@ from undertow.model.models.callbacks import read_only
 if TYPE_CHECKING:
     import xarray as xr
 
-_NORMS = 40
-# Over the second half of the lags. Growth as a cube gives a factor of 8.
+_NORM_SAMPLES = 40
+# Growth by more than this factor over the second half of the lags counts as exponential. For
+# comparison, cubic growth gives a factor of 8.
 _EXPONENTIAL_GROWTH = 15
 
 
-def sizes_around(field: Field) -> tuple[str, str, Floats]:
-    """The area or the volume around each point, NaN on land, with its name and units."""
+def cell_sizes(field: Field) -> tuple[str, str, Floats]:
+    """Return "area" or "volume", its units, and that size of each cell, with NaN on land."""
     grid, location = field.grid, field.location
     sizes = grid.volumes(location) if grid.z_faces else grid.areas(location)
     kind = ("volume", "m3") if grid.z_faces else ("area", "m2")
     return *kind, np.where(grid.is_wet(location), sizes, np.nan)
 
 
-class Probe:
-    """A callback that passes the state and some `forcing` through a rule that changes nothing.
+class AdjointProbe:
+    """A callback that records the adjoint state, and the gradient of some `forcing`, over time.
 
-    Going backwards, the rule is shown the adjoint state, and the gradient of the forcing so far.
+    At chosen steps it passes the state and the forcing through a custom rule that does nothing
+    going forward. In the reverse sweep, that rule receives the adjoint state and the gradient that
+    the forcing has accumulated so far. Differences of the latter give the gradient in each bin.
     """
 
     def __init__(self, simulation: Simulation, forcing: Sequence[str], bins: int) -> None:
@@ -44,93 +50,100 @@ class Probe:
         self._model, self._forcing, self._step = model, forcing, 0
         self._edges, self._samples = (
             np.unique(np.linspace(0, steps, min(n, steps) + 1).round().astype(int)).tolist()
-            for n in (bins, _NORMS)
+            for n in (bins, _NORM_SAMPLES)
         )
-        self._simulation, self._stops = simulation, {*self._edges, *self._samples}
+        self._simulation, self._probed_steps = simulation, {*self._edges, *self._samples}
         self._is_edge = set(self._edges).__contains__
-        self._seen: dict[tuple[str, int], Floats] = {}
+        self._adjoints: dict[tuple[str, int], Floats] = {}
         self._squares: dict[tuple[str, int], float] = {}
-        self._sizes = {name: sizes_around(field)[2] for name, field in model.state().items()}
-        self._rule = ad.linear_rule(lambda *_: None, self._look)
-        self.anchor: Any = None  # an active number, which makes the whole state active
+        self._sizes = {name: cell_sizes(field)[2] for name, field in model.state().items()}
+        self._rule = ad.linear_rule(lambda *_: None, self._store_adjoints)
+        self.anchor: Any = None  # a differentiated scalar, which puts the whole state on the tape
 
     def start(self, simulation: Simulation) -> None:
+        """Probe the initial state, as step 0."""
         self._step = -1
         self(simulation.model)
 
-    @read_only  # it fills the halos of what it writes
+    @read_only  # it refills the halos itself, so the model has nothing to redo
     def __call__(self, model: Model) -> None:
+        """Put the rule on the tape, if this step is a bin's edge or a sample of the norm."""
         self._step += 1
-        if self._step in self._stops:
+        if self._step in self._probed_steps:
             table, names = model.parameters(), self._forcing if self._is_edge(self._step) else ()
             forcing = {name: fields_in(table[name].value) for name in names}
             self._rule(model.state(), forcing, self.anchor, self._step)
             for field in model.state().values():
-                fill_halos(field.grid, field)  # whose adjoint folds the halo back
+                fill_halos(field.grid, field)  # its adjoint adds the halo to the interior
 
-    def _look(self, state: dict[str, Field], forcing: Any, _: Any, step: int) -> None:
+    def _store_adjoints(
+        self, state: dict[str, Field], forcing: dict[str, Sequence[Field]], _: object, step: int
+    ) -> None:
         for name, field in state.items():
             values, sizes = field.to_numpy(), self._sizes[name]
             with np.errstate(all="ignore"):
                 self._squares[name, step] = np.nansum(values**2 / sizes)
             if self._is_edge(step):
-                self._seen[name, step] = values
+                self._adjoints[name, step] = values
         for name, records in forcing.items():
-            self._seen[name, step] = np.sum([record.to_numpy() for record in records], axis=0)
+            self._adjoints[name, step] = np.sum([record.to_numpy() for record in records], axis=0)
 
-    def _stacked(self, name: str, like: Field, steps: list[int], axis: str) -> xr.DataArray:
+    def _stack_adjoints(self, name: str, like: Field, steps: list[int], axis: str) -> xr.DataArray:
         import xarray as xr
 
         coordinates = like.grid.coordinates(like.location)
-        maps = [self._seen.get((name, step), np.zeros(like.shape)) for step in steps]
+        maps = [self._adjoints.get((name, step), np.zeros(like.shape)) for step in steps]
         values = np.where(like.grid.is_wet(like.location), maps, np.nan)
         return xr.DataArray(values, coordinates, (axis, *coordinates))
 
     def variables(self, units: str) -> dict[str, Any]:
-        """After the sweep. `units` are those of J."""
+        """Return the records as dataset variables, after the sweep. `units` are those of J."""
         edges, samples, table = self._edges, self._samples[::-1], self._model.parameters()
         times, sampled = (self._simulation._times_after(steps) for steps in (edges, samples))
         bounds = np.transpose([times[:-1], times[1:]])
         lag = {"units": "day", "long_name": "time before the end of the run"}
-        found: dict[str, Any] = {
+        variables: dict[str, Any] = {
             "lag": ("lag", (times[-1] - times[::-1]) / DAY, lag),
             "norm_lag": ("norm_lag", (times[-1] - sampled) / DAY, lag),
         }
         for name, field in self._model.state().items():
-            (measure, unit, sizes), (_, own, meaning, *_) = sizes_around(field), table[name]
+            (measure, unit, sizes), (_, own_units, meaning, *_) = cell_sizes(field), table[name]
             labels = {
-                "units": quotient(units, own, unit),
+                "units": divide_units(units, own_units, unit),
                 "long_name": f"derivative of J with respect to {meaning}, per unit {measure}",
             }
-            adjoint = self._stacked(name, field, edges[::-1], "lag") / sizes
-            found[f"adjoint_{name}"] = adjoint.assign_attrs(
-                labels, state_name=meaning, state_units=own
+            adjoint = self._stack_adjoints(name, field, edges[::-1], "lag") / sizes
+            variables[f"adjoint_{name}"] = adjoint.assign_attrs(
+                labels, state_name=meaning, state_units=own_units
             )
             squares = [self._squares.get((name, step), 0.0) for step in samples]
             *squares, total = field.arch.ranks.sum(np.array([*squares, np.nansum(sizes)]))
             norms = np.sqrt(np.divide(squares, total or 1))
             rms = {"long_name": f"root mean square of adjoint_{name}"}
-            found[f"adjoint_{name}_norm"] = "norm_lag", norms, labels | rms
+            variables[f"adjoint_{name}_norm"] = "norm_lag", norms, labels | rms
         for name in self._forcing:
-            value, own, meaning, *_ = table[name]
-            (measure, unit, sizes) = sizes_around(field := fields_in(value)[0])
-            raw = -self._stacked(name, field, edges, "time").diff("time")
+            value, own_units, meaning, *_ = table[name]
+            (measure, unit, sizes) = cell_sizes(field := fields_in(value)[0])
+            raw = -self._stack_adjoints(name, field, edges, "time").diff("time")
             lengths = np.diff(bounds).reshape(-1, *(1,) * field.ndim)
             long_name = f"derivative of J with respect to {meaning} during a time bin"
-            found[f"dJ_d{name}_by_time"] = raw.assign_attrs(
-                units=quotient(units, own), long_name=long_name
+            variables[f"dJ_d{name}_by_time"] = raw.assign_attrs(
+                units=divide_units(units, own_units), long_name=long_name
             )
-            found[f"dJ_d{name}_by_time_density"] = (raw / sizes / lengths).assign_attrs(
-                units=quotient(units, own, unit, "s"),
+            variables[f"dJ_d{name}_by_time_density"] = (raw / sizes / lengths).assign_attrs(
+                units=divide_units(units, own_units, unit, "s"),
                 long_name=f"{long_name}, per unit {measure} and time",
             )
-            found["time"] = "time", bounds.mean(axis=1), {"units": "s", "bounds": "time_bounds"}
-            found["time_bounds"] = ("time", "ends"), bounds
-        return found
+            variables["time"] = "time", bounds.mean(axis=1), {"units": "s", "bounds": "time_bounds"}
+            variables["time_bounds"] = ("time", "ends"), bounds
+        return variables
 
 
-def warn_of_exponential_growth(result: xr.Dataset) -> None:
-    """When most parts of the adjoint that are not zero keep growing, right up to the start."""
+def check_adjoint_growth(result: xr.Dataset) -> None:
+    """Warn if most of the adjoint's non-zero fields grow exponentially, right up to the start.
+
+    The e-folding time is then stored in the result's attribute `adjoint_e_folding_days`.
+    """
     lags = result.norm_lag.to_numpy()
     middle, late = len(lags) // 2, 3 * len(lags) // 4
     norms = [v.to_numpy() for v in result.values() if v.dims == ("norm_lag",) and v[middle] > 0]

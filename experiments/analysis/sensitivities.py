@@ -1,4 +1,4 @@
-"""The gradient of an experiment's objective, as a labelled dataset."""
+"""Compute the gradient of an experiment's objective, as a labelled dataset."""
 
 from __future__ import annotations
 
@@ -7,8 +7,9 @@ from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 from undertow import ad
+from undertow.experiments.core.controls import ControlValue
 from undertow.experiments.core.progress import Progress
-from undertow.experiments.core.units import quotient
+from undertow.experiments.core.units import divide_units
 from undertow.experiments.experiment import Experiment, check_gradients
 from undertow.experiments.results.labels import relief_variables, result_attributes, to_data_array
 from undertow.model import DAY, gather
@@ -16,14 +17,14 @@ from undertow.model.fields.time_series import fields_in
 from undertow.model.models.base import Model
 from undertow.model.models.callbacks import read_only
 
-from .differences import along, compare
-from .probes import Probe, sizes_around, warn_of_exponential_growth
+from .differences import compare_slopes, perturb_control
+from .probes import AdjointProbe, cell_sizes, check_adjoint_growth
 
 if TYPE_CHECKING:
     import xarray as xr
 
 FORMAT_VERSION = 1
-_MOST_BINS = 10**6
+_MAX_BINS = 10**6
 
 
 def sensitivity(
@@ -34,18 +35,72 @@ def sensitivity(
     progress: bool = False,
     settings: Mapping[str, Any] | None = None,
 ) -> xr.Dataset:
-    """J, each control, `dJ_d<control>` and the adjoint, from one forward run and one reverse sweep.
+    """Compute J and its gradient for every control, from one forward run and one reverse sweep.
 
-    The run is cut into `bins`, for the forcing's gradients and the lags of the adjoint state. With
-    `check`, each gradient is also compared with central differences, at 2 to 8 more runs each.
-    On several ranks, the first is given the whole and the rest their tiles.
+    Parameters
+    ----------
+    experiment : Experiment
+        The experiment to differentiate. It needs at least one control. Its model is not changed.
+    bins : int, default 10
+        How many time bins to cut the run into, for the gradients of forcings and the lags of the
+        adjoint state. There is at most one bin for each step.
+    check : bool, default False
+        Also compare each gradient with finite differences along one direction. This costs about
+        2 to 8 more forward runs for each control.
+    progress : bool, default False
+        Report progress on standard error.
+    settings : mapping, optional
+        Any settings to keep with the result, as JSON in its attribute `settings`.
+
+    Returns
+    -------
+    xarray.Dataset
+        These variables, each with its `units`. Fields are NaN on land.
+
+        - `J`: the objective.
+        - `<name>`: each control as the model used it, and the relief, such as `depth`.
+        - `dJ_d<name>`: the change in J for a unit rise in the control at one point. With `check`,
+          it has the attributes `check_adjoint`, `check_finite_difference` and
+          `check_relative_error`.
+        - `dJ_d<name>_per_area` and, with levels, `dJ_d<name>_per_volume`: the gradient of a field
+          over the size of each cell. These converge as the grid is refined.
+        - `dJ_d<name>_by_time`: for a forcing, the gradient for a rise during one bin. The bins lie
+          on `time`, in s, with `time_bounds`, and sum to the gradient for a steady rise.
+        - `dJ_d<name>_by_time_density`: that gradient per unit cell size and per second.
+        - `adjoint_<field>`: the derivative of J with respect to a field of the state, per unit
+          area or volume, at each `lag` in days before the end of the run.
+        - `adjoint_<field>_norm`: its root mean square, at about 40 values of `norm_lag`.
+        - `eta_final` or `vorticity_final`: that field at the end of the run.
+
+        The attributes `title`, `model`, `controls`, `days` and `dt` describe the run. `parameters`
+        and `settings` are JSON, `outlines` holds the edges of the objective's regions, and
+        `undertow_format_version` is 1. Under MPI, rank 0 gets the whole grid and the other ranks
+        get their own tiles.
+
+    Raises
+    ------
+    SimulationError
+        If the run blows up, or a gradient is not finite.
+    MemoryError
+        If the gradient would not fit in memory.
+
+    Warns
+    -----
+    UserWarning
+        If a gradient is exactly zero, or if the adjoint grows exponentially. In the second case
+        the attribute `adjoint_e_folding_days` gives the rate.
+
+    See Also
+    --------
+    attribute : Predict the change in J for an anomaly, from this result.
+    check : Check the gradient over a sweep of step sizes.
     """
-    if not (isinstance(bins, Integral) and 0 < bins <= _MOST_BINS):
-        raise ValueError(f"bins must be a whole number from 1 to {_MOST_BINS:,}, not {bins!r}")
+    if not (isinstance(bins, Integral) and 0 < bins <= _MAX_BINS):
+        raise ValueError(f"bins must be a whole number from 1 to {_MAX_BINS:,}, not {bins!r}")
     simulation, controls = experiment.simulation, experiment.control_values()
     experiment.check_gradient_memory(more_states=2 * min(bins, simulation.steps_left))
     table, final = simulation.model.parameters(), dict[str, "xr.DataArray"]()
-    probe = Probe(simulation, [name for name in controls if table[name].is_forcing], bins)
+    probe = AdjointProbe(simulation, [name for name in controls if table[name].is_forcing], bins)
 
     @read_only
     def keep_final_field(model: Model) -> None:
@@ -54,35 +109,37 @@ def sensitivity(
             field = ad.stop_gradient(model.state()[name])
             final[f"{name}_final"] = field.to_xarray(units=units, long_name=f"final {meaning}")
 
-    def probed(controls: dict[str, Any], anchor: Any) -> Any:
+    def probed_objective(controls: dict[str, ControlValue], anchor: Any) -> Any:
         probe.anchor = anchor
-        return experiment.evaluate(controls, probe, bar.after_recorded_step, keep_final_field)
+        return experiment.evaluate(controls, probe, bar.after_taped_step, keep_final_field)
 
     with Progress(simulation.steps_left, shown=progress and not experiment.ranks.rank) as bar:
         bar.begin("forward run")
-        J, (gradients, _) = ad.value_and_grad(probed, (0, 1))(controls, 0.0)
+        J, (gradients, _) = ad.value_and_grad(probed_objective, (0, 1))(controls, 0.0)
         check_gradients(gradients, experiment.ranks)
-        result = _dataset(experiment, J, controls, gradients, probe).assign(final)
+        result = _build_dataset(experiment, J, controls, gradients, probe).assign(final)
         result.attrs |= result_attributes(experiment, settings)
-        warn_of_exponential_growth(result)
+        check_adjoint_growth(result)
         if check:
             bar.begin("finite-difference check", runs=2 * len(controls))
         for name in controls if check else ():
-            found = compare(along(experiment, controls, name, gradients[name], bar.after_step))
+            comparison = compare_slopes(
+                perturb_control(experiment, controls, name, gradients[name], bar.after_step)
+            )
             result[f"dJ_d{name}"].attrs.update(
-                check_adjoint=found.adjoint,
-                check_finite_difference=found.differences,
-                check_relative_error=found.relative_error,
+                check_adjoint=comparison.adjoint,
+                check_finite_difference=comparison.differences,
+                check_relative_error=comparison.relative_error,
             )
     return gather(simulation.model.grid, result)
 
 
-def _dataset(
+def _build_dataset(
     experiment: Experiment,
     J: float,
-    controls: dict[str, Any],
-    gradients: dict[str, Any],
-    probe: Probe,
+    controls: dict[str, ControlValue],
+    gradients: dict[str, ControlValue],
+    probe: AdjointProbe,
 ) -> xr.Dataset:
     import xarray as xr
 
@@ -95,23 +152,23 @@ def _dataset(
         **relief_variables(model),
     }
     for name, value in controls.items():
-        (_, own, meaning, *_), fields = model.parameters()[name], fields_in(value)
+        (_, own_units, meaning, *_), fields = model.parameters()[name], fields_in(value)
         where = (" at one point" if fields else "") + (" in one record" if fields[1:] else "")
-        variables[name] = to_data_array(name, value, units=own, long_name=meaning)
+        variables[name] = to_data_array(name, value, units=own_units, long_name=meaning)
         raw = variables[f"dJ_d{name}"] = to_data_array(
             name,
             gradients[name],
-            units=quotient(units, own),
+            units=divide_units(units, own_units),
             long_name=f"derivative of J with respect to {meaning}",
             comment=f"The change in J for a unit rise in {name}{where}.",
         )
         if fields:
             grid, location = fields[0].grid, fields[0].location
             by_area = [("area", "m2", grid.areas(location))] if grid.z_faces else []
-            for measure, unit, sizes in (*by_area, sizes_around(fields[0])):
+            for measure, unit, sizes in (*by_area, cell_sizes(fields[0])):
                 density = variables[f"dJ_d{name}_per_{measure}"] = raw / sizes
                 density.attrs = {
-                    "units": quotient(units, own, unit),
+                    "units": divide_units(units, own_units, unit),
                     "long_name": f"{raw.long_name}, per unit {measure}",
                 }
     attributes = {"undertow_format_version": FORMAT_VERSION}

@@ -1,4 +1,4 @@
-"""What each command does. Their docstrings are the command line's help."""
+"""Each function here implements one subcommand, and its docstring is that subcommand's help."""
 
 from __future__ import annotations
 
@@ -14,28 +14,28 @@ from undertow.experiments.plots.reports import pictures
 from undertow.experiments.results import folders
 from undertow.model.io.files import open_netcdf
 
-from . import running, scripts, summaries
-from .jobs import Job, built
+from . import forward, scripts, summaries
+from .jobs import Job, build_experiment
 
 GRADIENTS, CHECK, TUNING = "gradients.nc", "check.nc", "tuning.nc"
 
 
-def show(options: Namespace) -> None:
-    """list the gallery, or one experiment's settings and possible controls"""
+def list_experiments(options: Namespace) -> None:
+    """List the gallery, or one experiment's settings and possible controls."""
     if options.experiment is None:
         for name in scripts.gallery_names():
             print(f"{name:<15}{inspect.getdoc(inspect.getmodule(scripts.load(name)))}")
         return
-    settings = scripts.settings_for(scripts.load(options.experiment), options.set)
-    experiment = built(options.experiment, settings)
+    settings = scripts.parse_settings(scripts.load(options.experiment), options.set)
+    experiment = build_experiment(options.experiment, settings)
     model, keys = experiment.simulation.model, [key for key in settings if key != "arch"]
     print(f"{experiment.title}\n\nJ is the {experiment.objective.title(model)}.")
     print(f"Controls: {', '.join(experiment.control_names)}")
     print(f"--set: {', '.join(f'{key}={settings[key]}' for key in keys)}\n\n{model!r}")
 
 
-def copy(options: Namespace) -> None:
-    """copy a script from the gallery, to edit"""
+def copy_script(options: Namespace) -> None:
+    """Copy a script from the gallery, to edit."""
     source = Path(inspect.getfile(scripts.load(options.experiment)))
     file = options.file or Path(f"my_{source.name}")
     if file.suffix != ".py":
@@ -47,20 +47,20 @@ def copy(options: Namespace) -> None:
 
 
 def run_forward(options: Namespace) -> None:
-    """run an experiment forward, writing its output and a restart"""
+    """Run an experiment forward, writing its output and a restart."""
     if options.every is not None and not 0 < options.every < math.inf:
         raise ValueError(f"--every must be a positive number of days, not {options.every:g}")
-    job = Job(options, running.RESTART, running.OUTPUT, running.SETTINGS)
-    with job.claiming_folder(clear=True):
-        J, since = running.run(job, options.every, options.mean, options.resume)
+    job = Job(options, forward.RESTART, forward.OUTPUT, forward.SETTINGS)
+    with job.claim_folder(clear=True):
+        J, since = forward.run(job, options.every, options.mean, options.resume)
         summaries.print_objective(job.experiment, J, since, is_partial=options.resume)
         job.finish()
 
 
 def run_sensitivity(options: Namespace) -> None:
-    """write the gradient of an experiment's objective as NetCDF and as maps"""
+    """Write the gradient of an experiment's objective as NetCDF and as maps."""
     job = Job(options, GRADIENTS)
-    with job.claiming_folder():
+    with job.claim_folder():
         result = sensitivity(
             job.experiment,
             bins=options.bins,
@@ -74,9 +74,9 @@ def run_sensitivity(options: Namespace) -> None:
 
 
 def run_check(options: Namespace) -> None:
-    """compare the gradient with finite differences, over a sweep of steps"""
+    """Compare the gradient with finite differences, over a range of step sizes."""
     job = Job(options, CHECK)
-    with job.claiming_folder():
+    with job.claim_folder():
         result = check(job.experiment, progress=True, settings=job.settings)
         job.save(result)
         summaries.print_check(result)
@@ -89,9 +89,9 @@ def run_check(options: Namespace) -> None:
 
 
 def run_tuning(options: Namespace) -> None:
-    """lower an experiment's objective by changing its controls"""
+    """Minimise an experiment's objective by changing its controls."""
     job, choices = Job(options, TUNING), {"resume": options.resume, "overwrite": options.overwrite}
-    with job.claiming_folder() as folder:
+    with job.claim_folder() as folder:
         history = tune(
             job.experiment,
             options.iterations,
@@ -104,26 +104,28 @@ def run_tuning(options: Namespace) -> None:
 
 
 def plot(options: Namespace) -> None:
-    """draw the pictures and animations of some results"""
-    place = Path(options.results)
-    if not place.exists() or place.suffix == ".py":
-        place = folders.newest_folder(scripts.name_of(options.results))
-    known = (place / name for name in (running.OUTPUT, GRADIENTS, CHECK, TUNING))
-    files = [file for file in known if file.exists()] if place.is_dir() else [place]
+    """Draw the pictures and animations of saved results."""
+    location = Path(options.results)
+    if not location.exists() or location.suffix == ".py":
+        location = folders.newest_folder(scripts.results_name(options.results))
+    known = (location / name for name in (forward.OUTPUT, GRADIENTS, CHECK, TUNING))
+    files = [file for file in known if file.exists()] if location.is_dir() else [location]
     if not files:
-        raise FileNotFoundError(f"{place} holds no results")
+        raise FileNotFoundError(f"{location} holds no results")
     failures = 0
     for file in files:
-        with open_netcdf(file) as lazy:
-            result = lazy.load()
-        every = pictures(result)
+        with open_netcdf(file) as dataset:
+            result = dataset.load()
+        available = pictures(result)
         wanted = {
-            n: w for n, w in every.items() if options.overwrite or not (file.parent / n).exists()
+            name: draw
+            for name, draw in available.items()
+            if options.overwrite or not (file.parent / name).exists()
         }
         written = folders.draw(file.parent, wanted)
         failures += len(wanted) - len(written)
         print(f"{file}: wrote {', '.join(written) or 'nothing'}")
-        if kept := len(every) - len(wanted):
+        if kept := len(available) - len(wanted):
             print(f"  {kept} of its pictures exist; --overwrite draws them again")
     if failures:
         raise ValueError(f"{failures} of the pictures could not be drawn")

@@ -1,11 +1,11 @@
-"""What the commands that run an experiment share: building it, and a folder for its results."""
+"""A `Job` builds an experiment for a subcommand, and manages the folder for its results."""
 
 from __future__ import annotations
 
 import contextlib
 import time
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +15,7 @@ from undertow.experiments.results import folders
 from undertow.kernels import CPU, CUDA, Distributed
 from undertow.kernels.extend import cache, warn
 from undertow.model.io.files import open_netcdf
-from undertow.model.io.locks import exclusive, lock_file_of
+from undertow.model.io.locks import exclusive, lock_path
 
 from . import scripts
 
@@ -25,7 +25,8 @@ if TYPE_CHECKING:
 ARCHITECTURES = {"cpu": CPU, "cuda": CUDA}
 
 
-def built(name: str, settings: dict[str, Any]) -> Experiment:
+def build_experiment(name: str, settings: dict[str, Any]) -> Experiment:
+    """Call the `experiment` function of a gallery name or a script, and check what it returns."""
     if not isinstance(experiment := scripts.load(name)(**settings), Experiment):
         raise ValueError(f"`experiment(...)` in {name} must return an Experiment")
     return experiment
@@ -36,7 +37,7 @@ def _remove_if_empty(folder: Path) -> None:
         folder.rmdir()
 
 
-def _still_pictures(result: xr.Dataset) -> dict[str, Any]:
+def _png_pictures(result: xr.Dataset) -> dict[str, Callable[[Path], None]]:
     try:
         return {name: draw for name, draw in pictures(result).items() if name.endswith(".png")}
     except Exception as error:
@@ -45,38 +46,54 @@ def _still_pictures(result: xr.Dataset) -> dict[str, Any]:
 
 
 class Job:
-    """An experiment that is ready to run, and a folder in which it may write `files`."""
+    """An experiment that is built from the command's options, and the folder for its results.
+
+    `files` are the names of the data files that the command will write. The constructor checks the
+    options and the folder before it builds the model, so that mistakes are reported early. Under
+    MPI, only rank 0 touches the folder.
+
+    Attributes
+    ----------
+    experiment : Experiment
+        The experiment, ready to run.
+    settings : dict
+        The arguments of the script's `experiment` function.
+    folder : Path
+        The results folder. It is set by `claim_folder`.
+    previous_run_was_killed : bool
+        Whether `claim_folder` found a stale lock file.
+    """
 
     def __init__(self, options: Namespace, *files: str) -> None:
         self._started, self._options = time.perf_counter(), options
-        self._name, self._files = scripts.name_of(options.experiment), files
+        self._name, self._files = scripts.results_name(options.experiment), files
         self._once = options.ranks.once
         arch = options.arch and ARCHITECTURES[options.arch]()
-        self.settings = scripts.settings_for(scripts.load(options.experiment), options.set, arch)
+        self.settings = scripts.parse_settings(scripts.load(options.experiment), options.set, arch)
         if options.resume and options.overwrite:
             raise ValueError("choose one of --resume and --overwrite")
         if options.resume and not options.out:
-            # A lock is all that a command leaves if it is killed before its first file.
-            marks = *files, *(lock_file_of(Path(file)).name for file in files)
-            options.out = self._once(lambda: folders.newest_folder(self._name, *marks))
+            # A command that was killed before it wrote its first file leaves only a lock file.
+            patterns = *files, *(lock_path(Path(file)).name for file in files)
+            options.out = self._once(lambda: folders.newest_folder(self._name, *patterns))
         elif options.resume and not self._once(options.out.is_dir):
             raise FileNotFoundError(f"cannot resume in {options.out}: No such folder")
         self._once(lambda: folders.require_writable(options.out or folders.RESULTS))
         if options.out:
-            self._once(lambda: self._require_none_lost(options.out))
-        self.folder, self.follows_a_kill = Path(), False  # until the folder is claimed
+            self._once(lambda: self._check_no_overwrite(options.out))
+        self.folder, self.previous_run_was_killed = Path(), False  # until the folder is claimed
         self._outdated: set[str] = set()
         self.experiment = self._build(arch)
         self._announce()
 
     def _build(self, arch: Any) -> Experiment:
-        """On the architecture that was asked for, if any, and across the ranks."""
-        options, given = self._options, dict(self.settings)
+        """Build the experiment on the requested architecture, distributed if under MPI."""
+        options, settings = self._options, dict(self.settings)
         if options.ranks.count > 1 or options.partition:
-            child = given.get("arch")
+            child = settings.get("arch")
             arch = Distributed(child if isinstance(child, CPU | CUDA) else CPU(), options.partition)
-            given |= {"arch": arch} if "arch" in given else {}
-        experiment = built(options.experiment, given)
+            settings |= {"arch": arch} if "arch" in settings else {}
+        experiment = build_experiment(options.experiment, settings)
         grid = experiment.simulation.model.grid
         if arch and type(grid.arch) is not type(arch):
             raise ValueError(
@@ -95,10 +112,16 @@ class Job:
         print(f"{self.experiment.title}: {size} cells, {steps}, on the {where}", flush=True)
 
     @contextlib.contextmanager
-    def claiming_folder(self, *, clear: bool = False) -> Iterator[Path]:
-        """Keep other commands out of the folder. It may `clear` what it is to overwrite."""
+    def claim_folder(self, *, clear: bool = False) -> Iterator[Path]:
+        """Create and lock the results folder for the length of a `with` block, and yield it.
+
+        With `clear` and `--overwrite`, the job's files are deleted first. Folders that were created
+        here are removed again if they stay empty.
+        """
         with contextlib.ExitStack() as stack:
-            self.folder, self.follows_a_kill = self._once(lambda: self._claim(stack, clear))
+            self.folder, self.previous_run_was_killed = self._once(
+                lambda: self._claim(stack, clear)
+            )
             yield self.folder
 
     def _claim(self, stack: contextlib.ExitStack, clear: bool) -> tuple[Path, bool]:
@@ -110,23 +133,24 @@ class Job:
         self.folder = folder = options.out or folders.new_folder(self._name)
         if not options.out:
             stack.callback(_remove_if_empty, folder)
-        follows_a_kill = stack.enter_context(exclusive(folder))
-        self._require_none_lost(folder)  # another command may have written there meanwhile
+        previous_run_was_killed = stack.enter_context(exclusive(folder))
+        self._check_no_overwrite(folder)  # another command may have written there meanwhile
         folders.remove_unfinished(folder)
-        self._outdated = self._old_pictures()
+        self._outdated = self._outdated_pictures()
         for file in self._files if clear and options.overwrite else ():
             (folder / file).unlink(missing_ok=True)
-        return folder, follows_a_kill
+        return folder, previous_run_was_killed
 
-    def _old_pictures(self) -> set[str]:
-        """Those of the results that this is to replace or carry on."""
+    def _outdated_pictures(self) -> set[str]:
+        """Return the names of the pictures of the results that this job replaces or continues."""
         names: set[str] = set()
         for file in self._files:
             with contextlib.suppress(Exception), open_netcdf(self.folder / file) as old:
                 names.update(pictures(old))
         return names
 
-    def _require_none_lost(self, folder: Path) -> None:
+    def _check_no_overwrite(self, folder: Path) -> None:
+        """Raise if one of the job's files exists, unless `--overwrite` or `--resume` is given."""
         options, found = self._options, [f for f in self._files if (folder / f).exists()]
         if found and not (options.overwrite or options.resume):
             resume = "carry on with --resume, " * (options.command in ("run", "tune"))
@@ -144,7 +168,7 @@ class Job:
         if self._options.ranks.rank:
             return
         folder, overwrite = self.folder, self._options.overwrite
-        wanted = {} if result is None else _still_pictures(result)
+        wanted = {} if result is None else _png_pictures(result)
         for name in self._outdated if overwrite else self._outdated & wanted.keys():
             (folder / name).unlink(missing_ok=True)
         for name in [n for n in wanted if not overwrite and (folder / n).exists()]:

@@ -1,4 +1,4 @@
-"""What the commands print of their results."""
+"""These functions print each subcommand's summary of its result."""
 
 from __future__ import annotations
 
@@ -15,19 +15,22 @@ if TYPE_CHECKING:
 def print_objective(
     experiment: Experiment, J: float | None, since: float, *, is_partial: bool
 ) -> None:
-    """For a forward run from the time `since`, which `is_partial` if it was resumed."""
+    """Print J for a forward run that began at `since` seconds. A resumed run `is_partial`."""
     if J is None:
-        print(f"\nThere is no J, since nothing that it counts comes after day {since / DAY:g}")
+        print(
+            f"\nThere is no J, since nothing that it counts comes after day {since / DAY:gradient}"
+        )
         return
     objective, simulation = experiment.objective, experiment.simulation
     window = min(max(term.window for _, term in objective.terms), simulation.stop_time - since)
-    over = f", over the last {window / DAY:g} days" if window else ""
-    over += f"; it counts nothing from before day {since / DAY:g}" * is_partial
+    over = f", over the last {window / DAY:gradient} days" if window else ""
+    over += f"; it counts nothing from before day {since / DAY:gradient}" * is_partial
     units, title = objective.labels(simulation.model)[0], objective.title(simulation.model)
     print(f"\nJ = {J:.8g} ({units}), the {title}{over}")
 
 
 def print_gradients(result: xr.Dataset) -> None:
+    """Print J, its gradients by scalar controls, and any finite-difference check."""
     J = float(result.J)
     print(f"\nJ = {J:.8g} ({result.J.units}), the {result.J.long_name}")
     gradients = {name: result[f"dJ_d{name}"] for name in result.controls.split()}
@@ -35,28 +38,35 @@ def print_gradients(result: xr.Dataset) -> None:
         if not gradient.ndim:
             relative = f"; dlnJ/dln({name}) = {float(gradient * result[name]) / J:.4g}" if J else ""
             print(f"dJ/d{name} = {float(gradient):.8g} ({gradient.units}){relative}")
-    checked = {name: g for name, g in gradients.items() if "check_adjoint" in g.attrs}
+    checked = {
+        name: gradient for name, gradient in gradients.items() if "check_adjoint" in gradient.attrs
+    }
     width = max(map(len, ["control", *checked])) + 2
     if checked:
         print("\nFinite-difference check, along one direction in each control:")
         print(f"  {'control':<{width}}{'adjoint':>18}{'differences':>18}{'relative error':>16}")
-    for name, g in checked.items():
-        doubt = f"  above {AGREEMENT:g}" if g.check_relative_error > AGREEMENT else ""
+    for name, gradient in checked.items():
+        warning = (
+            f"  above {AGREEMENT:gradient}" if gradient.check_relative_error > AGREEMENT else ""
+        )
         print(
-            f"  {name:<{width}}{g.check_adjoint:>18.10g}{g.check_finite_difference:>18.10g}"
-            f"{g.check_relative_error:>16.1e}{doubt}"
+            f"  {name:<{width}}{gradient.check_adjoint:>18.10g}"
+            f"{gradient.check_finite_difference:>18.10g}"
+            f"{gradient.check_relative_error:>16.1e}{warning}"
         )
 
 
 def print_check(result: xr.Dataset) -> None:
+    """Print each control's relative error at each step size, and whether it passed."""
     print("\nRelative errors against finite differences, as the step falls by tens:")
     width = max(map(len, names := result.control.to_numpy().tolist())) + 2
     for name, errors, passed in zip(names, result.error.values, result.passed.values, strict=True):
-        figures = "".join(f"{error:>10.1e}" for error in errors)
-        print(f"  {name:<{width}}{figures}  {'passed' if passed else 'FAILED'}")
+        columns = "".join(f"{error:>10.1e}" for error in errors)
+        print(f"  {name:<{width}}{columns}  {'passed' if passed else 'FAILED'}")
 
 
 def print_tuning(history: xr.Dataset) -> None:
+    """Print why tuning stopped, and how the objective and each control changed."""
     counts = f"iteration {history.sizes['iteration'] - 1} and gradient {history.sizes['trial']}"
     print(f"\nStopped after {counts}: {history.status}")
     for name, series in history.items():

@@ -1,4 +1,4 @@
-"""Controls, runs on a copy of a simulation, progress reports and units.
+"""`core` holds the basics: controls, copies of a simulation, progress reports and units.
 
 It imports no other folder of the package.
 """

@@ -1,4 +1,4 @@
-"""Running a copy of a simulation, whose callbacks and objective must leave the original alone."""
+"""Copy a simulation for one run, and check that the run leaves the original unchanged."""
 
 from __future__ import annotations
 
@@ -13,22 +13,24 @@ from undertow.model.models.callbacks import ModelWatch, is_read_only
 
 
 @contextmanager
-def run_on_a_copy(
+def simulation_copy(
     simulation: Simulation,
     parameters: Mapping[str, Any],
     callbacks: Sequence[Callable[[Any], None]],
     objectives: Sequence[Callable[[Any], Any]] = (),
 ) -> Iterator[Simulation]:
-    """Gives a copy to run, with new `parameters` and more `callbacks`, and without any writer.
+    """Yield a copy of a simulation, with new `parameters`, more `callbacks` and no writers.
 
-    A function that reads the original may mean the running model or the first state. It is refused
-    wherever those differ, since either guess could be wrong.
+    An objective or a callback that reads the original model could mean either the running model or
+    the initial state. Wherever those differ, this raises `SimulationError` rather than guess. It
+    also raises on exit if a callback has changed the original.
     """
     original = simulation.model
     model = original.with_parameters(**parameters)
-    every = [*without_writers(simulation.callbacks), *callbacks]
-    users = [callback for callback in every if not is_read_only(callback)]
-    hooks = [*users, *(callback.start for callback in users if hasattr(callback, "start"))]
+    all_callbacks = [*without_writers(simulation.callbacks), *callbacks]
+    user_callbacks = [callback for callback in all_callbacks if not is_read_only(callback)]
+    start_hooks = [callback.start for callback in user_callbacks if hasattr(callback, "start")]
+    hooks = [*user_callbacks, *start_hooks]
     for what, functions in (("the objective", objectives), ("a callback", hooks)):
         named = [(function, what) for function in functions]
         if name := original._find_use_by(named, model, parameters, are_given_the_copy=True):
@@ -37,8 +39,8 @@ def run_on_a_copy(
                 "that runs. Use the model that the function is given or, if the first value is "
                 "meant, a copy of that value"
             )
-    watch = ModelWatch(original) if users else None
-    yield dataclasses.replace(simulation, model=model, callbacks=every)
+    watch = ModelWatch(original) if user_callbacks else None
+    yield dataclasses.replace(simulation, model=model, callbacks=all_callbacks)
     if watch and watch.has_changed():
         raise SimulationError(
             "a callback has changed the original model, but it is a copy that runs; change the "

@@ -1,4 +1,4 @@
-"""Showing how far a run, and its reverse sweep, have come."""
+"""Report the progress of a forward run and of its reverse sweep."""
 
 from __future__ import annotations
 
@@ -9,19 +9,19 @@ from undertow import ad
 from undertow.model.models.base import Model
 from undertow.model.models.callbacks import read_only
 
-_TICKS = 50
+_REVERSE_UPDATES = 50  # about how often the bar moves during a reverse sweep
 
 
 class Progress:
-    """One stage at a time on standard error: a bar on a terminal, and otherwise a line."""
+    """A progress report on standard error: a bar on a terminal, and otherwise a line a stage."""
 
     def __init__(self, steps: int, *, shown: bool) -> None:
         self._steps, self._shown = steps, shown
         self._stage = ""
         self._bar: Any = None
         self._done = 0
-        # An operation that changes nothing, but is called again when the reverse sweep passes it.
-        self._milestone = ad.linear_rule(lambda *_: None, lambda _, step: self._reversed_to(step))
+        # This does nothing going forward. Its adjoint reports where the reverse sweep has got to.
+        self._marker = ad.linear_rule(lambda *_: None, lambda _, step: self._update_reverse(step))
 
     def __enter__(self) -> Self:
         return self
@@ -31,6 +31,7 @@ class Progress:
             self._bar.close()
 
     def begin(self, stage: str, runs: int = 1) -> None:
+        """Start reporting a stage that consists of `runs` runs of the simulation."""
         self._stage, self._done = stage, 0
         if self._shown and sys.stderr.isatty():
             from tqdm import tqdm
@@ -42,17 +43,22 @@ class Progress:
 
     @read_only
     def after_step(self, model: Model) -> None:
+        """Count one forward step. Use this as a callback."""
         self._done += 1
         if self._bar is not None:
             self._bar.update()
 
     @read_only
-    def after_recorded_step(self, model: Model) -> None:
+    def after_taped_step(self, model: Model) -> None:
+        """Count one step of a differentiated run, and leave markers for the reverse sweep."""
         self.after_step(model)
-        if self._shown and (self._steps - self._done) % max(1, self._steps // _TICKS) == 0:
-            self._milestone(model.state()[model.primary_field], self._done)
+        if (
+            self._shown
+            and (self._steps - self._done) % max(1, self._steps // _REVERSE_UPDATES) == 0
+        ):
+            self._marker(model.state()[model.primary_field], self._done)
 
-    def _reversed_to(self, step: int) -> None:
+    def _update_reverse(self, step: int) -> None:
         if self._stage != "reverse sweep":
             self.begin("reverse sweep")
         if self._bar is not None:

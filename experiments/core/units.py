@@ -1,4 +1,4 @@
-"""Units in the UDUNITS spelling, such as `1e6 m3 s-1`."""
+"""Do arithmetic on units in the UDUNITS spelling, such as `1e6 m3 s-1`."""
 
 from __future__ import annotations
 
@@ -8,11 +8,14 @@ from collections import Counter
 SVERDRUP = "1e6 m3 s-1"
 
 
-def quotient(numerator: str, *denominators: str) -> str:
-    """The numerator may start with a scale; the denominators are products of powers, or "1"."""
+def divide_units(numerator: str, *denominators: str) -> str:
+    """Return the units of `numerator` divided by all the `denominators`.
+
+    The numerator may start with a scale factor. Each denominator is a product of powers, or "1".
+    """
     scale, powers = [], Counter[str]()
     for sign, units in [(1, numerator), *((-1, units) for units in denominators)]:
-        for word in units.replace("degC", "K").split():  # a change in temperature
+        for word in units.replace("degC", "K").split():  # a difference in degC is in K
             if match := re.fullmatch(r"([A-Za-z_]+)(-?\d+)?", word):
                 powers[match[1]] += sign * int(match[2] or 1)
             elif word != "1":

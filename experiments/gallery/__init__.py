@@ -1,4 +1,6 @@
-"""The ready-made experiments: short scripts to run by name, or to copy and edit.
+"""`gallery` holds ready-made experiments: short scripts to run by name, or to copy and edit.
 
-They import only public names, as a user's own script does.
+Each defines a function `experiment(...)` that returns an `Experiment`. `undertow list` prints the
+script's one-line docstring, and `--set` sets the function's parameters. The scripts import only
+public names, as a user's own script does.
 """

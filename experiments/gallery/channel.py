@@ -25,14 +25,40 @@ LX, LY = 1000e3, 2000e3  # m
 
 def experiment(
     days: float = 2,
-    nx: int = 48,  # there are twice as many rows; the full size is 80
+    nx: int = 48,
     nz: int = 32,
-    wind: float = 0.2,  # the strongest stress, N m-2
-    diffusivity: float = 5e-5,  # m2 s-1
-    dt: float | None = None,  # s; by default 150 at the full size, and in proportion
-    snapshots: int | None = None,  # by default, as many as fit in 1 GB
+    wind: float = 0.2,
+    diffusivity: float = 5e-5,
+    dt: float | None = None,
+    snapshots: int | None = None,
     arch: Architecture = CPU(),
 ) -> Experiment:
+    """Build a periodic channel of 1000 by 2000 km, driven by wind and a surface heat flux.
+
+    Parameters
+    ----------
+    days : float, default 2
+        The length of the run, in days.
+    nx : int, default 48
+        The number of cells along x. There are twice as many along y. The full size is 80.
+    nz : int, default 32
+        The number of levels.
+    wind : float, default 0.2
+        The strongest wind stress, in N m⁻².
+    diffusivity : float, default 5e-5
+        The vertical diffusivity, in m² s⁻¹.
+    dt : float, optional
+        The time step, in s. By default it is `150 * 80 / nx`, and at most 1200.
+    snapshots : int, optional
+        How many states a gradient may keep. By default, as many as fit in 1 GB.
+    arch : Architecture, default CPU()
+        Where to run.
+
+    Returns
+    -------
+    Experiment
+        J is the transport through the gap over the last day, in Sv.
+    """
     if nx < 4 or not 1 <= nz <= 10_000:
         raise ValueError(f"nx must be 4 or more and nz from 1 to 10,000, not {nx} and {nz}")
     # With 32 levels the top one is 10 m thick, and each is 1.104 times the one above.

@@ -23,12 +23,34 @@ BUOYANCY_OF_A_DEGREE = GRAVITY * EXPANSION
 
 def experiment(
     days: float = 0.5,
-    convective_diffusivity: float = 0.1,  # the first guess, m2 s-1
-    diffusivity: float = 1e-3,  # likewise
-    dt: float = 10,  # s
+    convective_diffusivity: float = 0.1,
+    diffusivity: float = 1e-3,
+    dt: float = 10,
     snapshots: int | None = None,
     arch: Architecture = CPU(),
 ) -> Experiment:
+    """Build a twin experiment on a 64 m column, whose true diffusivities are `TRUTH`.
+
+    Parameters
+    ----------
+    days : float, default 0.5
+        The length of the run, in days.
+    convective_diffusivity : float, default 0.1
+        The first guess of the diffusivity where the column is unstable, in m² s⁻¹.
+    diffusivity : float, default 1e-3
+        The first guess of the background vertical diffusivity, in m² s⁻¹.
+    dt : float, default 10
+        The time step, in s.
+    snapshots : int, optional
+        How many states a gradient may keep. By default, as many as fit in 1 GB.
+    arch : Architecture, default CPU()
+        Where to run.
+
+    Returns
+    -------
+    Experiment
+        J is the misfit to three temperature profiles from a run with the true values.
+    """
     periodic = "periodic", "periodic"
     grid = RectilinearGrid(arch, (32, 1, 1), x=(0, 1), y=(0, 1), z=(-64, 0), topology=periodic)
     model = HydrostaticModel(

@@ -39,15 +39,43 @@ CENTRAL_AMERICA = [
 
 def experiment(
     days: float = 10,
-    resolution: float = 1,  # degrees
-    drag: float = 1e-3,  # m s-1
-    viscosity: float | None = None,  # m2 s-1; by default 2e4 for each degree of resolution
-    bathymetry: str | None = None,  # a NetCDF file; by default ETOPO
-    wind: str | None = None,  # NetCDF stress or wind, FILE or A.nc,B.nc; by default Trenberth's
-    dt: float | None = None,  # s; by default, just inside the stable limit
-    snapshots: int | None = None,  # by default, as many as fit in 500 MB
+    resolution: float = 1,
+    drag: float = 1e-3,
+    viscosity: float | None = None,
+    bathymetry: str | None = None,
+    wind: str | None = None,
+    dt: float | None = None,
+    snapshots: int | None = None,
     arch: Architecture = CPU(),
 ) -> Experiment:
+    """Build a shallow-water world ocean from 75°S to 75°N, starting from rest.
+
+    Parameters
+    ----------
+    days : float, default 10
+        The length of the run, in days.
+    resolution : float, default 1
+        The size of a cell, in degrees. It is at most 10.
+    drag : float, default 1e-3
+        The linear bottom drag, in m s⁻¹.
+    viscosity : float, optional
+        The horizontal viscosity, in m² s⁻¹. By default it is `2e4 * resolution`.
+    bathymetry : str, optional
+        A NetCDF file of depth or elevation. By default ETOPO is fetched.
+    wind : str, optional
+        NetCDF wind stress or wind, as "FILE" or "A.nc,B.nc". By default Trenberth's is fetched.
+    dt : float, optional
+        The time step, in s. By default it is just inside the stable limit.
+    snapshots : int, optional
+        How many states a gradient may keep. By default, as many as fit in 500 MB.
+    arch : Architecture, default CPU()
+        Where to run.
+
+    Returns
+    -------
+    Experiment
+        J is the eastward transport through Drake Passage over the last day, in Sv.
+    """
     if not 1e-6 <= resolution <= 10:
         raise ValueError(f"resolution must be from 1e-6 to 10 degrees, not {resolution:g}")
     # The user's files come first, so that a mistake in one shows before any download.
@@ -61,9 +89,9 @@ def experiment(
     )
     globe = world()
     # A cell is sea if most of it is, and is then as deep as that part.
-    sea_share = cell_means(relief > 0, globe)
-    depth = np.maximum(cell_means(relief, globe) / np.maximum(sea_share, 0.5), SHALLOWEST)
-    ocean = connected_ocean(globe, (sea_share > 0.5) & ~barrier(globe, CENTRAL_AMERICA))
+    sea_fraction = cell_means(relief > 0, globe)
+    depth = np.maximum(cell_means(relief, globe) / np.maximum(sea_fraction, 0.5), SHALLOWEST)
+    ocean = connected_ocean(globe, (sea_fraction > 0.5) & ~barrier(globe, CENTRAL_AMERICA))
 
     model = ShallowWaterModel(
         world(land=~ocean),

@@ -27,25 +27,51 @@ FREEZING = -1.9  # degC
 
 
 def monthly(name: str) -> TimeSeries:
+    """Return one of the monthly climatologies as a series that repeats every year."""
     mid_months = (15 + 30 * np.arange(12)) * DAY
     return TimeSeries(mid_months, datasets.four_degree(name), period=YEAR)
 
 
 def freezing(x, y, z, t, state):  # type: ignore[no-untyped-def]
-    """In place of sea ice: water that is too cold is warmed, smoothly, within a day or so."""
+    """Stand in for sea ice, by smoothly warming water below freezing within a day or so."""
     excess = max(FREEZING - state.T, 0)
     return excess**3 / (excess**2 + 0.01) * (1 / DAY)
 
 
 def experiment(
     days: float = 30,
-    viscosity: float = 5e5,  # m2 s-1
-    horizontal_diffusivity: float = 1e3,  # m2 s-1
-    diffusivity: float = 3e-5,  # m2 s-1
-    dt: float = 1800,  # s
-    snapshots: int | None = None,  # by default, as many as fit in 800 MB
+    viscosity: float = 5e5,
+    horizontal_diffusivity: float = 1e3,
+    diffusivity: float = 3e-5,
+    dt: float = 1800,
+    snapshots: int | None = None,
     arch: Architecture = CPU(),
 ) -> Experiment:
+    """Build a 15-level world ocean from 80°S to 80°N, starting from rest in January.
+
+    Parameters
+    ----------
+    days : float, default 30
+        The length of the run, in days.
+    viscosity : float, default 5e5
+        The horizontal viscosity, in m² s⁻¹.
+    horizontal_diffusivity : float, default 1e3
+        The horizontal tracer diffusivity, in m² s⁻¹.
+    diffusivity : float, default 3e-5
+        The vertical diffusivity, in m² s⁻¹.
+    dt : float, default 1800
+        The time step, in s.
+    snapshots : int, optional
+        How many states a gradient may keep. By default, as many as fit in 800 MB.
+    arch : Architecture, default CPU()
+        Where to run.
+
+    Returns
+    -------
+    Experiment
+        J is the Atlantic's northward transport above about 1000 m near 26°N, in Sv, over the last
+        360 days or the whole of a shorter run.
+    """
     grid = LatitudeLongitudeGrid(
         arch,
         (15, 40, 90),

@@ -21,10 +21,12 @@ L = 2000e3  # m
 
 
 def mode(n: int) -> Any:
+    """Return the wind pattern with `n` half waves from south to north, as a function of x, y."""
     return lambda x, y: np.cos(n * np.pi * y / L)
 
 
 def true_wind(x: Any, y: Any) -> Any:
+    """Return the eastward wind stress that tuning should recover, in N m⁻²."""
     return -0.1 * mode(2)(x, y) + 0.03 * mode(1)(x, y) - 0.02 * mode(3)(x, y)
 
 
@@ -33,13 +35,37 @@ TRUTH = {"drag": 5e-4, "viscosity": 2e4, "taux": true_wind}
 
 def experiment(
     days: float = 20,
-    cells: int = 24,  # along each side
-    gauges: int = 30,  # each is read daily
-    noise: float = 0.002,  # m
-    dt: float | None = None,  # s; by default, in proportion to the size of a cell
+    cells: int = 24,
+    gauges: int = 30,
+    noise: float = 0.002,
+    dt: float | None = None,
     snapshots: int | None = None,
     arch: Architecture = CPU(),
 ) -> Experiment:
+    """Build a twin experiment on a 2000 km basin, whose true controls are `TRUTH`.
+
+    Parameters
+    ----------
+    days : float, default 20
+        The length of the run, in days.
+    cells : int, default 24
+        The number of cells along each side.
+    gauges : int, default 30
+        The number of tide gauges. Each is read daily.
+    noise : float, default 0.002
+        The standard deviation of the noise added to each reading, in m.
+    dt : float, optional
+        The time step, in s. By default it is `21600 / cells`.
+    snapshots : int, optional
+        How many states a gradient may keep. By default, as many as fit in 1 GB.
+    arch : Architecture, default CPU()
+        Where to run.
+
+    Returns
+    -------
+    Experiment
+        J is the misfit to sea levels from a run with the true values.
+    """
     if gauges < 1 or noise < 0:
         raise ValueError(f"there must be a gauge and no negative noise, not {gauges} and {noise}")
     if gauges * days > 1e7:
@@ -58,7 +84,7 @@ def experiment(
         step = 21600 / cells if dt is None else dt
         return Simulation(model, dt=step, stop_time=days * DAY, snapshots=snapshots)
 
-    # More of them lie in the west, where the currents are.
+    # More of the gauges lie in the west, where the currents are.
     random = np.random.default_rng(0)
     sites, times = L * random.random((2, gauges)) ** [[2], [1]], np.arange(days, 0, -1) * DAY
     x, y = np.tile(sites, len(times))

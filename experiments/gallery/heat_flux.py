@@ -12,14 +12,36 @@ from undertow.model import DAY
 
 def experiment(
     days: float = 30,
-    error: float = 0.1,  # of the observed mean temperature, K
-    prior: float = 50,  # the expected size of the change, W m-2
-    dt: float = 1800,  # s
+    error: float = 0.1,
+    prior: float = 50,
+    dt: float = 1800,
     snapshots: int | None = None,
     arch: Architecture = CPU(),
 ) -> Experiment:
+    """Build the ocean of `global_ocean`, with a steady change to its heat flux as the control.
+
+    Parameters
+    ----------
+    days : float, default 30
+        The length of the run, in days.
+    error : float, default 0.1
+        The error of the observed mean temperature, in K.
+    prior : float, default 50
+        The expected size of the change to the heat flux, in W m⁻².
+    dt : float, default 1800
+        The time step, in s.
+    snapshots : int, optional
+        How many states a gradient may keep. By default, as many as fit in 800 MB.
+    arch : Architecture, default CPU()
+        Where to run.
+
+    Returns
+    -------
+    Experiment
+        J is the misfit of the run's mean temperature to Levitus's, in the top two levels.
+    """
     ocean = global_ocean.experiment(days, dt=dt, snapshots=snapshots, arch=arch)
-    # The atlas's monthly means, each for as many of the run's days as fall in that month.
+    # Weight each month of the atlas by the number of the run's days that fall in it.
     years, rest = divmod(days, 360)
     weights = 30 * years + np.clip(rest - 30 * np.arange(12), 0, 30)
     atlas = datasets.four_degree("lev_t").reshape(12, 15, 40, 90)

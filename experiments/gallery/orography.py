@@ -21,13 +21,39 @@ ROTATION, GRAVITY = 7.292e-5, 9.80616
 def experiment(
     days: float = 10,
     truncation: int = 42,
-    speed: float = 20,  # of the westerlies at the equator, m s-1
-    relaxation_days: float = 5,  # towards those westerlies
-    orography: str | None = None,  # a NetCDF file; by default ETOPO
-    dt: float | None = None,  # s; by default, well inside the stable limit
+    speed: float = 20,
+    relaxation_days: float = 5,
+    orography: str | None = None,
+    dt: float | None = None,
     snapshots: int | None = None,
     arch: Architecture = CPU(),
 ) -> Experiment:
+    """Build a shallow-water atmosphere that is relaxed towards steady westerlies.
+
+    Parameters
+    ----------
+    days : float, default 10
+        The length of the run, in days.
+    truncation : int, default 42
+        The triangular spectral truncation.
+    speed : float, default 20
+        The speed of the westerlies at the equator, in m s⁻¹.
+    relaxation_days : float, default 5
+        The time scale of the relaxation, in days.
+    orography : str, optional
+        A NetCDF file of surface elevation. By default ETOPO is fetched.
+    dt : float, optional
+        The time step, in s. By default it is well inside the stable limit.
+    snapshots : int, optional
+        How many states a gradient may keep. By default, as many as fit in 1 GB.
+    arch : Architecture, default CPU()
+        Where to run.
+
+    Returns
+    -------
+    Experiment
+        J is the mean height of the surface over Europe during the last two days, in m.
+    """
     if not relaxation_days > 0:
         raise ValueError(f"relaxation_days must be above 0, not {relaxation_days:g}")
     grid = GaussianGrid(arch, truncation)

@@ -1,4 +1,4 @@
-"""What every objective can do: follow a run, add and scale."""
+"""Define the base class of objectives, their sums, and their means over time."""
 
 from __future__ import annotations
 
@@ -16,21 +16,38 @@ from undertow.model.grids import Grid
 from undertow.model.models.base import Model
 from undertow.model.models.callbacks import read_only
 
-Gauge: TypeAlias = Callable[[Any], Any]  # from a model to one number
-Box: TypeAlias = list[float]  # west, east, south, north
+#: A function that takes a model and returns one number, as a float or a 0-d `Array`.
+Diagnostic: TypeAlias = Callable[[Any], Any]
+#: The west, east, south and north edges of a region, in the grid's coordinates.
+Box: TypeAlias = list[float]
 
 
 class Tracker(Protocol):
-    """A callback, which has a `value` once the run has ended."""
+    """A callback that accumulates one term of J during a run."""
 
-    def __call__(self, model: Model) -> None: ...
+    def __call__(self, model: Model) -> None:
+        """Take account of the model's state after a step."""
+
     @property
-    def value(self) -> Array: ...
+    def value(self) -> Array:
+        """The value of the term, once the run has ended."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Objective:
-    """The mean over the last `window` seconds of a run, or with a window of 0 the final value."""
+    """The base class of objectives, which average a scalar diagnostic over the end of a run.
+
+    Objectives add, subtract and scale, as in `a + 0.1 * b`. A subclass provides `labels`, and
+    either `diagnostic` or `tracker`.
+
+    Parameters
+    ----------
+    window : float, default 0
+        J is the mean over this many seconds at the end of the run, or the final value if it is 0.
+        A window longer than the run covers the whole run.
+    name : str, default ""
+        What J is called in results and pictures. By default a name is made up for it.
+    """
 
     window: float = 0.0
     name: str = ""
@@ -41,36 +58,98 @@ class Objective:
             raise ValueError(f"window must be a length, of 0 or more seconds, not {self.window!r}")
 
     def labels(self, model: Model) -> tuple[str, str]:
-        """Its units, and what it is called if it has no `name`."""
+        """Return the objective's units and its default name.
+
+        Parameters
+        ----------
+        model : Model
+            The model that the objective will measure.
+
+        Returns
+        -------
+        units : str
+            The units of J, in the UDUNITS spelling.
+        name : str
+            What J is called if it was given no `name`.
+        """
         raise NotImplementedError
 
-    def gauge(self, model: Model) -> Gauge:
+    def diagnostic(self, model: Model) -> Diagnostic:
+        """Return the function that computes the objective's value at one instant.
+
+        Parameters
+        ----------
+        model : Model
+            The model that the objective will measure.
+
+        Returns
+        -------
+        callable
+            A differentiable function that takes the running model and returns one number.
+        """
         raise NotImplementedError
 
     def tracker(self, simulation: Simulation) -> Tracker:
-        mean = TimeMean(self.gauge(simulation.model), self.window, simulation)
-        return mean if self._users_functions() else read_only(mean)
+        """Return a new callback that accumulates the objective over one run.
 
-    def _users_functions(self) -> list[Any]:
-        """The user's code in it, which may read or change anything."""
-        methods = self.gauge, self.tracker
+        Parameters
+        ----------
+        simulation : Simulation
+            The simulation that is about to run.
+
+        Returns
+        -------
+        Tracker
+            A callback whose `value` is J once the run has ended.
+        """
+        mean = TimeMean(self.diagnostic(simulation.model), self.window, simulation)
+        return mean if self._user_functions() else read_only(mean)
+
+    def _user_functions(self) -> list[Callable[..., Any]]:
+        """Return the user's own code in this objective, which may read or change anything."""
+        methods = self.diagnostic, self.tracker
         return [method for method in methods if not method.__module__.startswith("undertow.")]
 
     def outlines(self, grid: Grid) -> list[Box]:
-        """Where it looks, for maps."""
+        """Return the regions that the objective measures, for drawing on maps.
+
+        Parameters
+        ----------
+        grid : Grid
+            The model's grid.
+
+        Returns
+        -------
+        list of list of float
+            `[west, east, south, north]` for each region, in the grid's coordinates. The list is
+            empty if there is nothing to draw.
+        """
         return []
 
     def title(self, model: Model) -> str:
+        """Return what the objective is called in results and pictures.
+
+        Parameters
+        ----------
+        model : Model
+            The model that the objective will measure.
+
+        Returns
+        -------
+        str
+            Its `name`, or else the default name from `labels`.
+        """
         return self.name or self.labels(model)[1]
 
     @property
     def terms(self) -> tuple[tuple[float, Objective], ...]:
+        """The `(factor, objective)` pairs whose weighted sum is this objective."""
         return ((1.0, self),)
 
-    def __add__(self, other: Any) -> Objective:
+    def __add__(self, other: object) -> Objective:
         if isinstance(other, Objective):
             return Sum((*self.terms, *other.terms))
-        if isinstance(other, int) and other == 0:  # for `sum`
+        if isinstance(other, int) and other == 0:  # the built-in `sum` starts from 0
             return self
         raise TypeError(f"only objectives can be added, not {other!r}; make one with `Measure`")
 
@@ -93,44 +172,81 @@ class Objective:
 
 @dataclass(frozen=True, eq=False)
 class Sum(Objective):
-    """Where the terms have different units, their factors are taken to cancel them."""
+    """A weighted sum of objectives, which `+`, `-`, `*` and `/` create.
+
+    It has the units of its terms if they agree. Otherwise the factors are taken to cancel the
+    units, and the sum is dimensionless.
+    """
 
     parts: tuple[tuple[float, Objective], ...]
 
     @property
     def terms(self) -> tuple[tuple[float, Objective], ...]:
+        """The `(factor, objective)` pairs of the sum."""
         return self.parts
 
     def labels(self, model: Model) -> tuple[str, str]:
+        """Return the units that the terms share, or "1", and the sum written out in words."""
         units = {term.labels(model)[0] for _, term in self.parts}
-        words = " ".join(
-            f"{'-' if factor < 0 else '+'} {f'{abs(factor):g} x ' * bool(abs(factor) != 1)}"
-            f"{term.title(model)}"
-            for factor, term in self.parts
-        )
-        return units.pop() if len(units) == 1 else "1", words.removeprefix("+ ")
+        words = []
+        for factor, term in self.parts:
+            sign = "-" if factor < 0 else "+"
+            multiplier = "" if abs(factor) == 1 else f"{abs(factor):g} x "
+            words.append(f"{sign} {multiplier}{term.title(model)}")
+        return units.pop() if len(units) == 1 else "1", " ".join(words).removeprefix("+ ")
 
     def outlines(self, grid: Grid) -> list[Box]:
+        """Return the regions of all the terms."""
         return [box for _, term in self.parts for box in term.outlines(grid)]
 
 
 @dataclass(frozen=True, eq=False)
 class Measure(Objective):
-    """Your own: `function(model)` gives one number, by arithmetic on the model's fields."""
+    """An objective computed by your own function of the model.
 
-    function: Gauge
+    Choose this when no built-in objective fits. `Experiment` wraps a plain function in it, so you
+    need it only to give a window, a name or units, or to add the function to other objectives.
+
+    Parameters
+    ----------
+    function : callable
+        `function(model)` returns one number, by arithmetic on the model's fields. It must read the
+        model that it is given, which is a copy of the original.
+    units : str, default "1"
+        The units of that number, in the UDUNITS spelling, such as "m2 s-1".
+    window : float, default 0
+        J is the mean over this many seconds at the end of the run, or the final value if it is 0.
+        A window longer than the run covers the whole run.
+    name : str, default ""
+        What J is called in results and pictures. By default a name is made up for it.
+
+    Notes
+    -----
+    Land holds zeros, which a plain `mean` counts. To leave land out, weight by
+    `grid.areas() * grid.is_wet()`.
+
+    Examples
+    --------
+    >>> from undertow.experiments import Measure
+    >>> squares = Measure(lambda model: (model.eta**2).sum(), units="m2", window=3600)
+    """
+
+    function: Diagnostic
     _: KW_ONLY
     units: str = "1"
 
     def labels(self, model: Model) -> tuple[str, str]:
+        """Return the given `units`, and the function's name with spaces for underscores."""
         name = getattr(self.function, "__name__", "")
         return self.units, name.replace("_", " ") if name.isidentifier() else "objective"
 
-    def _users_functions(self) -> list[Any]:
-        return [self.function, *super()._users_functions()]
+    def _user_functions(self) -> list[Callable[..., Any]]:
+        return [self.function, *super()._user_functions()]
 
-    def gauge(self, model: Model) -> Gauge:
-        def one_number(model: Model) -> Any:
+    def diagnostic(self, model: Model) -> Diagnostic:
+        """Return `function`, wrapped in a check that it gives one number."""
+
+        def scalar_diagnostic(model: Model) -> Any:
             value = self.function(model)
             if not isinstance(value, Array | float | int) or getattr(value, "size", 1) != 1:
                 shape = f" of shape {value.shape}" if hasattr(value, "shape") else ""
@@ -140,29 +256,34 @@ class Measure(Objective):
                 )
             return value.sum() if isinstance(value, Array) and value.ndim else value
 
-        return one_number
+        return scalar_diagnostic
 
 
 class Window:
-    """Gives each step its share of the mean over the end of a run."""
+    """The weights of the steps in a mean over the last `length` seconds of a run."""
 
     def __init__(self, length: float, simulation: Simulation) -> None:
         self._stop = simulation.stop_time
         self._length = min(length, self._stop - simulation.model.time)
-        self._counted_to = self._stop - self._length
+        self._counted_until = self._stop - self._length
 
-    def share(self, time: float) -> float:
+    def weight(self, time: float) -> float:
+        """Return the weight of the step that ends at `time`. Call it once a step, in order."""
         if not self._length:
             return float(time == self._stop)
-        share, self._counted_to = time - self._counted_to, max(time, self._counted_to)
-        return max(share, 0.0) / self._length
+        elapsed = time - self._counted_until
+        self._counted_until = max(time, self._counted_until)
+        return max(elapsed, 0.0) / self._length
 
 
 class TimeMean:
-    def __init__(self, gauge: Gauge, window: float, simulation: Simulation) -> None:
-        self._gauge, self._window = gauge, Window(window, simulation)
+    """A tracker that averages a diagnostic over the last `window` seconds of a run."""
+
+    def __init__(self, diagnostic: Diagnostic, window: float, simulation: Simulation) -> None:
+        self._diagnostic, self._window = diagnostic, Window(window, simulation)
         self.value: Array = simulation.model.grid.arch.zeros(())
 
     def __call__(self, model: Model) -> None:
-        if share := self._window.share(model.time):
-            self.value += self._gauge(model) * share
+        """Add this step's part of the mean, if the step reaches into the window."""
+        if weight := self._window.weight(model.time):
+            self.value += self._diagnostic(model) * weight

@@ -1,4 +1,4 @@
-"""The misfit to observations, on a grid or scattered."""
+"""Define the least-squares misfit to gridded or scattered observations."""
 
 from __future__ import annotations
 
@@ -14,23 +14,23 @@ from undertow.kernels import Array
 from undertow.kernels.extend import ALONE, warn
 from undertow.model import DAY, Field, Simulation, TimeSeries, regrid
 from undertow.model.core.memory import check_memory
-from undertow.model.core.types import Floats
+from undertow.model.core.types import FieldLike, Floats
 from undertow.model.grids import Grid
 from undertow.model.models.base import Model
 
 from .base import Box, Objective, Tracker
-from .places import are_in_the_sea, are_on_the_grid
-from .sampling import Points, Sampler, column, is_in_run, positions, scattered
+from .places import is_in_sea, is_on_grid
+from .sampling import Points, Sampler, Table, is_in_run, locate_points, read_column, read_positions
 
 log = logging.getLogger("undertow")
-_MOST_POINTS_TO_DRAW = 400
-_BYTES_AN_OBSERVATION = 150
+_MAX_OUTLINED_POINTS = 400
+_BYTES_PER_OBSERVATION = 150
 _ON_LAND = "on land or under the sea floor"
-_Usable: TypeAlias = tuple[Points, Floats, Floats]  # with their values and errors
+_Observations: TypeAlias = tuple[Points, Floats, Floats]  # points, values and errors
 
 
-def _depth_of_a_map(values: Any) -> float | None:
-    """None if it has levels. One that does not say is of the surface."""
+def _map_depth(values: FieldLike) -> float | None:
+    """Return the depth of a 2-D map, which is 0 if it gives none, or None if it is no map."""
     if not hasattr(values, "dims"):
         return 0.0 if not callable(values) and np.ndim(values) == 2 else None
     if (values := values.squeeze()).ndim != 2:
@@ -39,7 +39,7 @@ def _depth_of_a_map(values: Any) -> float | None:
     return next((abs(float(z)) for z in heights if not z.ndim), 0.0)
 
 
-def _count_on_land(record: Any, field: Field) -> int:
+def _count_on_land(record: FieldLike, field: Field) -> int:
     """Count the values of an array on the grid's own points that lie on land, other than zeros."""
     if not isinstance(record, np.ndarray) or record.shape != field.shape:
         return 0
@@ -47,64 +47,103 @@ def _count_on_land(record: Any, field: Field) -> int:
     return int(np.count_nonzero(np.nan_to_num(values)))
 
 
-def _repeated_table(table: Any, period: float, simulation: Simulation) -> dict[str, Floats]:
-    times, rows = _repeated(column(table, "time"), period, simulation, 1)
+def _repeat_table(table: Table, period: float, simulation: Simulation) -> dict[str, Floats]:
+    """Return a table with its rows repeated every `period` seconds throughout the run."""
+    times, rows = _repeat_times(read_column(table, "time"), period, simulation, 1)
     names = [name for name in ("x", "y", "z", "value", "error") if name in table]
-    return {name: column(table, name)[rows] for name in names} | {"time": times}
+    return {name: read_column(table, name)[rows] for name in names} | {"time": times}
 
 
-def _repeated(times: Any, period: float, simulation: Simulation, size: int) -> tuple[Floats, Any]:
-    """Every time in the run at which a record recurs, and its record. One that never does stays.
+def _repeat_times(
+    times: Any, period: float, simulation: Simulation, size: int
+) -> tuple[Floats, Any]:
+    """Return every time in the run at which a periodic record recurs, and that record's index.
 
-    Each record has `size` observations.
+    A record that never falls in the run keeps its own time. Each record has `size` observations.
     """
     repeats = len(times) * (simulation.stop_time - simulation.model.time) / period
-    nbytes, advice = repeats * size * _BYTES_AN_OBSERVATION, "shorten the run, or compare less"
+    nbytes, advice = repeats * size * _BYTES_PER_OBSERVATION, "shorten the run, or compare less"
     check_memory(simulation.model.grid.arch, nbytes, "a misfit that repeats", advice)
-    found = []
+    occurrences = []
     for time in times:
         if np.isnan(time):
-            found.append(np.array([time]))
+            occurrences.append(np.array([time]))
             continue
         first, last = ((t - time) / period for t in (simulation.model.time, simulation.stop_time))
-        turns = time + period * np.arange(np.floor(first), np.ceil(last) + 1)
-        inside = turns[is_in_run(turns, simulation)]
-        found.append(inside if inside.size else np.array([time]))
-    return np.concatenate(found), np.repeat(range(len(found)), [*map(len, found)])
+        candidates = time + period * np.arange(np.floor(first), np.ceil(last) + 1)
+        inside = candidates[is_in_run(candidates, simulation)]
+        occurrences.append(inside if inside.size else np.array([time]))
+    return np.concatenate(occurrences), np.repeat(range(len(occurrences)), [*map(len, occurrences)])
 
 
-class _Comparison(Sampler):
-    """Each rank has its part of every scattered sample, but only its own gridded ones."""
+class _MisfitTracker(Sampler):
+    """A sampler whose `value` is the sum of the squared, normalised residuals.
 
-    def __init__(self, misfit: Misfit, usable: _Usable, simulation: Simulation) -> None:
+    Each rank holds a partial sum of every scattered sample, but only its own gridded samples.
+    """
+
+    def __init__(self, misfit: Misfit, usable: _Observations, simulation: Simulation) -> None:
         points, *observed = usable
         super().__init__(misfit.field, points, misfit.window, simulation)
         self._values, self._errors = map(self._arch.array, observed)
-        self._add_up = simulation.model.grid.arch.sum_over_ranks
+        self._sum_over_ranks = simulation.model.grid.arch.sum_over_ranks
         self._is_scattered = misfit._is_scattered
 
     @property
     def value(self) -> Array:
-        samples = self._add_up(self.samples) if self._is_scattered else self.samples
+        samples = self._sum_over_ranks(self.samples) if self._is_scattered else self.samples
         total: Array = (((samples - self._values) / self._errors) ** 2).sum()
-        return total if self._is_scattered else self._add_up(total)
+        return total if self._is_scattered else self._sum_over_ranks(total)
 
 
 @dataclass(frozen=True, eq=False)
 class Misfit(Objective):
-    """The sum of `((model - observed) / error)**2` over the observations that are not missing.
+    """The sum of `((model - observed) / error)**2` over all usable observations.
 
-    `observations` is anything that `Field.set` takes, with NaN for gaps; a `TimeSeries` of those,
-    or a `DataArray` with `time`; or a table with the columns `x`, `y` and `value`, and perhaps `z`,
-    `time` and `error`. One with a time is compared then, and any other with the mean over `window`.
-    A series with a `period` is compared each time that it repeats. Observations outside the run or
-    the grid, or on land, are left out with a warning that counts them.
+    J is dimensionless. This is the usual objective for `tune`.
+
+    Parameters
+    ----------
+    field : str
+        The observed field: any name in `model.outputs()`.
+    observations : field-like, TimeSeries, DataArray or table
+        The observed values, in the field's units, with NaN for gaps. They take one of these forms:
+
+        - Anything that `Field.set` takes. A 2-D map of a field with levels is compared with the
+          level nearest to its `z`, or else with the top level.
+        - A `TimeSeries` of those, or a `DataArray` with a dimension `time`, in s.
+        - A dict or `DataFrame` with the columns `x`, `y` and `value`, and optionally `z`, `time`
+          and `error`. `read_observations` returns one, and `observe` describes the columns.
+    error : float or field-like, default 1
+        The standard error of an observation, in the field's units. It must be positive. For a
+        table it is a number, used where the table's own `error` is absent or NaN.
+    window : float, default 0
+        Observations without a time are compared with the mean over this many seconds at the end
+        of the run, or with the final state if it is 0.
+    name : str, default ""
+        What J is called in results. By default it is named after the field.
+
+    Notes
+    -----
+    An observation with a time is compared at that time, by linear interpolation between steps. A
+    series with a `period` is compared each time that it repeats.
+
+    Missing observations are left out. So are those that are infinite, outside the run, outside the
+    grid or on land, with a warning that counts each kind. `Experiment` raises `ValueError` if none
+    is left.
+
+    Examples
+    --------
+    >>> from undertow.experiments import Misfit
+    >>> gauges = {"x": [1, 29], "y": [35, 25], "time": [3600, 7200], "value": [0.02, -0.01]}
+    >>> misfit = Misfit("eta", gauges, error=0.001)
     """
 
     field: str
     observations: Any = dataclasses.field(repr=False)
     _: KW_ONLY
-    error: Any = 1.0
+    error: FieldLike = 1.0
+    # The usable observations, cached by grid, start time and stop time.
     _known: dict[Any, Any] = dataclasses.field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -113,6 +152,7 @@ class Misfit(Objective):
             raise ValueError("read the file first, with `read_observations` or `read_field`")
 
     def labels(self, model: Model) -> tuple[str, str]:
+        """Return the units "1", and a name that says which field of `model` is compared."""
         return "1", f"misfit in {model.outputs()[self.field].meaning}"
 
     @property
@@ -120,31 +160,38 @@ class Misfit(Objective):
         return hasattr(self.observations, "keys")
 
     def outlines(self, grid: Grid) -> list[Box]:
+        """Return a table's sites as boxes of no size, if it has at most 400, on any `grid`."""
         if not self._is_scattered:
             return []
-        sites = np.unique([column(self.observations, name) for name in "xxyy"], axis=1).T
-        return sites.tolist() if len(sites) <= _MOST_POINTS_TO_DRAW else []
+        sites = np.unique([read_column(self.observations, name) for name in "xxyy"], axis=1).T
+        return sites.tolist() if len(sites) <= _MAX_OUTLINED_POINTS else []
 
     def tracker(self, simulation: Simulation) -> Tracker:
+        """Return a callback that compares one run of `simulation` with the observations."""
         model = simulation.model
         if (run := (model.grid, model.time, simulation.stop_time)) not in self._known:
-            self._known[run] = self._usable(simulation)
-        return _Comparison(self, self._known[run], simulation)
+            self._known[run] = self._select_observations(simulation)
+        return _MisfitTracker(self, self._known[run], simulation)
 
-    def _usable(self, simulation: Simulation) -> _Usable:
+    def _select_observations(self, simulation: Simulation) -> _Observations:
+        """Return the usable observations in order of time, and report those left out."""
         field, table = simulation.model.field(self.field), self.observations
         if self._is_scattered:
             if period := getattr(table.get("time"), "attrs", {}).get("period"):
-                table = _repeated_table(table, period, simulation)
-            points, values = scattered(table, field), column(table, "value")
-            errors = np.where(np.isnan(own := column(table, "error", np.nan)), self.error, own)
+                table = _repeat_table(table, period, simulation)
+            points, values = locate_points(table, field), read_column(table, "value")
+            errors = np.where(
+                np.isnan(table_errors := read_column(table, "error", np.nan)),
+                self.error,
+                table_errors,
+            )
             ranks, on_land = ALONE, 0
             misplaced = {
-                "outside the grid": ~are_on_the_grid(field.grid, *positions(table)),
-                _ON_LAND: ~are_in_the_sea(field.grid, points.weights),
+                "outside the grid": ~is_on_grid(field.grid, *read_positions(table)),
+                _ON_LAND: ~is_in_sea(field.grid, points.weights),
             }
         else:
-            points, values, errors = self._gridded(field, simulation)
+            points, values, errors = self._flatten_gridded(field, simulation)
             ranks, misplaced = field.arch.ranks, {_ON_LAND: np.zeros(len(values), bool)}
             on_land = sum(_count_on_land(record, field) for record in self._records()[1])
         start, stop = simulation.model.time / DAY, simulation.stop_time / DAY
@@ -154,7 +201,7 @@ class Misfit(Objective):
             **misplaced,
             f"outside the run, days {start:g} to {stop:g}": ~is_in_run(points.times, simulation),
         }
-        # Each counts under the first reason that it meets, or last of all as usable.
+        # Count each observation under the first reason that applies, or else as usable.
         first = np.argmax([*reasons.values(), np.ones(len(values), bool)], axis=0)
         *counts, count = ranks.sum(np.bincount(first, minlength=len(reasons) + 1))
         counts[[*reasons].index(_ON_LAND)] += on_land
@@ -171,33 +218,34 @@ class Misfit(Objective):
             report = warn if any(counts[1:]) else log.info
             report(f"the misfit uses {count} observations of {self.field}, and leaves out {unused}")
         kept = kept[np.argsort(points.times[kept], kind="stable")]
-        return points.only(kept), values[kept], errors[kept]
+        return points.select(kept), values[kept], errors[kept]
 
     def _records(self) -> tuple[Any, Any, float | None]:
-        """The times, the records and the period of gridded observations."""
+        """Return the times, the records and the period of gridded observations."""
         if isinstance(data := self.observations, TimeSeries):
             return data.times, data.records, data.period
         if "time" in getattr(data, "dims", ()):
-            times = column({"x": data.time, "time": data.time}, "time")
+            times = read_column({"x": data.time, "time": data.time}, "time")
             return times, data.transpose("time", ...), data.time.attrs.get("period")
         return [np.nan], [data], None
 
-    def _gridded(self, field: Field, simulation: Simulation) -> _Usable:
+    def _flatten_gridded(self, field: Field, simulation: Simulation) -> _Observations:
+        """Return gridded observations as one point for each sea cell and time."""
         (times, records, period), wet = self._records(), field.grid.is_wet(field.location)
-        which = np.arange(len(times))
+        record_indices = np.arange(len(times))
         if period:
-            times, which = _repeated(times, period, simulation, wet.size)
+            times, record_indices = _repeat_times(times, period, simulation, wet.size)
 
-        def in_the_sea(values: Any) -> Floats:
+        def sea_values(values: FieldLike) -> Floats:
             if hasattr(values, "dims"):
                 values = regrid(values, field.grid, field.location, fill=False)
             return Field(field.grid, field.location, values).to_numpy()[wet].astype(float)
 
-        if field.grid.z_faces and (depth := _depth_of_a_map(records[0])) is not None:
+        if field.grid.z_faces and (depth := _map_depth(records[0])) is not None:
             level = np.abs(field.grid.nodes(field.location)[0] + depth).argmin()
             log.info("comparing the map of %s with level %d alone", self.field, level)
             wet[np.arange(len(wet)) != level] = False
         cells = np.tile(np.argwhere(wet)[:, None], (len(times), 1, 1))
         points = Points(cells, np.ones(cells.shape[:2]), np.repeat(times, wet.sum()))
-        values = np.array([in_the_sea(record) for record in records])[which].ravel()
-        return points, values, np.tile(in_the_sea(self.error), len(times))
+        values = np.array([sea_values(record) for record in records])[record_indices].ravel()
+        return points, values, np.tile(sea_values(self.error), len(times))

@@ -1,27 +1,33 @@
-"""Boxes and points, as weights on the cells of a grid."""
+"""Turn boxes and points into weights on the cells of a grid."""
 
 from __future__ import annotations
 
 import itertools
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from undertow.model.core.locations import Location
-from undertow.model.core.types import Floats
+from undertow.model.core.types import Floats, Mask
 from undertow.model.grids import Grid, SphericalGrid
+
+#: The two edges of a box along one axis, or None for the whole axis.
+Edges: TypeAlias = tuple[float, float] | None
 
 
 def _period(grid: Grid, axis: int) -> float | None:
-    """Of y (0) or x (1), if positions repeat along it."""
+    """Return the period of y (axis 0) or x (axis 1), or None if positions do not repeat."""
     if axis == 1 and isinstance(grid, SphericalGrid):
         return 360.0
     return float(np.ptp(grid.bounds[axis])) if grid.surface.is_periodic(axis) else None
 
 
-def ends_of(grid: Grid, axis: int, given: Any) -> tuple[float, float]:
-    """A range of y (0) or x (1). One that runs backwards crosses the seam, where there is one."""
+def axis_limits(grid: Grid, axis: int, given: Edges) -> tuple[float, float]:
+    """Return the low and high edges of a range of y (axis 0) or x (axis 1).
+
+    On a periodic axis, a range that runs backwards crosses the seam.
+    """
     if given is None:
         return grid.bounds[axis]
     if np.shape(given) != (2,) or not np.isfinite(given).all():
@@ -32,16 +38,17 @@ def ends_of(grid: Grid, axis: int, given: Any) -> tuple[float, float]:
     return min(low, high), max(low, high)
 
 
-def sizes_in_box(grid: Grid, location: Location, x: Any, y: Any, z: Any) -> Floats:
-    """The area of sea around each point that is in a box, or with levels the volume."""
-    shares = []
+def sizes_in_box(grid: Grid, location: Location, x: Edges, y: Edges, z: Edges) -> Floats:
+    """Return the sea area of each cell that lies in a box, or its volume on a grid with levels."""
+    fractions = []
     for axis, given in enumerate((y, x)):
-        (low, high), period = ends_of(grid, axis, given), _period(grid, axis)
-        turns = (period or 0) * np.arange(-2, 3 if period else -1)[:, None]
+        (low, high), period = axis_limits(grid, axis, given), _period(grid, axis)
+        # On a periodic axis, also overlap the box with each cell's nearby periodic images.
+        shifts = (period or 0) * np.arange(-2, 3 if period else -1)[:, None]
         first, last = grid.extents(location, axis)
-        inside = np.minimum(last + turns, high) - np.maximum(first + turns, low)
-        shares.append(np.minimum(inside.clip(0).sum(axis=0) / (last - first), 1))
-    sizes = np.outer(*shares) * grid.areas(location) * grid.is_wet(location)
+        inside = np.minimum(last + shifts, high) - np.maximum(first + shifts, low)
+        fractions.append(np.minimum(inside.clip(0).sum(axis=0) / (last - first), 1))
+    sizes = np.outer(*fractions) * grid.areas(location) * grid.is_wet(location)
     if grid.z_faces:
         if z is not None and np.shape(z) != (2,):
             raise ValueError(f"z must be a pair of heights or None, not {z!r}")
@@ -56,52 +63,54 @@ def sizes_in_box(grid: Grid, location: Location, x: Any, y: Any, z: Any) -> Floa
     return np.asarray(sizes)
 
 
-def are_on_the_grid(grid: Grid, x: Floats, y: Floats, z: Floats) -> NDArray[np.bool_]:
-    """Whether each point lies within the grid's edges, be it on land or in the sea."""
+def is_on_grid(grid: Grid, x: Floats, y: Floats, z: Floats) -> Mask:
+    """Return whether each point lies within the grid's edges, on land or in the sea."""
     inside = np.abs(z) <= -grid.z_faces[-1] if grid.z_faces else np.ones(len(x), bool)
     for axis, given in enumerate((y, x)):
-        (low, high), given = grid.bounds[axis], _wrapped(grid, axis, given)
+        (low, high), given = grid.bounds[axis], _wrap(grid, axis, given)
         inside &= (low <= given) & (given <= high)
     return inside
 
 
-def _wrapped(grid: Grid, axis: int, given: Floats) -> Floats:
+def _wrap(grid: Grid, axis: int, given: Floats) -> Floats:
     low, period = grid.bounds[axis][0], _period(grid, axis)
     return (given - low) % period + low if period else given
 
 
-def around_points(
+def interpolation_weights(
     grid: Grid, location: Location, x: Floats, y: Floats, z: Floats
 ) -> tuple[NDArray[np.int64], Floats]:
-    """The cells that interpolate to each point, `(point, corner, axis)`, and their weights.
+    """Return the cells that interpolate linearly to each point, and their weights.
 
-    Land is left out, as are the cells of other ranks. So the weights are all 0 for a point with no
-    sea around it, or off the grid.
+    The cells have shape `(point, corner, axis)`, and the weights `(point, corner)`. Land and the
+    cells of other ranks have a weight of 0. So all the weights are 0 for a point that is off the
+    grid or has no sea around it.
     """
-    places, inside = [], are_on_the_grid(grid, x, y, z)
+    # Find each point's position along each axis, as a fractional index into the whole grid.
+    positions, inside = [], is_on_grid(grid, x, y, z)
     if grid.z_faces:
         levels = -grid.nodes(location)[0]
-        places.append(np.interp(np.abs(z), levels, np.arange(levels.size)))
+        positions.append(np.interp(np.abs(z), levels, np.arange(levels.size)))
     for axis, (given, nodes) in enumerate(
         zip((y, x), grid.whole.nodes(location[-2:]), strict=True)
     ):
-        given = _wrapped(grid, axis, given)
+        given = _wrap(grid, axis, given)
         if grid.surface.is_periodic(axis):
-            places.append((given - nodes[0]) / grid.spacing[axis])
+            positions.append((given - nodes[0]) / grid.spacing[axis])
         else:
-            places.append(np.interp(given, nodes, np.arange(nodes.size)))
-    below, beyond = np.divmod(np.nan_to_num(np.transpose(places))[:, None], 1)
-    corners = np.array([*itertools.product((0, 1), repeat=len(places))])
+            positions.append(np.interp(given, nodes, np.arange(nodes.size)))
+    below, fraction = np.divmod(np.nan_to_num(np.transpose(positions))[:, None], 1)
+    corners = np.array([*itertools.product((0, 1), repeat=len(positions))])
     whole, first = (*grid.shape[:-2], *grid.tile.whole), (0, *(s.start for s in grid.tile.window))
     cells = (below.astype(np.int64) + corners) % whole - first[-len(whole) :]
-    is_own = ((cells >= 0) & (cells < grid.shape)).all(axis=2)
-    cells *= is_own[..., None]
-    weights = np.where(corners, beyond, 1 - beyond).prod(axis=2) * inside[:, None] * is_own
+    is_local = ((cells >= 0) & (cells < grid.shape)).all(axis=2)
+    cells *= is_local[..., None]
+    weights = np.where(corners, fraction, 1 - fraction).prod(axis=2) * inside[:, None] * is_local
     weights *= grid.is_wet(location)[tuple(np.moveaxis(cells, 2, 0))]
     total = grid.arch.ranks.sum(weights.sum(axis=1, keepdims=True))
     return cells, weights / np.where(total > 1e-9, total, np.inf)
 
 
-def are_in_the_sea(grid: Grid, weights: Floats) -> NDArray[np.bool_]:
-    """For the weights of `around_points`."""
+def is_in_sea(grid: Grid, weights: Floats) -> Mask:
+    """Return whether each point has sea around it on any rank, given its interpolation weights."""
     return np.asarray(grid.arch.ranks.sum(weights.any(axis=1)) > 0)

@@ -1,37 +1,46 @@
-"""A field of a running model, at given places and times."""
+"""Sample a field of a running model at given positions and times."""
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from undertow.experiments.core.copies import run_on_a_copy
+from undertow.experiments.core.copies import simulation_copy
 from undertow.kernels import Array, index, kernel
+from undertow.kernels.extend import KernelArray
 from undertow.model import Field, Simulation
-from undertow.model.core.types import Floats
+from undertow.model.core.types import Floats, Mask
 from undertow.model.models.base import Model
 from undertow.model.models.callbacks import read_only
 
 from .base import Window
-from .places import are_in_the_sea, around_points
+from .stencils import interpolation_weights, is_in_sea
 
-_WINDOW = -2  # in place of a step, for the points that have no time
+#: Columns by name: a dict of arrays, a `pandas.DataFrame` or an `xarray.Dataset`.
+Table: TypeAlias = Any
+
+_UNTIMED = -2  # the step number that stands for the group of points that have no time
 
 
 class Points(NamedTuple):
-    """For each observation. A time of NaN stands for the mean over the window."""
+    """The cells, interpolation weights and time of each observation.
+
+    A time of NaN stands for the mean over the objective's window.
+    """
 
     cells: NDArray[np.int64]
     weights: Floats
     times: Floats
 
-    def only(self, chosen: Any) -> Points:
-        return Points(*(part[chosen] for part in self))
+    def select(self, indices: NDArray[np.intp]) -> Points:
+        """Return the points at `indices`, in that order."""
+        return Points(*(part[indices] for part in self))
 
 
-def column(table: Any, name: str, default: float | None = None) -> Floats:
+def read_column(table: Table, name: str, default: float | None = None) -> Floats:
+    """Return a column as a flat array of floats. Without a `default`, the column must exist."""
     if name not in table and default is None:
         raise ValueError(f"scattered observations need a column `{name}`")
     values = np.asarray(table[name] if name in table else default)  # noqa: SIM401
@@ -40,33 +49,45 @@ def column(table: Any, name: str, default: float | None = None) -> Floats:
     return np.broadcast_to(values, np.shape(table["x"])).astype(float).ravel()
 
 
-def positions(table: Any) -> tuple[Floats, Floats, Floats]:
-    return column(table, "x"), column(table, "y"), column(table, "z", 0.0)
+def read_positions(table: Table) -> tuple[Floats, Floats, Floats]:
+    """Return the columns `x`, `y` and `z` of a table. `z` is 0 if it is absent."""
+    return read_column(table, "x"), read_column(table, "y"), read_column(table, "z", 0.0)
 
 
-def scattered(table: Any, field: Field) -> Points:
-    cells, weights = around_points(field.grid, field.location, *positions(table))
-    return Points(cells, weights, column(table, "time", np.nan))
+def locate_points(table: Table, field: Field) -> Points:
+    """Find the cells and weights that interpolate `field` to each row of a table."""
+    cells, weights = interpolation_weights(field.grid, field.location, *read_positions(table))
+    return Points(cells, weights, read_column(table, "time", np.nan))
 
 
-def is_in_run(times: Floats, simulation: Simulation) -> NDArray[np.bool_]:
-    slack = 1e-6 * simulation.dt
-    return ~((times < simulation.model.time - slack) | (times > simulation.stop_time + slack))
+def is_in_run(times: Floats, simulation: Simulation) -> Mask:
+    """Return whether each time lies within the run. A time of NaN does."""
+    tolerance = 1e-6 * simulation.dt
+    return ~(
+        (times < simulation.model.time - tolerance) | (times > simulation.stop_time + tolerance)
+    )
 
 
 @kernel
 def add_samples(
-    samples: Any, c: Any, places: Any, shares: Any, scale: float, first: int, count: int
+    samples: KernelArray,
+    c: KernelArray,
+    stencils: tuple[KernelArray, KernelArray],
+    time_weights: KernelArray,
+    scale: float,
+    first: int,
+    count: int,
 ) -> None:
+    """Add weighted interpolations of `c` to the `count` samples that start at `first`."""
     if index() < count:
-        (cells, weights), n, total = places, first + index(), 0.0
+        (cells, weights), n, total = stencils, first + index(), 0.0
         for corner in range(weights.shape[1]):
             total += weights[n, corner] * c[tuple([cells[n, corner, a] for a in range(c.ndim)])]
-        samples[n] += scale * shares[n] * total
+        samples[n] += scale * time_weights[n] * total
 
 
-def _in_steps(times: Floats, simulation: Simulation) -> Floats:
-    """How many steps into the run each time lies, with its fraction of the next."""
+def _fractional_steps(times: Floats, simulation: Simulation) -> Floats:
+    """Return how many steps into the run each time lies, with the fraction of the next step."""
     elapsed = np.nan_to_num(times - simulation.model.time) / simulation.dt
     before = np.floor(elapsed).clip(0, max(simulation.steps_left - 1, 0))
     start, stop = simulation._times_after(before), simulation._times_after(before + 1)
@@ -74,58 +95,85 @@ def _in_steps(times: Floats, simulation: Simulation) -> Floats:
     return np.asarray(before + fraction.clip(0, 1))
 
 
-def _rounded_up(count: int) -> int:
-    """To three significant bits. Each range is planned afresh, so there have to be few of them."""
+def _round_up(count: int) -> int:
+    """Round up to three significant bits, since each new launch range needs a new plan."""
     unit = 1 << max(count.bit_length() - 3, 0)
     return -(-count // unit) * unit
 
 
 class Sampler:
-    """A callback that finds a field at some points, linearly between steps. They are in order."""
+    """A callback that fills `samples` with a field's values at points that are sorted by time.
+
+    It interpolates linearly between steps. A point without a time gets the mean over the window.
+    """
 
     def __init__(self, name: str, points: Points, window: float, simulation: Simulation) -> None:
         model, self._name, self._step = simulation.model, name, 0
         self._arch, self._window = model.grid.arch.local, Window(window, simulation)
-        before, beyond = np.divmod(_in_steps(points.times, simulation), 1)
-        steps = np.nan_to_num(before, nan=_WINDOW).astype(int)
+        before, fraction = np.divmod(_fractional_steps(points.times, simulation), 1)
+        steps = np.nan_to_num(before, nan=_UNTIMED).astype(int)
         keys, *spans = (a.tolist() for a in np.unique(steps, return_index=True, return_counts=True))
-        # The first point and the number of points that lie between each step and the next. Every
-        # rank has every group, because all of them take part in computing a field.
+        # A group is the points between one step and the next, as (first point, count). Every
+        # rank has every group, even if empty, because all ranks take part in computing a field.
         self._groups = {key: (0, 0) for own in model.grid.arch.ranks.of_each(keys) for key in own}
         self._groups.update(zip(keys, zip(*spans, strict=True), strict=True))
-        self._places = self._arch.array(points.cells), self._arch.array(points.weights)
-        beyond = np.nan_to_num(beyond)
-        self._shares = self._arch.array(beyond), self._arch.array(1 - beyond)
-        self.samples = self._arch.zeros(len(beyond))
+        self._stencils = self._arch.array(points.cells), self._arch.array(points.weights)
+        fraction = np.nan_to_num(fraction)
+        # The weights of the state after a point's time, and of the state before it.
+        self._time_weights = self._arch.array(fraction), self._arch.array(1 - fraction)
+        self.samples = self._arch.zeros(len(fraction))
 
     def start(self, simulation: Simulation) -> None:
+        """Add the initial state's part to the points that lie within the first step."""
         self._add_timed(simulation.model)
 
     @read_only
     def __call__(self, model: Model) -> None:
+        """Add this state's part to the points in the steps on either side, and in the window."""
         self._step += 1
         self._add_timed(model)
-        if share := self._window.share(model.time):
-            self._add(model, _WINDOW, self._shares[1], share)
+        if weight := self._window.weight(model.time):
+            self._add(model, _UNTIMED, self._time_weights[1], weight)
 
     def _add_timed(self, model: Model) -> None:
-        for step, shares in enumerate(self._shares, self._step - 1):
-            self._add(model, step, shares, 1.0)
+        for step, time_weights in enumerate(self._time_weights, self._step - 1):
+            self._add(model, step, time_weights, 1.0)
 
-    def _add(self, model: Model, group: int, shares: Array, scale: float) -> None:
+    def _add(self, model: Model, group: int, time_weights: Array, scale: float) -> None:
         if span := self._groups.get(group):
-            args = self.samples, model.field(self._name), self._places, shares, scale, *span
-            add_samples(self._arch)(*args, ndrange=_rounded_up(span[1]))
+            args = self.samples, model.field(self._name), self._stencils, time_weights, scale, *span
+            add_samples(self._arch)(*args, ndrange=_round_up(span[1]))
 
 
-def observe(simulation: Simulation, field: str, table: Any) -> Floats:
-    """What a copy of the run gives at a table's `x`, `y`, `z` and `time`; NaN off the sea."""
-    points = scattered(table, simulation.model.field(field))
-    order, found = np.argsort(points.times, kind="stable"), np.empty(len(points.times))
+def observe(simulation: Simulation, field: str, table: Table) -> Floats:
+    """Run a copy of a simulation, and sample a field at the positions and times of a table.
+
+    This makes the synthetic observations of a twin experiment. It interpolates as `Misfit` does,
+    linearly in space and between steps. The simulation's own model is not changed.
+
+    Parameters
+    ----------
+    simulation : Simulation
+        The run to observe. Its writers are left out.
+    field : str
+        Any name in `model.outputs()`.
+    table : dict of arrays or DataFrame
+        The columns `x` and `y` are in degrees on a sphere and in m on a plane. The optional `z`
+        is a height or a positive depth in m, by default 0. The optional `time` is in s on the
+        model's clock. A row without a time is sampled at the end of the run.
+
+    Returns
+    -------
+    numpy.ndarray
+        One value for each row, in the field's units. It is NaN for a row that is on land, off the
+        grid or outside the run.
+    """
+    points = locate_points(table, simulation.model.field(field))
+    order, values = np.argsort(points.times, kind="stable"), np.empty(len(points.times))
     grid = simulation.model.grid
-    is_known = are_in_the_sea(grid, points.weights) & is_in_run(points.times, simulation)
-    sampler = Sampler(field, points.only(order), 0.0, simulation)
-    with run_on_a_copy(simulation, {}, [sampler]) as copy:
+    is_known = is_in_sea(grid, points.weights) & is_in_run(points.times, simulation)
+    sampler = Sampler(field, points.select(order), 0.0, simulation)
+    with simulation_copy(simulation, {}, [sampler]) as copy:
         copy.run()
-    found[order] = grid.arch.sum_over_ranks(sampler.samples).to_numpy()
-    return np.where(is_known, found, np.nan)
+    values[order] = grid.arch.sum_over_ranks(sampler.samples).to_numpy()
+    return np.where(is_known, values, np.nan)

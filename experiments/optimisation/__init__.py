@@ -1,4 +1,4 @@
-"""Tuning of an experiment's controls by L-BFGS, and the interface for other optimisers.
+"""`optimisation` tunes an experiment's controls by L-BFGS, and offers them to other optimisers.
 
 It may import `core`, `objectives`, `experiment` and `results`.
 """

@@ -1,7 +1,7 @@
-"""SciPy's L-BFGS-B, scaled, safe from trials that blow up, and able to resume.
+"""Wrap SciPy's L-BFGS-B to scale it, survive trials that blow up, and resume.
 
-SciPy keeps its memory to itself. But it is deterministic, so a search resumes by being shown the
-evaluations that it asked for before.
+SciPy does not expose the optimiser's state. But it is deterministic, so a search resumes by
+starting again and answering SciPy's requests from the saved evaluations.
 """
 
 from __future__ import annotations
@@ -11,41 +11,46 @@ import logging
 from collections.abc import Callable
 
 import numpy as np
-from numpy.typing import NDArray
 
 from undertow.model import SimulationError
-from undertow.model.core.types import Floats
+from undertow.model.core.types import Floats, Mask
 
 from .problem import Evaluation, Problem
 
 log = logging.getLogger("undertow")
-_FIRST_FALL = 0.5  # the share of the cost that the first trial aims to remove
-_CORRECTIONS = 30
+_FIRST_DECREASE = 0.5  # the fraction of the cost that the first trial aims to remove
+_CORRECTIONS = 30  # how many past steps approximate the Hessian
 _CONVERGED, _FINISHED = "it has converged", "it has made all its iterations"
-_BY_STATUS = _CONVERGED, _FINISHED, "no step lowers the cost"  # as SciPy numbers them
+_STATUS_REASONS = _CONVERGED, _FINISHED, "no step lowers the cost"  # by SciPy's status code
 _BLOCKED = "the run blows up wherever the cost would be lower"
 
 
 class LBFGS:
-    """`trials` has every evaluation, NaN if it blew up; `iterates` says which were accepted."""
+    """One L-BFGS-B search, which calls `on_iteration` whenever it accepts a trial.
+
+    `trials` holds every evaluation, with NaN terms if the run blew up. Any that are passed in are
+    replayed. `iterates` holds the indices of the accepted trials.
+    """
 
     def __init__(
-        self, problem: Problem, trials: list[Evaluation], note: Callable[[], None]
+        self, problem: Problem, trials: list[Evaluation], on_iteration: Callable[[], None]
     ) -> None:
         self.trials, self.iterates = trials, list[int]()
-        self._problem, self._note = problem, note
-        self._known, self._latest = len(trials), 0
+        self._problem, self._on_iteration = problem, on_iteration
+        self._saved_count, self._latest = len(trials), 0
 
     @property
     def is_replaying(self) -> bool:
-        return self._latest + 1 < self._known
+        """Whether the search has yet to reach the last of the saved evaluations."""
+        return self._latest + 1 < self._saved_count
 
     @property
     def best(self) -> Evaluation:
+        """The last accepted trial, which has the lowest cost of those accepted."""
         return self.trials[self.iterates[-1]]
 
     def run(self, iterations: int, tolerance: float) -> str:
-        """Gives the reason for stopping."""
+        """Search for at most `iterations` iterations, and return the reason for stopping."""
         if not self.trials:
             self.trials.append(self._problem.evaluate(self._problem.start))
         if not np.isfinite(self.trials[0].cost):
@@ -58,21 +63,22 @@ class LBFGS:
             # Any of the controls may be at fault, so let the others move while each is held.
             for held in np.unique(owners):
                 self._search(owners != held, iterations, tolerance)
-            fall, cost = cost - self.best.cost, self.best.cost
-            if fall <= tolerance * abs(self.trials[0].cost):
+            decrease, cost = cost - self.best.cost, self.best.cost
+            if decrease <= tolerance * abs(self.trials[0].cost):
                 break
         return reason
 
-    def _search(self, is_free: NDArray[np.bool_], iterations: int, tolerance: float) -> str:
+    def _search(self, is_free: Mask, iterations: int, tolerance: float) -> str:
+        """Run SciPy from the best point, changing only the free entries, and say why it ended."""
         from scipy.optimize import minimize
 
-        base, begun = self.best, len(self.iterates)
-        if begun > iterations:
+        base, iterates_before = self.best, len(self.iterates)
+        if iterates_before > iterations:
             return _FINISHED
         if not (slope := float(np.linalg.norm(gradient := base.gradient * is_free))):
             return _CONVERGED
         # SciPy's first step has a length of 1, and its tests expect values of about 1.
-        step = min(_FIRST_FALL * abs(base.cost) / slope or np.inf, slope / abs(gradient).max())
+        step = min(_FIRST_DECREASE * abs(base.cost) / slope or np.inf, slope / abs(gradient).max())
         unit = step * slope
 
         def scaled(z: Floats) -> tuple[float, Floats]:
@@ -81,10 +87,10 @@ class LBFGS:
 
         def accept(_: Floats) -> None:
             self._accept()
-            if len(self.iterates) >= begun + 2 and self._blow_ups(2) == 2:
+            if len(self.iterates) >= iterates_before + 2 and self._count_blow_ups(2) == 2:
                 raise StopIteration
 
-        limits = {"maxiter": iterations + 1 - begun, "ftol": tolerance, "gtol": 0}
+        limits = {"maxiter": iterations + 1 - iterates_before, "ftol": tolerance, "gtol": 0}
         status = minimize(
             scaled,
             np.zeros_like(base.x),
@@ -93,13 +99,13 @@ class LBFGS:
             bounds=np.where(is_free[:, None], self._problem.bounds - base.x[:, None], 0) / step,
             callback=accept,
             options=limits | {"maxcor": _CORRECTIONS},
-        ).get("status", 0)  # it has none if the bounds leave nothing to change
+        ).get("status", 0)  # there is no status if the bounds leave nothing to change
         if len(self.iterates) > iterations:
             return _FINISHED
-        return _BLOCKED if self._blow_ups(1) else _BY_STATUS[status]
+        return _BLOCKED if self._count_blow_ups(1) else _STATUS_REASONS[status]
 
-    def _blow_ups(self, count: int) -> int:
-        """How many of the last `count` iterations met one, counting the trials since the last."""
+    def _count_blow_ups(self, count: int) -> int:
+        """Count how many of the last `count` iterations had a blow-up, later trials included."""
         edges = [*self.iterates[-count - 1 : -1], self._latest + 1]
         costs = [trial.cost for trial in self.trials]
         return sum(not np.isfinite(costs[a:b]).all() for a, b in itertools.pairwise(edges))
@@ -108,7 +114,7 @@ class LBFGS:
         # A line search that gives up ends where it began, and not at its last trial.
         if not self.iterates or self.trials[self._latest].cost < self.best.cost:
             self.iterates.append(self._latest)
-            self._note()
+            self._on_iteration()
 
     def _cost(self, x: Floats) -> tuple[float, Floats]:
         trial = base = self.best
@@ -116,21 +122,23 @@ class LBFGS:
             trial = self._trial_at(x)
         if np.isfinite(trial.cost):
             return trial.cost, trial.gradient
-        # A parabola whose lowest point is a quarter of the way there.
+        # The trial blew up. Report the cost and slope of a parabola whose minimum lies a quarter
+        # of the way to it, so that the line search steps back.
         return base.cost + abs(float(base.gradient @ (x - base.x))), -3 * base.gradient
 
     def _trial_at(self, x: Floats) -> Evaluation:
+        """Return the evaluation at `x`, from the saved trials if it is the next of them."""
         if not _is_same(x, self.trials[self._latest].x):
             self._latest += 1
             if self._latest < len(self.trials) and not _is_same(x, self.trials[self._latest].x):
                 log.info("the search leaves its earlier path at evaluation %d", self._latest + 1)
                 del self.trials[self._latest :]
-                self._known = self._latest
+                self._saved_count = self._latest
             if self._latest == len(self.trials):
-                self.trials.append(self._tried(x))
+                self.trials.append(self._try_evaluate(x))
         return self.trials[self._latest]
 
-    def _tried(self, x: Floats) -> Evaluation:
+    def _try_evaluate(self, x: Floats) -> Evaluation:
         try:
             return self._problem.evaluate(x)
         except (SimulationError, ValueError) as error:  # the start ran, so the values are at fault

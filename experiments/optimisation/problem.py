@@ -1,4 +1,4 @@
-"""An experiment as a function of one vector, for any optimiser."""
+"""Present an experiment as a function of one vector, for any optimiser."""
 
 from __future__ import annotations
 
@@ -7,68 +7,137 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from undertow import ad
-from undertow.experiments.core.controls import Variation
+from undertow.experiments.core.controls import ControlTransform, ControlValue
 from undertow.experiments.experiment import Experiment, check_gradients
 from undertow.model.core.types import Floats
 
 
 class Evaluation(NamedTuple):
+    """The terms of the cost, and its gradient, at the vector `x`."""
+
     x: Floats
-    terms: Floats  # those of J, and then the priors' penalty
-    gradient: Floats  # of their sum
+    terms: Floats  # the terms of J, followed by the priors' penalty
+    gradient: Floats  # of the cost, with respect to x
 
     @property
     def cost(self) -> float:
+        """J plus the priors' penalty."""
         return float(self.terms.sum())
 
 
 class Problem:
-    """The cost is J plus the priors' penalty. At `start`, the controls are as the model has them.
+    """An experiment's cost as a function of one dimensionless vector, for your own optimiser.
 
-    A vector of length 1 makes a change of a typical size.
+    The cost is J plus the penalty from the controls' priors. The vector `x` holds the changes to
+    all the controls, scaled so that a norm of 1 is a typical change. For a control with a prior,
+    an entry of 1 is a change of that prior. Use `tune` unless you need another optimiser, such as
+    `scipy.optimize.minimize(problem.value_and_gradient, problem.start, jac=True)`.
+
+    Parameters
+    ----------
+    experiment : Experiment
+        The experiment, with at least one control. If a control starts at 0 and has no `scale` or
+        `prior`, one gradient is computed here to find its scale.
+
+    Attributes
+    ----------
+    start : numpy.ndarray
+        The vector of zeros, at which the controls are as the model has them.
+    bounds : numpy.ndarray
+        The lower and upper bound of each entry of `x`, with shape `(len(start), 2)`.
+
+    Raises
+    ------
+    ValueError
+        If there are no controls, or a control's options do not suit its parameter.
+    MemoryError
+        If a gradient would not fit in memory.
     """
 
     def __init__(self, experiment: Experiment) -> None:
         experiment.check_gradient_memory()
         self._experiment, self._values = experiment, experiment.control_values()
         self.ranks, table = experiment.ranks, experiment.simulation.model.parameters()
-        self.variations = {c.name: Variation(c, table[c.name]) for c in experiment.controls}
-        sizes = [variation.size for variation in self.variations.values()]
+        self.variations = {c.name: ControlTransform(c, table[c.name]) for c in experiment.controls}
+        sizes = [transform.size for transform in self.variations.values()]
         self._ends, self.start = np.cumsum(sizes)[:-1], np.zeros(sum(sizes))
         self._has_prior = np.repeat([bool(c.prior) for c in experiment.controls], sizes)
-        self.owners = np.repeat(range(len(sizes)), sizes)  # the control of each number
+        self.owners = np.repeat(range(len(sizes)), sizes)  # which control each entry belongs to
         self._is_first = True
-        if not all(variation.scale for variation in self.variations.values()):
+        if not all(transform.scale for transform in self.variations.values()):
             self._scale_by_effect()
         self.bounds = np.concatenate([v.bounds() for v in self.variations.values()])
 
     def _scale_by_effect(self) -> None:
-        """A control that starts at 0 has no size, so take the change that would double J."""
+        """Scale each control that starts at 0 by the change that would double J, to first order."""
         J, gradients = ad.value_and_grad(self._experiment.evaluate)(self._values)
-        for name, variation in self.variations.items():
-            if not variation.scale:
-                variation.scale = 1.0
+        for name, transform in self.variations.items():
+            if not transform.scale:
+                transform.scale = 1.0
                 slope = np.linalg.norm(
-                    variation.gradient(np.zeros(variation.size), gradients[name])
+                    transform.gradient(np.zeros(transform.size), gradients[name])
                 )
-                variation.scale = float(abs(J) / slope) if J and slope else 1.0
+                transform.scale = float(abs(J) / slope) if J and slope else 1.0
 
-    def _parts(self, x: Floats) -> dict[str, Floats]:
+    def _split(self, x: Floats) -> dict[str, Floats]:
         if np.shape(x) != self.start.shape:
             raise ValueError(f"x must be a vector of {self.start.size} numbers, not {np.shape(x)}")
         return dict(zip(self.variations, np.split(np.asarray(x, float), self._ends), strict=True))
 
-    def value(self, name: str, x: Floats) -> Any:
-        return self.variations[name].value(self._parts(x)[name])
+    def value(self, name: str, x: Floats) -> ControlValue:
+        """Return the value of one control at `x`.
 
-    def values(self, x: Floats) -> dict[str, Any]:
-        """The controls by name, as `model.with_parameters` takes them."""
+        Parameters
+        ----------
+        name : str
+            The control's name.
+        x : numpy.ndarray
+            A dimensionless vector with the shape of `start`.
+
+        Returns
+        -------
+        float, Field or TimeSeries
+            The value in the control's own units, within its bounds.
+        """
+        return self.variations[name].value(self._split(x)[name])
+
+    def values(self, x: Floats) -> dict[str, ControlValue]:
+        """Return the values of all the controls at `x`.
+
+        Parameters
+        ----------
+        x : numpy.ndarray
+            A dimensionless vector with the shape of `start`.
+
+        Returns
+        -------
+        dict
+            A float, a `Field` or a `TimeSeries` by name, as `model.with_parameters` takes them.
+        """
         return {name: self.value(name, x) for name in self.variations}
 
     def evaluate(self, x: Floats) -> Evaluation:
+        """Run the model and its adjoint at `x`, and return the cost term by term.
+
+        Parameters
+        ----------
+        x : numpy.ndarray
+            A dimensionless vector with the shape of `start`.
+
+        Returns
+        -------
+        Evaluation
+            A named tuple of `x`, `terms` (those of J, then the priors' penalty) and `gradient`.
+            Its `cost` is the sum of the terms.
+
+        Raises
+        ------
+        SimulationError
+            If the run blows up, or the gradient is not finite.
+        """
         terms: list[float] = []
 
-        def J(values: dict[str, Any]) -> Any:
+        def J(values: dict[str, ControlValue]) -> Any:
             first, *others = parts = self._experiment.terms(values)
             terms.extend(float(ad.stop_gradient(part)) for part in parts)
             return sum(others, first)
@@ -77,13 +146,31 @@ class Problem:
         check_gradients(gradients, self.ranks, warn=self._is_first)
         self._is_first = False
         slopes = [
-            self.variations[n].gradient(part, gradients[n]) for n, part in self._parts(x).items()
+            self.variations[n].gradient(part, gradients[n]) for n, part in self._split(x).items()
         ]
         penalised = np.where(self._has_prior, x, 0)
         gradient = np.concatenate(slopes) + 2 * penalised
         return Evaluation(np.array(x, float), np.array([*terms, penalised @ penalised]), gradient)
 
     def value_and_gradient(self, x: Floats) -> tuple[float, Floats]:
-        """The cost and its gradient. It raises `SimulationError` if the run blows up."""
-        found = self.evaluate(x)
-        return found.cost, found.gradient
+        """Return the cost and its gradient at `x`, as SciPy's `minimize` takes with `jac=True`.
+
+        Parameters
+        ----------
+        x : numpy.ndarray
+            A dimensionless vector with the shape of `start`.
+
+        Returns
+        -------
+        cost : float
+            J plus the priors' penalty.
+        gradient : numpy.ndarray
+            The gradient of the cost with respect to `x`.
+
+        Raises
+        ------
+        SimulationError
+            If the run blows up, or the gradient is not finite.
+        """
+        evaluation = self.evaluate(x)
+        return evaluation.cost, evaluation.gradient

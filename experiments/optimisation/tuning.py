@@ -1,4 +1,4 @@
-"""`tune`: lowering an experiment's objective by changing its controls."""
+"""Define `tune`, which runs the optimiser and saves its history for resuming."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from undertow.experiments.core.controls import ControlValue
 from undertow.experiments.experiment import Experiment
 from undertow.experiments.results.labels import relief_variables, result_attributes, to_data_array
 from undertow.model import Field, TimeSeries, gather
@@ -42,11 +43,62 @@ def tune(
     overwrite: bool = False,
     settings: Mapping[str, Any] | None = None,
 ) -> xr.Dataset:
-    """The tuned controls, and the history of the search. The experiment's model is not changed.
+    """Lower an experiment's objective by changing its controls, with L-BFGS-B.
 
-    It stops when an iteration lowers the cost by less than `tolerance` of its first value. With a
-    `path`, the result is saved after each iteration, and a later call can `resume` from there, or
-    from the beginning if nothing has been saved yet.
+    The cost is J plus the penalty from the controls' priors. The problem is scaled automatically,
+    so the units of J do not matter. The search steps back from a trial that blows up, and if that
+    keeps happening it holds each control in turn while the others move.
+
+    Parameters
+    ----------
+    experiment : Experiment
+        The experiment, with at least one control. Its model is not changed.
+    iterations : int, optional
+        The most iterations to make, counting those of a resumed search. By default it is
+        `experiment.iterations`.
+    tolerance : float, default 1e-10
+        Stop when an iteration lowers the cost by less than this fraction of its first value.
+    path : str or path-like, optional
+        A NetCDF file in which to save the result after each iteration. By default none is saved.
+    resume : bool, default False
+        Continue the search in `path`, or start afresh if that file does not exist yet. Resuming
+        costs one forward run, which confirms that the experiment is the same.
+    overwrite : bool, default False
+        Replace `path` if it exists.
+    settings : mapping, optional
+        Any settings to keep with the result, as JSON in its attribute `settings`.
+
+    Returns
+    -------
+    xarray.Dataset
+        These variables, and the model's relief, such as `depth`:
+
+        - `<name>`, `<name>_start` and `<name>_truth`: each control as tuned, as it began, and as
+          `experiment.truth` gives it, if it does.
+        - `<name>_history`: its value at each `iteration`, if it is one number.
+        - `J` and `cost`: the objective, and J plus the priors' penalty, at each iteration. If the
+          objective is a sum, `J_1`, `J_2` and so on are its terms.
+        - `gradient_norm` and `evaluations`: the norm of the scaled gradient, and the number of
+          gradients taken so far, at each iteration.
+        - `trial_x`, `trial_terms` and `trial_gradient`: every evaluation, for resuming.
+
+        The attribute `status` says why the search stopped, and `undertow_tuning_version` is 1. The
+        other attributes describe the run as those of `sensitivity` do.
+
+    Raises
+    ------
+    ValueError
+        If `iterations` is not a positive integer, `resume` has no `path`, or the file to resume
+        from is not of this experiment.
+    FileExistsError
+        If `path` exists, and neither `resume` nor `overwrite` is set.
+    SimulationError
+        If the run blows up for the controls as they start.
+
+    See Also
+    --------
+    Control : Bounds, priors and patterns for a control.
+    Problem : The same cost as a function of a vector, for another optimiser.
     """
     iterations = experiment.iterations if iterations is None else iterations
     if not (isinstance(iterations, Integral) and iterations > 0):
@@ -56,11 +108,12 @@ def tune(
         raise ValueError("give the `path` to resume from")
     with contextlib.ExitStack() as stack:
         if file:
-            experiment.ranks.once(lambda: _reserve(file, stack, may_exist=resume or overwrite))
+            experiment.ranks.once(lambda: _lock_file(file, stack, may_exist=resume or overwrite))
         return _search(experiment, iterations, tolerance, file, resume, settings)
 
 
-def _reserve(file: Path, stack: contextlib.ExitStack, *, may_exist: bool) -> None:
+def _lock_file(file: Path, stack: contextlib.ExitStack, *, may_exist: bool) -> None:
+    """Lock `file` against other runs until `stack` closes, and check that it may be written."""
     with reporting_failure(file):
         file.parent.mkdir(parents=True, exist_ok=True)
     stack.enter_context(exclusive(file))
@@ -78,34 +131,34 @@ def _search(
     resume: bool,
     settings: Mapping[str, Any] | None,
 ) -> xr.Dataset:
-    truths, problem = _truths(experiment), Problem(experiment)
+    truths, problem = _true_values(experiment), Problem(experiment)
     if file and resume and not (resume := experiment.ranks.once(file.exists)):
         log.info("there is no %s yet, so the search starts from the beginning", file)
-    trials, done = _saved(file, experiment, problem) if file and resume else ([], 0)
+    trials, done = _load_trials(file, experiment, problem) if file and resume else ([], 0)
 
-    def result(status: str) -> xr.Dataset:
-        history = _history(experiment, problem, optimiser, truths)
+    def save_result(status: str) -> xr.Dataset:
+        history = _build_history(experiment, problem, optimiser, truths)
         dataset = gather(experiment.simulation.model.grid, history)
         dataset.attrs |= {"status": status, **result_attributes(experiment, settings)}
         if file:
             experiment.ranks.once(lambda: replace_file(file, NetCDF3File(dataset, None).whole()))
         return dataset
 
-    def note() -> None:
+    def on_iteration() -> None:
         if not optimiser.is_replaying:
-            result("it was interrupted")
+            save_result("it was interrupted")
             trial, count = optimiser.best, len(optimiser.iterates) - 1
             log.info(
                 "iteration %d: J = %.6g, cost = %.6g", count, trial.terms[:-1].sum(), trial.cost
             )
 
-    optimiser = LBFGS(problem, trials, note)
-    return result(optimiser.run(max(iterations, done), tolerance))
+    optimiser = LBFGS(problem, trials, on_iteration)
+    return save_result(optimiser.run(max(iterations, done), tolerance))
 
 
-def _truths(experiment: Experiment) -> dict[str, Any]:
-    """The true values, on the grid. A series is taken at the times of its control's records."""
-    table, found = experiment.simulation.model.parameters(), {}
+def _true_values(experiment: Experiment) -> dict[str, ControlValue]:
+    """Return the true values on the grid, with a series taken at its control's record times."""
+    table, truths = experiment.simulation.model.parameters(), {}
     for name in experiment.truth.keys() & experiment.control_names:
         value, truth = table[name].value, experiment.truth[name]
         if fields := fields_in(value):
@@ -114,17 +167,19 @@ def _truths(experiment: Experiment) -> dict[str, Any]:
             if not isinstance(value, TimeSeries):
                 raise ValueError(f"the truth of `{name}` varies in time, but the control does not")
             records = (
-                a * (1 - share) + b * share for a, b, share in map(truth.around, value.times)
+                a * (1 - weight) + b * weight for a, b, weight in map(truth.around, value.times)
             )
             truth = value.with_records(
                 [Field(fields[0].grid, fields[0].location, r) for r in records]
             )
-        found[name] = truth
-    return found
+        truths[name] = truth
+    return truths
 
 
-def _saved(file: Path, experiment: Experiment, problem: Problem) -> tuple[list[Evaluation], int]:
-    """The evaluations in a file, and how many iterations they made."""
+def _load_trials(
+    file: Path, experiment: Experiment, problem: Problem
+) -> tuple[list[Evaluation], int]:
+    """Return the evaluations saved in a file, and how many iterations they made."""
     with open_netcdf(file) as lazy:
         saved = lazy.load()
     if (version := saved.attrs.get("undertow_tuning_version")) != FORMAT_VERSION:
@@ -145,8 +200,8 @@ def _saved(file: Path, experiment: Experiment, problem: Problem) -> tuple[list[E
     return trials, saved.sizes["iteration"] - 1
 
 
-def _as_a_number(value: Any) -> float:
-    """For a number, or for fields that have one value in all the sea."""
+def _to_scalar(value: ControlValue) -> float:
+    """Return the one number in a scalar, or in a field that is uniform over the sea."""
     if not fields_in(value):
         return float(value)
     field = fields_in(value)[0]
@@ -154,8 +209,8 @@ def _as_a_number(value: Any) -> float:
     return float(field.arch.ranks.max(field.to_numpy()[wet].max(initial=-np.inf)))
 
 
-def _history(
-    experiment: Experiment, problem: Problem, optimiser: LBFGS, truths: Mapping[str, Any]
+def _build_history(
+    experiment: Experiment, problem: Problem, optimiser: LBFGS, truths: Mapping[str, ControlValue]
 ) -> xr.Dataset:
     import xarray as xr
 
@@ -176,19 +231,19 @@ def _history(
     for n, (_, term) in enumerate(objective.terms if objective.terms[1:] else ()):
         variables[f"J_{n + 1}"] = series(terms[:, n], term.title(model), units)
     final = problem.values(accepted[-1].x)
-    for name, variation in problem.variations.items():
+    for name, transform in problem.variations.items():
         value, unit, meaning, *_ = table[name]
         forms = {"": final[name], "_start": value}
         if name in truths:
             forms["_truth"] = truths[name]
         for suffix, form in forms.items():
             data = to_data_array(name, form, units=unit, long_name=meaning)
-            is_one_number = variation.is_one_number and name not in model.relief()
+            is_one_number = transform.is_one_number and name not in model.relief()
             variables[name + suffix] = (
-                to_data_array(name, _as_a_number(form), **data.attrs) if is_one_number else data
+                to_data_array(name, _to_scalar(form), **data.attrs) if is_one_number else data
             )
-        if variation.is_one_number:
-            path = [_as_a_number(problem.value(name, t.x)) for t in accepted]
+        if transform.is_one_number:
+            path = [_to_scalar(problem.value(name, t.x)) for t in accepted]
             variables[f"{name}_history"] = series(path, meaning, unit)
     for name, axis in zip(Evaluation._fields, ("number", "term", "number"), strict=True):
         rows = [getattr(trial, name) for trial in optimiser.trials]

@@ -1,6 +1,9 @@
-"""Figures of results. Each function but `animate` returns a matplotlib `Figure`.
+"""Figures of results, drawn with matplotlib. Each function but `animate` returns a `Figure`.
 
-Plots are drawn from result datasets alone, so within the package this folder imports only `core`.
+`maps`, `sections` and `curves` each draw one kind of figure, with the scales and labels of `style`.
+`reports` chooses the standard figures for each kind of result, for the command line.
+
+Plots are drawn from xarray objects alone, so within the package this folder imports only `core`.
 """
 
 from .curves import adjoint_norms, gradient_check, tuning_progress

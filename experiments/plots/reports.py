@@ -1,9 +1,9 @@
-"""The usual pictures of each kind of result."""
+"""`pictures` lists the standard figures for each kind of result, which the command line draws."""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -14,16 +14,17 @@ from undertow.model import DAY
 from .curves import adjoint_norms, gradient_check, tuning_progress
 from .maps import animate, map_of, panels
 from .sections import section
-from .style import per, typeset
+from .style import format_units, format_units_ratio
 
 if TYPE_CHECKING:
     import xarray as xr
+    from matplotlib.figure import Figure
 
-# A file's name, and what writes it to a path.
+#: A picture's file name, and a function that draws it and saves it to a given path.
 Picture: TypeAlias = tuple[str, Callable[[Path], None]]
 
 
-def _png(name: str, draw: Callable[..., Any], *args: Any) -> Picture:
+def _png(name: str, draw: Callable[..., Figure], *args: Any) -> Picture:
     return f"{name}.png", lambda path: draw(*args).savefig(path, bbox_inches="tight")
 
 
@@ -35,59 +36,63 @@ def _has_maps(field: xr.DataArray) -> bool:
     return field.ndim > 1 and min(field.shape[-2:]) > 1
 
 
-def _levels(field: xr.DataArray) -> list[str]:
+def _vertical_dims(field: xr.DataArray) -> list[str]:
     return [str(axis) for axis in field.dims if axis in ("z", "z_w")]
 
 
-def _named(field: xr.DataArray, name: str, title: str, label: str = "") -> xr.DataArray:
+def _relabel(field: xr.DataArray, name: str, title: str, label: str = "") -> xr.DataArray:
     return field.rename(name).assign_attrs(long_name=title, label=label)
 
 
 def _zonal_mean(field: xr.DataArray) -> xr.DataArray:
-    """Or that along y, if there is only one row."""
+    """Return the mean along x, or along y if the field has only one row."""
     axis, word = (-1, "zonal") if field.shape[-2] > 1 else (-2, "meridional")
     mean = field.mean([field.dims[axis]], keep_attrs=True)
     is_a_mean = field.shape[axis] > 1
     return mean.assign_attrs(long_name=field.long_name + f", {word} mean" * is_a_mean)
 
 
-def _of_gradients(result: xr.Dataset) -> Iterator[Picture]:
+def _sensitivity_pictures(result: xr.Dataset) -> Iterator[Picture]:
+    """Yield maps and sections of each gradient, and pictures of the adjoint against lag."""
     J, (final,) = result.J, (str(name) for name in result if str(name).endswith("_final"))
     days = "1 day" if result.days == 1 else f"{result.days:g} days"
-    summary = f"J = {J.long_name} = {float(J):.4g} {typeset(J.units)} after {days}"
+    summary = f"J = {J.long_name} = {float(J):.4g} {format_units(J.units)} after {days}"
     for name in (name for name in result.controls.split() if result[name].ndim):
-        key, units = f"dJ_d{name}", per(J.units, result[name].units)
+        key, units = f"dJ_d{name}", format_units_ratio(J.units, result[name].units)
         title, area = f"Sensitivity of J to {result[name].long_name}", f"{units} per 10⁶ km²"
-        density = result[f"{key}_per_area"] * 1e12
+        density = result[f"{key}_per_area"] * 1e12  # from per m² to per 10⁶ km²
         others = [str(axis) for axis in density.dims[:-2]]
-        over = " and ".join("time" if axis.endswith("_time") else "depth" for axis in others)
+        summed_axes = " and ".join("time" if axis.endswith("_time") else "depth" for axis in others)
         if _has_maps(density):
             total = density.sum(others, min_count=1) if others else density
-            total = _named(total, key, f"{title}, summed over {over}" if over else title, area)
+            total = _relabel(
+                total, key, f"{title}, summed over {summed_axes}" if summed_axes else title, area
+            )
             yield _png(key, map_of, total, result, summary)
-        if _levels(density):
-            density = result[f"{key}_per_volume"] * 1e15
+        if _vertical_dims(density):
+            density = result[f"{key}_per_volume"] * 1e15  # from per m³ to per 10⁶ km³
             density = density.sum(others[:-1], min_count=1) if others[1:] else density
-            density = _named(density, key, title, f"{units} per 10⁶ km³")
+            density = _relabel(density, key, title, f"{units} per 10⁶ km³")
             yield _png(f"{key}_section", section, _zonal_mean(density), summary)
     yield _png("adjoint_norm", adjoint_norms, result)
     if not _has_maps(result[final]):
         return
     yield _png(final, map_of, result[final], result, summary)
-    has_heat = "adjoint_T" in result and result.adjoint_T.any()
-    name = f"adjoint_{'T' if has_heat else final.removesuffix('_final')}"
-    adjoint, units = result[name] * 1e12, per(J.units, result[name].state_units)
+    has_temperature = "adjoint_T" in result and result.adjoint_T.any()
+    name = f"adjoint_{'T' if has_temperature else final.removesuffix('_final')}"
+    adjoint, units = result[name] * 1e12, format_units_ratio(J.units, result[name].state_units)
     title, power = f"sensitivity of J to {result[name].state_name}", "²"
-    for axis in _levels(adjoint):
+    for axis in _vertical_dims(adjoint):
         adjoint, power = 1e3 * adjoint.isel({axis: 0}, drop=True), "³"
         title += " in the top level"
-    adjoint = _named(adjoint, name, title, f"{units} per 10⁶ km{power}")
-    # At a lag of 0 it is the objective itself, which would take up the whole scale.
+    adjoint = _relabel(adjoint, name, title, f"{units} per 10⁶ km{power}")
+    # Skip lag 0, where the adjoint is just the objective's weights and would swamp the scale.
     yield _png(name, panels, adjoint[1:], result)
     yield _gif(name, adjoint[1:], result)
 
 
-def _of_tuning(history: xr.Dataset) -> Iterator[Picture]:
+def _tuning_pictures(history: xr.Dataset) -> Iterator[Picture]:
+    """Yield the progress of tuning, and each tuned field's change and error."""
     yield _png("tuning", tuning_progress, history)
     for name in (name for name in history.controls.split() if history[name].ndim):
         tuned, meaning = history[name], history[name].long_name
@@ -96,18 +101,19 @@ def _of_tuning(history: xr.Dataset) -> Iterator[Picture]:
             fields["error"] = tuned - history[f"{name}_truth"], f"tuned {meaning}, less the truth"
         for kind, (field, title) in fields.items():
             field = field.mean([axis for axis in field.dims if str(axis).endswith("_time")])
-            field = _named(field, f"{name}_{kind}", title, typeset(tuned.units))
-            if _levels(field):
+            field = _relabel(field, f"{name}_{kind}", title, format_units(tuned.units))
+            if _vertical_dims(field):
                 yield _png(f"{name}_{kind}", section, _zonal_mean(field))
             elif _has_maps(field):
                 yield _png(f"{name}_{kind}", map_of, field, history)
 
 
-def _of_output(output: xr.Dataset) -> Iterator[Picture]:
+def _output_pictures(output: xr.Dataset) -> Iterator[Picture]:
+    """Yield each field's last record, and animations of the main fields."""
     caption = f"The last record, at day {float(output.time[-1]) / DAY:.4g}"
     for name, field in output.data_vars.items():
         field = field.reset_coords(drop=True)
-        if _levels(field):
+        if _vertical_dims(field):
             yield _png(f"{name}_section", section, _zonal_mean(field[-1]), caption)
             field = field[:, 0].assign_attrs(long_name=f"{field.long_name}, in the top level")
         if _has_maps(field):
@@ -117,16 +123,20 @@ def _of_output(output: xr.Dataset) -> Iterator[Picture]:
 
 
 def pictures(result: xr.Dataset) -> dict[str, Callable[[Path], None]]:
-    """For what `sensitivity`, `check`, `tune` or a `NetCDFWriter` made. Nothing is drawn yet."""
-    reports: dict[str, Callable[..., Any]] = {
-        "undertow_format_version": _of_gradients,
+    """Return a result's standard pictures, as functions that each save one, by file name.
+
+    The result is from `sensitivity`, `check`, `tune` or a `NetCDFWriter`, and its version attribute
+    says which. Nothing is drawn until one of the functions is called with a path.
+    """
+    reports: dict[str, Callable[[xr.Dataset], Iterable[Picture]]] = {
+        "undertow_format_version": _sensitivity_pictures,
         "undertow_check_version": lambda result: [_png("check", gradient_check, result)],
-        "undertow_tuning_version": _of_tuning,
-        "undertow_output_version": _of_output,
+        "undertow_tuning_version": _tuning_pictures,
+        "undertow_output_version": _output_pictures,
     }
-    for mark, report in reports.items():
-        if mark in result.attrs:
-            if result.attrs[mark] > 1:
+    for version_attribute, report in reports.items():
+        if version_attribute in result.attrs:
+            if result.attrs[version_attribute] > 1:
                 raise ValueError("this result is from a newer Undertow")
             return dict(report(result))
     raise ValueError("this is not a result of Undertow that has pictures")

@@ -1,4 +1,4 @@
-"""The labels and attributes of result datasets, and the folders that hold them.
+"""`results` labels result datasets, and manages the folders that they are written to.
 
 It may import `core`, `objectives` and `experiment`.
 """

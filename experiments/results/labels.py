@@ -1,4 +1,4 @@
-"""What every result says of itself."""
+"""Build the variables and attributes that all result datasets share."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from undertow.experiments.core.controls import ControlValue
 from undertow.experiments.experiment import Experiment
 from undertow.model import DAY, TimeSeries
 from undertow.model.fields.time_series import fields_in
@@ -18,8 +19,8 @@ if TYPE_CHECKING:
     import xarray as xr
 
 
-def to_data_array(name: str, value: Any, **attributes: Any) -> xr.DataArray:
-    """A number, a field or a series. The last has times of its own, named after it."""
+def to_data_array(name: str, value: ControlValue, **attributes: Any) -> xr.DataArray:
+    """Convert a number, a field or a series. A series gets the time axis `<name>_time`."""
     import xarray as xr
 
     if not fields_in(value):
@@ -29,6 +30,7 @@ def to_data_array(name: str, value: Any, **attributes: Any) -> xr.DataArray:
 
 
 def relief_variables(model: Model) -> dict[str, xr.DataArray]:
+    """Return the model's depth or orography, as dataset variables by name."""
     return {
         name: to_data_array(name, value, units=units, long_name=meaning)
         for name, (value, units, meaning, *_) in model.relief().items()
@@ -36,7 +38,7 @@ def relief_variables(model: Model) -> dict[str, xr.DataArray]:
 
 
 def result_attributes(experiment: Experiment, settings: Mapping[str, Any] | None) -> dict[str, Any]:
-    """The attributes of a result."""
+    """Return the global attributes that record which experiment and settings gave a result."""
     simulation, model = experiment.simulation, experiment.simulation.model
     numbers = {n: float(p.value) for n, p in model.parameters().items() if not fields_in(p.value)}
     boxes = np.ravel(experiment.objective.outlines(model.grid)).astype(float)

@@ -1,6 +1,7 @@
-"""The day, and the Earth as the standard test cases have it."""
+"""The length of a day, and the Earth's constants as the standard shallow-water tests set them."""
 
-DAY = 86400.0  # s
+#: The length of one day in seconds, as in `stop_time=30 * DAY`.
+DAY = 86400.0
 EARTH_RADIUS = 6.37122e6  # m
 EARTH_GRAVITY = 9.80616  # m s-2
 EARTH_ROTATION = 7.292e-5  # s-1

@@ -1,48 +1,55 @@
-"""Reading a model's values under a gradient, with a warning where the user gets the result."""
+"""Helpers for reading a model's values while a gradient is being taken.
+
+A value is active if a derivative is being taken through it. Copying it to NumPy or xarray drops it
+from the gradient. That is harmless in a check, but deserves a warning if the user gets the copy.
+"""
 
 from __future__ import annotations
 
 import functools
 from collections.abc import Callable
 from contextvars import ContextVar
-from typing import Any, ParamSpec, TypeVar
+from typing import ParamSpec, TypeVar
 
 from undertow.ad import stop_gradient
 from undertow.kernels import Array
-from undertow.kernels.extend import structs, warn
+from undertow.kernels.extend import ArrayTree, structs, warn
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
+# For each call of `detached` in the current decorated function, whether its value was active.
 _active_reads: ContextVar[list[bool] | None] = ContextVar("undertow.active_reads", default=None)
 
 
-def is_active(value: Any) -> bool:
-    """Whether a derivative is being taken through any array in it."""
+def is_active(value: ArrayTree) -> bool:
+    """Return whether a derivative is being taken through any array in `value`."""
     leaves = structs.leaves(value)
     return any(isinstance(leaf, Array) and leaf.buffer.owner is not None for leaf in leaves)
 
 
-def detached(value: Any) -> Any:
-    """The same as `stop_gradient`, but `leaving_the_tape` is told of an active value."""
+def detached(value: ArrayTree) -> ArrayTree:
+    """Return `stop_gradient(value)`, and tell `leaving_the_tape` whether `value` was active."""
     if (reads := _active_reads.get()) is not None:
         reads.append(is_active(value))
     return stop_gradient(value)
 
 
 def leaving_the_tape(name: str | None) -> Callable[[Callable[_P, _R]], Callable[_P, _R]]:
-    """Make a function warn, by this name, if it detaches an active value.
+    """Return a decorator that makes a function warn if it detaches an active value.
 
-    The outermost such function decides. With None there is no warning, which suits checks and
-    writers whose results go no further.
+    The warning calls the function `name`. If decorated functions are nested, only the outermost
+    one warns. With `name=None` there is no warning, which suits checks and writers, whose results
+    are not used in further computation.
     """
 
     def decorate(function: Callable[_P, _R]) -> Callable[_P, _R]:
         @functools.wraps(function)
-        def watched(*args: _P.args, **keywords: _P.kwargs) -> _R:
+        def wrapper(*args: _P.args, **kwargs: _P.kwargs) -> _R:
             reads: list[bool] = []
-            is_outermost, token = _active_reads.get() is None, _active_reads.set(reads)
+            is_outermost = _active_reads.get() is None
+            token = _active_reads.set(reads)
             try:
-                result = function(*args, **keywords)
+                result = function(*args, **kwargs)
             finally:
                 _active_reads.reset(token)
             if name and is_outermost and any(reads):
@@ -53,6 +60,6 @@ def leaving_the_tape(name: str | None) -> Callable[[Callable[_P, _R]], Callable[
                 )
             return result
 
-        return watched
+        return wrapper
 
     return decorate

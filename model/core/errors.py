@@ -4,4 +4,4 @@ from __future__ import annotations
 
 
 class InputFileError(ValueError):
-    """A file that is missing or unreadable, or does not hold what is needed."""
+    """An input file is missing or unreadable, or does not hold the data that is needed."""

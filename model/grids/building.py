@@ -1,49 +1,63 @@
-"""What the constructors of grids share: checks, land, levels and metrics."""
+"""The steps that the constructors of grids share: checks, land, levels and metrics.
+
+A grid is a frozen dataclass, so these steps set its attributes through `vars(self)`.
+"""
 
 from __future__ import annotations
 
 import copy
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from undertow.kernels import Architecture, Array
 from undertow.model.core.locations import CENTER
 from undertow.model.core.memory import check_memory
-from undertow.model.core.types import Floats, Mask
+from undertow.model.core.types import FieldLike, Floats, Mask
 from undertow.model.regridding.interpolation import cell_means
 
 from .base import Grid
-from .levels import level_arrays, level_faces, thicknesses
+from .levels import level_arrays, level_faces, partial_cell_thicknesses
 from .metrics import LevelMetrics, Metrics
 from .tiles import HALO, Tile
 
-MOST_LEVELS = 10_000
-_FIELDS_IN_A_MODEL = 30  # with its metrics and work arrays, roughly
+MAX_LEVELS = 10_000
+_FIELDS_PER_MODEL = 30  # a rough count that includes metrics and work arrays
 
 
 class BuiltGrid(Grid):
-    """A subclass gives the `_lengths`, and calls `_build` and then `_fill`."""
+    """The base class of the concrete grids adds the steps of construction to `Grid`.
 
-    def _build(
-        self, arch: Architecture, shape: Any, bounds: Any, topology: Any, dtype: Any
+    A subclass defines `_cell_sizes`. Its constructor calls `_init_surface`, and then
+    `_init_land_and_levels`.
+    """
+
+    def _init_surface(
+        self,
+        arch: Architecture,
+        shape: tuple[int, ...],
+        bounds: Sequence[tuple[float, float]],
+        topology: tuple[str, ...],
+        dtype: DTypeLike,
     ) -> Tile:
-        """Check it, and lay out the whole surface."""
-        is_whole = np.shape(shape) in ((2,), (3,)) and np.asarray(shape).dtype.kind in "iu"
-        if not (is_whole and min(shape) > 0):
+        """Check the arguments, set up the whole surface grid, and return this rank's tile."""
+        is_integer_shape = np.shape(shape) in ((2,), (3,)) and np.asarray(shape).dtype.kind in "iu"
+        if not (is_integer_shape and min(shape) > 0):
             raise ValueError(
                 f"shape must be positive integers, (ny, nx) or (nz, ny, nx), not {shape!r}"
             )
-        if len(shape) == 3 and shape[0] > MOST_LEVELS:
-            raise ValueError(f"a grid can have at most {MOST_LEVELS:,} levels, not {shape[0]:,}")
+        if len(shape) == 3 and shape[0] > MAX_LEVELS:
+            raise ValueError(f"a grid can have at most {MAX_LEVELS:,} levels, not {shape[0]:,}")
         for name, ends in zip(self.axis_names, bounds, strict=True):
             if np.shape(ends) != (2,) or not -np.inf < ends[0] < ends[1] < np.inf:
                 raise ValueError(f"{name} must be a pair of increasing edges, not {ends!r}")
-        is_horizontal = len(topology) == 2 or (
+        has_valid_axes = len(topology) == 2 or (
             len(topology) == len(shape) and topology[0] == "bounded"
         )
-        if not is_horizontal or not set(topology) <= {"periodic", "bounded"}:
+        if not has_valid_axes or not set(topology) <= {"periodic", "bounded"}:
             raise ValueError(
                 f"topology must be 'periodic' or 'bounded' for y and x, not {topology!r}"
             )
@@ -51,10 +65,9 @@ class BuiltGrid(Grid):
             raise ValueError(f"dtype must be float64 or float32, not {dtype!r}")
         size, topology = tuple(map(int, shape[-2:])), tuple(topology[-2:])
         tile = Tile(arch, size, [kind == "periodic" for kind in topology])
-        cells = math.prod(n + 2 * HALO for n in tile.shape) * (
-            int(shape[0]) + 2 if shape[2:] else 1
-        )
-        nbytes = cells * np.dtype(dtype).itemsize * _FIELDS_IN_A_MODEL
+        levels_with_halo = int(shape[0]) + 2 if len(shape) == 3 else 1
+        cells = math.prod(n + 2 * HALO for n in tile.shape) * levels_with_halo
+        nbytes = cells * np.dtype(dtype).itemsize * _FIELDS_PER_MODEL
         check_memory(arch, nbytes, f"a model on a grid of shape {tuple(shape)}", "use fewer cells")
         vars(self).update(
             arch=arch.local,
@@ -69,27 +82,31 @@ class BuiltGrid(Grid):
         )
         return tile
 
-    def _fill(
+    def _init_land_and_levels(
         self,
         arch: Architecture,
         tile: Tile,
-        shape: Any,
-        land: Any,
-        z: Any,
-        depth: Any,
-        thinnest: Any,
+        shape: tuple[int, ...],
+        land: FieldLike,
+        z: ArrayLike | None,
+        depth: FieldLike,
+        thinnest: ArrayLike,
     ) -> None:
-        """Put water in the whole surface, and then keep this rank's tile and add its levels."""
-        wet, faces = self._map("land", False if land is None else land) < 0.5, None
+        """Find the land of the whole surface, then keep this rank's tile and add its levels."""
+        wet, faces = self._evaluate_map("land", False if land is None else land) < 0.5, None
         if len(shape) == 3:
             faces = level_faces(z, shape[0])
-            floor = np.nan_to_num(self._map("depth", -faces[-1] if depth is None else depth)) * wet
-            wet = thicknesses(faces, floor, thinnest, levels=1)[0] > 0
+            floor = (
+                np.nan_to_num(self._evaluate_map("depth", -faces[-1] if depth is None else depth))
+                * wet
+            )
+            wet = partial_cell_thicknesses(faces, floor, thinnest, levels=1)[0] > 0
         elif z is not None or depth is not None:
             raise ValueError("`z` and `depth` are for a shape of (nz, ny, nx)")
         self._set_metrics(wet)
         if arch is not arch.local:
-            # Only the first tile has a wall at its index 0, which is what a launch asks.
+            # A launch reads the topology to see whether index 0 is a wall. That is only so in
+            # the first tile along an axis, so the other tiles count as periodic.
             sides = zip(self.topology, tile.window, strict=True)
             topology = tuple("periodic" if part.start else kind for kind, part in sides)
             whole = copy.copy(self)
@@ -97,9 +114,12 @@ class BuiltGrid(Grid):
             vars(self).update(_whole=whole)
             self._set_metrics(wet)
         if faces is not None:
-            self._add_levels(faces, thicknesses(faces, tile.padded(floor), thinnest))
+            self._add_levels(
+                faces, partial_cell_thicknesses(faces, tile.local_with_halo(floor), thinnest)
+            )
 
     def _add_levels(self, faces: Floats, h: Floats) -> None:
+        """Turn a surface grid into one with levels, given cell thicknesses with their halo."""
         vars(self).update(
             _surface=copy.copy(self),
             shape=(len(h), *self.shape),
@@ -107,12 +127,14 @@ class BuiltGrid(Grid):
             z_faces=tuple(faces.tolist()),
         )
         arrays = level_arrays(faces, np.pad(h, [(1, 1), (0, 0), (0, 0)]))
-        own: dict[str, Any] = {
-            n: self._array(a, 1 if a.ndim == 1 else self.halo[-a.ndim :]) for n, a in arrays.items()
+        level_metrics: dict[str, Any] = {
+            n: self._to_array(a, 1 if a.ndim == 1 else self.halo[-a.ndim :])
+            for n, a in arrays.items()
         }
-        vars(self).update(metrics=LevelMetrics(**vars(self.metrics), **own))
+        vars(self).update(metrics=LevelMetrics(**vars(self.metrics), **level_metrics))
 
-    def _map(self, name: str, values: Any) -> Floats:
+    def _evaluate_map(self, name: str, values: FieldLike) -> Floats:
+        """Return the `land` or `depth` argument as an array over the whole surface."""
         if hasattr(values, "dims"):
             self._set_metrics(np.ones(self.shape, bool))
             values = cell_means(values.astype(float).fillna(name == "land").clip(min=0), self)
@@ -124,29 +146,32 @@ class BuiltGrid(Grid):
             )
         return np.broadcast_to(np.ma.filled(np.ma.asarray(values, float), np.nan), self.shape)
 
-    def _array(self, padded: Floats, halo: Any) -> Array:
+    def _to_array(self, padded: Floats, halo: int | tuple[int, ...]) -> Array:
+        """Copy values that include their halo into an `Array` on the grid's architecture."""
         interior = np.subtract(padded.shape, np.multiply(2, halo))
         return self.arch.zeros(interior, self.dtype, halo).untracked_fill(padded, halo=True)
 
-    def _lengths(self, y: Floats) -> tuple[Floats, float, Floats]:
-        """`dx`, `dy` and the area of cells that are centred on `y`."""
+    def _cell_sizes(self, y: Floats) -> tuple[Floats, float, Floats]:
+        """Return `dx` and `dy` in m, and the area in m², of cells that are centred on `y`."""
         raise NotImplementedError
 
     def _curvature(self, y: Floats) -> Floats:
+        """Return the curvature of the line of constant `y`, in m⁻¹."""
         return np.zeros_like(y)
 
     def _set_metrics(self, wet: Mask) -> None:
+        """Compute the horizontal metrics of this tile, given the wet mask of the whole surface."""
         if not wet.any():
             raise ValueError("every cell of the grid is land; a depth is positive in the sea")
-        arrays = {"wet": self.tile.padded(wet.astype(float))}
+        arrays = {"wet": self.tile.local_with_halo(wet.astype(float))}
         for axis, name in enumerate("yx"):
             n, step, part = self.tile.whole[axis], self.spacing[axis], self.tile.window[axis]
             cells = np.arange(part.start - HALO, part.stop + HALO)
             faces = self.bounds[axis][0] + step * (cells % n if self.is_periodic(axis) else cells)
             arrays |= {f"{name}_f": faces, f"{name}_c": faces + step / 2}
-        for place in "cf":
-            y = arrays[f"y_{place}"]
-            arrays[f"dx_{place}"], dy, arrays[f"area_{place}"] = self._lengths(y)
-            arrays[f"curvature_{place}"] = self._curvature(y)
-        metrics = Metrics(dy=dy, **{name: self._array(a, HALO) for name, a in arrays.items()})
+        for suffix in "cf":
+            y = arrays[f"y_{suffix}"]
+            arrays[f"dx_{suffix}"], dy, arrays[f"area_{suffix}"] = self._cell_sizes(y)
+            arrays[f"curvature_{suffix}"] = self._curvature(y)
+        metrics = Metrics(dy=dy, **{name: self._to_array(a, HALO) for name, a in arrays.items()})
         vars(self).update(metrics=metrics)

@@ -1,4 +1,4 @@
-"""`GaussianGrid`."""
+"""The Gaussian grid, on which the spectral models of the atmosphere run."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from undertow.kernels import Architecture, Array
 from undertow.model.core.constants import EARTH_RADIUS
@@ -15,26 +16,60 @@ from undertow.model.core.locations import CENTER, Location
 from undertow.model.core.memory import check_memory
 from undertow.model.core.types import Floats
 
-from .harmonics import Harmonics, harmonics, legendre_functions
+from .harmonics import Harmonics, build_harmonics, legendre_functions
 from .spherical import SphericalGrid
 from .tiles import HALO
 
-_COPIES_OF_THE_TABLE = 4  # while it is made
+_TABLE_COPIES = 4  # the peak memory of building the Legendre table, in multiples of its size
 
 
 class GaussianGrid(SphericalGrid):
-    """The whole sphere, with enough points that products at a `truncation` do not alias.
+    """A Gaussian grid covers the whole sphere, for models that use spherical harmonics.
 
-    Every field lies at the centres. Those start at 0E, and at the southernmost Gaussian latitude.
-    The area of a cell is its weight in the quadrature.
+    Choose it for `BarotropicModel` and `SpectralShallowWaterModel`. It has no land and no levels,
+    and it is not staggered: every field lies at the centres. It has enough points that the product
+    of two fields does not alias, such as 32 latitudes by 64 longitudes at T21.
+
+    Fields have the shape `(nlat, nlon)`. Rows start at the southernmost Gaussian latitude, and
+    columns at 0°E. The area of a cell is proportional to its weight in the Gaussian quadrature.
+
+    Parameters
+    ----------
+    arch : Architecture
+        Where fields are stored and computed, such as `CPU()`. It must have a single rank.
+    truncation : int
+        The highest degree of the triangular truncation, such as 42 for T42. It is at least 2.
+    radius : float, default 6.37122e6
+        The radius of the sphere in m.
+    dtype : numpy.float64 or numpy.float32, default numpy.float64
+        The precision of fields.
+
+    Raises
+    ------
+    ValueError
+        If an argument is out of range, or the architecture has several ranks.
+    MemoryError
+        If the tables of the transform would not fit in memory.
+
+    See Also
+    --------
+    LatitudeLongitudeGrid : A C grid on the sphere, with land, for the ocean models.
+    to_spectral : Transform a field on this grid to spherical harmonics.
+
+    Examples
+    --------
+    >>> from undertow.kernels import CPU
+    >>> from undertow.model import GaussianGrid
+    >>> GaussianGrid(CPU(), truncation=21).shape
+    (32, 64)
     """
 
     is_staggered = False
 
     truncation: int
     harmonics: Harmonics
-    legendre: Array  # at the northern latitudes
-    weights: Array  # of one point at each of those, in the mean over the sphere
+    legendre: Array  # the Legendre functions at the northern latitudes, as [j, k, m]
+    weights: Array  # the weight in the global mean of one point at each northern latitude
     _latitudes: Floats
     _row_edges: Floats
 
@@ -44,14 +79,14 @@ class GaussianGrid(SphericalGrid):
         truncation: int,
         *,
         radius: float = EARTH_RADIUS,
-        dtype: Any = np.float64,
+        dtype: DTypeLike = np.float64,
     ) -> None:
         from scipy.fft import next_fast_len
         from scipy.special import roots_legendre
 
         if arch.ranks.count > 1:
             raise ValueError(
-                "the spectral models cannot be distributed, for a transform needs the whole "
+                "the spectral models cannot be distributed, because a transform needs the whole "
                 "sphere; run this in one process"
             )
         arch = arch.local
@@ -60,11 +95,13 @@ class GaussianGrid(SphericalGrid):
         if not 0 < radius < math.inf:
             raise ValueError(f"radius must be a positive number of metres, not {radius!r}")
         T = int(truncation)
-        half = 2 * next_fast_len(math.ceil((3 * T + 1) / 8), real=True)  # of the latitudes
-        nbytes = _COPIES_OF_THE_TABLE * 8 * half * T**2
+        half_ny = 2 * next_fast_len(math.ceil((3 * T + 1) / 8), real=True)  # rows per hemisphere
+        nbytes = _TABLE_COPIES * 8 * half_ny * T**2
         check_memory(arch, nbytes, f"the transform at T{T}", "lower the truncation")
-        shape, west = (2 * half, 4 * half), -45 / half
-        self._build(arch, shape, ((-90, 90), (west, west + 360)), ("bounded", "periodic"), dtype)
+        shape, west = (2 * half_ny, 4 * half_ny), -45 / half_ny
+        self._init_surface(
+            arch, shape, ((-90, 90), (west, west + 360)), ("bounded", "periodic"), dtype
+        )
 
         sines, _ = roots_legendre(shape[0])
         # SciPy's weights lose digits near the poles, and Christoffel's sum does not.
@@ -74,9 +111,9 @@ class GaussianGrid(SphericalGrid):
         vars(self).update(
             truncation=T,
             radius=float(radius),
-            harmonics=harmonics(arch, dtype, T, float(radius), sines),
-            legendre=arch.array(legendre_functions(T, sines[half:]).astype(dtype)),
-            weights=arch.array((weights[half:] / shape[1]).astype(dtype)),
+            harmonics=build_harmonics(arch, dtype, T, float(radius), sines),
+            legendre=arch.array(legendre_functions(T, sines[half_ny:]).astype(dtype)),
+            weights=arch.array((weights[half_ny:] / shape[1]).astype(dtype)),
             _latitudes=np.degrees(np.arcsin(sines)),
             _row_edges=np.degrees(edges - edges[::-1]) / 2,
         )
@@ -84,16 +121,43 @@ class GaussianGrid(SphericalGrid):
         rows = {
             "y_c": self._latitudes,
             "y_f": self._row_edges[:-1],
-            "dx_c": self._lengths(self._latitudes)[0],
+            "dx_c": self._cell_sizes(self._latitudes)[0],
             "area_c": 4 * np.pi * radius**2 * weights / shape[1],
         }
-        own: Any = {name: self._array(np.pad(a, HALO, "edge"), HALO) for name, a in rows.items()}
-        vars(self).update(metrics=dataclasses.replace(self.metrics, **own))
+        row_metrics: dict[str, Any] = {
+            name: self._to_array(np.pad(a, HALO, "edge"), HALO) for name, a in rows.items()
+        }
+        vars(self).update(metrics=dataclasses.replace(self.metrics, **row_metrics))
 
     def edges(self, axis: int) -> Floats:
+        """Return the coordinates of the cell edges along a horizontal axis.
+
+        Parameters
+        ----------
+        axis : int
+            0 for latitude or 1 for longitude.
+
+        Returns
+        -------
+        numpy.ndarray
+            The increasing edges in degrees. Those of latitude are uneven, so that the area of each
+            row matches its Gaussian weight.
+        """
         return super().edges(axis) if axis else self._row_edges
 
     def nodes(self, location: Location = CENTER) -> tuple[Floats, ...]:
+        """Return the coordinates of the points at a location.
+
+        Parameters
+        ----------
+        location : tuple of str, default CENTER
+            The points in each cell. The fields of the spectral models all lie at `CENTER`.
+
+        Returns
+        -------
+        lat, lon : numpy.ndarray
+            The 1-D coordinates in degrees. The centres lie at the Gaussian latitudes.
+        """
         y, x = super().nodes(location)
         return self._latitudes if location[0] == "center" else y, x
 

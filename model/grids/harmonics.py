@@ -1,16 +1,17 @@
-"""The spherical harmonics of a triangular truncation, as tables for kernels.
+"""Tables of the spherical harmonics of a triangular truncation, for use in kernels.
 
-A spectrum is `[field, part, k, m]`: the real and imaginary parts, of order `m` and degree `m + k`.
-So a row runs over the orders and vectorises, and the parity of `k` is that about the equator.
-Degrees go one past the truncation, because a northward derivative reaches that far.
+Spectra are indexed by `[field, part, k, m]`. `part` is 0 for the real and 1 for the imaginary part
+of the coefficient of order `m` and degree `m + k`. With the order last, loops along a row
+vectorise, and a harmonic is even about the equator if `k` is even. Degrees go one past the
+truncation, because a northward derivative reaches that far.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from undertow.kernels import Architecture, Array
 from undertow.model.core.types import Floats
@@ -20,16 +21,39 @@ _NEGLIGIBLE = 1e-20  # smaller values would make subnormal products, which are s
 
 @dataclass(frozen=True)
 class Harmonics:
-    """Each harmonic has a mean square of 1 over the sphere."""
+    """These are the constants that spectral operators need for each harmonic.
+
+    Each harmonic is normalised to a mean square of 1 over the sphere.
+
+    Attributes
+    ----------
+    radius : float
+        The radius of the sphere in m.
+    order : Array
+        The order `m`, indexed by `[m]`.
+    degree : Array
+        The degree `n`, indexed by `[k, m]`, as are the next four arrays.
+    is_kept : Array
+        1 for degrees up to the truncation, and 0 beyond it.
+    laplacian : Array
+        The eigenvalue of the Laplacian, `-n (n + 1) / radius**2`.
+    inverse_laplacian : Array
+        The reciprocal of that eigenvalue, or 0 for degree 0.
+    epsilon : Array
+        The coefficients of the recurrence
+        `sin(lat) P[k] = epsilon[k + 1] P[k + 1] + epsilon[k] P[k - 1]`.
+    secant : Array
+        The reciprocal of the cosine of latitude, indexed by `[j]`.
+    """
 
     radius: float
-    order: Array  # [m]
-    degree: Array  # [k, m], as are the next four
-    is_kept: Array  # 1 up to the truncation, and 0 beyond
-    laplacian: Array  # its eigenvalue
-    inverse_laplacian: Array  # 0 for the mean
-    epsilon: Array  # sin(lat) P[k] = epsilon[k + 1] P[k + 1] + epsilon[k] P[k - 1]
-    secant: Array  # [j], of the latitude
+    order: Array
+    degree: Array
+    is_kept: Array
+    laplacian: Array
+    inverse_laplacian: Array
+    epsilon: Array
+    secant: Array
 
 
 def _epsilon(n: Floats, m: Floats) -> Floats:
@@ -37,7 +61,11 @@ def _epsilon(n: Floats, m: Floats) -> Floats:
 
 
 def padded_shape(truncation: int) -> tuple[int, int]:
-    """Of `[k, m]`: each parity has whole pairs of rows, and a row has whole vectors."""
+    """Return the shape of the `[k, m]` axes of a spectrum.
+
+    The rows are padded to a multiple of 4, so that each parity has whole pairs of rows. The orders
+    are padded to a multiple of 16, so that a row is a whole number of SIMD vectors.
+    """
     return -(-(truncation + 2) // 4) * 4, -(-(truncation + 1) // 16) * 16
 
 
@@ -47,28 +75,32 @@ def _orders_and_degrees(truncation: int) -> tuple[Floats, Floats]:
     return m, m + np.arange(rows)[:, None]
 
 
-def harmonics(
-    arch: Architecture, dtype: Any, truncation: int, radius: float, sines: Floats
+def build_harmonics(
+    arch: Architecture, dtype: DTypeLike, truncation: int, radius: float, sines: Floats
 ) -> Harmonics:
+    """Build the `Harmonics` of a truncation, given the sines of the grid's latitudes."""
     m, n = _orders_and_degrees(truncation)
     laplacian = -n * (n + 1) / radius**2
-    by_degree = {
+    tables_2d = {
         "degree": n,
         "is_kept": n <= truncation,
         "laplacian": laplacian,
         "inverse_laplacian": np.divide(1, laplacian, out=np.zeros_like(n), where=n > 0),
         "epsilon": _epsilon(n, m),
     }
-    by_one_index = {"order": m, "secant": 1 / np.sqrt(1 - sines**2)}
+    tables_1d = {"order": m, "secant": 1 / np.sqrt(1 - sines**2)}
     return Harmonics(
         radius,
-        **{name: arch.array(a.astype(dtype)) for name, a in by_one_index.items()},
-        **{name: arch.array(a.astype(dtype), halo=(1, 0)) for name, a in by_degree.items()},
+        **{name: arch.array(a.astype(dtype)) for name, a in tables_1d.items()},
+        **{name: arch.array(a.astype(dtype), halo=(1, 0)) for name, a in tables_2d.items()},
     )
 
 
 def legendre_functions(truncation: int, sines: Floats) -> Floats:
-    """`[j, k, m]`, without the Condon-Shortley sign, and 0 beyond the triangle."""
+    """Return the associated Legendre functions at some sines of latitude, indexed by `[j, k, m]`.
+
+    They have no Condon-Shortley sign, and are 0 beyond the triangle of the truncation.
+    """
     m, n = _orders_and_degrees(truncation)
     epsilon, mu = _epsilon(n, m), sines[:, None]
     P = np.zeros((len(n) + 1, sines.size, m.size))  # the last row stands for k = -1

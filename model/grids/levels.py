@@ -1,16 +1,18 @@
-"""Levels, counted from the surface down, and the partial cells that follow the sea floor."""
+"""Vertical levels, counted from the surface down, and the partial cells at the sea floor."""
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from undertow.model.core.types import Floats
 
 
-def level_faces(z: Any, count: int) -> Floats:
-    """From the two ends of even levels, or from every face, in either order."""
+def level_faces(z: ArrayLike | None, count: int) -> Floats:
+    """Return the heights of the faces of `count` levels, from the surface down.
+
+    `z` gives either the two ends of evenly spaced levels or every face, in either order.
+    """
     faces = np.asarray(z, float)
     if faces.shape == (2,):
         faces = np.linspace(faces[0], faces[1], count + 1)
@@ -22,24 +24,36 @@ def level_faces(z: Any, count: int) -> Floats:
             f"z must be (-depth, 0), or the {count + 1} faces of the levels in order, from 0 at "
             f"the surface to negative heights below it, not {z!r}"
         )
-    return np.array(faces + 0.0)  # and not -0.0
+    return np.array(faces + 0.0)  # adding 0.0 turns -0.0 into 0.0
 
 
-def thicknesses(faces: Floats, depth: Floats, thinnest: Any, levels: int | None = None) -> Floats:
-    """Of each cell. One under the `thinnest` share of its level is rounded to that, or to 0."""
-    least = np.asarray(thinnest, float)
-    if least.shape not in ((), (len(faces) - 1,)) or not ((least > 0) & (least <= 1)).all():
+def partial_cell_thicknesses(
+    faces: Floats, depth: Floats, thinnest: ArrayLike, levels: int | None = None
+) -> Floats:
+    """Return the thickness of the water in each cell above a floor at `depth`, as `(z, y, x)`.
+
+    A cell that is thinner than the fraction `thinnest` of its level is rounded to that fraction or
+    to 0, whichever is nearer. With `levels`, only that many are computed, from the top.
+    """
+    min_fraction = np.asarray(thinnest, float)
+    if (
+        min_fraction.shape not in ((), (len(faces) - 1,))
+        or not ((min_fraction > 0) & (min_fraction <= 1)).all()
+    ):
         raise ValueError(
-            f"thinnest must be a share in (0, 1], or one for each level, not {thinnest!r}"
+            f"thinnest must be a fraction in (0, 1], or one for each level, not {thinnest!r}"
         )
-    tops, dz, least = (a.reshape(-1, 1, 1)[:levels] for a in (faces[:-1], -np.diff(faces), least))
-    share = np.clip((depth + tops) / dz, 0, 1)
-    share = np.where(share > 1 - 1e-12, 1, share)  # round-off must not leave a step in a flat floor
-    return np.where(share < least / 2, 0, np.maximum(share, least)) * dz
+    tops, dz, min_fraction = (
+        a.reshape(-1, 1, 1)[:levels] for a in (faces[:-1], -np.diff(faces), min_fraction)
+    )
+    fraction = np.clip((depth + tops) / dz, 0, 1)
+    # Round-off must not leave a step in a flat floor.
+    fraction = np.where(fraction > 1 - 1e-12, 1, fraction)
+    return np.where(fraction < min_fraction / 2, 0, np.maximum(fraction, min_fraction)) * dz
 
 
 def level_arrays(faces: Floats, h_c: Floats) -> dict[str, Floats]:
-    """The members of `LevelMetrics`, from thicknesses that have their halo."""
+    """Return the arrays that `LevelMetrics` adds, from cell thicknesses that include their halo."""
     centres = (faces[:-1] + faces[1:]) / 2
     spacing = np.append(-faces[1], -np.diff(centres))
     columns = {"z_c": centres, "z_f": faces[:-1], "dz_f": spacing}

@@ -1,4 +1,4 @@
-"""A rank's rectangle of a grid, and moving values between it and the whole."""
+"""The decomposition of a grid into tiles, one rectangle for each MPI rank."""
 
 from __future__ import annotations
 
@@ -10,49 +10,74 @@ from numpy.typing import NDArray
 
 from undertow.kernels import Architecture
 
-HALO = 3  # along y and x; there is one cell above and below the levels
+#: The width of a field's halo along y and x, in cells. Along z the width is 1.
+HALO = 3
 
 
 class Tile:
-    """With one rank it is the whole. Arrays have y and x last."""
+    """A tile is the rectangle of a grid that belongs to this rank. With one rank, it is all of it.
+
+    The arrays that its methods take have y and x as their last axes.
+
+    Attributes
+    ----------
+    ranks : Ranks
+        The ranks that share the grid.
+    whole : tuple of int
+        The `(ny, nx)` of the whole grid.
+    counts : tuple of int
+        The number of tiles along y and x.
+    window : tuple of slice
+        The rows and columns of the whole grid that this tile covers.
+    shape : tuple of int
+        The `(ny, nx)` of this tile.
+    """
 
     def __init__(self, arch: Architecture, whole: tuple[int, ...], periodic: list[bool]) -> None:
         self.ranks, self.whole, self._periodic = arch.ranks, whole, periodic
-        self.counts = _partition(whole, arch.ranks.count, getattr(arch, "partition", None))
-        cuts = (
+        self.counts = _choose_partition(whole, arch.ranks.count, getattr(arch, "partition", None))
+        slices = (
             [slice(n * size // count, (n + 1) * size // count) for n in range(count)]
             for size, count in zip(whole, self.counts, strict=True)
         )
-        self._windows = [*itertools.product(*cuts)]
+        self._windows = [*itertools.product(*slices)]
         self.window = self._windows[arch.ranks.rank]
         self.shape = tuple(part.stop - part.start for part in self.window)
 
     def neighbours(self) -> dict[tuple[int, ...], int]:
-        """The rank in each direction along the axes that are cut, corners included."""
-        place, found = divmod(self.ranks.rank, self.counts[1]), {}
-        for way in itertools.product(*((-1, 0, 1) if n > 1 else (0,) for n in self.counts)):
-            j, i = there = np.where(
-                self._periodic, np.add(place, way) % self.counts, place + np.array(way)
+        """Return the neighbouring rank in each direction `(dj, di)`, diagonals included.
+
+        Only axes that are partitioned have neighbours, and there are none beyond a wall.
+        """
+        position, neighbours = divmod(self.ranks.rank, self.counts[1]), {}
+        for direction in itertools.product(*((-1, 0, 1) if n > 1 else (0,) for n in self.counts)):
+            j, i = target = np.where(
+                self._periodic,
+                np.add(position, direction) % self.counts,
+                position + np.array(direction),
             )
-            if any(way) and (there >= 0).all() and (there < self.counts).all():
-                found[way] = int(j * self.counts[1] + i)
-        return found
+            if any(direction) and (target >= 0).all() and (target < self.counts).all():
+                neighbours[direction] = int(j * self.counts[1] + i)
+        return neighbours
 
     def own(self, values: Any) -> Any:
-        """This rank's part of values for the whole. An axis of another length is left alone."""
+        """Return this rank's part of a NumPy array or an `Array` that covers the whole grid.
+
+        An axis whose length is not the grid's, such as one that broadcasts, is left as it is.
+        """
         sizes = zip(values.shape[::-1], self.whole[::-1], self.window[::-1], strict=False)
         parts = [part if size == whole else slice(None) for size, whole, part in sizes]
         return values[(..., *parts[::-1])] if self.shape != self.whole and parts else values
 
-    def padded(self, values: NDArray[Any]) -> NDArray[Any]:
-        """The same for one map, with the halo. Beyond a wall it is zero."""
+    def local_with_halo(self, values: NDArray[Any]) -> NDArray[Any]:
+        """Return this rank's part of a 2-D map of the whole grid, with a halo (0 beyond walls)."""
         for axis, is_periodic in enumerate(self._periodic):
             widths = [(HALO * (axis == n),) * 2 for n in range(2)]
             values = np.pad(values, widths, "wrap" if is_periodic else "constant")
         return values[tuple(slice(part.start, part.stop + 2 * HALO) for part in self.window)]
 
-    def cells(self, rows: range, columns: range) -> tuple[range, ...]:
-        """Those of these that are this rank's, counted from its first."""
+    def local_ranges(self, rows: range, columns: range) -> tuple[range, ...]:
+        """Clip rows and columns of the whole grid to this tile, and return them as its indices."""
         return tuple(
             range(
                 max(wanted.start, part.start) - part.start, min(wanted.stop, part.stop) - part.start
@@ -61,7 +86,11 @@ class Tile:
         )
 
     def gathered(self, values: Any, axes: tuple[int, ...] = (0, 1), *, to_all: bool = True) -> Any:
-        """The whole, from every rank's part. Unless it goes `to_all`, the others get None."""
+        """Assemble the NumPy array for the whole grid from every rank's part.
+
+        `axes` says which of y (0) and x (1) the last axes of `values` are. With `to_all=False`,
+        only rank 0 gets the result, and the others get None.
+        """
         if self.ranks.count == 1:
             return values
         if (parts := (self.ranks.of_each if to_all else self.ranks.to_first)(values)) is None:
@@ -73,16 +102,21 @@ class Tile:
         return whole
 
 
-def _partition(shape: tuple[int, ...], ranks: int, wanted: Any) -> tuple[int, int]:
-    """Among equals, the one with the most rows of tiles, whose edges are contiguous."""
+def _choose_partition(
+    shape: tuple[int, ...], ranks: int, wanted: tuple[int, int] | None
+) -> tuple[int, int]:
+    """Return the numbers of tiles along y and x that give the shortest total boundary.
+
+    A tie goes to the most rows of tiles, because their edges are contiguous in memory.
+    """
     options = (
         [wanted] if wanted else [(n, ranks // n) for n in range(ranks, 0, -1) if not ranks % n]
     )
     ny, nx = shape
-    if fitting := [
+    if feasible := [
         (j, i) for j, i in options if j <= max(ny // HALO, 1) and i <= max(nx // HALO, 1)
     ]:
-        return min(fitting, key=lambda cut: (cut[0] - 1) * nx + (cut[1] - 1) * ny)
+        return min(feasible, key=lambda cut: (cut[0] - 1) * nx + (cut[1] - 1) * ny)
     how = f"into {wanted[0]} x {wanted[1]} tiles" if wanted else f"among {ranks} ranks"
     raise ValueError(
         f"a grid of {ny} rows and {nx} columns cannot be distributed {how}: a tile needs {HALO} "

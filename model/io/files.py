@@ -1,4 +1,4 @@
-"""Naming and opening a user's files."""
+"""Input files are named as `FILE:VARIABLE`, and opened here so that failures give clear errors."""
 
 from __future__ import annotations
 
@@ -15,20 +15,28 @@ if TYPE_CHECKING:
     import xarray as xr
 
 
+#: A path, which may be followed by `:VARIABLE` and by `:up` or `:down`. See `Source.parse`.
 PathSpec: TypeAlias = str | os.PathLike[str]
 
 
 class Source(NamedTuple):
-    """A file, and what the user says of it: the variable to take, and which way is positive."""
+    """An input file, with the variable to read and its sign convention if the user gave them.
+
+    `positive` is "up" or "down", the direction that the file counts as positive.
+    """
 
     path: Path
     variable: str | None = None
     positive: str | None = None
 
     @classmethod
-    def parse(cls, spelling: PathSpec) -> Self:
-        """`FILE[:VARIABLE][:up|down]`, unless the colons are part of the path."""
-        text = os.path.expanduser(spelling)
+    def parse(cls, spec: PathSpec) -> Self:
+        """Parse `FILE[:VARIABLE][:up|down]`.
+
+        A path may contain colons, so the file is the longest prefix that exists. If none exists,
+        the whole text is taken as the path, and opening it reports the error.
+        """
+        text = os.path.expanduser(spec)
         pieces = text.split(":")
         for count in range(len(pieces), 0, -1):
             file, rest = ":".join(pieces[:count]), pieces[count:]
@@ -38,7 +46,12 @@ class Source(NamedTuple):
         return cls(Path(text))
 
 
-def contents(path: Path, size: int = -1) -> bytes:
+def read_bytes(path: Path, size: int = -1) -> bytes:
+    """Return the first `size` bytes of a file, or by default all of them.
+
+    An active recorder, such as a tape, is told that the code it records cannot safely be run again,
+    because the file may change.
+    """
     if recorder := current_recorder():
         recorder.note_unrepeatable(f"it reads the file {path}")
     try:
@@ -50,17 +63,21 @@ def contents(path: Path, size: int = -1) -> bytes:
 
 @contextmanager
 def open_netcdf(path: Path) -> Iterator[xr.Dataset]:
+    """Open a NetCDF 3 or 4 file lazily, without decoding its times.
+
+    Data is read inside the `with` block, so errors raised there become an `InputFileError` too.
+    """
     import xarray as xr
 
     # SciPy notices a classic file that was cut short, where the C library would read zeros.
-    engine = "scipy" if contents(path, 4) in (b"CDF\x01", b"CDF\x02") else "netcdf4"
+    engine = "scipy" if read_bytes(path, 4) in (b"CDF\x01", b"CDF\x02") else "netcdf4"
     try:
-        # Real files have calendars that xarray fails to decode.
+        # Times stay as numbers, because many files have calendars that xarray cannot decode.
         with xr.open_dataset(path, engine=engine, decode_times=False) as dataset:
             names = {*dataset.variables, *dataset.dims} if engine == "scipy" else ()
             # Names are UTF-8, which SciPy reads as Latin-1.
-            wrong = [name for name in map(str, names) if not name.isascii()]
-            renamed = {name: name.encode("latin-1").decode(errors="replace") for name in wrong}
+            garbled = [name for name in map(str, names) if not name.isascii()]
+            renamed = {name: name.encode("latin-1").decode(errors="replace") for name in garbled}
             yield dataset.rename(renamed) if renamed else dataset
     except InputFileError:
         raise

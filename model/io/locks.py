@@ -1,4 +1,4 @@
-"""Keeping two processes from writing the same results."""
+"""File locks keep two processes from writing the same results."""
 
 from __future__ import annotations
 
@@ -9,7 +9,8 @@ from pathlib import Path
 from undertow.kernels.extend import warn
 
 
-def lock_file_of(target: Path) -> Path:
+def lock_path(target: Path) -> Path:
+    """Return the path of the hidden lock file: inside a folder, or beside a file."""
     return (
         target / ".undertow.lock" if target.is_dir() else target.with_name(f".{target.name}.lock")
     )
@@ -17,14 +18,15 @@ def lock_file_of(target: Path) -> Path:
 
 @contextlib.contextmanager
 def exclusive(target: Path) -> Iterator[bool]:
-    """Hold the right to write a file or a folder, or raise. Gives whether a killed run had it.
+    """Lock a file or a folder for writing, or raise `BlockingIOError` if another run holds it.
 
-    The operating system frees the lock when its process ends, so a file left behind blocks nobody.
+    Yields whether a lock file was already there, which means that an earlier run was killed. Such a
+    file blocks nobody, because the operating system frees a lock when its process ends.
     """
     from filelock import FileLock, Timeout
 
-    lock_file = lock_file_of(target)
-    lock, was_left = FileLock(lock_file, timeout=0), lock_file.exists()
+    lock_file = lock_path(target)
+    lock, was_stale = FileLock(lock_file, timeout=0), lock_file.exists()
     try:
         lock.acquire()
     except Timeout:
@@ -32,11 +34,13 @@ def exclusive(target: Path) -> Iterator[bool]:
             f"{target} is being written by another run; wait for that to end, or write elsewhere"
         ) from None
     except (OSError, NotImplementedError):
-        warn(f"{target} cannot be locked on this file system, so let no other run write there")
+        warn(
+            f"{target} cannot be locked on this file system, so make sure no other run writes there"
+        )
     try:
-        yield was_left
+        yield was_stale
     finally:
-        # It goes while it is held, so that it cannot be taken from under the next holder.
+        # Delete the file before releasing it. Afterwards it could be the next holder's lock.
         with contextlib.suppress(OSError):
             lock_file.unlink()
         lock.release()

@@ -1,4 +1,8 @@
-"""Time means that are under way, which a restart has to carry with the model."""
+"""Each model's unfinished time means are kept here.
+
+`NetCDFWriter` accumulates them and restart files store them. They belong to the model and not to
+the writer, so that `save_restart(model, path)` can find them.
+"""
 
 from __future__ import annotations
 
@@ -9,16 +13,21 @@ from undertow.model.models.base import Model
 
 
 class PartialMean(NamedTuple):
-    """The integrals of some fields between two times. Fresh from a file, they are NumPy arrays."""
+    """The time integrals of some fields from `since` to `until`, in seconds of model time.
+
+    Each integral is a `Field`. After `load_restart` it is a NumPy array, until a writer resumes it.
+    """
 
     since: float
     until: float
     integrals: dict[str, Any]
 
 
-_by_model: weakref.WeakKeyDictionary[Model, dict[str, PartialMean]] = weakref.WeakKeyDictionary()
+_means_by_model: weakref.WeakKeyDictionary[Model, dict[str, PartialMean]] = (
+    weakref.WeakKeyDictionary()
+)
 
 
 def partial_means(model: Model) -> dict[str, PartialMean]:
-    """Those of a model's writers, each under a name that its writer has in every run."""
-    return _by_model.setdefault(model, {})
+    """Return the model's mutable table of means, by a writer's key that is the same in each run."""
+    return _means_by_model.setdefault(model, {})

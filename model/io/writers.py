@@ -1,4 +1,4 @@
-"""What the callbacks that write files share: a schedule, and never leaving half a file."""
+"""Callbacks that write files share this base class, and these helpers for safe writes."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from .locks import exclusive
 
 
 class SimulationLike(Protocol):
-    """What a writer reads from the `Simulation` that calls it."""
+    """The attributes that a writer reads from the `Simulation` that calls it."""
 
     model: Model
     dt: float
@@ -25,64 +25,92 @@ class SimulationLike(Protocol):
     callbacks: Sequence[Callable[[Any], None]]
 
 
-_SHORTEST_INTERVAL = 1e-12
+_MIN_INTERVAL = 1e-12  # s
 
 
 class Writer:
-    """Due at the first step to reach each multiple of `interval`, in the model's seconds."""
+    """The base class of callbacks that write to one file on a schedule.
+
+    A simulation enters `reserved`, calls `start`, and then calls the writer with the model after
+    every step. The writer is due at the first step that reaches each multiple of `interval`, in
+    seconds of model time.
+    """
 
     def __init__(self, path: str | os.PathLike[str], interval: float) -> None:
-        if not _SHORTEST_INTERVAL <= interval < math.inf:
+        if not _MIN_INTERVAL <= interval < math.inf:
             raise ValueError(
-                f"interval must be a positive number of seconds, {_SHORTEST_INTERVAL:g} or more, "
+                f"interval must be a positive number of seconds, {_MIN_INTERVAL:g} or more, "
                 f"not {interval}"
             )
         self.path, self.interval = Path(path).expanduser(), interval
-        self._intervals: int | None = None
+        self._intervals: int | None = None  # whole intervals elapsed at the last call
         self._stop_time = math.inf
 
     @contextlib.contextmanager
     def reserved(self, simulation: SimulationLike) -> Iterator[None]:
-        """Keep other runs from the file. Every writer may refuse here before any has written."""
+        """Lock the file against other runs for the length of a `with` block.
+
+        `Simulation.run` enters this for all its writers before it starts any, so a run that one
+        writer rejects writes nothing. Missing parent folders are created.
+
+        Parameters
+        ----------
+        simulation : Simulation
+            The simulation that is about to run.
+
+        Raises
+        ------
+        OSError
+            If the file cannot be written, is locked by another run, or must not be replaced.
+        """
         ranks = simulation.model.grid.arch.ranks
         with contextlib.ExitStack() as stack:
-            ranks.once(self._require_writable)
+            ranks.once(self._check_writable)
             ranks.once(lambda: stack.enter_context(exclusive(self.path)))
-            self._inspect(simulation.model)
+            self._check_existing_file(simulation.model)
             yield
 
-    def _inspect(self, model: Model) -> None:
-        """Raise if the file that is there may not be written."""
+    def _check_existing_file(self, model: Model) -> None:
+        """Raise if an existing file must not be written. By default, any may be."""
 
     def start(self, simulation: SimulationLike) -> None:
-        model = simulation.model
-        model.grid.arch.ranks.once(self._require_writable)
-        self._intervals, self._stop_time = self._count(model.time), simulation.stop_time
+        """Start the schedule from the model's time. `Simulation.run` calls this before any step.
 
-    def _require_writable(self) -> None:
+        Parameters
+        ----------
+        simulation : Simulation
+            The simulation that is about to run.
+        """
+        model = simulation.model
+        model.grid.arch.ranks.once(self._check_writable)
+        self._intervals, self._stop_time = self._count_intervals(model.time), simulation.stop_time
+
+    def _check_writable(self) -> None:
         with reporting_failure(self.path):
             if self.path.is_dir():
                 raise IsADirectoryError(0, "it is a folder")
             self.path.parent.mkdir(parents=True, exist_ok=True)
             tempfile.TemporaryFile(dir=self.path.parent).close()
 
-    def _count(self, time: float) -> int:
+    def _count_intervals(self, time: float) -> int:
         return math.floor(time / self.interval + 1e-9)
 
     def _is_due(self, model: Model) -> bool:
+        """Return whether a multiple of `interval` has been reached since the last call."""
         if self._intervals is None:
             raise RuntimeError("put the writer itself among the callbacks of a Simulation")
-        before, self._intervals = self._intervals, self._count(model.time)
+        before, self._intervals = self._intervals, self._count_intervals(model.time)
         return self._intervals > before
 
 
 def without_writers(callbacks: Iterable[Callable[[Any], None]]) -> list[Callable[[Any], None]]:
-    """For a run that is one of many."""
+    """Return the callbacks that are not writers, for repeated runs that must write no files."""
     return [callback for callback in callbacks if not isinstance(callback, Writer)]
 
 
 @contextlib.contextmanager
 def reporting_failure(path: Path) -> Iterator[None]:
+    """Re-raise any `OSError` from the block with a message that names `path`."""
     try:
         yield
     except OSError as error:
@@ -90,24 +118,28 @@ def reporting_failure(path: Path) -> Iterator[None]:
 
 
 def write_chunks(file: BinaryIO, chunks: Iterable[bytes]) -> None:
-    """It returns once they are on the disk."""
+    """Write the chunks, and return only once they are on the disk."""
     file.writelines(chunks)
     file.flush()
     os.fsync(file.fileno())
 
 
-def on_first_rank(ranks: Ranks, write: Callable[[], None], chunks: Iterable[bytes]) -> None:
-    """Rank 0 calls `write`, which takes the chunks. The others help to make those, and wait."""
+def write_on_root(ranks: Ranks, write: Callable[[], None], chunks: Iterable[bytes]) -> None:
+    """Call `write` on rank 0, and make the other ranks wait for it.
+
+    `write` must consume `chunks`. The other ranks iterate over them too, because producing a chunk
+    may gather data from every rank.
+    """
     if ranks.rank == 0:
         write()
     else:
         for _ in chunks:
             pass
-    ranks.of_each(None)
+    ranks.of_each(None)  # a barrier
 
 
 def replace_file(path: Path, chunks: Iterable[bytes], ranks: Ranks = ALONE) -> None:
-    """Whatever happens, `path` has all its old contents or all the new."""
+    """Write a file atomically, so that `path` has either all its old contents or all the new."""
     partial = path.with_name(f".{path.name}.partial")
 
     def write() -> None:
@@ -119,4 +151,4 @@ def replace_file(path: Path, chunks: Iterable[bytes], ranks: Ranks = ALONE) -> N
             finally:
                 partial.unlink(missing_ok=True)
 
-    on_first_rank(ranks, write, chunks)
+    write_on_root(ranks, write, chunks)

@@ -1,62 +1,87 @@
-"""Derivatives of spectra, for use inside kernels. Each gives one part of one coefficient.
+"""Derivatives in spherical-harmonic space, for use inside kernels.
 
-They take `(part, k, m, harmonics, ...)`, and fields as functions of `(part, k)`.
+Each operator takes `(part, k, m, h, ...)` and returns the real (`part=0`) or imaginary (`part=1`)
+part of the coefficient of order `m` and degree `m + k`. `h` is the grid's `Harmonics`. Derivatives
+couple neighbouring degrees but never orders, so each field is passed as a `Spectrum` of one order.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
+from undertow.kernels.extend import KernelArray
 from undertow.model.core.types import Number
 from undertow.model.grids.harmonics import Harmonics
 
+#: The coefficients of one field at one order, as a function of `(part, k)`.
 Spectrum: TypeAlias = Callable[[int, int], Number]
 
 
-def column(spectra: Any, field: int, m: int) -> Spectrum:
+def column(spectra: KernelArray, field: int, m: int) -> Spectrum:
+    """Return the coefficients of one field at order `m`, from `spectra[field, part, k, m]`."""
     return lambda part, k: spectra[field, part, k, m]
 
 
-def eastward(part: int, k: int, m: int, h: Harmonics, f: Spectrum) -> Number:
-    """The derivative by longitude: a product with i m."""
+def zonal_derivative(part: int, k: int, m: int, h: Harmonics, f: Spectrum) -> Number:
+    """Return the derivative with respect to longitude, which is the coefficient times `i m`."""
     return h.order[m] * (f(0, k) if part else -f(1, k))
 
 
-def _northward_by_parts(part: int, k: int, m: int, h: Harmonics, f: Spectrum) -> Number:
+def _meridional_derivative_by_parts(part: int, k: int, m: int, h: Harmonics, f: Spectrum) -> Number:
+    """Return the meridional term of a divergence, with the derivative integrated by parts."""
     n = h.degree[k, m]
     return n * h.epsilon[k + 1, m] * f(part, k + 1) - (n + 1) * h.epsilon[k, m] * f(part, k - 1)
 
 
 def divergence(part: int, k: int, m: int, h: Harmonics, x: Spectrum, y: Spectrum) -> Number:
-    """Of a vector, from the spectra of its components over the cosine of latitude."""
-    return (eastward(part, k, m, h, x) + _northward_by_parts(part, k, m, h, y)) * (1 / h.radius)
+    """Return the divergence of a vector.
+
+    `x` and `y` are the spectra of its eastward and northward components, each divided by the
+    cosine of latitude.
+    """
+    return (
+        zonal_derivative(part, k, m, h, x) + _meridional_derivative_by_parts(part, k, m, h, y)
+    ) * (1 / h.radius)
 
 
 def curl(part: int, k: int, m: int, h: Harmonics, x: Spectrum, y: Spectrum) -> Number:
-    return (eastward(part, k, m, h, y) - _northward_by_parts(part, k, m, h, x)) * (1 / h.radius)
+    """Return the vertical component of the curl of a vector, which is given as for `divergence`."""
+    return (
+        zonal_derivative(part, k, m, h, y) - _meridional_derivative_by_parts(part, k, m, h, x)
+    ) * (1 / h.radius)
 
 
-def _northward(part: int, k: int, m: int, h: Harmonics, f: Spectrum) -> Number:
-    """The derivative by latitude, times the cosine."""
+def _meridional_derivative(part: int, k: int, m: int, h: Harmonics, f: Spectrum) -> Number:
+    """Return the derivative with respect to latitude, times the cosine of latitude."""
     n = h.degree[k, m]
     above, below = h.epsilon[k + 1, m] * f(part, k + 1), h.epsilon[k, m] * f(part, k - 1)
     return (n + 2) * above - (n - 1) * below
 
 
 def wind(
-    part: int, k: int, m: int, h: Harmonics, vorticity: Spectrum, spreading: Spectrum | None = None
+    part: int,
+    k: int,
+    m: int,
+    h: Harmonics,
+    vorticity: Spectrum,
+    flow_divergence: Spectrum | None = None,
 ) -> tuple[Number, Number]:
-    """Its components times the cosine of latitude, from its vorticity and divergence."""
+    """Return `u` and `v` times the cosine of latitude, from the vorticity and the divergence.
+
+    Without `flow_divergence`, the wind is non-divergent.
+    """
 
     def gradient_of_potential(f: Spectrum) -> tuple[Number, Number]:
         def potential(part: int, k: int) -> Number:
             return f(part, k) * h.inverse_laplacian[k, m] * (1 / h.radius)
 
-        return eastward(part, k, m, h, potential), _northward(part, k, m, h, potential)
+        return zonal_derivative(part, k, m, h, potential), _meridional_derivative(
+            part, k, m, h, potential
+        )
 
     east, north = gradient_of_potential(vorticity)
-    if spreading is None:
+    if flow_divergence is None:
         return -north, east
-    u, v = gradient_of_potential(spreading)
+    u, v = gradient_of_potential(flow_divergence)
     return u - north, v + east

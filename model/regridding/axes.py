@@ -1,4 +1,9 @@
-"""Finding a variable's coordinates, by their attributes or else their names."""
+"""Detection of the coordinates of an xarray variable, from their CF attributes or their names.
+
+An `axis` is one of "lat", "lon", "y", "x", "z" and "time". Where a function takes `variables`,
+these are all the variables of the file, among which it looks for coordinates. By default it looks
+only among the coordinates of the data itself.
+"""
 
 from __future__ import annotations
 
@@ -16,7 +21,7 @@ from . import units
 if TYPE_CHECKING:
     import xarray as xr
 
-_NAMES = {
+_NAME_PATTERNS = {
     "lat": r"((nav|geo|grid)_?|[xytuv])?lat(itude)?s?(_?[a-z]?\d*|_.*)|gphi[tuvf]",
     "lon": r"((nav|geo|grid)_?|[xytuv])?lon(g|gitude)?s?(_?[a-z]?\d*|_.*)|glam[tuvf]",
     "y": r"y[cgthuq]?(_.*)?|northing",
@@ -32,7 +37,7 @@ _CF_KEYS = {
     "z": ["vertical", "Z"],
     "time": ["time"],
 }
-_UNITS = {
+_UNIT_PATTERNS = {
     "lat": r"deg(rees?)?[_ ]?n(orth)?",
     "lon": r"deg(rees?)?[_ ]?(e(ast)?|w(est)?)",
     "time": r".* since .*",
@@ -40,37 +45,46 @@ _UNITS = {
 
 
 class Horizontal(NamedTuple):
-    """The coordinates of a map: both 1-D, or both 2-D on the same `dims`."""
+    """The horizontal coordinates of a map, which are in degrees or in metres.
+
+    `y` and `x` are either both 1-D, along `dims[0]` and `dims[1]`, or both 2-D on `dims`.
+    """
 
     y: Floats
     x: Floats
     dims: tuple[Hashable, Hashable]
     is_spherical: bool
-    is_guessed: bool = False  # whether they are degrees or metres
+    is_guessed: bool = False  # True if the data does not say whether it is in degrees or metres
 
 
-def _likeness(axis: str, name: Hashable, attributes: Mapping[Any, Any]) -> tuple[bool, bool]:
-    """Whether the attributes, and the name, are those of an axis."""
+def _match_axis(axis: str, name: Hashable, attributes: Mapping[Any, Any]) -> tuple[bool, bool]:
+    """Return whether the attributes match an axis, and whether the name does."""
     from cf_xarray.criteria import coordinate_criteria
 
     is_declared = any(
         str(attributes.get(key, "")).strip().lower() in map(str.lower, values)
         for cf_key in _CF_KEYS[axis]
         for key, values in coordinate_criteria[cf_key].items()
-    ) or re.fullmatch(_UNITS.get(axis, "(?!)"), str(attributes.get("units", "")).strip(), re.I)
-    return bool(is_declared), bool(re.fullmatch(_NAMES[axis], str(name), re.I))
+    ) or re.fullmatch(
+        _UNIT_PATTERNS.get(axis, "(?!)"), str(attributes.get("units", "")).strip(), re.I
+    )
+    return bool(is_declared), bool(re.fullmatch(_NAME_PATTERNS[axis], str(name), re.I))
 
 
 def is_position(name: Hashable, attributes: Mapping[Any, Any]) -> bool:
-    return any(any(_likeness(axis, name, attributes)) for axis in ("lat", "lon"))
+    """Return whether a variable is a latitude or a longitude, by its attributes or its name."""
+    return any(any(_match_axis(axis, name, attributes)) for axis in ("lat", "lon"))
 
 
-def _best(axis: str, data: xr.DataArray, candidates: Mapping[Any, Any]) -> xr.Variable | None:
+def _best_coordinate(
+    axis: str, data: xr.DataArray, candidates: Mapping[Any, Any]
+) -> xr.Variable | None:
+    """Return the candidate that best matches an axis. A tie between different ones is an error."""
     listed = str(data.encoding.get("coordinates", data.attrs.get("coordinates", ""))).split()
     ranks = {
-        name: (name in listed, *likeness, name in data.dims, -variable.ndim)
+        name: (name in listed, *matches, name in data.dims, -variable.ndim)
         for name, variable in candidates.items()
-        if any(likeness := _likeness(axis, name, variable.attrs))
+        if any(matches := _match_axis(axis, name, variable.attrs))
     }
     best = [name for name in ranks if ranks[name] == max(ranks.values())]
     if not best:
@@ -84,8 +98,10 @@ def _best(axis: str, data: xr.DataArray, candidates: Mapping[Any, Any]) -> xr.Va
     return first
 
 
-def _nearby(data: xr.DataArray, variables: Mapping[Any, Any] | None) -> dict[Any, Any]:
-    """All that could be a coordinate of `data`, whether or not the file ties it to it."""
+def _candidate_coordinates(
+    data: xr.DataArray, variables: Mapping[Any, Any] | None
+) -> dict[Any, Any]:
+    """Return the variables that could be coordinates of `data`, whether or not it lists them."""
     return {
         name: variable
         for name, variable in (variables or data.coords.variables).items()
@@ -99,27 +115,32 @@ def _nearby(data: xr.DataArray, variables: Mapping[Any, Any] | None) -> dict[Any
 def horizontal(
     data: xr.DataArray, variables: Mapping[Any, Any] | None = None, spherical: bool | None = None
 ) -> Horizontal | None:
-    """In degrees or in metres. Where the data does not say which, `spherical` or its range does."""
+    """Return the horizontal coordinates of `data`, or None if it has none.
+
+    If the data has `y` and `x` without units, `spherical` says whether they are degrees. If that
+    is None too, their range decides. With `spherical=False`, `y` and `x` are preferred to latitude
+    and longitude. 2-D coordinates that each vary along one dimension only are reduced to 1-D.
+    """
     candidates = {
         name: variable
-        for name, variable in _nearby(data, variables).items()
-        # These are angles about a rotated pole.
+        for name, variable in _candidate_coordinates(data, variables).items()
+        # `grid_latitude` and `grid_longitude` are angles about a rotated pole, so skip them.
         if not str(variable.attrs.get("standard_name")).startswith("grid_l")
     }
     lines = {name: variable for name, variable in candidates.items() if variable.ndim == 1}
-    if spherical is False and (plane := _on_a_plane(data, lines, spherical)):
+    if spherical is False and (plane := _find_y_and_x(data, lines, spherical)):
         return plane
-    lat, lon = (_best(axis, data, candidates) for axis in ("lat", "lon"))
+    lat, lon = (_best_coordinate(axis, data, candidates) for axis in ("lat", "lon"))
     if lat is None or lon is None:
-        return _on_a_plane(data, lines, spherical)
+        return _find_y_and_x(data, lines, spherical)
     dims = tuple(name for name in data.dims if name in lat.dims + lon.dims)[-2:]
     if len(dims) < 2:
         return None
     if lat.ndim == lon.ndim == 1:
-        return Horizontal(_degrees(lat), _degrees(lon), (lat.dims[0], lon.dims[0]), True)
+        return Horizontal(_to_degrees(lat), _to_degrees(lon), (lat.dims[0], lon.dims[0]), True)
     sizes = {name: data.sizes[name] for name in dims}
     y, x = (
-        _degrees(part.isel({n: 0 for n in part.dims if n not in dims}).set_dims(sizes))
+        _to_degrees(part.isel({n: 0 for n in part.dims if n not in dims}).set_dims(sizes))
         for part in (lat, lon)
     )
     if (y == y[:, :1]).all() and (x == x[:1]).all():
@@ -129,17 +150,19 @@ def horizontal(
     return Horizontal(y, x, (dims[0], dims[1]), True)
 
 
-def _degrees(angle: xr.Variable) -> Floats:
-    spelling, values = str(angle.attrs.get("units", "")).lower(), angle.to_numpy().astype(float)
-    values = np.degrees(values) if spelling.startswith("rad") else values
+def _to_degrees(angle: xr.Variable) -> Floats:
+    """Return an angle in degrees north or east, with NaN for fill values."""
+    angle_units, values = str(angle.attrs.get("units", "")).lower(), angle.to_numpy().astype(float)
+    values = np.degrees(values) if angle_units.startswith("rad") else values
     values = np.where(np.abs(values) < 900, values, np.nan)  # fill values, where a model has land
-    return -values if re.search(r"[_ s](w|west)$", spelling) else values
+    return -values if re.search(r"[_ s](w|west)$", angle_units) else values
 
 
-def _on_a_plane(
+def _find_y_and_x(
     data: xr.DataArray, lines: Mapping[Any, Any], spherical: bool | None
 ) -> Horizontal | None:
-    along_y, along_x = (_best(axis, data, lines) for axis in "yx")
+    """Return the 1-D `y` and `x` coordinates among `lines`, or None if there is no usable pair."""
+    along_y, along_x = (_best_coordinate(axis, data, lines) for axis in "yx")
     if along_y is None or along_x is None or along_y.dims == along_x.dims:
         return None
     dims = along_y.dims[0], along_x.dims[0]
@@ -160,24 +183,27 @@ def _on_a_plane(
 def along(
     axis: str, data: xr.DataArray, dimension: Hashable, variables: Mapping[Any, Any] | None = None
 ) -> xr.Variable | None:
-    """The coordinate of a dimension, if that is the axis `z` or `time`."""
-    lines = {n: v for n, v in _nearby(data, variables).items() if v.dims == (dimension,)}
+    """Return the coordinate of a dimension if it matches `axis` ("z" or "time"), or else None."""
+    lines = {
+        n: v for n, v in _candidate_coordinates(data, variables).items() if v.dims == (dimension,)
+    }
     ranks = {
-        name: (bool(line.attrs.get("units")), name == dimension, *likeness)
+        name: (bool(line.attrs.get("units")), name == dimension, *matches)
         for name, line in lines.items()
-        if any(likeness := _likeness(axis, name, line.attrs))
+        if any(matches := _match_axis(axis, name, line.attrs))
     }
     return lines[max(ranks, key=ranks.__getitem__)] if ranks else None
 
 
 def is_named(axis: str, dimension: Hashable) -> bool:
-    return _likeness(axis, dimension, {})[1]
+    """Return whether the name of a dimension is a common one for an axis."""
+    return _match_axis(axis, dimension, {})[1]
 
 
 def depths(
     data: xr.DataArray, dimension: Hashable, variables: Mapping[Any, Any] | None = None
 ) -> Floats | None:
-    """In metres below the surface, if the dimension has depths or heights."""
+    """Return a dimension's depths in metres, positive down, or None if it is not vertical."""
     if (line := along("z", data, dimension, variables)) is None:
         return None
     symbols = units.canonical(line.attrs.get("units", ""))
@@ -192,20 +218,26 @@ def depths(
 def ordered(
     nodes: Floats, period: float | None = None, start: float = 0.0
 ) -> tuple[Floats, np.typing.NDArray[np.intp]]:
-    """Increasing nodes without repeats, within one `period` of `start`, and where each was."""
+    """Sort coordinates, drop missing and repeated ones, and return them with their old indices.
+
+    With a `period`, they are first wrapped into the interval of that length from `start`.
+    """
     (kept,) = np.nonzero(np.isfinite(nodes))
     tolerance = 0.01 * np.median(np.abs(np.diff(nodes[kept]))) if kept.size > 1 else 0
     if period:
         nodes = nodes - period * np.floor((nodes - start + tolerance) / period)
     kept = kept[np.argsort(nodes[kept], kind="stable")]
-    # Of a repeated column, the file's first is the more exact.
+    # Where a column is repeated, keep the file's first copy, whose coordinate is more exact.
     (firsts,) = np.nonzero(np.diff(nodes[kept], prepend=-np.inf) > tolerance)
     kept = np.minimum.reduceat(kept, firsts)
     return nodes[kept], kept
 
 
 def ordered_longitudes(nodes: Floats) -> tuple[Floats, np.typing.NDArray[np.intp]]:
-    """From 0 to 360, but a region across Greenwich stays in one piece, negative to the west."""
+    """Sort longitudes from 0 to 360, and return them with their old indices.
+
+    A region that crosses Greenwich stays in one piece, with negative longitudes to the west.
+    """
     nodes, order = ordered(nodes, 360)
     gaps = np.diff(nodes, prepend=nodes[-1] - 360)
     widest = int(gaps.argmax())

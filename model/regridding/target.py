@@ -12,14 +12,14 @@ from undertow.model.core.types import Floats, Mask
 
 
 class TargetTile(Protocol):
-    """One rank's rectangle of a target grid."""
+    """A target tile is one rank's rectangle of a target grid."""
 
     def own(self, values: Any) -> Any:
         """Return this rank's part of values that cover the whole grid."""
 
 
 class TargetGrid(Protocol):
-    """A grid that data can be regridded onto. Every `Grid` is one."""
+    """A target grid is one that data can be regridded onto. Every `Grid` follows this protocol."""
 
     is_spherical: ClassVar[bool]
     axis_names: ClassVar[tuple[str, str]]
@@ -42,7 +42,7 @@ class TargetGrid(Protocol):
 
     @property
     def tile(self) -> TargetTile:
-        """This rank's rectangle of the grid."""
+        """The rectangle of the grid that belongs to this rank."""
 
     @property
     def whole(self) -> TargetGrid:

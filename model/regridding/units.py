@@ -1,9 +1,15 @@
-"""The many spellings of units, and the factors that turn each into the model's."""
+"""Parsing of unit strings, and the factors that convert them to the model's units.
+
+`canonical` reduces the many spellings of a unit to one. Each table maps such a canonical spelling
+to the factor that converts to SI units, or to g/kg for salinity. `TEMPERATURES` holds only the
+size of a degree, and not its offset.
+"""
 
 from __future__ import annotations
 
 import re
 
+# Each canonical symbol, and a pattern for the words that mean it.
 _SYMBOLS = {
     "": r"deg(ree)?s?(?=[ckf]|$)",
     "m": r"met(er|re)s?",
@@ -33,7 +39,7 @@ _SYMBOLS = {
 }
 
 LENGTHS = {"m": 1.0, "cm": 1e-2, "mm": 1e-3, "km": 1e3, "ft": 0.3048, "fathom": 1.8288}
-DEPTHS = LENGTHS | {"dbar": 1.0}  # true to 2% at any depth
+DEPTHS = LENGTHS | {"dbar": 1.0}  # a decibar is a metre of seawater, to 2% at any depth
 DURATIONS = {"s": 1.0, "min": 60.0, "h": 3600.0, "d": 86400.0, "week": 7 * 86400.0}
 DURATIONS |= {"month": 365.25 / 12 * 86400, "yr": 365.25 * 86400}
 SPEEDS = {
@@ -51,12 +57,15 @@ SALINITIES |= {"practicalsalinityunits": 1.0, "kgkg-1": 1e3, "gg-1": 1e3, "msu":
 
 
 def canonical(units: object) -> str:
-    """One spelling for many: `N/m^2`, `N m**-2` and `newtons per square metre` are `nm-2`."""
+    """Return the canonical spelling of a unit.
+
+    For example, `N/m^2`, `N m**-2` and `newtons per square metre` all become `nm-2`.
+    """
     text = str(units).lower().translate(str.maketrans("²³¹⁻\u2212°º_·", "231--    ", "^*{}"))
     text = re.sub(r"square\s+([a-z]+)|([a-z]+)\s+squared", r"\1\g<2>2", text)
-    above, _, below = re.sub(r"\bper\b(?! ?mil)", "/", text).partition("/")
-    below = re.sub(r"([a-z]+)(\d?)", lambda part: f"{part[1]}-{part[2] or 1} ", below)
-    return re.sub(r"[\s./()]", "", re.sub(r"[a-z]+", _symbol, f"{above} {below}"))
+    numerator, _, denominator = re.sub(r"\bper\b(?! ?mil)", "/", text).partition("/")
+    denominator = re.sub(r"([a-z]+)(\d?)", lambda part: f"{part[1]}-{part[2] or 1} ", denominator)
+    return re.sub(r"[\s./()]", "", re.sub(r"[a-z]+", _symbol, f"{numerator} {denominator}"))
 
 
 def _symbol(word: re.Match[str]) -> str:

@@ -1,8 +1,11 @@
-"""Solving `(area - stiffness * div(depth grad)) x = b` for the sea surface.
+"""The solver of the Helmholtz equation for the implicit free surface.
 
-The iteration is Chebyshev's. Its length is known in advance, so it needs no sums over the grid and
-no tests on the host. And it is a symmetric linear map whatever its length, so its adjoint is the
-same solve, exactly.
+The equation is `(area - stiffness * div(depth grad)) x = b`, where the divergence is integrated
+over each cell, and the stiffness is gravity times the square of the time step.
+
+The method is Jacobi iteration with Chebyshev acceleration. The number of iterations is known in
+advance, so it needs no global sums and no convergence tests on the host. The solve is a symmetric
+linear map for any number of iterations, so its adjoint is exactly the same solve.
 """
 
 from __future__ import annotations
@@ -13,39 +16,47 @@ from typing import Any, NamedTuple
 
 from undertow.ad import custom_rule
 from undertow.kernels import Array, index, kernel, launch, program
+from undertow.kernels.extend import KernelArray, ShapeLike
 from undertow.model.boundaries.halos import fill_halos
 from undertow.model.core.types import Number
 from undertow.model.grids import Grid
 from undertow.model.grids.metrics import LevelMetrics
 
-MOST_SWEEPS = 100_000
+MAX_ITERATIONS = 100_000
 
 
 def check_sweep_count(count: float) -> None:
-    """Refuse a time step for which the sea surface needs too many iterations or substeps."""
-    if count > MOST_SWEEPS:
+    """Raise `ValueError` if a step needs too many iterations or substeps for the free surface."""
+    if count > MAX_ITERATIONS:
         raise ValueError(
             f"the free surface would need {count:.3g} iterations or substeps for each step, and "
-            f"the limit is {MOST_SWEEPS:,}; shorten dt"
+            f"the limit is {MAX_ITERATIONS:,}; shorten dt"
         )
 
 
 class Couplings(NamedTuple):
-    """Between a cell and those to its west and south, for a stiffness of 1."""
+    """These are the matrix coefficients that link each cell to its western and southern neighbour.
+
+    Each is the area of the water on the shared face over the distance between the two centres,
+    which is the coefficient for a stiffness of 1.
+    """
 
     west: Array
     south: Array
 
-    def pull(self, j: int, i: int, x: Any) -> Number:
+    def neighbour_sum(self, j: int, i: int, x: KernelArray) -> Number:
+        """Return the sum of `x` over a cell's four neighbours, each weighted by its coupling."""
         along_x = self.west[j, i] * x[j, i - 1] + self.west[j, i + 1] * x[j, i + 1]
         return along_x + self.south[j, i] * x[j - 1, i] + self.south[j + 1, i] * x[j + 1, i]
 
-    def total(self, j: int, i: int) -> Number:
+    def diagonal(self, j: int, i: int) -> Number:
+        """Return the sum of a cell's four couplings."""
         return self.west[j, i] + self.west[j, i + 1] + self.south[j, i] + self.south[j + 1, i]
 
 
 @kernel
-def couple(couplings: Couplings, grid: LevelMetrics) -> None:
+def compute_couplings(couplings: Couplings, grid: LevelMetrics) -> None:
+    """Fill the couplings from the depth and the spacing of the grid."""
     j, i = index()
     # An axis with one cell couples it only to itself.
     along_y, along_x = [n > 1 for n in grid.wet.shape]
@@ -54,32 +65,49 @@ def couple(couplings: Couplings, grid: LevelMetrics) -> None:
 
 
 @kernel
-def begin(
-    x: Any, first: Any, scale: Any, b: Any, couplings: Couplings, area: Any, stiffness: Number
+def start_iteration(
+    x: KernelArray,
+    first: KernelArray,
+    scale: KernelArray,
+    b: KernelArray,
+    couplings: Couplings,
+    area: KernelArray,
+    stiffness: Number,
 ) -> None:
+    """Set `x` and `first` to `b` over the diagonal, and `scale` to the stiffness over it."""
     j, i = index()
-    reciprocal = 1 / (area[j] + stiffness * couplings.total(j, i))
+    reciprocal = 1 / (area[j] + stiffness * couplings.diagonal(j, i))
     x[j, i] = first[j, i] = b[j, i] * reciprocal
     scale[j, i] = stiffness * reciprocal
 
 
 @kernel
-def iterate(
-    older: Any, x: Any, first: Any, scale: Any, couplings: Couplings, weight: float
+def chebyshev_step(
+    previous: KernelArray,
+    x: KernelArray,
+    first: KernelArray,
+    scale: KernelArray,
+    couplings: Couplings,
+    weight: float,
 ) -> None:
+    """Overwrite `previous`, the iterate before `x`, with the iterate after `x`."""
     j, i = index()
-    older[j, i] += weight * (first[j, i] + scale[j, i] * couplings.pull(j, i, x) - older[j, i])
+    previous[j, i] += weight * (
+        first[j, i] + scale[j, i] * couplings.neighbour_sum(j, i, x) - previous[j, i]
+    )
 
 
 @kernel
-def find_spreading(out: Any, x: Any, couplings: Couplings) -> None:
-    """The derivative of the left side with respect to the stiffness."""
+def compute_negative_laplacian(out: KernelArray, x: KernelArray, couplings: Couplings) -> None:
+    """Compute `-div(depth grad x)`, the left side's derivative with respect to the stiffness."""
     j, i = index()
-    out[j, i] = couplings.total(j, i) * x[j, i] - couplings.pull(j, i, x)
+    out[j, i] = couplings.diagonal(j, i) * x[j, i] - couplings.neighbour_sum(j, i, x)
 
 
-def _weights(couplings: Couplings, grid: Grid, stiffness: float, tolerance: float) -> list[float]:
-    """One for each iteration after the first."""
+def _chebyshev_weights(
+    couplings: Couplings, grid: Grid, stiffness: float, tolerance: float
+) -> list[float]:
+    """Return the weight of each iteration after the first, for as many as `tolerance` needs."""
     ny, nx = grid.shape
     west, south = (part.to_numpy(halo=True)[1:, 1:] for part in couplings)
     total = west[:ny, :nx] + west[:ny, 1:] + south[:ny, :nx] + south[1:, :nx]
@@ -88,49 +116,57 @@ def _weights(couplings: Couplings, grid: Grid, stiffness: float, tolerance: floa
         return []
     check_sweep_count(math.acosh(1 / tolerance) * math.sqrt(ratio / 2))
     # Gershgorin's bound on the Jacobi iteration, rounded up so that it seldom varies with gravity.
-    radius = 1 / (1 + 1.1 ** -math.ceil(math.log(ratio, 1.1)))
+    spectral_radius = 1 / (1 + 1.1 ** -math.ceil(math.log(ratio, 1.1)))
     weights = [2.0]
-    for _ in range(math.ceil(math.acosh(1 / tolerance) / math.acosh(1 / radius)) - 1):
-        weights.append(1 / (1 - radius**2 * weights[-1] / 4))
+    for _ in range(math.ceil(math.acosh(1 / tolerance) / math.acosh(1 / spectral_radius)) - 1):
+        weights.append(1 / (1 - spectral_radius**2 * weights[-1] / 4))
     return weights[1:]
 
 
-def helmholtz_solver(grid: Grid, stiffest: float, tolerance: float) -> Callable[..., Any]:
-    """A rule that gives x for `b` and a stiffness of at most `stiffest`."""
+def helmholtz_solver(grid: Grid, max_stiffness: float, tolerance: float) -> Callable[..., Any]:
+    """Return a differentiable function `solve(b, stiffness)` that gives `x`.
+
+    `b` and `x` lie at the centres of the grid's surface. The number of iterations is chosen to
+    reduce the error by the factor `tolerance` for any stiffness up to `max_stiffness`.
+    """
     arch, surface, area = grid.arch, grid.surface, grid.metrics.area_c
 
-    def zeros(halo: Any = 0) -> Array:
+    def zeros(halo: ShapeLike = 0) -> Array:
         return arch.zeros(surface.shape, grid.dtype, halo)
 
     couplings = Couplings(zeros(1), zeros(1))
-    launch(arch, None, tuple(n + 1 for n in surface.shape), couple, couplings, grid.metrics)
-    weights = tuple(_weights(couplings, surface, stiffest, tolerance))
+    launch(
+        arch, None, tuple(n + 1 for n in surface.shape), compute_couplings, couplings, grid.metrics
+    )
+    weights = tuple(_chebyshev_weights(couplings, surface, max_stiffness, tolerance))
 
     @program
     def solve(b: Array, stiffness: Number) -> Array:
-        x, older, first, scale = zeros(surface.halo), zeros(surface.halo), zeros(), zeros()
-        launch(arch, surface, "xy", begin, x, first, scale, b, couplings, area, stiffness)
+        x, previous, first, scale = zeros(surface.halo), zeros(surface.halo), zeros(), zeros()
+        launch(arch, surface, "xy", start_iteration, x, first, scale, b, couplings, area, stiffness)
         for weight in weights:
             fill_halos(surface, x)
-            launch(arch, surface, "xy", iterate, older, x, first, scale, couplings, weight)
-            x, older = older, x
+            launch(
+                arch, surface, "xy", chebyshev_step, previous, x, first, scale, couplings, weight
+            )
+            x, previous = previous, x
         return arch.array(x)
 
     @program
-    def spreading(x: Array) -> Array:
+    def negative_laplacian(x: Array) -> Array:
         padded, out = arch.array(x, surface.halo), zeros()
         fill_halos(surface, padded)
-        launch(arch, surface, "xy", find_spreading, out, padded, couplings)
+        launch(arch, surface, "xy", compute_negative_laplacian, out, padded, couplings)
         return out
 
     def reverse(args: Any, x: Array, dx: Array) -> tuple[Array, Array]:
         db = solve(dx, args[1])
-        return db, -(
-            db * spreading(x)
-        ).local.sum()  # each tile has its part of a number's cotangent
+        # The stiffness is a number, so each rank gives only its own tile's part of the cotangent.
+        dstiffness = -(db * negative_laplacian(x)).local.sum()
+        return db, dstiffness
 
     def tangent(args: Any, x: Array, dargs: Any) -> Any:
-        return solve(dargs[0] - dargs[1] * spreading(x), args[1])
+        return solve(dargs[0] - dargs[1] * negative_laplacian(x), args[1])
 
     def surface_solve(b: Array, stiffness: Number) -> Any:
         return solve(b, stiffness)

@@ -7,15 +7,14 @@ thickness, and a conductance is a diffusivity over the distance between two leve
 
 from __future__ import annotations
 
-from typing import Any
-
 from undertow.kernels import index, kernel
+from undertow.kernels.extend import KernelArray
 from undertow.model.core.types import Number
 
 
 @kernel
-def eliminate(pivots: Any, rh: Any, conductances: Any, dt: Number) -> None:
-    """Factor a backward-Euler step of diffusion down a column."""
+def eliminate(pivots: KernelArray, rh: KernelArray, conductances: KernelArray, dt: Number) -> None:
+    """Factor the matrix of a backward-Euler diffusion step, and store its reciprocal pivots."""
     j, i = index()
     ratio = 0.0
     for k in range(pivots.shape[0]):
@@ -26,8 +25,18 @@ def eliminate(pivots: Any, rh: Any, conductances: Any, dt: Number) -> None:
 
 
 @kernel
-def substitute_down(work: Any, c: Any, pivots: Any, rh: Any, conductances: Any, dt: Number) -> None:
-    """The unknown is the change, so that round-off cannot create or destroy a uniform part."""
+def substitute_down(
+    work: KernelArray,
+    c: KernelArray,
+    pivots: KernelArray,
+    rh: KernelArray,
+    conductances: KernelArray,
+    dt: Number,
+) -> None:
+    """Run the forward substitution for the field `c`, from the surface down, into `work`.
+
+    The unknown is the change in `c`, so that round-off cannot alter a uniform field.
+    """
     j, i = index()
     last = 0.0
     for k in range(c.shape[0]):
@@ -37,7 +46,15 @@ def substitute_down(work: Any, c: Any, pivots: Any, rh: Any, conductances: Any, 
 
 
 @kernel
-def substitute_up(c: Any, work: Any, pivots: Any, rh: Any, conductances: Any, dt: Number) -> None:
+def substitute_up(
+    c: KernelArray,
+    work: KernelArray,
+    pivots: KernelArray,
+    rh: KernelArray,
+    conductances: KernelArray,
+    dt: Number,
+) -> None:
+    """Run the back substitution from the sea floor up, and add the resulting change to `c`."""
     j, i = index()
     last = 0.0
     for k in range(c.shape[0] - 1, -1, -1):

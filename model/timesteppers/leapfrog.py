@@ -9,9 +9,35 @@ from undertow.model.core.parameters import constant
 
 @dataclass(frozen=True)
 class Leapfrog:
-    """Semi-implicit leapfrog, with the filter of Robert, Asselin and Williams.
+    """Semi-implicit leapfrog time stepping with the Robert-Asselin-Williams filter.
 
-    Gravity waves give the weight `implicit` to the new time: 0.5 is centred, and more damps them.
+    Pass it as the `timestepper` of `BarotropicModel` or `SpectralShallowWaterModel`. Its settings
+    are dimensionless, and are not differentiated.
+
+    Parameters
+    ----------
+    implicit : float, default 0.5
+        The weight of the new time level in the gravity-wave terms, from 0.5 to 1. At 0.5 the
+        scheme is centred, and larger values damp gravity waves.
+    robert : float, default 0.1
+        The strength of the Robert-Asselin filter, which damps leapfrog's computational mode, from
+        0 to 1. For equal steps, the filter's displacement is
+        `robert / 2 * (before - 2 * now + after)`. A model with `Relaxation` needs a value above 0.
+    williams : float, default 0.53
+        The fraction of the displacement that is added to the middle time level, from 0.5 to 1.
+        The rest is subtracted from the new level. A value of 1 gives the classical Robert-Asselin
+        filter, and 0.5 conserves the mean of the three levels.
+
+    Raises
+    ------
+    ValueError
+        If a setting is outside its range.
+
+    Examples
+    --------
+    >>> from undertow.model import Leapfrog
+    >>> Leapfrog(robert=0.05)
+    Leapfrog(implicit=0.5, robert=0.05, williams=0.53)
     """
 
     implicit: float = constant(default=0.5)

@@ -5,4 +5,5 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TypeAlias
 
-Stepper: TypeAlias = Callable[[float, float], None]  # given the time and dt
+#: A function `step(time, dt)` that advances a model in place from `time` by `dt`, in seconds.
+Stepper: TypeAlias = Callable[[float, float], None]

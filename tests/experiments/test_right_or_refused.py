@@ -79,7 +79,7 @@ def test_the_original_may_give_what_the_copy_shares():
 
 def test_a_view_of_the_original_is_refused_in_any_objective():
     class Mine(Objective):
-        def gauge(self, model):
+        def diagnostic(self, model):
             return lambda m: row.sum()
 
     row = (simulation := gyre()).model.u[2]

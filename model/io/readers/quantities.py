@@ -1,4 +1,4 @@
-"""What can be read: the names that each quantity goes by, its units and its sign."""
+"""`QUANTITIES` lists what can be read, and `to_model_units` converts its units and sign."""
 
 from __future__ import annotations
 
@@ -18,15 +18,35 @@ from undertow.model.regridding import units
 
 @dataclass(frozen=True)
 class Quantity:
+    """A physical quantity, with the names that files give it and the units that the model uses.
+
+    Attributes
+    ----------
+    meaning : str
+        What it is called in messages, and the `long_name` of the result.
+    units : str
+        The model's units for it.
+    factors : mapping of str to float
+        The factor that converts to `units`, for each accepted unit in canonical form.
+    names, descriptions : str
+        Regular expressions for a variable's name, and for its standard or long name. They are
+        matched in any case, with spaces in place of underscores.
+    positive : str or None
+        For a flux, the direction that the model counts as positive: "up" or "down".
+    """
+
     meaning: str
     units: str
     factors: Mapping[str, float]
     names: str
-    descriptions: str  # standard and long names, with spaces for underscores
+    descriptions: str
     positive: str | None = None
 
-    def likeness(self, name: str, attributes: Mapping[Any, Any]) -> tuple[bool, ...]:
-        """Whether the standard name, the name and the long name fit, the surest first."""
+    def match_score(self, name: str, attributes: Mapping[Any, Any]) -> tuple[bool, ...]:
+        """Return whether a variable's standard name, name and long name each fit the quantity.
+
+        The most reliable comes first, so a greater tuple is a better match.
+        """
         standard, long = (str(attributes.get(key, "")) for key in ("standard_name", "long_name"))
         texts = (self.descriptions, standard), (self.names, name), (self.descriptions, long)
         return tuple(
@@ -34,13 +54,16 @@ class Quantity:
             for pattern, text in texts
         )
 
-    def takes(self, spelling: object) -> bool:
-        return units.canonical(spelling) in self.factors
+    def accepts_units(self, unit_text: object) -> bool:
+        """Return whether values in these units can be converted to the model's."""
+        return units.canonical(unit_text) in self.factors
 
 
-def _parts(letter: str, axis: str, way: str) -> tuple[Quantity, Quantity, Quantity]:
-    """The velocity, the wind and the stress along one axis."""
-    along = f"({way}|{axis}|{letter}|{'zonal' if axis == 'x' else 'meridional'})"
+def _vector_component(
+    letter: str, axis: str, direction: str
+) -> tuple[Quantity, Quantity, Quantity]:
+    """Return the quantities for the velocity, the wind and the wind stress along one axis."""
+    along = f"({direction}|{axis}|{letter}|{'zonal' if axis == 'x' else 'meridional'})"
     wind_names = rf"{letter}(as|a|wnd|10m?| ?wind|grd.*)?|10{letter}|wind ?{letter}"
     winds = rf"(.* )?{along}[ -](.* )?wind( speed| component| velocity)?( at .*)?"
     current_names = (
@@ -53,19 +76,21 @@ def _parts(letter: str, axis: str, way: str) -> tuple[Quantity, Quantity, Quanti
     )
     return (
         Quantity(
-            f"{way} velocity",
+            f"{direction} velocity",
             "m s-1",
             units.SPEEDS,
             f"{current_names}|{wind_names}",
             f"{currents}|{winds}",
         ),
-        Quantity(f"{way} wind", "m s-1", units.SPEEDS, wind_names, winds),
-        Quantity(f"{way} wind stress", "N m-2", units.STRESSES, stress_names, stresses, "down"),
+        Quantity(f"{direction} wind", "m s-1", units.SPEEDS, wind_names, winds),
+        Quantity(
+            f"{direction} wind stress", "N m-2", units.STRESSES, stress_names, stresses, "down"
+        ),
     )
 
 
-_U, EASTWARD_WIND, _TAUX = _parts("u", "x", "eastward")
-_V, NORTHWARD_WIND, _TAUY = _parts("v", "y", "northward")
+_U, EASTWARD_WIND, _TAUX = _vector_component("u", "x", "eastward")
+_V, NORTHWARD_WIND, _TAUY = _vector_component("v", "y", "northward")
 QUANTITIES = {
     "depth": Quantity(
         "depth or elevation",
@@ -125,6 +150,7 @@ QUANTITIES = {
     "tauy": _TAUY,
 }
 
+# Words and well-known variable names that say which direction of a flux is positive.
 _SEA = r"(the )?(sea|ocean|water)"
 _DIRECTIONS = {
     "down": rf"\bdown(ward)?s?\b|into {_SEA}|precip\w* minus"
@@ -133,41 +159,43 @@ _DIRECTIONS = {
 }
 
 
-def quantity_named(name: str) -> Quantity:
+def get_quantity(name: str) -> Quantity:
+    """Return the entry of `QUANTITIES` with this name, or raise an error that lists the choices."""
     if name not in QUANTITIES:
         raise ValueError(f"quantity must be one of {', '.join(QUANTITIES)} or None, not {name!r}")
     return QUANTITIES[name]
 
 
-def factor(quantity: Quantity, spelling: object, label: str) -> float:
-    if not (symbols := units.canonical(spelling)):
+def unit_factor(quantity: Quantity, unit_text: object, label: str) -> float:
+    """Return the factor that converts from `unit_text` to the model's units, or 1 without units."""
+    if not (symbols := units.canonical(unit_text)):
         log.info("%s has no units: taking them as %s", label, quantity.units)
         return 1.0
     if symbols not in quantity.factors:
         is_wind = quantity.factors is units.STRESSES and symbols in units.SPEEDS
         raise InputFileError(
-            f"{label} is in {spelling}, but the {quantity.meaning} is needed, in {quantity.units}"
+            f"{label} is in {unit_text}, but the {quantity.meaning} is needed, in {quantity.units}"
             + "; `read_wind_stress` makes a stress of both parts of a wind" * is_wind
         )
     return quantity.factors[symbols]
 
 
-def converted(
+def to_model_units(
     values: Floats, quantity: Quantity, name: str, attributes: Mapping[Any, Any], source: Source
 ) -> Floats:
-    """In the model's units, and with its sign."""
-    label, spelling = f"`{name}` in {source.path.name}", attributes.get("units", "")
-    symbols = units.canonical(spelling)
+    """Convert a variable's values to the model's units and sign convention."""
+    label, unit_text = f"`{name}` in {source.path.name}", attributes.get("units", "")
+    symbols = units.canonical(unit_text)
     if quantity.factors is units.TEMPERATURES:
         if symbols:
-            factor(quantity, spelling, label)
-        return _in_celsius(values, symbols, label)
-    scale = factor(quantity, spelling, label)
+            unit_factor(quantity, unit_text, label)
+        return _to_celsius(values, symbols, label)
+    scale = unit_factor(quantity, unit_text, label)
     if quantity.factors is units.SALINITIES and scale == 1 and np.nanmax(values) < 0.05:
         log.info("%s is below 0.05: taking it as a mass fraction", label)
         scale = 1e3
     elif scale != 1:
-        log.info("converting %s from %s to %s", label, spelling, quantity.units)
+        log.info("converting %s from %s to %s", label, unit_text, quantity.units)
     if quantity.positive:
         positive = source.positive or _stated_direction(name, attributes)
         if positive is None and quantity.factors is not units.STRESSES:
@@ -181,11 +209,11 @@ def converted(
     return values if scale == 1 else values * scale
 
 
-def _in_celsius(values: Floats, symbols: str, label: str) -> Floats:
+def _to_celsius(values: Floats, symbols: str, label: str) -> Floats:
     if symbols == "f":
         log.info("converting %s from Fahrenheit", label)
         return (values - 32) * 5 / 9
-    # The values are a surer sign than the label: no sea is at 150 on either scale.
+    # The values are more reliable than the stated units: no sea is near 150 on either scale.
     is_kelvin = np.nanmean(values) > 150
     if is_kelvin or symbols != "c":
         log.info("taking %s as %s", label, "kelvin" if is_kelvin else "Celsius")
@@ -193,11 +221,12 @@ def _in_celsius(values: Floats, symbols: str, label: str) -> Floats:
 
 
 def _stated_direction(name: str, attributes: Mapping[Any, Any]) -> str | None:
+    """Return "up" or "down" if the attributes or the name say which is positive."""
     keys = "positive", "standard_name", "long_name", "units", "comment", "description"
     for text in (*(str(attributes.get(key, "")) for key in keys), name):
         found = [
-            way
-            for way, words in _DIRECTIONS.items()
+            direction
+            for direction, words in _DIRECTIONS.items()
             if re.search(words, text.replace("_", " "), re.I)
         ]
         if len(found) == 1:

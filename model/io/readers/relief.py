@@ -1,4 +1,4 @@
-"""The depth of the sea or the height of the land, from a map of depth or of elevation."""
+"""These functions derive sea depth or land height from a map of either depth or elevation."""
 
 from __future__ import annotations
 
@@ -14,10 +14,10 @@ from undertow.model.core.types import Floats
 from undertow.model.io.files import Source
 
 
-def as_depth(values: Floats, name: str, attributes: Mapping[Any, Any], source: Source) -> Floats:
-    """Positive in the sea, 0 on land, and without gaps."""
+def to_depth(values: Floats, name: str, attributes: Mapping[Any, Any], source: Source) -> Floats:
+    """Return the depth, which is positive in the sea, 0 on land, and has no gaps."""
     label = f"`{name}` in {source.path.name}"
-    positive = source.positive or _direction(values, name, attributes)
+    positive = source.positive or _infer_positive_direction(values, name, attributes)
     if positive is None:
         raise InputFileError(
             f"{label} is called an elevation, but is nowhere below sea level. If it holds depths, "
@@ -27,10 +27,10 @@ def as_depth(values: Floats, name: str, attributes: Mapping[Any, Any], source: S
     return _positive_part(values if positive == "down" else -values, label, "land")
 
 
-def as_orography(
+def to_orography(
     values: Floats, name: str, attributes: Mapping[Any, Any], source: Source
 ) -> Floats:
-    """Positive on land, 0 over the sea, and without gaps."""
+    """Return the height, which is positive on land, 0 over the sea, and has no gaps."""
     label = f"`{name}` in {source.path.name}"
     words = f"{name} {attributes.get('standard_name', '')} {attributes.get('long_name', '')}"
     says_depth = re.search("depth|bathy", words, re.I) and not re.search("topo|elev", words, re.I)
@@ -47,21 +47,27 @@ def as_orography(
     return _positive_part(heights, label, "sea")
 
 
-def _positive_part(values: Floats, label: str, the_rest: str) -> Floats:
+def _positive_part(values: Floats, label: str, zero_region: str) -> Floats:
+    """Fill the gaps, and set negative values to 0. `zero_region` names those points in the log."""
     if (gaps := np.isnan(values)).any():
-        # A file that has values for the rest does not also mark that by leaving it out.
+        # If the file has values on both sides of sea level, its gaps are holes and not a mask.
         if (values < 0).sum() > 0.01 * (~gaps).sum():
             from scipy.ndimage import distance_transform_edt
 
             log.info("filling %d holes in %s from the nearest values", gaps.sum(), label)
             values = values[tuple(distance_transform_edt(gaps, None, False, True))]
         else:
-            log.info("taking the %d missing points of %s as %s", gaps.sum(), label, the_rest)
+            log.info("taking the %d missing points of %s as %s", gaps.sum(), label, zero_region)
     return np.where(values > 0, values, 0.0)
 
 
-def _direction(values: Floats, name: str, attributes: Mapping[Any, Any]) -> str | None:
-    """Names mislead, so the values come first."""
+def _infer_positive_direction(
+    values: Floats, name: str, attributes: Mapping[Any, Any]
+) -> str | None:
+    """Return "down" for depth, "up" for elevation, or None if the values contradict the name.
+
+    Names are often misleading, so the signs of the values are considered first.
+    """
     words = f"{name} {attributes.get('standard_name', '')} {attributes.get('long_name', '')}"
     says_depth = re.search("depth|bathy", words, re.I)
     says_height = not says_depth and re.search("elev|altitude|height|relief", words, re.I)

@@ -1,4 +1,4 @@
-"""A file's time axis in seconds, whatever its calendar."""
+"""`decode_time_axis` converts a NetCDF time axis to seconds, whatever its calendar."""
 
 from __future__ import annotations
 
@@ -20,40 +20,46 @@ _DAY = units.DURATIONS["d"]
 _MONTH = 30 * _DAY
 
 
-def in_seconds(
-    line: xr.Variable, dimension: str, variables: Mapping[Any, Any], label: str
+def decode_time_axis(
+    axis: xr.Variable, dimension: str, variables: Mapping[Any, Any], label: str
 ) -> tuple[Floats, dict[str, Any]] | None:
-    """The time of each record, and the attributes of the axis; None if it has no known units."""
-    values = line.to_numpy().astype(float)
-    spelling = str(line.attrs.get("units", dimension))
-    step, _, origin = (part.strip() for part in spelling.lower().partition("since"))
-    step, calendar = units.canonical(step), str(line.attrs.get("calendar", "standard")).lower()
-    if "%Y%m%d" in spelling:
+    """Return each record's time in seconds and the axis's attributes, or None for unknown units.
+
+    Times count from the first record. A monthly climatology is instead placed at the middles of the
+    months of a 360-day year, and gets a `period` attribute. Twelve monthly records are a
+    climatology if their attributes say so, or if their year is 0, 1 or not given.
+    """
+    values = axis.to_numpy().astype(float)
+    unit_text = str(axis.attrs.get("units", dimension))
+    step, _, origin = (part.strip() for part in unit_text.lower().partition("since"))
+    step, calendar = units.canonical(step), str(axis.attrs.get("calendar", "standard")).lower()
+    if "%Y%m%d" in unit_text:
         values, step, origin = _days_from_digits(values), "d", "1970-01-01"
-    elif "units" not in line.attrs and np.array_equal(values - values[0], np.arange(12)):
+    elif "units" not in axis.attrs and np.array_equal(values - values[0], np.arange(12)):
         step = "month"
     if step not in units.DURATIONS:
         return None
-    length = units.DURATIONS[step]
+    unit_seconds = units.DURATIONS[step]
     if calendar.startswith("360") and step in ("month", "yr"):
-        length *= 360 / 365.25
-    seconds = values * length
+        unit_seconds *= 360 / 365.25
+    seconds = values * unit_seconds
 
     if values.size == 12 and (np.abs(np.diff(np.sort(seconds)) / _MONTH - 1) < 0.1).all():
         # Some models stamp a month's mean with the end of that month.
-        ends = variables.get(line.attrs.get("bounds"))
-        middles = values if ends is None else ends.to_numpy().reshape(12, -1).mean(axis=1)
-        year, first = _year_and_month(middles.min(), step, origin, calendar)
-        is_declared = re.search("climatolog|modulo|cycle_length", str(line.attrs), re.I)
+        bounds = variables.get(axis.attrs.get("bounds"))
+        middles = values if bounds is None else bounds.to_numpy().reshape(12, -1).mean(axis=1)
+        year, first_month = _year_and_month(middles.min(), step, origin, calendar)
+        is_declared = re.search("climatolog|modulo|cycle_length", str(axis.attrs), re.I)
         if is_declared or (year <= 1 and (origin or step != "s")):
             log.info("taking %s as a monthly climatology, in a year of 360 days", label)
-            months = (first + seconds.argsort().argsort()) % 12
+            months = (first_month + seconds.argsort().argsort()) % 12
             return (months + 0.5) * _MONTH, {"units": "s", "period": 12 * _MONTH}
-    log.info("time 0 of %s is its first record, at %.10g %s", label, values.min(), spelling)
+    log.info("time 0 of %s is its first record, at %.10g %s", label, values.min(), unit_text)
     return seconds - seconds.min(), {"units": "s"}
 
 
 def _days_from_digits(values: Floats) -> Floats:
+    """Convert numbers such as 20240131.5 to days since 1970."""
     import pandas as pd
 
     dates = pd.to_datetime([f"{int(n):08}" for n in values], format="%Y%m%d", errors="coerce")
@@ -61,7 +67,7 @@ def _days_from_digits(values: Floats) -> Floats:
 
 
 def _year_and_month(value: float, step: str, origin: str, calendar: str) -> tuple[int, int]:
-    """January is month 0. An axis without a date of origin starts with year 0."""
+    """Return a time's year and month, with January as 0. The default origin is year 0."""
     import cftime
 
     date = re.match(r"(\d+)-(\d+)-(\d+)", origin)
@@ -74,7 +80,7 @@ def _year_and_month(value: float, step: str, origin: str, calendar: str) -> tupl
     if year == 0 and calendar in ("standard", "gregorian", "julian"):
         calendar = "proleptic_gregorian"
     start, seconds = f"seconds since {year:04}-{month}-{day}", value * units.DURATIONS[step]
-    with warnings.catch_warnings(action="ignore"):  # that CF has no year 0
+    with warnings.catch_warnings(action="ignore"):  # cftime warns that CF has no year 0
         try:
             found = cftime.num2date(seconds, start, calendar, has_year_zero=year == 0 or None)
         except ValueError:

@@ -1,4 +1,4 @@
-"""Wind stress, from a stress or a wind, in one file or two."""
+"""`read_wind_stress` reads a stress, or computes one from a wind, from one NetCDF file or two."""
 
 from __future__ import annotations
 
@@ -12,9 +12,9 @@ from undertow.model.core.errors import InputFileError
 from undertow.model.core.logs import log
 from undertow.model.io.files import PathSpec, Source, open_netcdf
 
-from .choosing import likeliest, maps_in
-from .gridded import read
+from .gridded import read_source
 from .quantities import EASTWARD_WIND, NORTHWARD_WIND, QUANTITIES
+from .variables import best_matches, find_maps
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -29,17 +29,65 @@ _WIND = EASTWARD_WIND, NORTHWARD_WIND
 def read_wind_stress(
     source: PathSpec, second: PathSpec | None = None, *, mean: bool = True
 ) -> tuple[xr.DataArray, xr.DataArray]:
-    """The eastward and northward stress in N m-2, averaged over time unless `mean` is false.
+    """Read the eastward and northward wind stress from NetCDF files of stress or of wind.
 
-    The parts are in `FILE`, `FILE:U,V`, `A.nc,B.nc` or `A.nc:U,B.nc:V`, or in two arguments.
-    A wind becomes a stress, record by record, as 1.22 kg m-3 * 1.3e-3 * |U| U.
+    A wind **U** is converted record by record, before any averaging, with the bulk formula ``stress
+    = 1.22 kg m-3 * 1.3e-3 * |U| * U``. If a file has both, the stress is read.
+
+    Parameters
+    ----------
+    source : str or path-like
+        Where the two components are: `FILE`, `FILE:U,V`, `A.nc,B.nc` or `A.nc:U,B.nc:V`. With
+        `second`, it gives only one component, as `FILE` or `FILE:VARIABLE`.
+    second : str or path-like, optional
+        The other component, as `FILE` or `FILE:VARIABLE`. The two are told apart by their names
+        and attributes, and failing that the first is eastward.
+    mean : bool, default True
+        Average the stress over time. If false, keep every record.
+
+    Returns
+    -------
+    taux, tauy : xarray.DataArray
+        The eastward and northward stress on the sea in N m⁻², with the coordinates that
+        `read_field` gives.
+
+    Raises
+    ------
+    ValueError
+        If both components cannot be found, if one has vertical levels, or if the components of
+        a wind are not at the same points and times.
+
+    Notes
+    -----
+    Monthly mean winds give less stress than the gusts that they average. Vectors on a
+    curvilinear grid are not rotated to east and north.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> import xarray as xr
+    >>> from undertow.model import read_wind_stress
+    >>> nodes = {"lat": [0.0, 10.0], "lon": [0.0, 10.0]}
+    >>> u = xr.DataArray([[10.0, 10.0], [10.0, 10.0]], nodes, attrs={"units": "m/s"})
+    >>> wind = xr.Dataset({"u10": u, "v10": u.copy(data=0 * u.values)})
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     _ = wind.to_netcdf(f"{folder}/wind.nc", engine="scipy")
+    ...     taux, tauy = read_wind_stress(f"{folder}/wind.nc")
+    >>> round(float(taux[0, 0]), 4)
+    0.1586
     """
-    sources = _pair(source) if second is None else (Source.parse(source), Source.parse(second))
-    sources, is_wind = _identified(sources)
-    x, y = map(read, sources, _WIND if is_wind else _STRESS)
-    for part in (x, y):
-        if "z" in part.dims:
-            raise InputFileError(f"`{part.name}` in {part.source} has levels; a wind has none")
+    sources = (
+        _parse_source_pair(source)
+        if second is None
+        else (Source.parse(source), Source.parse(second))
+    )
+    sources, is_wind = _identify_components(sources)
+    x, y = map(read_source, sources, _WIND if is_wind else _STRESS)
+    for component in (x, y):
+        if "z" in component.dims:
+            raise InputFileError(
+                f"`{component.name}` in {component.source} has levels, but a surface wind cannot"
+            )
     if "j" in x.dims:
         log.warning("`%s` is on a curvilinear grid: taking it as eastward, unrotated", x.name)
     if is_wind:
@@ -47,14 +95,17 @@ def read_wind_stress(
     if mean and "time" in x.dims:
         log.info("averaging the wind stress over its %d records", x.sizes["time"])
     x, y = (
-        part.mean("time", skipna=False, keep_attrs=True) if mean and "time" in part.dims else part
-        for part in (x, y)
+        component.mean("time", skipna=False, keep_attrs=True)
+        if mean and "time" in component.dims
+        else component
+        for component in (x, y)
     )
     return x, y
 
 
-def _pair(spelling: PathSpec) -> tuple[Source, Source]:
-    text = os.path.expanduser(spelling)
+def _parse_source_pair(spec: PathSpec) -> tuple[Source, Source]:
+    """Split `FILE`, `FILE:U,V`, `A.nc,B.nc` or `A.nc:U,B.nc:V` into two sources."""
+    text = os.path.expanduser(spec)
     if os.path.exists(text) or "," not in text:
         whole = Source.parse(text)
         if whole.variable:
@@ -73,19 +124,21 @@ def _pair(spelling: PathSpec) -> tuple[Source, Source]:
     return missing, missing
 
 
-def _identified(sources: tuple[Source, Source]) -> tuple[tuple[Source, Source], bool]:
-    """The eastward and northward sources with their variables, and whether they are a wind."""
+def _identify_components(sources: tuple[Source, Source]) -> tuple[tuple[Source, Source], bool]:
+    """Return the eastward and northward sources, and whether they hold a wind, not a stress."""
     maps = []
     for source in sources:
         with warnings.catch_warnings(action="ignore"), open_netcdf(source.path) as dataset:
-            found = maps_in(dataset)
+            found = find_maps(dataset)
             wanted = (source.variable or "").lower()
             named = {name: data for name, data in found.items() if name.lower() == wanted}
             # Only names and attributes are kept, so that the file can close.
             maps.append({n: data[:0].copy() for n, data in (named or found).items()})
     for kind in (_STRESS, _WIND):
         for order in ((0, 1), (1, 0)):
-            picks = [likeliest(maps[n], part) for n, part in zip(order, kind, strict=True)]
+            picks = [
+                best_matches(maps[n], component) for n, component in zip(order, kind, strict=True)
+            ]
             if all(len(names) == 1 for names in picks):
                 x, y = (
                     sources[n]._replace(variable=sources[n].variable or name)
@@ -101,7 +154,9 @@ def _identified(sources: tuple[Source, Source]) -> tuple[tuple[Source, Source], 
             for source, found in zip(sources, maps, strict=True)
         )
         log.info("taking `%s` as eastward and `%s` as northward", x.variable, y.variable)
-        return (x, y), any(EASTWARD_WIND.takes(v.attrs.get("units", "")) for v in maps[0].values())
+        return (x, y), any(
+            EASTWARD_WIND.accepts_units(v.attrs.get("units", "")) for v in maps[0].values()
+        )
     files = " and ".join(dict.fromkeys(str(source.path) for source in sources))
     raise InputFileError(
         f"cannot find both parts of a wind or a stress in {files}, among "
@@ -111,6 +166,7 @@ def _identified(sources: tuple[Source, Source]) -> tuple[tuple[Source, Source], 
 
 
 def _bulk_stress(u: xr.DataArray, v: xr.DataArray) -> tuple[xr.DataArray, xr.DataArray]:
+    """Apply the quadratic drag law to the two components of a wind."""
     if u.sizes != v.sizes or not all(
         np.allclose(u[name], v[name], atol=1e-4, equal_nan=True) for name in u.coords
     ):
@@ -124,8 +180,8 @@ def _bulk_stress(u: xr.DataArray, v: xr.DataArray) -> tuple[xr.DataArray, xr.Dat
     drag = AIR_DENSITY * DRAG_COEFFICIENT * np.hypot(u.to_numpy(), v.to_numpy())
     x, y = (
         wind.copy(data=drag * wind.to_numpy()).assign_attrs(
-            units=part.units, long_name=part.meaning
+            units=component.units, long_name=component.meaning
         )
-        for wind, part in zip((u, v), _STRESS, strict=True)
+        for wind, component in zip((u, v), _STRESS, strict=True)
     )
     return x, y

@@ -1,3 +1,5 @@
+"""The `undertow` command writes its results, protects existing ones and reports errors briefly."""
+
 import json
 from pathlib import Path
 
@@ -18,7 +20,7 @@ def in_an_empty_folder(tmp_path, monkeypatch):
 
 @pytest.fixture
 def blank_pictures(monkeypatch):
-    """For tests about something else: rendering is most of the time of a small run."""
+    """Save empty files in place of pictures, since rendering takes most of a small run's time."""
     monkeypatch.setattr(
         "matplotlib.figure.Figure.savefig", lambda _, path, **__: Path(path).touch()
     )

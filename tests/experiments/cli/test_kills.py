@@ -13,7 +13,7 @@ from undertow.experiments.cli import main
 from undertow.model.io.locks import exclusive
 
 pytestmark = [
-    pytest.mark.skipif(not hasattr(os, "fork"), reason="each victim is a fork of the test"),
+    pytest.mark.skipif(not hasattr(os, "fork"), reason="the commands are run in forks of the test"),
     pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning"),
 ]
 
@@ -43,7 +43,10 @@ def in_an_empty_folder(tmp_path, monkeypatch):
 
 
 def killed_at(moment, command, folder):
-    """Run it in a child that dies before its nth operation on the folder. False if it finishes."""
+    """Run a command in a child process that is killed before file operation number `moment`.
+
+    Returns False if the command finishes first.
+    """
     if not (child := os.fork()):
         moments, sync = itertools.count(), os.fsync
 

@@ -42,7 +42,7 @@ def test_objectives_of_a_solid_rotation():
         (BoxMean("vorticity", x=(-20, 20), y=(0, 90)), 1 / a),
         (PointValue("u", -1, 60), 0.5),
     ]:
-        assert float(objective.gauge(model)(model)) == pytest.approx(exact, rel=1e-3)
+        assert float(objective.diagnostic(model)(model)) == pytest.approx(exact, rel=1e-3)
 
 
 def test_the_adjoint_and_the_bins_are_whole(cuda):

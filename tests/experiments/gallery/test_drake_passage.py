@@ -6,7 +6,7 @@ from architectures import assert_close
 
 from undertow import ad
 from undertow.experiments import sensitivity
-from undertow.experiments.analysis.differences import along
+from undertow.experiments.analysis.differences import perturb_control
 from undertow.experiments.gallery.drake_passage import experiment
 
 SIZES = [(4, 3), pytest.param(1, 10, marks=pytest.mark.validation)]
@@ -50,7 +50,7 @@ def test_gradients(resolution, days):
         reported, gradient = result[f"dJ_d{name}"], np.asarray(gradients[name])
         np.testing.assert_array_equal(reported, with_fewer_snapshots[reported.name])
         assert_close(reported.fillna(0), gradient, 1e-13)  # looking at the adjoint reorders sums
-        line = along(drake, controls, name, gradients[name])
+        line = perturb_control(drake, controls, name, gradients[name])
         steps = np.array([4, 2, 1]) * (1e-5 if name == "depth" else 3e-3)
         remainders = np.abs([line.at(h) - J - h * line.slope for h in steps])
         orders = np.log2(remainders[:-1] / remainders[1:])

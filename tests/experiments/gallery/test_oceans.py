@@ -78,10 +78,10 @@ def test_an_overturning_across_the_seam(cuda):
     )
     objective = Overturning(-30, 1, depth=190)
     assert objective.outlines(grid) == [[300, 480, 0, 0]]
-    J = 1e6 * objective.gauge(model := HydrostaticModel(grid, v=0.5))(model)
+    J = 1e6 * objective.diagnostic(model := HydrostaticModel(grid, v=0.5))(model)
     assert float(J) == pytest.approx(0.5 * 200 * np.pi * grid.radius)
     with pytest.raises(ValueError, match="crosses no sea"):
-        Overturning(150, 0).gauge(model)
+        Overturning(150, 0).diagnostic(model)
 
 
 @pytest.mark.validation

@@ -122,7 +122,7 @@ def test_either_sign_of_z(model):
         [BoxMean("T", z=z) for z in ((-100, 0), (100, 0), (-100, 50), (-100, np.inf))],
         [Overturning(5, 34, depth=depth) for depth in (400, -400)],
     ):
-        assert len({float(objective.gauge(model)(model)) for objective in objectives}) == 1
+        assert len({float(objective.diagnostic(model)(model)) for objective in objectives}) == 1
 
 
 def test_every_objective_differentiates(model):

@@ -86,8 +86,8 @@ def test_an_interruption_loses_at_most_one_iteration(twin, monkeypatch):
 def test_a_prior_gives_the_least_squares_answer(twin):
     linear = dataclasses.replace(twin.simulation.model, linear=True)
     simulation = dataclasses.replace(twin.simulation, model=linear)
-    gauge = {"x": [5.0], "y": [40.0], "value": [0.0]}
-    objective, controls = Misfit("eta", gauge, error=1e-3), [Control("taux", prior=0.02)]
+    diagnostic = {"x": [5.0], "y": [40.0], "value": [0.0]}
+    objective, controls = Misfit("eta", diagnostic, error=1e-3), [Control("taux", prior=0.02)]
     experiment = Experiment(simulation=simulation, objective=objective, controls=controls)
     problem = Problem(experiment)
     J, gradient = problem.value_and_gradient(problem.start)

@@ -1,4 +1,4 @@
-"""Grids, fields and coasts."""
+"""Tests of grid geometry, of setting and exporting fields, and of land-mask tools."""
 
 import numpy as np
 import pytest
@@ -64,7 +64,7 @@ def test_a_field_regrids_labelled_data_and_fills_its_gaps():
     assert Field(band((2, 4)), CENTER, data).to_numpy().tolist() == [[1, 1, 4, 4]] * 2
 
 
-def test_a_diagonal_barrier_cuts_the_ocean_unless_it_joins_round_the_back():
+def test_a_diagonal_barrier_cuts_the_ocean_unless_longitude_is_periodic():
     for grid, size in (
         (band((6, 12), (0, 120)), 45),
         (band((6, 12), (0, 120), topology=("bounded", "periodic")), 66),

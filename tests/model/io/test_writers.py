@@ -1,4 +1,4 @@
-"""Output and restart files, for each kind of model."""
+"""Output and restart files are correct and survive failures, for each kind of model."""
 
 import errno
 import itertools
@@ -140,7 +140,7 @@ def test_a_full_disk_leaves_the_last_good_file(tmp_path, monkeypatch, writer, go
     assert [path.name for path in tmp_path.iterdir()] == ["file.nc"]
 
 
-KILLED = """
+KILLED_SCRIPT = """
 import resource, signal, sys
 from oceans import rough_world
 from undertow.model import NetCDFWriter, Simulation
@@ -158,7 +158,7 @@ Simulation(rough_world(), dt=900, stop_time=9e4, callbacks=[writer, limit]).run(
 @pytest.mark.skipif(os.name != "posix", reason="it needs a limit on the size of files")
 def test_a_kill_in_the_middle_of_a_record(tmp_path):
     env = os.environ | {"PYTHONPATH": os.path.dirname(sys.modules["oceans"].__file__)}
-    assert subprocess.run([sys.executable, "-c", KILLED], env=env).returncode < 0
+    assert subprocess.run([sys.executable, "-c", KILLED_SCRIPT], env=env).returncode < 0
     found = xr.load_dataset("out.nc")
     assert (tmp_path / "out.nc").stat().st_size == 30_000 and found.time.size > 2
     run(rough_world(), float(found.time[-1]), NetCDFWriter("whole.nc", DT))
@@ -240,7 +240,7 @@ def test_a_mean_that_a_restart_does_not_carry_is_reported():
     assert xr.load_dataset("out.nc").time_bounds.values.tolist() == [[0, DT], [4 * DT, 5 * DT]]
 
 
-def test_a_refusal_by_one_writer_leaves_no_file_of_another(tmp_path):
+def test_an_error_in_one_writer_leaves_no_file_of_another(tmp_path):
     (tmp_path / "out.nc").write_text("mine")
     with pytest.raises(FileExistsError):
         run(rough_world(), DT, RestartWriter("restart.nc", DT), NetCDFWriter("out.nc", DT))

@@ -1,4 +1,4 @@
-"""Labelled data onto a grid."""
+"""Tests of `regrid` and `cell_means`, which map labelled data onto a grid."""
 
 import numpy as np
 import pytest
@@ -39,7 +39,7 @@ def test_data_that_does_not_cover_the_grid_is_refused():
         assert 0 < np.isfinite(regrid(data, band((6, 36)), fill=False)).mean() < 0.4
 
 
-def test_nothing_comes_round_the_globe_from_the_far_edge_of_a_region():
+def test_regional_data_is_not_interpolated_around_the_globe():
     data = labelled([1, 1, 1000], [-30, 30], [10, 20, 30])
     assert regrid(data, band((1, 1), (6, 8))) == 1
 
@@ -88,7 +88,7 @@ def test_a_fine_profile_is_averaged_over_each_level():
 
 
 def rotated(function):
-    """A regional mesh across Greenwich, turned by 30 degrees."""
+    """Return data on a regional mesh that crosses Greenwich and is rotated by 30 degrees."""
     j, i = np.mgrid[-20:20:0.5, -20:20:0.5]
     lat, lon = j * 0.866 + i / 2, i * 0.866 - j / 2
     dims = "j", "i"
@@ -121,12 +121,12 @@ def test_a_tripolar_grid_agrees_with_a_climatology(data):
 @pytest.mark.parametrize(
     ("extra", "hint"), [({"time": [0, 1]}, "time_series"), ({"z": [0, -1]}, r"isel\(z=0\)")]
 )
-def test_what_a_map_cannot_take(extra, hint):
+def test_extra_dimensions_are_refused_on_a_surface_grid(extra, hint):
     with pytest.raises(ValueError, match=hint):
         regrid(labelled(1, [-30, 30], [0, 180]).expand_dims(extra), band((2, 2)))
 
 
-def test_degrees_do_not_go_on_a_plane():
+def test_data_in_degrees_is_refused_on_a_rectilinear_grid():
     grid = RectilinearGrid(CPU(), (2, 2), x=(0, 1), y=(0, 1))
     with pytest.raises(ValueError, match="are in degrees, the grid's in metres"):
         regrid(labelled(1, [0, 1], [0, 1]), grid)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from undertow.kernels.memory.storage import Storage
-from undertow.kernels.runtime.recorder import current_recorder
+from undertow.kernels.memory.monitor import current_monitor
 
 from .driver import Driver
 
@@ -39,8 +39,8 @@ class Faults:
                 self._look()
             error = self._undelivered.pop(threading.current_thread(), None)
         if error is not None:
-            if (recorder := current_recorder()) is not None:
-                recorder.note_failure(error)
+            if (monitor := current_monitor()) is not None:
+                monitor.note_failure(error)
             raise error
 
     def _look(self) -> None:

@@ -1,4 +1,4 @@
-"""Reading gridded fields."""
+"""Gridded fields are read from NetCDF files with many layouts, units and sign conventions."""
 
 import logging
 
@@ -106,17 +106,17 @@ def test_choosing_a_variable(tmp_path):
     assert read_depth(f"{path}:second").max() == 8000
 
 
-def packed(dataset):
+def packed_as_integers(dataset):
     dataset.sst.encoding = {"dtype": "i2", "scale_factor": -0.25, "add_offset": 9, "_FillValue": 1}
     return dataset
 
 
-def untied(dataset):
+def with_unlinked_coordinates(dataset):
     nodes = {"ULAT": ("a", NODES["latitude"]), "ULONG": ("b", NODES["longitude"])}
     return xr.Dataset({"sst": (("a", "b"), SST), **nodes})
 
 
-def meshed(dataset):
+def with_2d_coordinates(dataset):
     lon, lat = np.meshgrid(dataset.longitude, dataset.latitude)
     parts = {"sst": SST, "nav_lat": lat, "nav_lon": lon}
     return xr.Dataset({name: (("y", "x"), values) for name, values in parts.items()}).transpose()
@@ -133,9 +133,9 @@ def meshed(dataset):
         lambda d: d + 273.15,
         lambda d: d.assign(sst=(d.sst * 1.8 + 32).assign_attrs(units="degrees Fahrenheit")),
         lambda d: d.assign(sst_error=d.sst / 100, mask=d.sst > 0),
-        packed,
-        untied,
-        meshed,
+        packed_as_integers,
+        with_unlinked_coordinates,
+        with_2d_coordinates,
     ],
 )
 def test_layouts(tmp_path, change):

@@ -1,4 +1,4 @@
-"""Reading point observations from CSV."""
+"""Point observations are read from CSV files in many formats, or rejected with a reason."""
 
 import numpy as np
 import pytest
@@ -94,6 +94,6 @@ def test_choices(read):
         ("x,y,a\n", "no observations"),
     ],
 )
-def test_refusals_name_the_cause(read, text, cause):
+def test_errors_name_the_cause(read, text, cause):
     with pytest.raises(ValueError, match=cause):
         read(text, None)

@@ -1,0 +1,99 @@
+"""Shallow water in Undertow: one-line operators, composed into one kernel."""
+
+from typing import NamedTuple
+
+from undertow import ad
+from undertow.kernels import CPU, CUDA, Array, index, kernel, launch, program
+
+from ..halos import fill_halos_2d
+from . import Parameters
+
+
+class State(NamedTuple):
+    u: Array
+    v: Array
+    h: Array
+
+
+def flux_x(j, i, s):
+    return s.u[j, i] * 0.5 * (s.h[j, i - 1] + s.h[j, i])
+
+
+def flux_y(j, i, s):
+    return s.v[j, i] * 0.5 * (s.h[j - 1, i] + s.h[j, i])
+
+
+def potential_vorticity(j, i, s, p):
+    curl = (s.v[j, i] - s.v[j, i - 1] - s.u[j, i] + s.u[j - 1, i]) * p.rdx
+    return (p.f + curl) / (0.25 * (s.h[j, i] + s.h[j, i - 1] + s.h[j - 1, i] + s.h[j - 1, i - 1]))
+
+
+def vorticity_flux_x(j, i, s, p):
+    return potential_vorticity(j, i, s, p) * 0.5 * (flux_x(j - 1, i, s) + flux_x(j, i, s))
+
+
+def vorticity_flux_y(j, i, s, p):
+    return potential_vorticity(j, i, s, p) * 0.5 * (flux_y(j, i - 1, s) + flux_y(j, i, s))
+
+
+def bernoulli(j, i, s, p):
+    kinetic = 0.25 * (s.u[j, i] ** 2 + s.u[j, i + 1] ** 2 + s.v[j, i] ** 2 + s.v[j + 1, i] ** 2)
+    return p.g * s.h[j, i] + kinetic
+
+
+def viscosity(j, i, c, p):
+    return p.nu * p.rdx**2 * (c[j, i - 1] + c[j, i + 1] + c[j - 1, i] + c[j + 1, i] - 4 * c[j, i])
+
+
+def u_tendency(j, i, s, p):
+    rotation = 0.5 * (vorticity_flux_y(j, i, s, p) + vorticity_flux_y(j + 1, i, s, p))
+    gradient = (bernoulli(j, i, s, p) - bernoulli(j, i - 1, s, p)) * p.rdx
+    return rotation - gradient + viscosity(j, i, s.u, p)
+
+
+def v_tendency(j, i, s, p):
+    rotation = -0.5 * (vorticity_flux_x(j, i, s, p) + vorticity_flux_x(j, i + 1, s, p))
+    gradient = (bernoulli(j, i, s, p) - bernoulli(j - 1, i, s, p)) * p.rdx
+    return rotation - gradient + viscosity(j, i, s.v, p)
+
+
+def h_tendency(j, i, s, p):
+    return -(flux_x(j, i + 1, s) - flux_x(j, i, s) + flux_y(j + 1, i, s) - flux_y(j, i, s)) * p.rdx
+
+
+@kernel
+def advance(new, old, p):
+    j, i = index()
+    new.u[j, i] = old.u[j, i] + p.dt * u_tendency(j, i, old, p)
+    new.v[j, i] = old.v[j, i] + p.dt * v_tendency(j, i, old, p)
+    new.h[j, i] = old.h[j, i] + p.dt * h_tendency(j, i, old, p)
+
+
+@program
+def step(new: State, old: State, p: Parameters) -> None:
+    launch(new.h.arch, None, new.h.shape, advance, new, old, p)
+    fill_halos_2d(new.h.arch, new)
+
+
+@program
+def fifty_steps(new: State, old: State, p: Parameters) -> None:
+    for _ in range(25):
+        step(new, old, p)
+        step(old, new, p)
+
+
+def objective(
+    arch: CPU | CUDA, steps: int, snapshots: int | None, *fields: Array, batch_steps: bool = False
+) -> Array:
+    """`batch_steps` takes 50 steps a call, since on a small grid a call costs as much as a step."""
+    old = State(*(arch.array(field, halo=1) for field in fields))
+    new = State(*(arch.zeros(field.shape, halo=1) for field in fields))
+    p = Parameters()
+    fill_halos_2d(arch, old)
+    batches, singles = divmod(steps, 50) if batch_steps else (0, steps)
+    for _ in ad.steps(batches, snapshots=snapshots):
+        fifty_steps(new, old, p)
+    for _ in ad.steps(singles, snapshots=snapshots):
+        step(new, old, p)
+        new, old = old, new
+    return (old.u**2).sum()
