@@ -6,9 +6,9 @@ can affect. It is not public, and may change in any release.
 """
 
 from .arrays.architectures import borrow
-from .arrays.borrowed import BareArray, CuPyArray
+from .arrays.external import CuPyArray, ExternalArray
 from .arrays.in_place import apply_in_place
-from .arrays.overlap import aliasing, extent, on_shared_buffers, overlap
+from .arrays.overlap import aliasing, extent, merge_overlapping_buffers, overlap
 from .backends import cache
 from .backends.cuda.runtime.backend import gpu
 from .compiler.analysis.footprints import Footprint
@@ -30,55 +30,57 @@ from .compiler.passes.simplify import Substitution, remove_dead_code
 from .compiler.passes.staging import Stage, Staging
 from .core import structs
 from .core.aliases import alias_module
-from .core.errors import ArgumentError, Location, host_location, warn
+from .core.errors import ArgumentError, Location, user_location, warn
 from .core.layout import Layout
-from .core.ranges import integers
-from .core.ranks import ALONE, Ranks, Segment
+from .core.ranges import as_integers
+from .core.ranks import SINGLE_PROCESS, Ranks, Segment
 from .core.types import ArrayTree, KernelArray, ShapeLike
 from .distributed import mpi
 from .memory.backend import Backend, CommandList
-from .memory.buffers import Buffer, Frozen, Source, Tag, now
+from .memory.buffers import Buffer, BufferId, FrozenBuffer, Source, logical_time
 from .memory.coverage import Coverage
-from .memory.places import TABLE, Place, Regions
+from .memory.places import TABLE, Place, RegionAllocator
 from .memory.storage import HOST_POOL, Storage
-from .memory.transfer import addresses, are_in, visit
+from .memory.transfer import addresses, all_in_backend, run_with_transfers
 from .ops.reductions import have_same_bytes
 from .programs.batch import WORD, Batch, Observer, Replay, Slot
 from .programs.capture import Capture, ProgramError
 from .programs.closures import Member, find_use_of_original, rebind_functions
 from .programs.guards import Guards
-from .programs.variables import Attribute, Cells, Members, Variable
-from .runtime.kernel import ConfiguredKernel
+from .programs.variables import ArrayContents, Attribute, Members, Variable
+from .runtime.kernel import ConfiguredKernel, Kernel
 from .runtime.plan import Plan
 from .runtime.recorder import Collective, Launch, Owner, Recorder, current_recorder, recording
 
 __all__ = [
-    "ALONE",
     "HOST_POOL",
+    "SINGLE_PROCESS",
     "TABLE",
     "TRUE",
     "WORD",
     "Access",
     "ArgumentError",
+    "ArrayContents",
     "ArrayTree",
     "Attribute",
     "Backend",
-    "BareArray",
     "Batch",
     "Buffer",
+    "BufferId",
     "Capture",
     "Carry",
-    "Cells",
     "Check",
     "Collective",
     "CommandList",
     "ConfiguredKernel",
     "Coverage",
     "CuPyArray",
+    "ExternalArray",
     "Footprint",
-    "Frozen",
+    "FrozenBuffer",
     "Function",
     "Guards",
+    "Kernel",
     "KernelArray",
     "Launch",
     "Layout",
@@ -96,7 +98,7 @@ __all__ = [
     "Push",
     "Ranks",
     "Recorder",
-    "Regions",
+    "RegionAllocator",
     "Replay",
     "Segment",
     "ShapeLike",
@@ -107,16 +109,16 @@ __all__ = [
     "Statement",
     "Storage",
     "Substitution",
-    "Tag",
     "Type",
     "Value",
     "Variable",
     "addresses",
     "alias_module",
     "aliasing",
+    "all_in_backend",
     "apply",
     "apply_in_place",
-    "are_in",
+    "as_integers",
     "as_value",
     "borrow",
     "cache",
@@ -126,20 +128,19 @@ __all__ = [
     "find_use_of_original",
     "gpu",
     "have_same_bytes",
-    "host_location",
-    "integers",
     "last_in_range",
+    "logical_time",
+    "merge_overlapping_buffers",
     "mpi",
     "nested",
-    "now",
-    "on_shared_buffers",
     "overlap",
     "rebind_functions",
     "recording",
     "remove_dead_code",
+    "run_with_transfers",
     "schedule",
     "select",
     "structs",
-    "visit",
+    "user_location",
     "warn",
 ]

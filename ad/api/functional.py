@@ -27,7 +27,7 @@ from undertow.ad.runtime.leaves import (
 )
 from undertow.ad.runtime.tape import Tape
 from undertow.kernels import Array
-from undertow.kernels.extend import ArgumentError, BareArray, integers, overlap, structs
+from undertow.kernels.extend import ArgumentError, ExternalArray, as_integers, overlap, structs
 
 
 class _Inputs:
@@ -58,7 +58,7 @@ class _Inputs:
     def _copy(self, path: str, leaf: Any) -> Array:
         original = as_array(leaf)
         if original.buffer.owner is not None:
-            raise original.buffer.owner.refuse_outsider()
+            raise original.buffer.owner.outside_use_error()
         copy = private_copy(original)
         self._context.claim(copy.buffer)
         self._context.forbid(original, path)
@@ -90,7 +90,7 @@ class _Pair:
             return like(self.original, shadow_of(self.copy, shadows))
         shadow = shadows[self.copy.buffer.tag]
         shadow.before_write(*self.copy.span)  # adjoints write to it unannounced
-        return self.copy.on(shadow, self.copy.offset)
+        return self.copy.with_buffer(shadow, self.copy.offset)
 
 
 def _none(_: Any) -> None:
@@ -99,7 +99,7 @@ def _none(_: Any) -> None:
 
 def require_differentiable(argument: Any, path: str) -> None:
     """Refuse an object that may hide floats where no walk would find them."""
-    plain = isinstance(argument, Array | BareArray | np.generic | int | float | str | None)
+    plain = isinstance(argument, Array | ExternalArray | np.generic | int | float | str | None)
     if not plain and structs.parts(argument) is None:
         raise ArgumentError(
             f"{path} is a `{type(argument).__name__}`, which cannot be differentiated; use "
@@ -109,7 +109,7 @@ def require_differentiable(argument: Any, path: str) -> None:
 
 def scalar_result(result: Any) -> Array:
     if (
-        isinstance(result, Array | BareArray | np.number | int | float)
+        isinstance(result, Array | ExternalArray | np.number | int | float)
         and getattr(result, "size", 1) == 1
     ):
         return as_array(result if is_float(result) else float(as_array(result).item()))
@@ -123,7 +123,7 @@ def value_and_grad(f: Callable[..., Any], argnums: int | Sequence[int] = 0) -> C
     The gradient has the structure and kind of argument `argnums`, with None for leaves that are
     not floats. With several `argnums`, it is a tuple.
     """
-    wanted = integers(argnums, "argnums")
+    wanted = as_integers(argnums, "argnums")
 
     @functools.wraps(f)
     def evaluate(*args: Any, **keywords: Any) -> tuple[float, Any]:
@@ -137,7 +137,7 @@ def value_and_grad(f: Callable[..., Any], argnums: int | Sequence[int] = 0) -> C
             inputs = _Inputs(tape, {n: args[n] for n in numbers})
             given = [inputs.copies.get(n, arg) for n, arg in enumerate(args)]
             result = scalar_result(f(*given, **keywords))
-            tape.admit([result])
+            tape.check_read([result])
             inputs.require_one_problem([("the result", result.local)])
             shadow_of(result, shadows).untracked_fill(tape.ranks.rank == 0)
             value = float(result.untracked_view().item())
@@ -159,7 +159,7 @@ def _results(context: Differentiation, result: Any) -> Any:
     """`result` with its own structs, and with `Array`s for the leaves that could be active."""
     require_differentiable(result, "the result")
     outputs = map_floats(lambda _, leaf: as_array(leaf), result, path="the result")
-    context.admit([leaf for _, leaf in float_leaves(outputs, "the result")])
+    context.check_read([leaf for _, leaf in float_leaves(outputs, "the result")])
     return outputs
 
 
@@ -177,7 +177,7 @@ def vjp(f: Callable[..., Any], *args: Any) -> tuple[Any, Callable[[Any], tuple[A
 
     def pullback(cotangent: Any) -> tuple[Any, ...]:
         def seed(path: str, out: Array, derivative: Any) -> None:
-            if out.is_share or tape.ranks.rank == 0:
+            if out.is_sharded or tape.ranks.rank == 0:
                 add_to_shadow(out, shadows, derivative, path)
 
         shadows = Shadows()

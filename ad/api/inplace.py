@@ -24,11 +24,11 @@ from undertow.ad.runtime.tape import Tape
 from undertow.kernels import Array
 from undertow.kernels.extend import (
     ArgumentError,
-    BareArray,
     Buffer,
+    ExternalArray,
     aliasing,
     extent,
-    on_shared_buffers,
+    merge_overlapping_buffers,
     overlap,
 )
 
@@ -70,11 +70,11 @@ class _Leaf:
 
     def __init__(self, path: str, given: Any, shadow: Any) -> None:
         self.path, self.given, self.shadow = path, given, shadow
-        self.is_array = isinstance(given, Array | BareArray)
+        self.is_array = isinstance(given, Array | ExternalArray)
         self.original = self.seen = as_array(given)
         if not self.is_array:
             return
-        if not isinstance(shadow, Array | BareArray):
+        if not isinstance(shadow, Array | ExternalArray):
             raise ArgumentError(f"{path} is an array, so it needs `Duplicated` with a shadow array")
         self.shadow = as_array(shadow)
         described = [(a.dtype, a.shape, a.halo) for a in (self.original, self.shadow)]
@@ -221,9 +221,9 @@ def _stand_in_for_borrowed(leaves: list[_Leaf], context: Differentiation) -> Non
     borrowed = [leaf for leaf in leaves if leaf.original.buffer.borrowed]
     arrays = [leaf.original for leaf in borrowed]
     if aliases := aliasing(arrays):
-        arrays = on_shared_buffers(arrays, aliases)
+        arrays = merge_overlapping_buffers(arrays, aliases)
     copies = {a.buffer: Buffer.copy_of(a.buffer, a.buffer.tag.nbytes) for a in arrays}
     for leaf, array in zip(borrowed, arrays, strict=True):
         copies[array.buffer].writable &= leaf.original.buffer.writable
-        leaf.seen = leaf.original.on(copies[array.buffer], array.offset)
+        leaf.seen = leaf.original.with_buffer(copies[array.buffer], array.offset)
         context.forbid(leaf.original, leaf.path)

@@ -14,7 +14,7 @@ from typing import Any
 
 from undertow.ad.runtime.context import GradientError
 from undertow.ad.runtime.entries import Entry, Shadows
-from undertow.kernels.extend import Buffer, Coverage, Frozen, Ranks, Tag, now
+from undertow.kernels.extend import Buffer, BufferId, Coverage, FrozenBuffer, Ranks, logical_time
 
 from .workspace import Arrival, Step, Workspace
 
@@ -25,7 +25,7 @@ _STEPS_TO_SIZE_A_SNAPSHOT = 3  # a leapfrog scheme takes three to read each of i
 class Segment:
     start: int
     stop: int
-    snapshot: dict[Tag, Frozen] = field(default_factory=dict)
+    snapshot: dict[BufferId, FrozenBuffer] = field(default_factory=dict)
 
 
 @lru_cache(maxsize=4096)
@@ -43,17 +43,17 @@ class CheckpointedLoop:
         self._length, self._most_snapshots, self._memory = length, snapshots or length, memory
         self._steps: list[Step] = []
         self._segments: list[Segment] = []
-        self._dying: dict[int, list[Tag]] = {}  # the buffers that each step is the last to use
+        self._dying: dict[int, list[BufferId]] = {}  # the buffers that each step is the last to use
 
         # The rest is needed only while the loop runs.
         self._entries: list[Entry | Arrival] | None = None
         self._coverage = Coverage()
-        self._settled: set[Tag] = set()  # in the newest snapshot, or not needed there
-        self._versions: dict[Tag, int] = {}
-        self._last_use: dict[Tag, int] = {}
-        self._written: set[Tag] = set()
+        self._settled: set[BufferId] = set()  # in the newest snapshot, or not needed there
+        self._versions: dict[BufferId, int] = {}
+        self._last_use: dict[BufferId, int] = {}
+        self._written: set[BufferId] = set()
         self._interned: dict[Any, Any] = {}  # steps mostly repeat, and are then stored once
-        self._first_serial = now()
+        self._first_serial = logical_time()
         self._state_bytes = self._data_bytes = self._new_bytes = 0
 
     def begin_step(self, ranks: Ranks) -> None:
@@ -92,8 +92,8 @@ class CheckpointedLoop:
         """A buffer that is new to the loop, or that something unrecorded has written."""
         assert self._entries is not None
         tag = buffer.tag
-        if buffer.pristine or tag in self._versions or tag.serial > self._first_serial:
-            contents = None if buffer.pristine else buffer.freeze(0, tag.nbytes)
+        if buffer.is_unwritten or tag in self._versions or tag.serial > self._first_serial:
+            contents = None if buffer.is_unwritten else buffer.freeze(0, tag.nbytes)
             self._entries.append(Arrival(tag, contents))
             self._coverage.replaced.add(tag)
             self._new_bytes += tag.nbytes if contents else 0
@@ -174,7 +174,7 @@ class CheckpointedLoop:
 
     def _replay(self, segment: Segment, workspace: Workspace) -> None:
         """Run a segment's steps, filling its snapshot on the way."""
-        settled: set[Tag] = set()
+        settled: set[BufferId] = set()
         for n in range(segment.start, segment.stop):
             step = self._steps[n]
             for tag in step.inputs - settled:

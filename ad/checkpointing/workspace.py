@@ -6,35 +6,35 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from undertow.ad.runtime.entries import Entry
-from undertow.kernels.extend import Buffer, Frozen, Source, Tag
+from undertow.kernels.extend import Buffer, BufferId, FrozenBuffer, Source
 
 
 class Arrival(NamedTuple):
     """Contents that no recorded launch made: data from the host, or None for zeros."""
 
-    tag: Tag
-    contents: Frozen | None
+    tag: BufferId
+    contents: FrozenBuffer | None
 
 
 class Step(NamedTuple):
     entries: tuple[Entry | Arrival, ...]
-    inputs: frozenset[Tag]
-    replaced: frozenset[Tag]
+    inputs: frozenset[BufferId]
+    replaced: frozenset[BufferId]
 
 
 class Workspace:
     """Private memory for a replay, filled from a snapshot as buffers are written."""
 
-    def __init__(self, snapshot: dict[Tag, Frozen]) -> None:
-        self._held: dict[Tag, Source] = dict(snapshot)
+    def __init__(self, snapshot: dict[BufferId, FrozenBuffer]) -> None:
+        self._held: dict[BufferId, Source] = dict(snapshot)
 
-    def freeze(self, tag: Tag) -> Frozen:
+    def freeze(self, tag: BufferId) -> FrozenBuffer:
         return self._readable(tag).freeze(0, tag.nbytes)
 
-    def _readable(self, tag: Tag) -> Source:
+    def _readable(self, tag: BufferId) -> Source:
         return self._held.get(tag) or self._writable(tag)
 
-    def _writable(self, tag: Tag) -> Buffer:
+    def _writable(self, tag: BufferId) -> Buffer:
         held = self._held.get(tag)
         if not isinstance(held, Buffer):
             fresh = (
@@ -43,7 +43,7 @@ class Workspace:
             held = self._held[tag] = fresh
         return held
 
-    def forget(self, tags: Sequence[Tag]) -> None:
+    def forget(self, tags: Sequence[BufferId]) -> None:
         for tag in tags:
             self._held.pop(tag, None)
 
@@ -84,7 +84,7 @@ class Workspace:
 class _OnDemand(Sequence[Source]):
     """An entry's sources, so that those that it would only write need not be made."""
 
-    def __init__(self, find: Callable[[Tag], Source], tags: Sequence[Tag]) -> None:
+    def __init__(self, find: Callable[[BufferId], Source], tags: Sequence[BufferId]) -> None:
         self._find, self._tags = find, tags
 
     def __len__(self) -> int:

@@ -18,7 +18,7 @@ from undertow.kernels.extend import (
     Ranks,
     Recorder,
     Replay,
-    now,
+    logical_time,
     recording,
 )
 
@@ -36,7 +36,7 @@ class Call:
     def __init__(self, context: Differentiation, name: str, args: tuple[Any, ...]) -> None:
         self.context, self.name, self.ended = context, name, 0
         self.arrays = arrays_in(args)
-        context.admit([as_array(leaf) for _, leaf in float_leaves(args, "") if is_array(leaf)])
+        context.check_read([as_array(leaf) for _, leaf in float_leaves(args, "") if is_array(leaf)])
         self.buffers = [array.buffer for array in self.arrays]
         self.inputs = Operands(args)
         self.is_active = any(buffer.owner is context for buffer in self.buffers)
@@ -46,7 +46,7 @@ class Call:
         return recording(_InsideRule(self, backward))
 
     def backward(self, pull_back: Callable[..., None], *args: Any) -> Callable[..., None]:
-        self.ended = now()
+        self.ended = logical_time()
         # The tape keeps this call, and must not keep its arguments' memory with it.
         self.arrays, self.buffers = [], []
 
@@ -85,15 +85,15 @@ class _InsideRule(Recorder):
     """The recorder while a rule's functions run. It only looks for what they reach from outside."""
 
     def __init__(self, call: Call, backward: bool) -> None:
-        self._call, self._backward, self._began = call, backward, now()
+        self._call, self._backward, self._began = call, backward, logical_time()
 
-    def admit(self, arrays: Sequence[Array]) -> None:
+    def check_read(self, arrays: Sequence[Array]) -> None:
         call, context = self._call, self._call.context
         if not self._backward:
-            context.admit(arrays)
+            context.check_read(arrays)
         for buffer in (array.buffer for array in arrays if self._backward):
             if buffer.tag in context.ever_active:
-                raise context.refuse_outsider()
+                raise context.outside_use_error()
             changed = call.ended < buffer.version < self._began
             if changed and buffer not in context.rule_scratch:
                 raise GradientError(
@@ -103,20 +103,20 @@ class _InsideRule(Recorder):
 
     def launch(self, launch: Launch) -> None:
         self._note_writes([launch.buffers[n] for n in launch.plan.writes])
-        self.admit([launch.operand(n) for n in range(len(launch.buffers))])
+        self.check_read([launch.operand(n) for n in range(len(launch.buffers))])
         launch.run()
 
     def replay(self, replay: Replay) -> None:
         batch, buffers, origins, _ = replay
         self._note_writes([buffers[n] for n in batch.writes])
         arrays = zip(buffers, origins, batch.layouts, strict=True)
-        self.admit([Array(batch.launches[0].arch, *array) for array in arrays])
+        self.check_read([Array(batch.launches[0].arch, *array) for array in arrays])
         replay.run()
 
     def communicate(self, collective: Collective, array: Array) -> None:
         self._call.ranks = collective.ranks
         self._note_writes([array.buffer])
-        self.admit([array])
+        self.check_read([array])
         collective.run(array)
 
     def _note_writes(self, buffers: Sequence[Buffer]) -> None:

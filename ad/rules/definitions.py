@@ -21,7 +21,7 @@ from undertow.ad.runtime.forward import Tangents
 from undertow.ad.runtime.leaves import as_array, float_leaves, hidden_arrays, is_float, map_floats
 from undertow.ad.runtime.tape import Tape
 from undertow.kernels import Array, KernelError
-from undertow.kernels.extend import BareArray, Source, current_recorder, overlap
+from undertow.kernels.extend import ExternalArray, Source, current_recorder, overlap
 
 from .calls import Call
 from .entries import Operands, RuleAdjoint, arrays_in, checksum, is_array
@@ -146,7 +146,7 @@ def custom_rule(
 def _owned(leaf: Any) -> Array:
     array = as_array(leaf)
     if array.buffer.owner is not None:
-        raise array.buffer.owner.refuse_outsider()
+        raise array.buffer.owner.outside_use_error()
     return array
 
 
@@ -177,7 +177,7 @@ def linear_rule(apply: Callable[..., None], transpose: Callable[..., None]) -> C
             apply(*args)
             return
         call = Call(context, name, args)
-        if any(isinstance(leaf, BareArray) for _, leaf in float_leaves(args, "")):
+        if any(isinstance(leaf, ExternalArray) for _, leaf in float_leaves(args, "")):
             raise KernelError(
                 f"the rule `{name}` works in place, so it needs `Array`s, not NumPy's or CuPy's"
             )

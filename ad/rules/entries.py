@@ -21,11 +21,11 @@ from undertow.ad.runtime.leaves import (
     shadow_of,
 )
 from undertow.kernels import Array
-from undertow.kernels.extend import BareArray, Buffer, Footprint, Frozen, Source
+from undertow.kernels.extend import Buffer, ExternalArray, Footprint, FrozenBuffer, Source
 
 
 def is_array(leaf: Any) -> bool:
-    return isinstance(leaf, Array | BareArray)
+    return isinstance(leaf, Array | ExternalArray)
 
 
 def arrays_in(tree: Any) -> list[Array]:
@@ -50,7 +50,7 @@ class Operands:
     def _name(self, _: str, leaf: Any) -> Any:
         if not isinstance(leaf, Array):
             return leaf.copy()
-        hollow = leaf.on(leaf.buffer.nameplate(), leaf.offset)
+        hollow = leaf.with_buffer(leaf.buffer.placeholder(), leaf.offset)
         self.arrays.append(hollow)
         return hollow
 
@@ -70,7 +70,7 @@ class Operands:
 
     def store(self, buffers: Sequence[Any], tree: Any) -> None:
         for array, buffer, new in zip(self.arrays, buffers, arrays_in(tree), strict=True):
-            array.on(buffer, array.offset).untracked_fill(new, halo=True)
+            array.with_buffer(buffer, array.offset).untracked_fill(new, halo=True)
 
     def store_shadows(self, memory: ShadowMemory, tree: Any) -> None:
         for array, new in zip(self.arrays, arrays_in(tree), strict=True):
@@ -88,7 +88,7 @@ class Operands:
 def _copy_from(source: Source, hollow: Array) -> Array:
     start, stop = hollow.span
     span = Buffer(source.storage, source.address + start, stop - start, source.backend)
-    return private_copy(hollow.on(span, hollow.offset - start))
+    return private_copy(hollow.with_buffer(span, hollow.offset - start))
 
 
 def checksum(tree: Any) -> list[int]:
@@ -113,10 +113,10 @@ class OpaqueEntry:
     def run(self, sources: Sequence[Source], kept: Any = None, only_to_keep: bool = False) -> None:
         pass
 
-    def keep(self, sources: Sequence[Source]) -> list[Frozen] | None:
+    def keep(self, sources: Sequence[Source]) -> list[FrozenBuffer] | None:
         return None
 
-    def reverse(self, kept: list[Frozen], shadows: Shadows) -> None:
+    def reverse(self, kept: list[FrozenBuffer], shadows: Shadows) -> None:
         pass
 
 
@@ -154,8 +154,8 @@ class RuleAdjoint(OpaqueEntry):
     def __post_init__(self) -> None:
         super().__init__(self.operands, [])
 
-    def keep(self, sources: Sequence[Source]) -> list[Frozen]:
+    def keep(self, sources: Sequence[Source]) -> list[FrozenBuffer]:
         return [s.freeze(*array.span) for array, s in zip(self.operands, sources, strict=True)]
 
-    def reverse(self, kept: list[Frozen], shadows: Shadows) -> None:
+    def reverse(self, kept: list[FrozenBuffer], shadows: Shadows) -> None:
         self.pull_back(kept, shadows)

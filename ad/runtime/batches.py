@@ -14,19 +14,19 @@ from undertow.kernels.extend import (
     TABLE,
     WORD,
     Batch,
+    BufferId,
     CommandList,
     Footprint,
     Layout,
     Observer,
     Place,
-    Regions,
+    RegionAllocator,
     Slot,
     Source,
     Storage,
-    Tag,
     addresses,
-    are_in,
-    visit,
+    all_in_backend,
+    run_with_transfers,
 )
 
 from .entries import Shadows
@@ -98,7 +98,7 @@ class BatchDerivative(Observer):
             for use in self._uses(n):
                 if use.need.slot.number is None:
                     spans.setdefault(use.need, []).extend((use.start, use.stop))
-        self._block = Regions(len(outer))
+        self._block = RegionAllocator(len(outer))
         self._stored: dict[_Need, Place] = {}  # where the start of each slot would be
         self._made_in_block: dict[tuple[Slot, int], Place] = {}
         self._copies: dict[int, list[tuple[_Need, int, int]]] = {}
@@ -158,8 +158,8 @@ class BatchDerivative(Observer):
         self, entry: BatchEntry, sources: Sequence[Source], kept: list[Any], only_to_keep: bool
     ) -> None:
         batch, origins = self._batch, entry.offsets
-        if not are_in(batch.backend, sources):
-            return visit(
+        if not all_in_backend(batch.backend, sources):
+            return run_with_transfers(
                 batch.backend,
                 sources,
                 batch.writes,
@@ -222,7 +222,7 @@ class BatchDerivative(Observer):
                 if slot not in outer and slot in shadows and self._activated_by[slot] == n:
                     scratch.append(shadows[slot])
             for place in scratch:
-                script.workspace.give_back(place)
+                script.workspace.release(place)
         used = [n for slot, n in outer.items() if slot in shadows]
         return script, used, [n for n, _, _ in self._first + self._last]
 
@@ -231,8 +231,8 @@ class BatchDerivative(Observer):
         if not shadows.keys().isdisjoint(map(tags.__getitem__, self.outputs)):
             script, used, owners = self._backward
             table, backend = [0] * len(tags), self._batch.backend
-            if not are_in(backend, kept[1:]):
-                kept = [kept[0], *(frozen.seen_from(backend) for frozen in kept[1:])]
+            if not all_in_backend(backend, kept[1:]):
+                kept = [kept[0], *(frozen.on_backend(backend) for frozen in kept[1:])]
             for n in used:
                 table[n] = shadows.on(backend, tags[n]).address + origins[n]
             table += addresses(kept, [0, *map(origins.__getitem__, owners)])
@@ -253,7 +253,7 @@ def _frozen(
 
 class BatchEntry(NamedTuple):
     batch: Batch
-    tags: tuple[Tag, ...]
+    tags: tuple[BufferId, ...]
     offsets: tuple[int, ...]
     numbers: bytes
     derivative: BatchDerivative | None

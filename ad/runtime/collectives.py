@@ -26,10 +26,10 @@ class CollectiveEntry(OpaqueEntry):
     def __init__(self, collective: Collective, array: Array, is_active: bool) -> None:
         super().__init__([array], [array])
         self._collective, self._is_active = collective, is_active
-        self._hollow = array.on(array.buffer.nameplate(), array.offset)
+        self._hollow = array.with_buffer(array.buffer.placeholder(), array.offset)
 
     def run(self, sources: Sequence[Any], kept: Any = None, only_to_keep: bool = False) -> None:
-        self._collective.run(self._hollow.on(sources[0], self._hollow.offset))
+        self._collective.run(self._hollow.with_buffer(sources[0], self._hollow.offset))
 
     def keep(self, sources: Sequence[Source]) -> list[Any] | None:
         return [] if self._is_active else None
@@ -41,8 +41,8 @@ class CollectiveEntry(OpaqueEntry):
 def require_replicated(ranks: Ranks, arrays: Sequence[tuple[str, Array]]) -> None:
     """Each that is not a share must be the same on every rank."""
     if ranks.count > 1:
-        mine = [None if array.is_share else checksum(array) for _, array in arrays]
-        for (path, _), *sums in zip(arrays, *ranks.of_each(mine), strict=True):
+        mine = [None if array.is_sharded else checksum(array) for _, array in arrays]
+        for (path, _), *sums in zip(arrays, *ranks.allgather(mine), strict=True):
             if sums.count(sums[0]) < len(sums):
                 raise GradientError(
                     f"{path} differs between ranks, so it has no one derivative; make a share of a "
@@ -52,6 +52,6 @@ def require_replicated(ranks: Ranks, arrays: Sequence[tuple[str, Array]]) -> Non
 
 def add_up_parts(ranks: Ranks, inputs: Sequence[Array], shadows: Shadows) -> None:
     for array in inputs if ranks.count > 1 else ():
-        if not array.is_share:
+        if not array.is_sharded:
             shadow = shadow_of(array, shadows)
             shadow.untracked_fill(ranks.sum(shadow.untracked_view(halo=True)), halo=True)

@@ -10,9 +10,10 @@ from contextlib import contextmanager
 from undertow.ad.transforms.derivative import Derivative
 from undertow.kernels import Array, KernelError
 from undertow.kernels.extend import (
-    ALONE,
+    SINGLE_PROCESS,
     Backend,
     Buffer,
+    BufferId,
     Capture,
     Collective,
     Launch,
@@ -20,7 +21,6 @@ from undertow.kernels.extend import (
     ProgramError,
     Ranks,
     Storage,
-    Tag,
     current_recorder,
     extent,
     overlap,
@@ -40,8 +40,8 @@ class Differentiation(Owner):
     def __init__(self) -> None:
         self.step: int | None = None  # of the `steps` loop that is running
         self.nans: NanWatch | None = None
-        self.ranks = ALONE  # until it meets an operation that others take part in
-        self.ever_active: weakref.WeakSet[Tag] = weakref.WeakSet()
+        self.ranks = SINGLE_PROCESS  # until it meets an operation that others take part in
+        self.ever_active: weakref.WeakSet[BufferId] = weakref.WeakSet()
         self.rule_scratch: weakref.WeakSet[Buffer] = weakref.WeakSet()  # written behind our back
         self._thread = threading.get_ident()
         self._claimed: weakref.WeakSet[Buffer] = weakref.WeakSet()
@@ -81,7 +81,7 @@ class Differentiation(Owner):
 
     def require_complete(self) -> None:
         for backend in self.unsettled:
-            backend.settle()
+            backend.raise_pending_errors()
         if self.failure is not None:
             cause = "a launch failed partway and the error was caught, so its derivative is lost"
             raise GradientError(cause) from self.failure
@@ -96,7 +96,7 @@ class Differentiation(Owner):
 
     def claim(self, buffer: Buffer) -> None:
         if buffer.owner is not None and buffer.owner is not self:
-            raise buffer.owner.refuse_outsider()
+            raise buffer.owner.outside_use_error()
         buffer.owner = self
         self._claimed.add(buffer)
         self.ever_active.add(buffer.tag)
@@ -106,14 +106,14 @@ class Differentiation(Owner):
         key = None if original.buffer.borrowed else original.buffer
         self._originals.setdefault(key, []).append((original, path))
 
-    def admit(self, arrays: Sequence[Array]) -> None:
+    def check_read(self, arrays: Sequence[Array]) -> None:
         """Refuse arrays that this differentiation must not see used."""
         if threading.get_ident() != self._thread:
-            raise self.refuse_outsider()
+            raise self.outside_use_error()
         for array in arrays:
             owner = array.buffer.owner
             if owner is not None and owner is not self:
-                raise owner.refuse_outsider()
+                raise owner.outside_use_error()
             key = None if array.buffer.borrowed else array.buffer
             for original, path in () if self._ignoring_activity else self._originals.get(key, ()):
                 if overlap(array, original):
@@ -138,7 +138,7 @@ class Differentiation(Owner):
     def launch(self, launch: Launch) -> None:
         plan, buffers = launch.plan, launch.buffers
         suspects = [n for n, b in enumerate(buffers) if b.borrowed or b in self._originals]
-        self.admit([launch.operand(n) for n in suspects])
+        self.check_read([launch.operand(n) for n in suspects])
         if self.rule_scratch and not self.rule_scratch.isdisjoint(buffers):
             raise GradientError(
                 "this uses an array that a rule wrote to on the side, so its gradient would be "
@@ -177,7 +177,7 @@ class Differentiation(Owner):
         raise NotImplementedError
 
     def communicate(self, collective: Collective, array: Array) -> None:
-        self.admit([array])
+        self.check_read([array])
         is_active = array.buffer.owner is self and not self._ignoring_activity
         if is_active := self.agree(collective.ranks, is_active):
             self.claim(array.buffer)
@@ -191,13 +191,13 @@ class Differentiation(Owner):
     def carry_out_collective(self, collective: Collective, array: Array, is_active: bool) -> None:
         raise NotImplementedError
 
-    def refuse_outsider(self) -> KernelError:
+    def outside_use_error(self) -> KernelError:
         return GradientError(
             "an active array is used where its differentiation cannot see it: in another thread, "
             "or in a custom rule that was not given it as an argument"
         )
 
-    def refuse_export(self, how: str) -> KernelError:
+    def export_error(self, how: str) -> KernelError:
         return GradientError(
             f"{how} would take an active value off the tape and lose its gradient; keep it as an "
             "`Array` (ufuncs and `sum` work on one), or leave on purpose with `ad.stop_gradient`"

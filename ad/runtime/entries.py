@@ -8,22 +8,31 @@ from typing import Any, NamedTuple, Protocol
 
 from undertow.ad.transforms.derivative import Derivative
 from undertow.kernels import Architecture, Array
-from undertow.kernels.extend import Backend, Buffer, Footprint, Frozen, Layout, Plan, Source, Tag
+from undertow.kernels.extend import (
+    Backend,
+    Buffer,
+    BufferId,
+    Footprint,
+    FrozenBuffer,
+    Layout,
+    Plan,
+    Source,
+)
 
 from .nans import Site
 
 
-class Shadows(dict[Tag, Buffer]):
+class Shadows(dict[BufferId, Buffer]):
     """A derivative for each buffer, laid out like it. A missing one stands for zeros."""
 
-    def __missing__(self, tag: Tag) -> Buffer:
+    def __missing__(self, tag: BufferId) -> Buffer:
         return self.on(tag.backend, tag)
 
-    def on(self, backend: Backend, tag: Tag) -> Buffer:
+    def on(self, backend: Backend, tag: BufferId) -> Buffer:
         """For an adjoint to write, which it does unannounced."""
         if (shadow := self.get(tag)) is None:
             shadow = self[tag] = Buffer.new(tag.nbytes, backend, tag.threads)
-            shadow.pristine = False
+            shadow.is_unwritten = False
         elif shadow.backend is not backend:
             shadow.move_to(backend)
         return shadow
@@ -33,7 +42,7 @@ class Entry(Protocol):
     """An operation on some operands, each an offset and a layout in a tagged buffer."""
 
     @property
-    def tags(self) -> tuple[Tag, ...]: ...
+    def tags(self) -> tuple[BufferId, ...]: ...
     @property
     def offsets(self) -> tuple[int, ...]: ...
     @property
@@ -62,12 +71,12 @@ class Entry(Protocol):
 
 class LaunchEntry(NamedTuple):
     plan: Plan
-    tags: tuple[Tag, ...]
+    tags: tuple[BufferId, ...]
     offsets: tuple[int, ...]
     scalars: bytes
     arch: Architecture
     derivative: Derivative | None
-    activated: tuple[Tag, ...]  # before this launch these were inactive, and have no shadow
+    activated: tuple[BufferId, ...]  # before this launch these were inactive, and have no shadow
     site: Site | None  # only while looking for NaNs
 
     @property
@@ -93,7 +102,7 @@ class LaunchEntry(NamedTuple):
     def run(self, sources: Sequence[Source], kept: Any = None, only_to_keep: bool = False) -> None:
         self.plan.run(sources, self.offsets, self.scalars, self.arch)
 
-    def keep(self, sources: Sequence[Source]) -> list[Frozen] | None:
+    def keep(self, sources: Sequence[Source]) -> list[FrozenBuffer] | None:
         if self.derivative is None:
             return None
         needs = self.derivative.adjoint.needs
@@ -102,22 +111,22 @@ class LaunchEntry(NamedTuple):
             for members, _ in needs
         ]
 
-    def reverse(self, kept: list[Frozen], shadows: Shadows) -> None:
+    def reverse(self, kept: list[FrozenBuffer], shadows: Shadows) -> None:
         assert self.derivative is not None
         adjoint, tags = self.derivative.adjoint, self.tags
         if adjoint.operands and any(tags[n] in shadows for n in self.derivative.outputs):
-            primal: dict[int, Frozen] = {}
+            primal: dict[int, FrozenBuffer] = {}
             backend, threads = adjoint.backend, self.arch.threads
             for (members, is_written), frozen in zip(adjoint.needs, kept, strict=True):
                 primal |= dict.fromkeys(
                     members,
                     frozen.scratch_copy(backend, threads)
                     if is_written
-                    else frozen.seen_from(backend),
+                    else frozen.on_backend(backend),
                 )
             for members in adjoint.scratch:
                 primal |= dict.fromkeys(
-                    members, Frozen.blank(*self.plan.span(members, self.offsets), backend)
+                    members, FrozenBuffer.blank(*self.plan.span(members, self.offsets), backend)
                 )
             addresses = [
                 (shadows.on(backend, tags[n]) if is_shadow else primal[n]).address + self.offsets[n]

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, nullcontext
 
 from undertow.ad.transforms.derivative import Derivative
 from undertow.kernels import Array
-from undertow.kernels.extend import Buffer, Collective, Launch, Tag, host_location
+from undertow.kernels.extend import Buffer, BufferId, Collective, Launch, user_location
 
 from .context import Differentiation
 from .leaves import shadow_of
@@ -19,9 +19,9 @@ class Tangents(Differentiation):
 
     def __init__(self) -> None:
         super().__init__()
-        self._tangents: weakref.WeakKeyDictionary[Tag, Buffer] = weakref.WeakKeyDictionary()
+        self._tangents: weakref.WeakKeyDictionary[BufferId, Buffer] = weakref.WeakKeyDictionary()
 
-    def __getitem__(self, tag: Tag) -> Buffer:
+    def __getitem__(self, tag: BufferId) -> Buffer:
         if tag not in self._tangents:
             self._tangents[tag] = Buffer.zeros_like(tag)
         return self._tangents[tag]
@@ -51,4 +51,4 @@ class Tangents(Differentiation):
             f"the tangent of `{plan.operands[n].name}`": shadow_of(launch.operand(n), self)
             for n in derivative.outputs
         }
-        return Site(plan.function.name, host_location(), self.step).watching("forward", outputs)
+        return Site(plan.function.name, user_location(), self.step).watching("forward", outputs)

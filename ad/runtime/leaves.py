@@ -13,11 +13,12 @@ import numpy as np
 from undertow.kernels import CPU, Array, KernelError
 from undertow.kernels.extend import (
     ArgumentError,
-    BareArray,
     Buffer,
+    BufferId,
     CuPyArray,
+    ExternalArray,
     Member,
-    Tag,
+    borrow,
     find_use_of_original,
     gpu,
     rebind_functions,
@@ -27,11 +28,11 @@ from undertow.kernels.extend import (
 
 
 class ShadowMemory(Protocol):
-    def __getitem__(self, tag: Tag, /) -> Buffer: ...
+    def __getitem__(self, tag: BufferId, /) -> Buffer: ...
 
 
 def is_float(leaf: Any) -> bool:
-    if isinstance(leaf, Array | BareArray):
+    if isinstance(leaf, Array | ExternalArray):
         return bool(leaf.dtype.kind == "f")
     return isinstance(leaf, float | np.floating)
 
@@ -156,8 +157,8 @@ def as_array(leaf: Any) -> Array:
     """An `Array` over a leaf's own memory, or holding its value."""
     if isinstance(leaf, Array):
         return leaf
-    if isinstance(leaf, BareArray):
-        return Array.borrow(leaf) if leaf.dtype.isnative else CPU().array(leaf)
+    if isinstance(leaf, ExternalArray):
+        return borrow(leaf) if leaf.dtype.isnative else CPU().array(leaf)
     return Array.scalar(CPU(), leaf)
 
 
@@ -167,13 +168,13 @@ def private_copy(array: Array) -> Array:
     if layout is not layout.packed:
         return array.blank().untracked_fill(array, halo=True)
     copy = Buffer.copy_of(array.buffer, stop - start, array.arch.threads, start)
-    return array.on(copy, -layout.start)
+    return array.with_buffer(copy, -layout.start)
 
 
 def inactive_copy(leaf: Any) -> Any:
     if isinstance(leaf, Array):
         return private_copy(leaf)
-    return leaf.copy() if isinstance(leaf, BareArray) else leaf
+    return leaf.copy() if isinstance(leaf, ExternalArray) else leaf
 
 
 def like(leaf: Any, cells: Array) -> Any:
@@ -189,7 +190,7 @@ def like(leaf: Any, cells: Array) -> Any:
 
 
 def shadow_of(array: Array, memory: ShadowMemory) -> Array:
-    return array.on(memory[array.buffer.tag], array.offset)
+    return array.with_buffer(memory[array.buffer.tag], array.offset)
 
 
 def add_to_shadow(array: Array, memory: ShadowMemory, derivative: Any, path: str) -> None:
@@ -200,7 +201,7 @@ def add_to_shadow(array: Array, memory: ShadowMemory, derivative: Any, path: str
     if not isinstance(values, Array):
         values = np.asarray(values)
     elif values.buffer.owner is not None:
-        raise values.buffer.owner.refuse_outsider()
+        raise values.buffer.owner.outside_use_error()
     if values.shape != array.shape or values.dtype.kind not in "fiub":
         raise ArgumentError(
             f"{path} has the shape {array.shape}, so its derivative must be numbers of that "

@@ -14,8 +14,8 @@ from undertow.kernels.extend import (
     Location,
     Recorder,
     current_recorder,
-    host_location,
     recording,
+    user_location,
 )
 
 
@@ -54,10 +54,10 @@ class NanWatch(Recorder):
     def watching(self, launch: Launch, step: int | None) -> Any:
         plan = launch.plan
         outputs = {f"`{plan.operands[n].name}`": launch.operand(n) for n in plan.writes}
-        for array in (array for array in outputs.values() if array.buffer.pristine):
+        for array in (array for array in outputs.values() if array.buffer.is_unwritten):
             array.untracked_fill(0, halo=True)  # stale NaNs would hide new ones
-            array.buffer.pristine = True
-        return Site(plan.function.name, host_location(), step).watching("forward", outputs)
+            array.buffer.is_unwritten = True
+        return Site(plan.function.name, user_location(), step).watching("forward", outputs)
 
 
 @contextmanager

@@ -15,7 +15,7 @@ from undertow.kernels.extend import (
     Launch,
     Replay,
     have_same_bytes,
-    host_location,
+    user_location,
 )
 
 from .batches import BatchDerivative, BatchEntry
@@ -75,7 +75,7 @@ class Tape(Differentiation):
             launch.arch,
             derivative,
             tuple([buffer.tag for buffer in activated]),
-            Site(plan.function.name, host_location(), self.step) if self.nans else None,
+            Site(plan.function.name, user_location(), self.step) if self.nans else None,
         )
         self.record(entry, buffers, launch.run)
 

@@ -13,7 +13,7 @@ from undertow.experiments.core.controls import ControlValue
 from undertow.experiments.core.progress import Progress
 from undertow.experiments.experiment import Experiment, check_gradients
 from undertow.experiments.results.labels import result_attributes
-from undertow.kernels.extend import ALONE, Ranks
+from undertow.kernels.extend import SINGLE_PROCESS, Ranks
 from undertow.model import Field, SimulationError, TimeSeries
 from undertow.model.core.types import Floats
 from undertow.model.fields.time_series import fields_in
@@ -76,7 +76,7 @@ def perturb_control(
     value = controls[name]
     _, units, _, (lower_bound, _), _ = experiment.simulation.model.parameters()[name]
     start, slopes = np.asarray(value), np.asarray(gradient)
-    ranks = experiment.ranks if fields_in(value) else ALONE
+    ranks = experiment.ranks if fields_in(value) else SINGLE_PROCESS
     is_one_sided = lower_bound == 0 and not ranks.any(start.any())
     direction = _perturbation_size(start, units, ranks)
     if fields := fields_in(value):

@@ -16,7 +16,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from undertow.kernels import KernelError
-from undertow.kernels.extend import ALONE, Ranks, mpi
+from undertow.kernels.extend import SINGLE_PROCESS, Ranks, mpi
 from undertow.model import SimulationError
 
 from . import commands, scripts
@@ -113,8 +113,8 @@ def _show_warning(message: Warning | str, *_: object) -> None:
 def _select_ranks(argv: Sequence[str]) -> Ranks:
     """Return the MPI world if all its processes have these arguments, or else this one alone."""
     if mpi.launched_ranks() == 1:
-        return ALONE
-    return mpi.world() if len(set(mpi.world().of_each(tuple(argv)))) == 1 else ALONE
+        return SINGLE_PROCESS
+    return mpi.world() if len(set(mpi.world().allgather(tuple(argv)))) == 1 else SINGLE_PROCESS
 
 
 def _run_command(argv: Sequence[str], ranks: Ranks) -> None:
@@ -165,7 +165,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         0 on success, 1 after an error, and 130 after an interruption. Set the environment
         variable `UNDERTOW_TRACEBACK` to have errors raised instead of summarised.
     """
-    argv, ranks = sys.argv[1:] if argv is None else argv, ALONE
+    argv, ranks = sys.argv[1:] if argv is None else argv, SINGLE_PROCESS
     try:
         _run_command(argv, ranks := _select_ranks(argv))
     except Exception as error:

@@ -31,9 +31,9 @@ def run(job: Job, every: float | None, mean: bool, resume: bool) -> tuple[float 
     unless they are given. Returns the objective J, or None if this part of the run has none, and
     the model time in seconds at which this part began.
     """
-    experiment, folder, once = job.experiment, job.folder, job.experiment.ranks.once
+    experiment, folder, run_on_root = job.experiment, job.folder, job.experiment.ranks.run_on_root
     simulation, model = experiment.simulation, experiment.simulation.model
-    stored = once(lambda: _read_settings(folder)) if resume else {}
+    stored = run_on_root(lambda: _read_settings(folder)) if resume else {}
     _check_same_settings(job.settings, stored, folder)
     every, mean = every or stored.get(_EVERY), mean or stored.get(_MEAN, False)
     interval = every * DAY if every else simulation.stop_time / 10
@@ -41,7 +41,7 @@ def run(job: Job, every: float | None, mean: bool, resume: bool) -> tuple[float 
         NetCDFWriter(folder / OUTPUT, interval, mean=mean),
         RestartWriter(folder / RESTART, interval),
     )
-    is_from_restart = resume and once((folder / RESTART).exists)
+    is_from_restart = resume and run_on_root((folder / RESTART).exists)
     if is_from_restart:
         load_restart(model, folder / RESTART)
         was_killed_at_end = job.previous_run_was_killed and model.time == simulation.stop_time
@@ -51,14 +51,14 @@ def run(job: Job, every: float | None, mean: bool, resume: bool) -> tuple[float 
                 "raise its length with --set days=..."
             )
     elif resume:
-        once(lambda: _check_no_records(folder))
+        run_on_root(lambda: _check_no_records(folder))
         log.info("%s has no restart yet, so the run starts from the beginning", folder)
     text = json.dumps(job.settings | {_EVERY: every, _MEAN: mean}, default=str)
     replace_file(folder / SETTINGS, [text.encode()], experiment.ranks)
 
     since = model.time
     if not is_from_restart:
-        once(lambda: (folder / OUTPUT).unlink(missing_ok=True))
+        run_on_root(lambda: (folder / OUTPUT).unlink(missing_ok=True))
     with Progress(simulation.steps_left, shown=not experiment.ranks.rank) as bar:
         bar.begin("forward run")
         callbacks: list[Any] = [*simulation.callbacks, *writers, bar.after_step]

@@ -67,7 +67,7 @@ class Job:
     def __init__(self, options: Namespace, *files: str) -> None:
         self._started, self._options = time.perf_counter(), options
         self._name, self._files = scripts.results_name(options.experiment), files
-        self._once = options.ranks.once
+        self._run_on_root = options.ranks.run_on_root
         arch = options.arch and ARCHITECTURES[options.arch]()
         self.settings = scripts.parse_settings(scripts.load(options.experiment), options.set, arch)
         if options.resume and options.overwrite:
@@ -75,12 +75,12 @@ class Job:
         if options.resume and not options.out:
             # A command that was killed before it wrote its first file leaves only a lock file.
             patterns = *files, *(lock_path(Path(file)).name for file in files)
-            options.out = self._once(lambda: folders.newest_folder(self._name, *patterns))
-        elif options.resume and not self._once(options.out.is_dir):
+            options.out = self._run_on_root(lambda: folders.newest_folder(self._name, *patterns))
+        elif options.resume and not self._run_on_root(options.out.is_dir):
             raise FileNotFoundError(f"cannot resume in {options.out}: No such folder")
-        self._once(lambda: folders.require_writable(options.out or folders.RESULTS))
+        self._run_on_root(lambda: folders.require_writable(options.out or folders.RESULTS))
         if options.out:
-            self._once(lambda: self._check_no_overwrite(options.out))
+            self._run_on_root(lambda: self._check_no_overwrite(options.out))
         self.folder, self.previous_run_was_killed = Path(), False  # until the folder is claimed
         self._outdated: set[str] = set()
         self.experiment = self._build(arch)
@@ -119,7 +119,7 @@ class Job:
         here are removed again if they stay empty.
         """
         with contextlib.ExitStack() as stack:
-            self.folder, self.previous_run_was_killed = self._once(
+            self.folder, self.previous_run_was_killed = self._run_on_root(
                 lambda: self._claim(stack, clear)
             )
             yield self.folder
@@ -161,7 +161,9 @@ class Job:
 
     def save(self, result: xr.Dataset) -> None:
         """Write the result as the first of the job's files."""
-        self._once(lambda: folders.write(self.folder / self._files[0], folders.as_netcdf(result)))
+        self._run_on_root(
+            lambda: folders.write(self.folder / self._files[0], folders.as_netcdf(result))
+        )
 
     def finish(self, result: xr.Dataset | None = None) -> None:
         """Draw the pictures of a result that has been saved, and say what was written."""

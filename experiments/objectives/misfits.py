@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from undertow.kernels import Array
-from undertow.kernels.extend import ALONE, warn
+from undertow.kernels.extend import SINGLE_PROCESS, warn
 from undertow.model import DAY, Field, Simulation, TimeSeries, regrid
 from undertow.model.core.memory import check_memory
 from undertow.model.core.types import FieldLike, Floats
@@ -19,8 +19,8 @@ from undertow.model.grids import Grid
 from undertow.model.models.base import Model
 
 from .base import Box, Objective, Tracker
-from .places import is_in_sea, is_on_grid
 from .sampling import Points, Sampler, Table, is_in_run, locate_points, read_column, read_positions
+from .stencils import is_in_sea, is_on_grid
 
 log = logging.getLogger("undertow")
 _MAX_OUTLINED_POINTS = 400
@@ -185,7 +185,7 @@ class Misfit(Objective):
                 self.error,
                 table_errors,
             )
-            ranks, on_land = ALONE, 0
+            ranks, on_land = SINGLE_PROCESS, 0
             misplaced = {
                 "outside the grid": ~is_on_grid(field.grid, *read_positions(table)),
                 _ON_LAND: ~is_in_sea(field.grid, points.weights),

@@ -15,7 +15,7 @@ from undertow.model.grids import Grid
 from undertow.model.models.base import Model
 
 from .base import Box, Diagnostic, Objective
-from .places import Edges, axis_limits, interpolation_weights, is_in_sea, sizes_in_box
+from .stencils import Edges, axis_limits, interpolation_weights, is_in_sea, sizes_in_box
 
 
 def _weighted_sum(grid: Grid, weights: Floats) -> Callable[[Array], Array]:

@@ -36,7 +36,7 @@ class Points(NamedTuple):
 
     def select(self, indices: NDArray[np.intp]) -> Points:
         """Return the points at `indices`, in that order."""
-        return Points(*(part[indices] for part in self))
+        return Points(self.cells[indices], self.weights[indices], self.times[indices])
 
 
 def read_column(table: Table, name: str, default: float | None = None) -> Floats:
@@ -115,7 +115,7 @@ class Sampler:
         keys, *spans = (a.tolist() for a in np.unique(steps, return_index=True, return_counts=True))
         # A group is the points between one step and the next, as (first point, count). Every
         # rank has every group, even if empty, because all ranks take part in computing a field.
-        self._groups = {key: (0, 0) for own in model.grid.arch.ranks.of_each(keys) for key in own}
+        self._groups = {key: (0, 0) for own in model.grid.arch.ranks.allgather(keys) for key in own}
         self._groups.update(zip(keys, zip(*spans, strict=True), strict=True))
         self._stencils = self._arch.array(points.cells), self._arch.array(points.weights)
         fraction = np.nan_to_num(fraction)

@@ -108,7 +108,9 @@ def tune(
         raise ValueError("give the `path` to resume from")
     with contextlib.ExitStack() as stack:
         if file:
-            experiment.ranks.once(lambda: _lock_file(file, stack, may_exist=resume or overwrite))
+            experiment.ranks.run_on_root(
+                lambda: _lock_file(file, stack, may_exist=resume or overwrite)
+            )
         return _search(experiment, iterations, tolerance, file, resume, settings)
 
 
@@ -132,7 +134,7 @@ def _search(
     settings: Mapping[str, Any] | None,
 ) -> xr.Dataset:
     truths, problem = _true_values(experiment), Problem(experiment)
-    if file and resume and not (resume := experiment.ranks.once(file.exists)):
+    if file and resume and not (resume := experiment.ranks.run_on_root(file.exists)):
         log.info("there is no %s yet, so the search starts from the beginning", file)
     trials, done = _load_trials(file, experiment, problem) if file and resume else ([], 0)
 
@@ -141,7 +143,9 @@ def _search(
         dataset = gather(experiment.simulation.model.grid, history)
         dataset.attrs |= {"status": status, **result_attributes(experiment, settings)}
         if file:
-            experiment.ranks.once(lambda: replace_file(file, NetCDF3File(dataset, None).whole()))
+            experiment.ranks.run_on_root(
+                lambda: replace_file(file, NetCDF3File(dataset, None).whole())
+            )
         return dataset
 
     def on_iteration() -> None:

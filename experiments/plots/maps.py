@@ -275,5 +275,5 @@ def animate(
     with (writer := PillowWriter(fps=4)).saving(figure, os.fspath(path), dpi=100):
         for values, (_, caption) in zip(cells, frames, strict=True):
             mesh.set_array(values)
-            mesh.axes.texts[0].set_text(caption)
+            figure.axes[0].texts[0].set_text(caption)
             writer.grab_frame()

@@ -13,7 +13,7 @@ from undertow.kernels.core.errors import ArgumentError
 from undertow.kernels.memory.backend import Backend
 
 from .array import Architecture, Array
-from .borrowed import BareArray, borrowed
+from .external import ExternalArray, borrow_buffer
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,9 @@ def architecture_of(backend: Backend) -> Architecture:
     return _ALL_CORES if backend.device is None else CUDA(backend.device)
 
 
-def preferred(arrays: Iterable[Any], otherwise: Architecture = _ALL_CORES) -> Architecture:
+def choose_architecture(
+    arrays: Iterable[Any], otherwise: Architecture = _ALL_CORES
+) -> Architecture:
     """Choose the architecture on which to operate on some arrays.
 
     That is the distributed one if any array is distributed, or else a GPU if any array was made for
@@ -88,7 +90,7 @@ def preferred(arrays: Iterable[Any], otherwise: Architecture = _ALL_CORES) -> Ar
     found: Architecture | None = None
     for array in arrays:
         if isinstance(array, Array):
-            if array.is_share:
+            if array.is_sharded:
                 return array.arch
             if type(array.arch.local) is CUDA:
                 found = found or array.arch.local
@@ -97,10 +99,7 @@ def preferred(arrays: Iterable[Any], otherwise: Architecture = _ALL_CORES) -> Ar
     return found or otherwise.local
 
 
-def borrow(values: BareArray) -> Array:
+def borrow(values: ExternalArray) -> Array:
     """Return an `Array` that views the memory of a NumPy or CuPy array, with no copy."""
-    buffer, layout = borrowed(values)
+    buffer, layout = borrow_buffer(values)
     return Array(architecture_of(buffer.backend), buffer, -layout.start, layout)
-
-
-Array.borrow = staticmethod(borrow)  # TEMPORARY

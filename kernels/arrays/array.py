@@ -18,16 +18,16 @@ from numpy.typing import DTypeLike, NDArray
 from undertow.kernels.backends.cpu.runtime.backend import HOST
 from undertow.kernels.core.errors import ArgumentError
 from undertow.kernels.core.layout import Layout, layout_of
-from undertow.kernels.core.ranges import integers
-from undertow.kernels.core.ranks import ALONE, Ranks
+from undertow.kernels.core.ranges import as_integers
+from undertow.kernels.core.ranks import SINGLE_PROCESS, Ranks
 from undertow.kernels.core.types import Axes, ShapeLike
 from undertow.kernels.memory.backend import Backend
 from undertow.kernels.memory.buffers import Buffer
-from undertow.kernels.memory.transfer import editing, offset_of, outline, view
+from undertow.kernels.memory.transfer import host_write_access, numpy_view, offset_of, outline
 
-from .borrowed import CuPyArray
 from .exports import Exports
-from .sharding import refusal, require_whole_maps
+from .external import CuPyArray
+from .sharding import check_slice, unsupported_error
 
 _ZERO_WHOLE_BELOW = 2**20  # bytes; a larger array has only its halo zeroed
 
@@ -86,7 +86,7 @@ class Architecture:
     @property
     def ranks(self) -> Ranks:
         """The processes that share the problem, with this one's `rank` and their `count`."""
-        return ALONE
+        return SINGLE_PROCESS
 
     def capacity(self) -> float:
         """Return the memory that this process may use.
@@ -247,8 +247,8 @@ class Array(Exports, NDArrayOperatorsMixin):
                 return self
             values = values.untracked_view(halo=halo)
         is_whole = (halo or not any(layout.halo)) and layout is layout.packed
-        with editing(buffer, *self.span, replaces=is_whole and not add) as on_host:
-            cells = view(on_host, self.offset, layout, halo=halo)
+        with host_write_access(buffer, *self.span, replaces=is_whole and not add) as on_host:
+            cells = numpy_view(on_host, self.offset, layout, halo=halo)
             if add:
                 with np.errstate(all="ignore"):
                     cells += values
@@ -256,7 +256,7 @@ class Array(Exports, NDArrayOperatorsMixin):
                 cells[...] = values
         return self
 
-    def on(self, buffer: Buffer, offset: int) -> Self:
+    def with_buffer(self, buffer: Buffer, offset: int) -> Self:
         """Return an array of the same class and layout that views other memory."""
         clone = object.__new__(type(self))
         vars(clone).update(vars(self), buffer=buffer, offset=offset)
@@ -267,7 +267,7 @@ class Array(Exports, NDArrayOperatorsMixin):
         layout, buffer = self.layout.packed, self.buffer
         nbytes = layout.stop - layout.start
         memory = Buffer.new(nbytes, buffer.backend, self.arch.threads, zeroed=False)
-        clone = self.on(memory, -layout.start)
+        clone = self.with_buffer(memory, -layout.start)
         clone.layout = layout
         return clone
 
@@ -302,7 +302,7 @@ class Array(Exports, NDArrayOperatorsMixin):
         return math.prod(self.shape)
 
     @property
-    def is_share(self) -> bool:
+    def is_sharded(self) -> bool:
         """Whether it is this rank's tile of an array whose last two axes are distributed."""
         return self.arch.local is not self.arch and bool(self.shape)
 
@@ -344,8 +344,8 @@ class Array(Exports, NDArrayOperatorsMixin):
                     "on the host an Array takes only integers and slices as indices; "
                     "select with `np.where` or a product with a mask, or gather in a kernel"
                 )
-        if self.is_share:
-            require_whole_maps(parts, self.ndim)
+        if self.is_sharded:
+            check_slice(parts, self.ndim)
         # With an ellipsis NumPy gives a view even of one cell.
         return self.view_of(self.outline[parts if Ellipsis in parts else (*parts, ...)])
 
@@ -378,8 +378,8 @@ class Array(Exports, NDArrayOperatorsMixin):
         Array
             A view of the interior, without a halo.
         """
-        if self.is_share:
-            raise refusal("a transpose")
+        if self.is_sharded:
+            raise unsupported_error("a transpose")
         return self.view_of(self.outline.transpose(*axes))
 
     def ravel(self) -> Array:
@@ -405,8 +405,8 @@ class Array(Exports, NDArrayOperatorsMixin):
         Array
             A view where the strides and the halo allow one, and otherwise a copy.
         """
-        if self.is_share:
-            raise refusal("a new shape")
+        if self.is_sharded:
+            raise unsupported_error("a new shape")
         if offset_of(reshaped := self.outline.reshape(*shape)) != self.offset and self.size:
             return self._arch.array(self).reshape(*shape)
         return self.view_of(reshaped)
@@ -501,7 +501,7 @@ class Array(Exports, NDArrayOperatorsMixin):
         """
         total = self.sum(axis, keepdims)
         count = self.size // (total.size or 1)
-        is_across_ranks = self.is_share and not total.is_share
+        is_across_ranks = self.is_sharded and not total.is_sharded
         mean: Array = total / (int(self.arch.ranks.sum(count)) if is_across_ranks else count)
         return mean
 
@@ -540,7 +540,7 @@ class Array(Exports, NDArrayOperatorsMixin):
 
 
 def _checked_layout(shape: ShapeLike, dtype: DTypeLike, halo: ShapeLike) -> Layout:
-    shape, widths = integers(shape, "a shape"), integers(halo, "halo")
+    shape, widths = as_integers(shape, "a shape"), as_integers(halo, "halo")
     if type(halo) is int or not np.ndim(halo):
         widths *= len(shape)
     if len(widths) != len(shape) or min((*shape, *widths), default=0) < 0:

@@ -20,7 +20,7 @@ from undertow.kernels.core.types import Axes
 from undertow.kernels.memory.backend import Backend
 from undertow.kernels.memory.buffers import Buffer
 from undertow.kernels.memory.monitor import current_monitor
-from undertow.kernels.memory.transfer import array_interface, view
+from undertow.kernels.memory.transfer import array_interface, numpy_view
 
 _DLPACK_CPU, _DLPACK_CUDA = 1, 2
 
@@ -42,14 +42,14 @@ class Exports:
 
     def untracked_view(self, *, halo: bool = False) -> NDArray[Any]:
         """Return a NumPy view of the cells without asking any recorder. It is for internal use."""
-        return view(self.buffer, self.offset, self.layout, halo=halo)
+        return numpy_view(self.buffer, self.offset, self.layout, halo=halo)
 
     def _admit_export(self, how: str) -> None:
         """Raise an error if the values may not leave. `how` names the operation in the message."""
         if self.buffer.owner is not None and self.layout.dtype.kind == "f":
-            raise self.buffer.owner.refuse_export(how)
+            raise self.buffer.owner.export_error(how)
         if (monitor := current_monitor()) is not None:
-            monitor.admit([self])
+            monitor.check_read([self])
 
     def _export(self, how: str, *, halo: bool = False) -> NDArray[Any]:
         self._admit_export(how)
@@ -58,7 +58,7 @@ class Exports:
     def _for_control_flow(self) -> NDArray[Any]:
         """Return the cells for a test or an index, which needs no gradient."""
         if (monitor := current_monitor()) is not None:
-            monitor.admit_test()
+            monitor.check_control_flow()
         return self.untracked_view()
 
     def to_numpy(self, halo: bool = False) -> NDArray[Any]:
@@ -93,10 +93,10 @@ class Exports:
             raise AttributeError("an Array on the CPU has no `__cuda_array_interface__`")
         try:
             self._admit_export("the CUDA array interface")
-        except KernelError as refusal:
-            raise _NoInterface(refusal.cause) from None
+        except KernelError as unsupported_error:
+            raise _NoInterface(unsupported_error.cause) from None
         self.buffer.lend(backend)
-        backend.settle()
+        backend.raise_pending_errors()
         address = self.buffer.address + self.offset if all(self.layout.shape) else 0
         interface = array_interface(
             address, self.layout, halo=False, read_only=not self.buffer.writable

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from undertow.kernels.memory.buffers import Buffer
-from undertow.kernels.memory.storage import Window
+from undertow.kernels.memory.storage import ArrayInterface
 from undertow.kernels.memory.transfer import array_interface
 
 from .array import Array
@@ -41,7 +41,7 @@ def _addresses_only(array: Array) -> NDArray[Any]:
     back ends have an address in common.
     """
     address = array.buffer.address + array.offset
-    return np.asarray(Window(None, array_interface(address, array.layout, halo=True)))
+    return np.asarray(ArrayInterface(None, array_interface(address, array.layout, halo=True)))
 
 
 def aliasing(arrays: Sequence[Array]) -> Aliasing | None:
@@ -61,7 +61,7 @@ def aliasing(arrays: Sequence[Array]) -> Aliasing | None:
     return None if len(set(group)) == len(group) else tuple(zip(same, group, strict=True))
 
 
-def on_shared_buffers(arrays: Sequence[Array], aliases: Aliasing) -> list[Array]:
+def merge_overlapping_buffers(arrays: Sequence[Array], aliases: Aliasing) -> list[Array]:
     """Put borrowed arrays that overlap on one buffer, as the views of an `Array` already are."""
     result = list(arrays)
     for leader in {group for n, (_, group) in enumerate(aliases) if group != n}:

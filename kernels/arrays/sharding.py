@@ -11,7 +11,7 @@ from typing import Any
 from undertow.kernels.core.errors import ArgumentError
 
 
-def refusal(what: str) -> ArgumentError:
+def unsupported_error(what: str) -> ArgumentError:
     """Return the error for an operation that a distributed array does not support."""
     return ArgumentError(
         f"this array is distributed, and each rank has only its tile, so it cannot take {what}; "
@@ -19,11 +19,11 @@ def refusal(what: str) -> ArgumentError:
     )
 
 
-def require_whole_maps(parts: Sequence[Any], ndim: int) -> None:
+def check_slice(parts: Sequence[Any], ndim: int) -> None:
     """Raise an error if the indices in `parts` slice either of the two distributed axes."""
     parts = [part for part in parts if part is not None]
     at = next((n for n, part in enumerate(parts) if part is Ellipsis), len(parts))
     before, after = parts[:at], parts[at + 1 :]
     by_axis = [*before, *[slice(None)] * (ndim - len(before) - len(after)), *after]
     if any(part != slice(None) for part in by_axis[-2:]):
-        raise refusal("an index along y or x")
+        raise unsupported_error("an index along y or x")

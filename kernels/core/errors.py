@@ -44,7 +44,7 @@ class Location:
         return f"{heading}\n    {text}" if text else heading
 
 
-def host_location() -> Location:
+def user_location() -> Location:
     """Return the innermost line on the call stack that is outside `kernels`, `ad` and NumPy."""
     frame = sys._getframe(1)
     while frame.f_back and frame.f_code.co_filename.startswith(_SKIPPED_PATHS):
@@ -91,7 +91,7 @@ class KernelError(Exception):
         self, cause: str, location: Location | None = None, kernel: str | None = None
     ) -> None:
         if location is None or location.is_internal:
-            location = host_location()
+            location = user_location()
         super().__init__(cause, location, kernel)
         self.cause = cause
         self.location = location

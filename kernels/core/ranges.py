@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike
 from .errors import ArgumentError
 
 
-def integers(values: Any, what: str) -> tuple[int, ...]:
+def as_integers(values: Any, what: str) -> tuple[int, ...]:
     """Return one integer or a sequence of them as a tuple. `what` names it in an error."""
     try:
         return tuple(map(operator.index, values if isinstance(values, Iterable) else [values]))
@@ -43,8 +43,8 @@ class _Box:
             if len(given) not in (1, 2) or (size is None and not args):
                 raise ArgumentError("give a size and its offsets, or one range for each axis")
             size, offsets = given[0], given[1] if len(given) == 2 else None
-        size = integers(size, "the size of a range")
-        offsets = (0,) * len(size) if offsets is None else integers(offsets, "offsets")
+        size = as_integers(size, "the size of a range")
+        offsets = (0,) * len(size) if offsets is None else as_integers(offsets, "offsets")
         if not size or min(size) < 0:
             raise ArgumentError(f"a range needs one or more sizes, none negative, not {size}")
         if len(offsets) != len(size):

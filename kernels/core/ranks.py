@@ -28,13 +28,13 @@ class Ranks:
     """A group of processes. This base class is the group of one process, which needs no MPI."""
 
     rank, count = 0, 1
-    on_this_machine = 1
+    ranks_per_node = 1
 
-    def of_each(self, value: _Value) -> list[_Value]:
+    def allgather(self, value: _Value) -> list[_Value]:
         """Return a list of every rank's value, in the order of the ranks."""
         return [value]
 
-    def to_first(self, value: _Value) -> list[_Value] | None:
+    def gather_to_root(self, value: _Value) -> list[_Value] | None:
         """Return a list of every rank's value on rank 0, and None on the other ranks."""
         return [value]
 
@@ -55,11 +55,11 @@ class Ranks:
 
     def max(self, values: Any) -> Any:
         """Return the elementwise maximum of a number or an array over the ranks."""
-        return functools.reduce(np.maximum, self.of_each(values))
+        return functools.reduce(np.maximum, self.allgather(values))
 
-    def once(self, function: Callable[[], _Value]) -> _Value:
+    def run_on_root(self, function: Callable[[], _Value]) -> _Value:
         """Call a function on rank 0 alone, and return its result on every rank."""
-        found: Any = self.of_each(None if self.rank else function())[0]
+        found: Any = self.allgather(None if self.rank else function())[0]
         return found  # type: ignore[no-any-return]
 
     def all_failed(self, error: BaseException) -> bool:
@@ -71,4 +71,4 @@ class Ranks:
         return True
 
 
-ALONE = Ranks()
+SINGLE_PROCESS = Ranks()

@@ -9,7 +9,7 @@ from typing import Any
 from undertow.kernels.arrays.architectures import CPU, CUDA
 from undertow.kernels.arrays.array import Architecture, Array
 from undertow.kernels.core.errors import ArgumentError
-from undertow.kernels.core.ranges import integers
+from undertow.kernels.core.ranges import as_integers
 from undertow.kernels.core.ranks import Ranks
 from undertow.kernels.memory.backend import Backend
 from undertow.kernels.runtime.recorder import Collective
@@ -47,7 +47,7 @@ class Distributed(Architecture):
             raise ArgumentError(f"each rank needs CPU() or CUDA(), not {self.child!r}")
         count, local = world().count, self.child
         if self.partition is not None:
-            sizes = vars(self)["partition"] = integers(self.partition, "a partition")
+            sizes = vars(self)["partition"] = as_integers(self.partition, "a partition")
             if len(sizes) != 2 or min(sizes) < 1 or math.prod(sizes) != count:
                 raise ArgumentError(
                     f"a partition is the tiles along y and x, and must make {count}, which is the "
@@ -81,7 +81,7 @@ class Distributed(Architecture):
         float
             The limit in bytes. The CPU ranks of one machine have equal parts of its memory.
         """
-        sharers = self.ranks.on_this_machine if isinstance(self.child, CPU) else 1
+        sharers = self.ranks.ranks_per_node if isinstance(self.child, CPU) else 1
         return self.child.capacity() / sharers
 
     def sum_over_ranks(self, part: Array) -> Array:

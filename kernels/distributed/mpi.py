@@ -86,8 +86,10 @@ class World(Ranks):
         self._all_notices: list[_Notice] | None = None
 
         machine, cores = MPI.Get_processor_name(), usable_cores()
-        neighbours = [theirs for name, theirs in self.of_each((machine, cores)) if name == machine]
-        self.on_this_machine = len(neighbours)
+        neighbours = [
+            theirs for name, theirs in self.allgather((machine, cores)) if name == machine
+        ]
+        self.ranks_per_node = len(neighbours)
         sharers = sum(bool(cores & theirs) for theirs in neighbours)
         self.threads = max(1, int(min(len(cores), cpu_quota())) // sharers)
         if self.count > 1:
@@ -127,11 +129,11 @@ class World(Ranks):
         pieces = np.split(every, np.cumsum(sizes)[:-1]) if every.size else []
         return [pickle.loads(piece.data) for piece in pieces]
 
-    def of_each(self, value: Any) -> list[Any]:
+    def allgather(self, value: Any) -> list[Any]:
         """Return a list of every rank's value, in the order of the ranks."""
         return self._gather(value, only_to_first=False)
 
-    def to_first(self, value: Any) -> list[Any] | None:
+    def gather_to_root(self, value: Any) -> list[Any] | None:
         """Return a list of every rank's value on rank 0, and None on the other ranks."""
         return self._gather(value, only_to_first=True) or None
 

@@ -12,7 +12,7 @@ from undertow.kernels.compiler.analysis.indices import Indices
 from undertow.kernels.compiler.ir.nodes import ArrayVar
 from undertow.kernels.compiler.passes.staging import Staging
 
-from .places import Place, Regions
+from .places import Place, RegionAllocator
 from .storage import Storage
 
 InPlace: TypeAlias = Callable[[Any, Any], None]
@@ -25,7 +25,7 @@ class CommandList(Protocol):
     memory by `Place`, so each run can use other buffers.
     """
 
-    workspace: Regions  # scratch memory that lasts for one run
+    workspace: RegionAllocator  # scratch memory that lasts for one run
     has_run: bool
 
     def zero(self, target: Place, nbytes: int) -> None:
@@ -49,7 +49,7 @@ class Executable(Protocol):
     can_fault: bool  # whether it has a run-time check that may fail
     # Whether it is checked for races as it runs. It is then undone if it fails, and cannot be part
     # of a command list.
-    is_watched: bool
+    checks_races: bool
 
     @property
     def staging(self) -> Staging | None:
@@ -93,7 +93,7 @@ class Backend(Protocol):
     def apply(self, function: InPlace, interface: dict[str, Any]) -> None:
         """Call `function(array, fft)` with the array of an array interface, and an FFT module."""
 
-    def settle(self) -> None:
+    def raise_pending_errors(self) -> None:
         """Raise any error from earlier queued work. Wait only if some of it could fail."""
 
     def synchronize(self) -> None:

@@ -16,10 +16,10 @@ from .monitor import BufferOwner
 from .storage import Storage
 
 # A logical clock, which orders the creation of buffers and the writes to them.
-now = itertools.count(1).__next__
+logical_time = itertools.count(1).__next__
 
 
-class Tag:
+class BufferId:
     """The identity of a buffer, which does not keep its memory alive.
 
     A buffer that is made later has a larger `serial`.
@@ -31,7 +31,7 @@ class Tag:
         self.nbytes = nbytes
         self.backend = backend  # where the buffer last was
         self.threads = threads  # the cap on threads that zero or copy it, as in `CPU`
-        self.serial = now()
+        self.serial = logical_time()
 
 
 class Buffer:
@@ -44,8 +44,8 @@ class Buffer:
         "address",
         "backend",
         "borrowed",
+        "is_unwritten",
         "owner",
-        "pristine",
         "storage",
         "tag",
         "version",
@@ -56,11 +56,11 @@ class Buffer:
         self, storage: object, address: int, nbytes: int, backend: Backend, threads: int | None = 1
     ) -> None:
         self.storage, self.address, self.backend = storage, address, backend
-        self._frozen: dict[tuple[int, int], weakref.ref[Frozen]] = {}
-        self._replica: Frozen | None = None
-        self.tag = Tag(nbytes, backend, threads)
+        self._frozen: dict[tuple[int, int], weakref.ref[FrozenBuffer]] = {}
+        self._replica: FrozenBuffer | None = None
+        self.tag = BufferId(nbytes, backend, threads)
         self.version = 0  # the logical time of the last write
-        self.pristine = False  # never written, so it holds zeros or nothing that will be read
+        self.is_unwritten = False  # never written, so it holds zeros or nothing that will be read
         self.borrowed = False  # NumPy or CuPy can write to it without `before_write`
         self.writable = True
         self.owner: BufferOwner | None = None
@@ -72,11 +72,11 @@ class Buffer:
         """Allocate a buffer. Unless it is `zeroed`, the caller must overwrite all of it."""
         storage = backend.allocate(nbytes, zeroed, threads)
         buffer = Buffer(storage, storage.address, nbytes, backend, threads)
-        buffer.pristine = True
+        buffer.is_unwritten = True
         return buffer
 
     @staticmethod
-    def zeros_like(tag: Tag) -> Buffer:
+    def zeros_like(tag: BufferId) -> Buffer:
         """Allocate a buffer of zeros with the size and back end of a tag."""
         return Buffer.new(tag.nbytes, tag.backend, tag.threads)
 
@@ -95,18 +95,18 @@ class Buffer:
         buffer.borrowed, buffer.writable = True, writable
         return buffer
 
-    def nameplate(self) -> Buffer:
+    def placeholder(self) -> Buffer:
         """Return a placeholder that has the same tag and holds no memory."""
         placeholder = Buffer(None, 0, 0, self.backend)
         placeholder.tag = self.tag
         return placeholder
 
-    def freeze(self, start: int, stop: int) -> Frozen:
+    def freeze(self, start: int, stop: int) -> FrozenBuffer:
         """Return a snapshot of bytes `start:stop`, which later writes do not affect."""
         reference = self._frozen.get((start, stop))
         frozen = reference() if reference else None
         if frozen is None:
-            frozen = Frozen(self, start, stop)
+            frozen = FrozenBuffer(self, start, stop)
             self._frozen[start, stop] = weakref.ref(frozen)
         return frozen
 
@@ -116,8 +116,8 @@ class Buffer:
         `replaces` says that the write is sure to set all those bytes and reads none. If they are
         the whole buffer, the snapshots keep the old storage instead, and `address` changes.
         """
-        self.version = now()
-        self.pristine = False
+        self.version = logical_time()
+        self.is_unwritten = False
         self._replica = None
         if not self._frozen:
             return
@@ -131,13 +131,13 @@ class Buffer:
             if frozen := self._frozen.pop(span)():
                 frozen.detach(frozen.backend, self.tag.threads)
 
-    def seen_from(self, backend: Backend) -> Source:
+    def on_backend(self, backend: Backend) -> Source:
         """Return the contents for reading in a back end. A copy is cached until the next write."""
         if backend is self.backend:
             return self
         replica = self._replica
         if replica is None or replica.backend is not backend:
-            replica = Frozen(self, 0, self.tag.nbytes).detach(backend)
+            replica = FrozenBuffer(self, 0, self.tag.nbytes).detach(backend)
             self._replica = None if self.borrowed else replica
         return replica
 
@@ -154,7 +154,7 @@ class Buffer:
             nbytes = self.tag.nbytes
             storage = (
                 backend.allocate(nbytes, True)
-                if self.pristine
+                if self.is_unwritten
                 else _copy_bytes(self, 0, nbytes, backend)
             )
             self.storage, self.address, self._replica = storage, storage.address, None
@@ -162,7 +162,7 @@ class Buffer:
             self._frozen.clear()
 
 
-class Frozen:
+class FrozenBuffer:
     """A snapshot of bytes `start:stop` of a buffer.
 
     `address` is where byte 0 of the buffer would be, so the offsets of its arrays still apply.
@@ -175,30 +175,30 @@ class Frozen:
         self.address: int = source.address
         self.backend: Backend = source.backend
         self.start, self.stop = start, stop
-        self._replica: Frozen | None = None
+        self._replica: FrozenBuffer | None = None
 
     @staticmethod
-    def blank(start: int, stop: int, backend: Backend, *, zeroed: bool = False) -> Frozen:
+    def blank(start: int, stop: int, backend: Backend, *, zeroed: bool = False) -> FrozenBuffer:
         """Return new, writable memory that stands for bytes `start:stop` of a buffer."""
-        blank = Frozen(Buffer.new(stop - start, backend, zeroed=zeroed), start, stop)
+        blank = FrozenBuffer(Buffer.new(stop - start, backend, zeroed=zeroed), start, stop)
         blank.address -= start
         return blank
 
-    def detach(self, backend: Backend, threads: int | None = 1) -> Frozen:
+    def detach(self, backend: Backend, threads: int | None = 1) -> FrozenBuffer:
         """Copy the bytes to private storage in a back end, and return this snapshot."""
         copy = _copy_bytes(self, self.start, self.stop - self.start, backend, threads)
         self.storage, self.address, self.backend = copy, copy.address - self.start, backend
         return self
 
-    def freeze(self, start: int, stop: int) -> Frozen:
+    def freeze(self, start: int, stop: int) -> FrozenBuffer:
         """Return this snapshot, which never changes."""
         return self
 
-    def scratch_copy(self, backend: Backend, threads: int | None = 1) -> Frozen:
+    def scratch_copy(self, backend: Backend, threads: int | None = 1) -> FrozenBuffer:
         """Return a copy that nothing else refers to, so that it may be written."""
-        return Frozen(self, self.start, self.stop).detach(backend, threads)
+        return FrozenBuffer(self, self.start, self.stop).detach(backend, threads)
 
-    def seen_from(self, backend: Backend) -> Frozen:
+    def on_backend(self, backend: Backend) -> FrozenBuffer:
         """Return the contents for reading in a back end, from a cached copy if need be."""
         if backend is self.backend:
             return self
@@ -209,7 +209,7 @@ class Frozen:
 
 
 #: Anything that a launch can read from.
-Source: TypeAlias = Buffer | Frozen
+Source: TypeAlias = Buffer | FrozenBuffer
 
 
 def _copy_bytes(

@@ -8,7 +8,7 @@ from functools import lru_cache
 from undertow.kernels.compiler.analysis.footprints import Box, Footprint, covers
 from undertow.kernels.core.layout import Layout
 
-from .buffers import Tag
+from .buffers import BufferId
 
 _MAX_BOXES = 16  # further writes are ignored, which at worst makes the buffer an input
 
@@ -20,11 +20,11 @@ class Coverage:
     """
 
     def __init__(self) -> None:
-        self.inputs: set[Tag] = set()  # the launches depend on what these held before
-        self.replaced: set[Tag] = set()  # nothing is left of what these held before
-        self._boxes: dict[tuple[Tag, tuple[int, ...]], tuple[Box, ...]] = {}
+        self.inputs: set[BufferId] = set()  # the launches depend on what these held before
+        self.replaced: set[BufferId] = set()  # nothing is left of what these held before
+        self._boxes: dict[tuple[BufferId, tuple[int, ...]], tuple[Box, ...]] = {}
 
-    def read(self, tag: Tag, offset: int, layout: Layout, footprint: Footprint) -> bool:
+    def read(self, tag: BufferId, offset: int, layout: Layout, footprint: Footprint) -> bool:
         """Record a read, and return whether it makes the buffer a new input."""
         if not footprint.reads or tag in self.inputs or tag in self.replaced:
             return False
@@ -34,7 +34,7 @@ class Coverage:
         self.inputs.add(tag)
         return True
 
-    def write(self, tag: Tag, offset: int, layout: Layout, footprint: Footprint) -> None:
+    def write(self, tag: BufferId, offset: int, layout: Layout, footprint: Footprint) -> None:
         """Record a write, and note whether the whole buffer has now been replaced."""
         if tag in self.inputs or tag in self.replaced:
             return

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextvars import ContextVar
-from typing import Any, Protocol
+from typing import Any
 
 from undertow.kernels.core.errors import KernelError
 
@@ -16,10 +16,10 @@ from undertow.kernels.core.errors import KernelError
 class Monitor:
     """An observer of host reads and of failures. This base class allows everything."""
 
-    def admit(self, arrays: Sequence[Any]) -> None:
+    def check_read(self, arrays: Sequence[Any]) -> None:
         """Raise an error if these `Array` objects may not be read in this context."""
 
-    def admit_test(self) -> None:
+    def check_control_flow(self) -> None:
         """Raise an error if arrays may not decide the host's control flow in this context."""
 
     def note_unrepeatable(self, cause: str) -> None:
@@ -29,14 +29,16 @@ class Monitor:
         """Take note that an earlier launch failed partway."""
 
 
-class BufferOwner(Protocol):
+class BufferOwner(Monitor):
     """A gradient or a program that has claimed a buffer, which only it may then use."""
 
-    def refuse_outsider(self) -> KernelError:
+    def outside_use_error(self) -> KernelError:
         """Return the error for using the buffer outside the owner's context."""
+        raise NotImplementedError
 
-    def refuse_export(self, how: str) -> KernelError:
+    def export_error(self, how: str) -> KernelError:
         """Return the error for reading the buffer on the host in the way that `how` describes."""
+        raise NotImplementedError
 
 
 MONITOR: ContextVar[Monitor | None] = ContextVar("undertow.monitor", default=None)

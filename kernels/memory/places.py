@@ -20,7 +20,7 @@ class Place(NamedTuple):
         return Place(self.entry, self.offset + nbytes)
 
 
-class Regions:
+class RegionAllocator:
     """An allocator that lays out regions in one block of memory, and reuses those freed."""
 
     def __init__(self, entry: int) -> None:
@@ -38,6 +38,6 @@ class Regions:
         self.nbytes += (nbytes // _CACHE_LINE + 1) * _CACHE_LINE
         return place
 
-    def give_back(self, place: Place) -> None:
+    def release(self, place: Place) -> None:
         """Free a region for a later request of the same size."""
         self._free.setdefault(self._sizes[place], []).append(place)

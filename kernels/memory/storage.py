@@ -102,7 +102,7 @@ def _new_host_block(nbytes: int, zeroed: bool) -> Block:
 HOST_POOL = Pool(_new_host_block, max_idle=2**30)
 
 
-class Window:
+class ArrayInterface:
     """An adapter that presents raw memory to NumPy, and keeps the memory's holder alive."""
 
     def __init__(self, holder: object, interface: dict[str, Any]) -> None:
@@ -113,4 +113,4 @@ class Window:
 def bytes_at(address: int, nbytes: int, holder: object = None) -> NDArray[np.uint8]:
     """Return a NumPy view of raw host memory, which `holder` or the caller keeps alive."""
     interface = {"data": (address, False), "shape": (nbytes,), "typestr": "|u1"}
-    return np.asarray(Window(holder, interface))
+    return np.asarray(ArrayInterface(holder, interface))

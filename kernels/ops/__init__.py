@@ -4,7 +4,7 @@ Importing this package installs them on `Array`. It may import `runtime` and eve
 `runtime` may.
 """
 
-from undertow.kernels.arrays.architectures import preferred
+from undertow.kernels.arrays.architectures import choose_architecture
 from undertow.kernels.arrays.array import Architecture, Array
 
 from . import elementwise, numpy_dispatch, reductions
@@ -14,12 +14,12 @@ class _Operations:
     assign = staticmethod(elementwise.assign)
     fill_untracked = staticmethod(elementwise.fill_untracked)
     is_operand = staticmethod(elementwise.is_operand)
-    sum = staticmethod(reductions.total)
+    sum = staticmethod(reductions.sum_array)
     array_ufunc = staticmethod(numpy_dispatch.array_ufunc)
     array_function = staticmethod(numpy_dispatch.array_function)
 
     def architecture_for(self, array: Array) -> Architecture:
-        return preferred([array], array.arch)
+        return choose_architecture([array], array.arch)
 
 
 Array._operations = _Operations()

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from undertow.kernels.arrays.architectures import architecture_of, borrow, preferred
+from undertow.kernels.arrays.architectures import architecture_of, borrow, choose_architecture
 from undertow.kernels.arrays.array import Architecture, Array
-from undertow.kernels.arrays.borrowed import BareArray
+from undertow.kernels.arrays.external import ExternalArray
 from undertow.kernels.arrays.overlap import overlap
 from undertow.kernels.compiler.frontend.intrinsics import index
 from undertow.kernels.core.layout import layout_of
@@ -45,13 +45,13 @@ def _power(exponent: int) -> Callable[[Any], Any]:
 
 def is_operand(value: Any) -> bool:
     """Return whether arithmetic with an `Array` accepts this value."""
-    return isinstance(value, Array | BareArray | np.generic | int | float | list | tuple)
+    return isinstance(value, Array | ExternalArray | np.generic | int | float | list | tuple)
 
 
 def _as_array(value: Any, arch: Architecture) -> Array:
     if isinstance(value, Array):
         return value
-    if isinstance(value, BareArray) and value.dtype.isnative:
+    if isinstance(value, ExternalArray) and value.dtype.isnative:
         return borrow(value)
     return arch.array(value)
 
@@ -97,7 +97,7 @@ def assign(target: Array, values: Any, arch: Architecture | None = None) -> None
         source = source.view_of(source.outline[0, ...])
     if isinstance(source, Array) and source.shape != target.shape:
         np.broadcast_to(source.outline, target.shape)  # raises if the shapes do not fit
-    arch = arch or preferred([target, source], target.arch)
+    arch = arch or choose_architecture([target, source], target.arch)
     _launch(_CONVERSIONS[target.dtype.kind], target, [source], arch)
 
 
@@ -117,7 +117,7 @@ def elementwise(function: Any, inputs: Sequence[Any], arch: Architecture, out: A
     if not all(map(is_operand, inputs)):
         return NotImplemented
     operands = _operands(inputs, arch)
-    arch = preferred([out, *operands], out.arch if isinstance(out, Array) else arch)
+    arch = choose_architecture([out, *operands], out.arch if isinstance(out, Array) else arch)
     kinds = list(map(_promotes_as, operands))
     if isinstance(function, np.ufunc):
         *computed_as, dtype = function.resolve_dtypes((*kinds, None))

@@ -18,11 +18,11 @@ from undertow.kernels.backends.cpu.runtime.backend import HOST
 from undertow.kernels.compiler.analysis.footprints import Footprint
 from undertow.kernels.core.layout import Layout, layout_of
 from undertow.kernels.memory.backend import Backend, CommandList
-from undertow.kernels.memory.buffers import Buffer, Tag
+from undertow.kernels.memory.buffers import Buffer, BufferId
 from undertow.kernels.memory.coverage import Coverage
 from undertow.kernels.memory.places import TABLE, WORKSPACE, Place
 from undertow.kernels.memory.storage import bytes_at
-from undertow.kernels.memory.transfer import addresses, are_in, visit
+from undertow.kernels.memory.transfer import addresses, all_in_backend, run_with_transfers
 from undertow.kernels.runtime.plan import Plan
 from undertow.kernels.runtime.recorder import Launch, recorder_for
 
@@ -85,7 +85,7 @@ class Batch:
         self.launches, self.outer = launches, outer
         self.backend, self.threads = launches[0].plan.backend, launches[0].arch.threads
         self.is_compiled = all(
-            launch.plan.backend is self.backend and not launch.plan.executable.is_watched
+            launch.plan.backend is self.backend and not launch.plan.executable.checks_races
             for launch in launches
         )
         self.pack = struct.Struct(f"{len(outer)}q").pack
@@ -95,7 +95,7 @@ class Batch:
         }
         self._last_use = {slot: n for n, launch in enumerate(launches) for slot in launch.slots}
 
-        tags = self._tags = {slot: Tag(slot.nbytes, HOST) for slot in self._last_use}
+        tags = self._tags = {slot: BufferId(slot.nbytes, HOST) for slot in self._last_use}
         coverage = Coverage()
         spans: dict[Slot, list[int]] = {}
         for launch in launches:
@@ -159,7 +159,7 @@ class Batch:
                         found[slot].append(begun.pop(slot)[0])
         return found
 
-    def _uses(self, launch: SlotLaunch) -> list[tuple[Tag, int, Layout, Footprint]]:
+    def _uses(self, launch: SlotLaunch) -> list[tuple[BufferId, int, Layout, Footprint]]:
         tags, plan = map(self._tags.__getitem__, launch.slots), launch.plan
         return list(zip(tags, launch.offsets, plan.layouts, plan.footprints, strict=True))
 
@@ -192,7 +192,7 @@ class Batch:
             )
             for slot in dict.fromkeys(launch.slots):
                 if self._last_use[slot] == n and default_places[slot].entry == WORKSPACE:
-                    commands.workspace.give_back(default_places[slot])
+                    commands.workspace.release(default_places[slot])
         return commands
 
     @cached_property
@@ -209,8 +209,8 @@ class Batch:
 
     def run(self, sources: Sequence[Any], origins: Sequence[int], numbers: bytes) -> None:
         """Run the batch. Each outer slot starts at its origin, a byte offset, in its source."""
-        if not are_in(self.backend, sources):
-            return visit(
+        if not all_in_backend(self.backend, sources):
+            return run_with_transfers(
                 self.backend, sources, self.writes, lambda s: self.run(s, origins, numbers)
             )
         self.before_writes(sources, origins, self._commands.has_run)

@@ -8,21 +8,21 @@ import weakref
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, cast
 
-from undertow.kernels.arrays.architectures import CPU, preferred
+from undertow.kernels.arrays.architectures import CPU, choose_architecture
 from undertow.kernels.arrays.array import Array
-from undertow.kernels.arrays.borrowed import BareArray
+from undertow.kernels.arrays.external import ExternalArray
 from undertow.kernels.core import structs
 from undertow.kernels.core.errors import KernelError
-from undertow.kernels.memory.buffers import Buffer, Frozen, now
+from undertow.kernels.memory.buffers import Buffer, FrozenBuffer, logical_time
 from undertow.kernels.memory.storage import Storage
 from undertow.kernels.runtime.patterns import is_array
 from undertow.kernels.runtime.recorder import Collective, Launch, Owner, current_recorder, recording
 
+from .allow_list import is_constant, is_pure
 from .batch import Slot, SlotLaunch
-from .kinds import is_constant, is_pure
-from .signature import is_number, says_where_to_launch
+from .signature import is_number, is_static
 from .stages import ArrayInSlot, RuleStage, call_rule
-from .variables import Cells
+from .variables import ArrayContents
 
 _EDITS_AN_ARRAY = "it edits a NumPy or CuPy array after a kernel or a rule has read it"
 
@@ -36,9 +36,9 @@ def call_keeping_members(function: Callable[..., Any], args: Any) -> Any:
 
     The function is given copies of the caller's structs, so such a change would be lost.
     """
-    before = structs.leaves(args, says_where_to_launch)
+    before = structs.leaves(args, is_static)
     result = function(*args[0], **args[1])
-    if [*map(id, structs.leaves(args, says_where_to_launch))] != [*map(id, before)]:
+    if [*map(id, structs.leaves(args, is_static))] != [*map(id, before)]:
         raise ProgramError(
             "this program replaces a member of an argument, which a replay would not do; "
             "write in place, as in `x[...] = new`, or return the new array"
@@ -68,27 +68,29 @@ class Capture(Owner):
         self.events: list[SlotLaunch | RuleStage] = []
         self.given: list[tuple[Slot, int, int]] = []  # a slot, its argument, and its offset in that
         self.captured: dict[Buffer, Slot] = {}
-        self.made: dict[Slot, Frozen | None] = {}  # the first contents, or None for zeros
+        self.made: dict[Slot, FrozenBuffer | None] = {}  # the first contents, or None for zeros
         self.passed_whole: set[int] = set()  # the ids of dataclasses that a rule or caller got
-        self._arrays, self._outer, self._began = arrays, current_recorder(), now()
+        self._arrays, self._outer, self._began = arrays, current_recorder(), logical_time()
         self._proxies: dict[Buffer, BufferProxy] = {}
         self._slots: weakref.WeakKeyDictionary[Any, tuple[Slot, int]] = weakref.WeakKeyDictionary()
         self._borrowed_slots: dict[tuple[int, int], Slot] = {}
         self._from_rules: set[Slot] = set()
         self._seen_as: dict[int, Array] = {}  # one array that is passed twice arrives as one
-        self._external: dict[int, Cells] = {}  # by id: the NumPy and CuPy arrays that it has used
+        self._external: dict[
+            int, ArrayContents
+        ] = {}  # by id: the NumPy and CuPy arrays that it has used
         self._passed: list[Any] = []
         self._cause: str | None = None
         self._numbers = 0
-        self._arch = preferred(arrays, arrays[0].arch if arrays else CPU()).local
+        self._arch = choose_architecture(arrays, arrays[0].arch if arrays else CPU()).local
 
     def run(self, function: Callable[..., Any], args: Any) -> tuple[Any, Any]:
         """Call the function, and return its result and a template of that in terms of slots."""
         arrays = iter(self._arrays)
-        seen = structs.mapped(lambda leaf: self._argument(leaf, arrays), args, says_where_to_launch)
+        seen = structs.mapped(lambda leaf: self._argument(leaf, arrays), args, is_static)
         with recording(self):
             result = call_keeping_members(function, seen)
-        if any(isinstance(x, BareArray) for x in structs.leaves(result, says_where_to_launch)):
+        if any(isinstance(x, ExternalArray) for x in structs.leaves(result, is_static)):
             raise ProgramError("a program cannot return a NumPy or CuPy array; return an `Array`")
         self._note_passed(result)
         template = self._template(result)
@@ -116,17 +118,17 @@ class Capture(Owner):
     def _note_use(self, array: Any) -> None:
         """Check that a NumPy or CuPy array is the same at each use, as it will be in a replay."""
         if id(array) not in self._external:
-            self._external[id(array)] = Cells(array, "")
+            self._external[id(array)] = ArrayContents(array, "")
         elif not self._external[id(array)].is_unchanged():
             self.note_unrepeatable(_EDITS_AN_ARRAY)
 
     def _note_passed(self, tree: Any) -> None:
         """Note the objects that a rule or the caller gets, since every replay would reuse them."""
-        for leaf in structs.leaves(tree, says_where_to_launch):
-            if isinstance(leaf, BareArray):
+        for leaf in structs.leaves(tree, is_static):
+            if isinstance(leaf, ExternalArray):
                 self._note_use(leaf)
             elif not (isinstance(leaf, Array | slice) or is_constant(leaf) or is_pure(leaf)):
-                self._passed += [] if says_where_to_launch(leaf) else [leaf]
+                self._passed += [] if is_static(leaf) else [leaf]
 
     def _argument(self, leaf: Any, arrays: Any) -> Any:
         if is_number(leaf):
@@ -145,9 +147,9 @@ class Capture(Owner):
             proxy = self._proxies[buffer] = BufferProxy(buffer, self)
             self._slots[proxy] = slot, min(starts)
             self.given.append((slot, sharers[0], min(starts) - array.offset))
-        seen = array.on(cast(Buffer, self._proxies[buffer]), array.offset)
+        seen = array.with_buffer(cast(Buffer, self._proxies[buffer]), array.offset)
         if not seen.ndim:  # so that arithmetic on scalars does not split a GPU's batch
-            seen.arch = preferred([seen], self._arch)
+            seen.arch = choose_architecture([seen], self._arch)
         return self._seen_as.setdefault(id(leaf), seen)
 
     def _slot(self, buffer: Buffer, is_written: bool) -> tuple[Slot, int]:
@@ -165,7 +167,7 @@ class Capture(Owner):
                     "arguments; pass it in, or make it an `Array` with `arch.zeros`"
                 )
             if buffer.tag.serial > self._began:
-                contents = None if buffer.pristine else buffer.freeze(0, buffer.tag.nbytes)
+                contents = None if buffer.is_unwritten else buffer.freeze(0, buffer.tag.nbytes)
                 self.made[self.captured.pop(buffer)] = contents
         return self._slots[buffer]
 
@@ -179,7 +181,7 @@ class Capture(Owner):
             return ArrayInSlot.of(leaf, *self._slot(leaf.buffer, is_written=is_ours))
 
         def is_leaf(part: Any) -> bool:
-            if not (is_kept_whole := says_where_to_launch(part)) and dataclasses.is_dataclass(part):
+            if not (is_kept_whole := is_static(part)) and dataclasses.is_dataclass(part):
                 self.passed_whole.add(id(part))
             return is_kept_whole
 
@@ -190,15 +192,13 @@ class Capture(Owner):
 
         def real(leaf: Any) -> Any:
             is_proxy = isinstance(leaf, Array) and isinstance(leaf.buffer, BufferProxy)
-            return leaf.on(leaf.buffer.real, leaf.offset) if is_proxy else leaf
+            return leaf.with_buffer(leaf.buffer.real, leaf.offset) if is_proxy else leaf
 
-        return structs.mapped(real, tree, says_where_to_launch)
+        return structs.mapped(real, tree, is_static)
 
     def _require_none_kept(self, result: Any) -> None:
         """Refuse if an array that the call allocated outlives it without being returned."""
-        returned = {
-            getattr(leaf, "buffer", None) for leaf in structs.leaves(result, says_where_to_launch)
-        }
+        returned = {getattr(leaf, "buffer", None) for leaf in structs.leaves(result, is_static)}
         suspects = self.made.keys() - self._from_rules
 
         def any_kept() -> bool:
@@ -221,7 +221,7 @@ class Capture(Owner):
                 # Arrays that overlap are on one buffer, whose storage is a dict of them.
                 for part in structs.leaves(buffer.storage):
                     lender = part.buffer.storage if isinstance(part, Array) else part
-                    if isinstance(lender, BareArray):
+                    if isinstance(lender, ExternalArray):
                         self._note_use(lender)
         found = [self._slot(b, n in plan.writes) for n, b in enumerate(launch.buffers)]
         offsets = [o - origin for o, (_, origin) in zip(launch.offsets, found, strict=True)]
@@ -237,7 +237,7 @@ class Capture(Owner):
         template = self._template(args)
         with recording(self._outer):
             result = call_rule(function, self._without_proxies(args))
-        for leaf in structs.leaves(result, says_where_to_launch):
+        for leaf in structs.leaves(result, is_static):
             if isinstance(leaf, Array):
                 self._from_rules.add(self._slot(leaf.buffer, True)[0])
                 self.made[self._slots[leaf.buffer][0]] = None
@@ -253,15 +253,15 @@ class Capture(Owner):
         # Whether a captured buffer may be used is asked again when its launch is passed on.
         return not isinstance(buffer, BufferProxy)
 
-    def admit(self, arrays: Sequence[Array]) -> None:
+    def check_read(self, arrays: Sequence[Array]) -> None:
         """Refuse every read of an array on the host."""
-        self.admit_test()
+        self.check_control_flow()
 
-    def admit_test(self) -> None:
+    def check_control_flow(self) -> None:
         """Refuse to let an array decide the host's control flow."""
-        raise self.refuse_export("this")
+        raise self.export_error("this")
 
-    def refuse_export(self, how: str) -> KernelError:
+    def export_error(self, how: str) -> KernelError:
         """Return the error for reading an array on the host inside a program."""
         return ProgramError(
             f"{how} reads an array or a number on the host inside a program, so a replay would not "
@@ -269,7 +269,7 @@ class Capture(Owner):
             "size, an index or a count, and decide anything else in a kernel or outside"
         )
 
-    def refuse_outsider(self) -> KernelError:
+    def outside_use_error(self) -> KernelError:
         """Return the error for using a program's argument outside its call."""
         return ProgramError(
             "an argument of a program is used where the program cannot see it: after the call, "

@@ -16,12 +16,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from undertow.kernels.arrays.array import Array
-from undertow.kernels.arrays.borrowed import BareArray
+from undertow.kernels.arrays.external import ExternalArray
 from undertow.kernels.arrays.overlap import overlap
 from undertow.kernels.core import structs
 
-from .kinds import is_constant
-from .names import names_in
+from .allow_list import is_constant
+from .bytecode import names_in
 from .reachable import Reachable
 from .variables import Attribute
 
@@ -75,7 +75,7 @@ class _Rebinding:
             for old, new in pairs
             if old is not new
             and new is not None
-            and (isinstance(old, Array | BareArray) or structs.parts(old))
+            and (isinstance(old, Array | ExternalArray) or structs.parts(old))
         }
         self._arrays = [pair for pair in pairs if _have_the_same_layout(*pair)]
         self._owned = {id(twin) for twin in self._twins.values()}
@@ -84,7 +84,7 @@ class _Rebinding:
 
     def rebind_within(self, value: Any, label: str) -> Any:
         """Return part of the copy with its functions rebound, in place if the copy owns it."""
-        if is_constant(value) or isinstance(value, Array | BareArray):
+        if is_constant(value) or isinstance(value, Array | ExternalArray):
             return value
         if (members := structs.parts(value)) is None:
             self.opaque.append((value := self._rebind(value), label))
@@ -115,7 +115,7 @@ class _Rebinding:
             return self._twins[id(value)]
         for old, new in self._arrays if isinstance(value, Array) else ():
             if value.buffer is old.buffer and _lies_within(value, old):
-                return value.on(new.buffer, value.offset - old.offset + new.offset)
+                return value.with_buffer(new.buffer, value.offset - old.offset + new.offset)
         if type(value) not in (FunctionType, MethodType, functools.partial, tuple):
             return value
         if id(value) not in self._done:
@@ -202,4 +202,4 @@ def find_use_of_original(
 
 
 def _is_array(value: Any) -> bool:
-    return type(value) not in weakref.ProxyTypes and isinstance(value, Array | BareArray)
+    return type(value) not in weakref.ProxyTypes and isinstance(value, Array | ExternalArray)

@@ -9,7 +9,7 @@ from undertow.kernels.arrays.array import Array
 from undertow.kernels.arrays.overlap import extent
 from undertow.kernels.runtime.patterns import Pattern
 
-from .variables import Cells, Variable
+from .variables import ArrayContents, Variable
 
 
 class Guards:
@@ -17,7 +17,9 @@ class Guards:
 
     def __init__(self, variables: Iterable[Variable]) -> None:
         self._variables = list(variables)
-        self._cells = [variable for variable in self._variables if isinstance(variable, Cells)]
+        self._cells = [
+            variable for variable in self._variables if isinstance(variable, ArrayContents)
+        ]
 
     def changes(self) -> Iterator[Variable]:
         """Yield the variables that have changed."""

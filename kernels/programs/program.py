@@ -18,7 +18,7 @@ from .capture import Capture, call_keeping_members
 from .guards import Guards
 from .reachable import Reachable
 from .recording import Recording
-from .signature import Signature, is_number, on_common_buffers, says_where_to_launch
+from .signature import Signature, is_number, is_static, merge_borrowed_buffers
 
 _MAX_RECORDINGS = 32
 # After this many calls in a row without a replay, a program runs as plain Python. It then tries to
@@ -103,7 +103,7 @@ class Program:
 
     def _run_plainly(self, args: Any) -> Any:
         """Run the function as plain Python, with numbers as arrays just as when it is recorded."""
-        seen = structs.mapped(_as_array, args, says_where_to_launch)
+        seen = structs.mapped(_as_array, args, is_static)
         return call_keeping_members(self._function, seen)
 
     def _record(self, args: Any) -> Any:
@@ -121,7 +121,7 @@ class Program:
 
         current = [r for r in self._recordings if r.guards.are_unchanged()]
         outdated = [v for r in self._recordings if r not in current for v in r.guards.changes()]
-        arrays = on_common_buffers(found[0])
+        arrays = merge_borrowed_buffers(found[0])
         guards, capture = Guards(reached.variables.values()), Capture(arrays)
         result, template = capture.run(self._function, args)
         # A replay would not make the function's own changes, so then it has to run again.

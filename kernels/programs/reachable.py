@@ -24,11 +24,11 @@ from typing import Any
 import numpy as np
 
 from undertow.kernels.arrays.array import Array
-from undertow.kernels.arrays.borrowed import BareArray
+from undertow.kernels.arrays.external import ExternalArray
 
-from . import kinds
-from .names import CONSTRUCTORS, TEXT_METHODS, Reference, names_in
-from .variables import MISSING, Absent, Attribute, Cells, Item, Members, Size, Variable
+from . import allow_list
+from .bytecode import CONSTRUCTORS, TEXT_METHODS, Reference, names_in
+from .variables import MISSING, Absent, ArrayContents, Attribute, Item, Members, Size, Variable
 
 _MACHINERY = "undertow.kernels.", "undertow.ad."
 _READ_BY_THE_MACHINERY = {"py_func", "kernel", "__wrapped__", "shape", "topology", "keys"}
@@ -136,7 +136,7 @@ class Reachable:
         return next((self.variables[key].label for key in keys if key in self.variables), None)
 
     def _follow(self, value: Any, label: str) -> None:
-        if not (id(value) in self.objects or kinds.is_constant(value)):
+        if not (id(value) in self.objects or allow_list.is_constant(value)):
             self._pending.append((value, label))
 
     def _watch(self, kind: Callable[..., Variable], holder: Any, *names: Any, label: str) -> Any:
@@ -152,26 +152,26 @@ class Reachable:
     def _is_library(self, value: Any) -> bool:
         module = _module_of(value)
         is_foreign = module.partition(".")[0] not in (*self._packages, "undertow")
-        return is_foreign and kinds.is_installed(module)
+        return is_foreign and allow_list.is_installed(module)
 
     def _visit(self, value: Any, label: str) -> None:
-        if id(value) in self.objects or kinds.is_constant(value):
+        if id(value) in self.objects or allow_list.is_constant(value):
             return
         self.objects[id(value)] = value, label
         if len(self.objects) > _MAX_OBJECTS:
             self._refuse(label, f"more than {_MAX_OBJECTS:,} objects")
         if type(value) in weakref.ProxyTypes:  # which would pass for its target
             self._visit_opaque(value, label, "a weak proxy")
-        elif kinds.is_pure(value):
+        elif allow_list.is_pure(value):
             self._note_builtin(value)
-        elif self._users_only and self._is_library(value) and not kinds.is_inert(type(value)):
+        elif self._users_only and self._is_library(value) and not allow_list.is_inert(type(value)):
             if not self._visit_parts(value, label):
                 self._visit_opaque(value, label, "a library's object")
         elif isinstance(value, FunctionType):
             self._visit_function(value, label)
         elif isinstance(value, ModuleType):
             self._holders.append((value, label))
-        elif isinstance(value, BareArray):
+        elif isinstance(value, ExternalArray):
             self._visit_external_array(value, label)
         elif not self._visit_parts(value, label):
             self._visit_object(value, label)
@@ -181,7 +181,7 @@ class Reachable:
         self._refuse(label, what)
         level = [value] if self._users_only else []
         for _ in range(_OPAQUE_DEPTH):
-            parts, level = [part for each in level for part in kinds.contents_of(each)], []
+            parts, level = [part for each in level for part in allow_list.contents_of(each)], []
             for part in parts:
                 is_builtin = type(part).__module__ == "builtins" and type(part) is not FunctionType
                 if is_builtin or self._is_library(part):
@@ -190,7 +190,7 @@ class Reachable:
                     self._follow(part, label)
 
     def _note_builtin(self, value: Any) -> None:
-        if any(value is function for function in kinds.REFLECTION):
+        if any(value is function for function in allow_list.REFLECTION):
             self._reads_any_attribute = self._calls_any_method = True
         if value is type or value is dataclasses.replace:
             self._names |= CONSTRUCTORS
@@ -233,20 +233,20 @@ class Reachable:
         ):
             self._refuse(label, f"a {type(array).__name__} of {array.dtype}")
         elif not self._users_only:
-            self._watch(Cells, array, label=label)
+            self._watch(ArrayContents, array, label=label)
             self._holders.append((array, label))
 
     def _visit_object(self, value: Any, label: str) -> None:
         is_class = isinstance(value, type)
         bases = (*type(value).__mro__, *(value.__mro__ if is_class else ()))
         for base in () if _is_machinery(value) else bases:
-            if not (kinds.is_inert(base) or kinds.is_written_in_python(base)):
+            if not (allow_list.is_inert(base) or allow_list.is_written_in_python(base)):
                 name = getattr(value, "__name__", None) if callable(value) else None
                 what = f"`{name}`" if name else f"an object of type {type(value).__name__}"
                 return self._visit_opaque(value, label, what)
         if isinstance(value, tuple | frozenset):
             members: Iterable[Any] = value
-        elif isinstance(value, kinds.CONTAINERS):
+        elif isinstance(value, allow_list.CONTAINERS):
             members = self._watch(Members, value, label=label)
         elif isinstance(value, enum.Enum):
             members = (value.value,)
@@ -256,7 +256,7 @@ class Reachable:
             self._follow(member, label)
         if isinstance(value, dict) and hasattr(type(value), "default_factory"):
             self._follow(getattr(value, "default_factory", None), label)
-        if is_class or not kinds.is_inert(type(value)) or type(value) is types.SimpleNamespace:
+        if is_class or not allow_list.is_inert(type(value)) or type(value) is types.SimpleNamespace:
             self._holders.append((value, label))
             self._instances[value if is_class else type(value)] += 1
 
@@ -309,7 +309,7 @@ class Reachable:
         value = function.__globals__.get(name, function.__builtins__.get(name))
         for attribute in reference.attributes:
             value = vars(value).get(attribute) if isinstance(value, ModuleType) else value
-        self._reads_any_attribute |= any(value is other for other in kinds.REFLECTION)
+        self._reads_any_attribute |= any(value is other for other in allow_list.REFLECTION)
         value = _own_attributes(value).get("__wrapped__", value)
         if isinstance(value, FunctionType | type) and _is_ours(value):
             self._follow(value, name)
@@ -318,7 +318,7 @@ class Reachable:
         self, reference: Reference, label: str, kind: Callable[..., Variable], *place: Any
     ) -> None:
         """Watch a variable and the attributes that are read from it, and follow the last value."""
-        if reference.is_tally and kinds.is_plain_data(kind(*place, label).value):
+        if reference.is_tally and allow_list.is_plain_data(kind(*place, label).value):
             return
         value, is_named = self._watch(kind, *place, label=label), label == reference.name
         for name in reference.attributes:
@@ -336,7 +336,7 @@ class Reachable:
 
     def _read_attributes(self, holder: Any, label: str, classes: set[tuple[type, bool]]) -> None:
         """Watch each attribute that any code names, since the object may be passed anywhere."""
-        if isinstance(holder, BareArray):
+        if isinstance(holder, ExternalArray):
             return self._follow(holder.base if "base" in self._users_names else None, label)  # type: ignore[union-attr]
         is_module, own = isinstance(holder, ModuleType), _own_attributes(holder)
         if is_module and self._calls_any_method:
@@ -346,7 +346,7 @@ class Reachable:
             self._reads_any_attribute or id(holder) in self._whole or self._is_compared(holder)
         )
         for name in [*own] if is_whole else (self._names | self._tallies) & own.keys():
-            is_tally = not (is_whole or name in self._names) and kinds.is_plain_data(own[name])
+            is_tally = not (is_whole or name in self._names) and allow_list.is_plain_data(own[name])
             if not (is_tally or _is_bookkeeping(holder, name)):
                 longer = f"{label}.{name}"
                 self._follow(self._watch(Item, own, name, label=longer), longer)
@@ -358,7 +358,7 @@ class Reachable:
         if not (is_class or _is_ours(holder) or type(holder) in _FIXED_CLASSES):
             self._watch(Attribute, holder, "__class__", label=f"{label}.__class__")
         for cls in (*type(holder).__mro__, *(holder.__mro__ if is_class else ())):
-            if kinds.is_inert(cls) or cls in Array.__mro__ or cls is FunctionType:
+            if allow_list.is_inert(cls) or cls in Array.__mro__ or cls is FunctionType:
                 continue
             if (cls, is_class) not in classes and not _is_machinery(cls):
                 classes.add((cls, is_class))

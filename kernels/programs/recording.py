@@ -9,12 +9,12 @@ from functools import cached_property
 from typing import Any
 
 from undertow.kernels.arrays.array import Array
-from undertow.kernels.runtime.patterns import listed
+from undertow.kernels.runtime.patterns import list_source
 
 from .batch import Batch, Replay, Slot, SlotLaunch
 from .capture import Capture, ProgramError
 from .guards import Guards
-from .signature import Signature, on_common_buffers, sharing
+from .signature import Signature, merge_borrowed_buffers, sharing
 from .stages import BatchStage, Frame, RuleStage, slots_in
 
 
@@ -54,7 +54,7 @@ class Recording:
         """Return the arrays to replay on, or None if they overlap differently than they did."""
         if self._was_disjoint and self._are_disjoint(arrays):
             return arrays
-        arrays = on_common_buffers(arrays)
+        arrays = merge_borrowed_buffers(arrays)
         if sharing(arrays, self._captured) != self._sharing:
             return None
         # The function may read on the host what it has just written through an argument.
@@ -86,7 +86,7 @@ class Recording:
             placed[slot] = buffers[n], f"{pattern.arrays[n]}.offset + {start}"
         fields = (
             pattern.constant(stage.batch),
-            listed(placed[slot][0] for slot in stage.slots),
+            list_source(placed[slot][0] for slot in stage.slots),
             f"({''.join(f'{placed[slot][1]}, ' for slot in stage.slots)})",
             f"{pattern.constant(pattern.pack)}({', '.join(pattern.numbers)})",
         )

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from undertow.kernels.arrays.array import Architecture, Array
-from undertow.kernels.arrays.overlap import aliasing, extent, on_shared_buffers
+from undertow.kernels.arrays.overlap import aliasing, extent, merge_overlapping_buffers
 from undertow.kernels.core import structs
 from undertow.kernels.core.ranges import KernelParameters, OffsetStaticSize
 from undertow.kernels.memory.buffers import Buffer
-from undertow.kernels.runtime.patterns import Pattern, is_array, listed
+from undertow.kernels.runtime.patterns import Pattern, is_array, list_source
 
 from .batch import WORD
 
@@ -30,7 +30,7 @@ def is_number(value: Any) -> bool:
     )
 
 
-def says_where_to_launch(value: Any) -> bool:
+def is_static(value: Any) -> bool:
     """Return whether a value is an architecture, a range or a grid.
 
     Such a value is a compile-time constant of a program, because the host must read its numbers.
@@ -52,7 +52,7 @@ class Signature(Pattern):
         self._formats: list[str] = []
         for name, value in zip(("args", "keywords"), args, strict=True):
             self._value(name, value)
-        result = f"{listed(self.arrays)}, {listed(self.numbers)}"
+        result = f"{list_source(self.arrays)}, {list_source(self.numbers)}"
         self.match = self.function("args, keywords", result)
         self.pack = struct.Struct("".join(self._formats)).pack
 
@@ -67,7 +67,7 @@ class Signature(Pattern):
                 self.require(f"-2**63 <= {name} < 2**63")
             dtype = np.dtype(type(value))
             self._formats.append(f"{dtype.char}{WORD - dtype.itemsize}x")
-        elif structs.parts(value) is None or says_where_to_launch(value):
+        elif structs.parts(value) is None or is_static(value):
             self._require_same(name, value)
         else:
             self.constants.append(type(value))  # its methods may read variables too
@@ -95,10 +95,10 @@ class Signature(Pattern):
             self.require(f"{expression} is {known}")
 
 
-def on_common_buffers(arrays: list[Array]) -> list[Array]:
+def merge_borrowed_buffers(arrays: list[Array]) -> list[Array]:
     """Return the arrays, with any borrowed ones that overlap put on one buffer."""
     if any(array.buffer.borrowed for array in arrays) and (aliases := aliasing(arrays)):
-        return on_shared_buffers(arrays, aliases)
+        return merge_overlapping_buffers(arrays, aliases)
     return arrays
 
 

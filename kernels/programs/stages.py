@@ -10,13 +10,13 @@ import numpy as np
 
 from undertow.kernels.arrays.architectures import CPU, borrow
 from undertow.kernels.arrays.array import Array
-from undertow.kernels.arrays.borrowed import CuPyArray
+from undertow.kernels.arrays.external import CuPyArray
 from undertow.kernels.core import structs
 from undertow.kernels.core.errors import KernelError
-from undertow.kernels.memory.buffers import Buffer, Frozen, now
+from undertow.kernels.memory.buffers import Buffer, FrozenBuffer, logical_time
 
 from .batch import Batch, Replay, Slot
-from .signature import says_where_to_launch
+from .signature import is_static
 
 
 class Frame(dict[Slot, Buffer]):
@@ -27,7 +27,7 @@ class Frame(dict[Slot, Buffer]):
 
     __slots__ = ("made", "numbers", "origins")
 
-    made: dict[Slot, Frozen | None]
+    made: dict[Slot, FrozenBuffer | None]
     numbers: bytes
     origins: dict[Slot, int]
 
@@ -48,11 +48,11 @@ class Frame(dict[Slot, Buffer]):
             if not isinstance(leaf, ArrayInSlot):
                 return leaf
             slot = leaf.slot
-            return leaf.placeholder.on(
+            return leaf.placeholder.with_buffer(
                 self[slot], self.origins.get(slot, 0) + leaf.placeholder.offset
             )
 
-        return structs.mapped(fill, template, says_where_to_launch)
+        return structs.mapped(fill, template, is_static)
 
 
 class ArrayInSlot:
@@ -64,12 +64,14 @@ class ArrayInSlot:
     @staticmethod
     def of(array: Array, slot: Slot, origin: int) -> ArrayInSlot:
         """Return the entry for an array whose slot starts `origin` bytes into its buffer."""
-        return ArrayInSlot(array.on(array.buffer.nameplate(), array.offset - origin), slot)
+        return ArrayInSlot(
+            array.with_buffer(array.buffer.placeholder(), array.offset - origin), slot
+        )
 
 
 def slots_in(template: Any) -> list[Slot]:
     """Return the slots that a template uses."""
-    leaves = structs.leaves(template, says_where_to_launch)
+    leaves = structs.leaves(template, is_static)
     return [leaf.slot for leaf in leaves if isinstance(leaf, ArrayInSlot)]
 
 
@@ -103,9 +105,7 @@ class RuleStage:
     def run(self, frame: Frame) -> None:
         """Call the rule, and put the buffers of its results in the frame."""
         result = call_rule(self.function, frame.filled(self.args))
-        expected, found = (
-            structs.leaves(tree, says_where_to_launch) for tree in (self.result, result)
-        )
+        expected, found = (structs.leaves(tree, is_static) for tree in (self.result, result))
         if len(expected) != len(found) or not all(map(_is_alike, expected, found)):
             raise KernelError(
                 "a rule inside a program gave a result of another shape or type than when the "
@@ -124,7 +124,7 @@ def _is_alike(expected: Any, found: Any) -> bool:
 
 def call_rule(function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
     """Call a rule, and give each array or number in its result a new buffer of its own."""
-    began, seen = now(), set()
+    began, seen = logical_time(), set()
 
     def with_own_buffer(leaf: Any) -> Any:
         if isinstance(leaf, np.ndarray):
@@ -140,4 +140,4 @@ def call_rule(function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
         seen.add(buffer)
         return leaf if is_new and is_whole else leaf.copy()
 
-    return structs.mapped(with_own_buffer, function(*args), says_where_to_launch)
+    return structs.mapped(with_own_buffer, function(*args), is_static)

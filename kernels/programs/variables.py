@@ -143,7 +143,7 @@ class Members(Variable):
         return " and ".join(tests)
 
 
-class Cells(Variable):
+class ArrayContents(Variable):
     """The contents of a NumPy or CuPy array, which the host can edit without notice."""
 
     def __init__(self, array: Any, label: str) -> None:

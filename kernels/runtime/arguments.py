@@ -10,7 +10,7 @@ import numpy as np
 
 from undertow.kernels.arrays.architectures import borrow
 from undertow.kernels.arrays.array import Array
-from undertow.kernels.arrays.borrowed import BareArray
+from undertow.kernels.arrays.external import ExternalArray
 from undertow.kernels.compiler.frontend.intrinsics import INTRINSICS
 from undertow.kernels.compiler.ir.values import PYTHON_TYPES, Type
 from undertow.kernels.core import structs
@@ -48,7 +48,7 @@ class Arguments:
             return PYTHON_TYPES[cls]
         if value is None or cls is str or cls in PYTHON_TYPES:
             return "constant", cls, value
-        if isinstance(value, BareArray) and value.dtype in SUPPORTED_DTYPES:
+        if isinstance(value, ExternalArray) and value.dtype in SUPPORTED_DTYPES:
             return self.describe(borrow(value))
         if isinstance(value, np.floating):
             self.scalars.append(float(value))

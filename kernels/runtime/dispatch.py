@@ -12,7 +12,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
 from undertow.kernels.arrays.array import Architecture, Array
-from undertow.kernels.arrays.overlap import Aliasing, aliasing, on_shared_buffers
+from undertow.kernels.arrays.overlap import Aliasing, aliasing, merge_overlapping_buffers
 from undertow.kernels.compiler.analysis.indices import Geometry
 from undertow.kernels.compiler.frontend.trace import Trace, trace
 from undertow.kernels.compiler.ir.nodes import ArrayVar, Function
@@ -22,7 +22,7 @@ from undertow.kernels.core.ranges import WorkRange
 from undertow.kernels.memory.backend import Backend
 
 from .arguments import Arguments
-from .fast_path import Shortcut, shortcut_to
+from .fast_path import FastPath, build_fast_path
 from .plan import Plan
 from .recorder import Launch
 
@@ -81,10 +81,10 @@ class _Variants:
 
 
 _traces: dict[Any, _Variants] = {}
-_fast_paths: dict[Any, list[Shortcut]] = {}
+_fast_paths: dict[Any, list[FastPath]] = {}
 
 
-def shortcuts(function: Callable[..., Any], configuration: Configuration) -> list[Shortcut]:
+def cached_fast_paths(function: Callable[..., Any], configuration: Configuration) -> list[FastPath]:
     """Return the list of fast paths for a kernel and configuration, to try before `prepare`."""
     key = id(function.__code__), configuration
     fast_paths = _fast_paths.get(key)
@@ -96,7 +96,7 @@ def prepare(
     arch: Architecture,
     configuration: Configuration,
     args: Sequence[Any],
-    fast_paths: list[Shortcut],
+    fast_paths: list[FastPath],
 ) -> Launch | None:
     """Return the launch for these arguments, or None if the range is empty.
 
@@ -126,7 +126,7 @@ def prepare(
             cause = f"`{plan.operands[n].name}` is written, but it is read-only"
             raise ArgumentError(cause, kernel=function.__name__)
 
-    arrays = on_shared_buffers(given, aliases) if aliases else given
+    arrays = merge_overlapping_buffers(given, aliases) if aliases else given
     operands = [arrays[operand.slot] for operand in plan.operands]
     try:
         scalars = variants.pack(*[arguments.scalars[leaf] for leaf in variants.trace.scalars])
@@ -135,7 +135,9 @@ def prepare(
         raise ArgumentError(cause, kernel=function.__name__) from None
     plan.preparations += 1
     is_due = plan.preparations % _FAST_PATH_PERIOD == 3 and not aliases
-    if is_due and (fast_path := shortcut_to(plan, variants.trace, variants.pack, function, args)):
+    if is_due and (
+        fast_path := build_fast_path(plan, variants.trace, variants.pack, function, args)
+    ):
         fast_paths[:] = fast_path, *fast_paths[: _MAX_FAST_PATHS - 1]
     offsets = tuple([array.offset for array in operands])
     return Launch(plan, [array.buffer for array in operands], offsets, scalars, arch)

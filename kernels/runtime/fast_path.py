@@ -19,13 +19,13 @@ from undertow.kernels.compiler.frontend.trace import Trace
 from undertow.kernels.core import structs
 
 from .arguments import Arguments
-from .patterns import Pattern, is_array, listed
+from .patterns import Pattern, is_array, list_source
 from .plan import Plan
 from .recorder import Launch, current_recorder
 
 # It takes the kernel's function, the architecture and the arguments. If they match, it submits the
 # launch and returns True. Otherwise it returns None.
-Shortcut: TypeAlias = Callable[[Any, Architecture, Sequence[Any]], bool | None]
+FastPath: TypeAlias = Callable[[Any, Architecture, Sequence[Any]], bool | None]
 
 
 class _KernelPattern(Pattern):
@@ -81,9 +81,9 @@ class _KernelPattern(Pattern):
             self.value(read, reader(holder, name), True)
 
 
-def shortcut_to(
+def build_fast_path(
     plan: Plan, trace: Trace, pack: Callable[..., bytes], function: Any, args: Sequence[Any]
-) -> Shortcut | None:
+) -> FastPath | None:
     """Build the fast path for arguments like these, of which no two overlap."""
     pattern = _KernelPattern()
     try:
@@ -99,7 +99,7 @@ def shortcut_to(
         borrowed = " or ".join(f"{name}.borrowed" for name in buffers)
         pattern.require(
             f"len({{{tags}}}) == {len(given)} and not ({borrowed}) "
-            f"or not {pattern.constant(aliasing)}({listed(given)})"
+            f"or not {pattern.constant(aliasing)}({list_source(given)})"
         )
     slots = [operand.slot for operand in plan.operands]
     for n in plan.writes:
@@ -115,10 +115,10 @@ def shortcut_to(
 
 def _finish_with_launch(
     pattern: Pattern, plan: Plan, operands: list[tuple[str, str]], scalars: str
-) -> Shortcut:
+) -> FastPath:
     """Finish the function. It inlines `Launch.submit` if nothing must be recorded or moved."""
     buffers, offsets = [b for b, _ in operands], "".join(f"{o}, " for _, o in operands)
-    fields = pattern.constant(plan), listed(buffers), f"({offsets})", scalars, "arch"
+    fields = pattern.constant(plan), list_source(buffers), f"({offsets})", scalars, "arch"
     needs_submit = [f"{pattern.constant(current_recorder)}()", *(f"{b}.owner" for b in buffers)]
     needs_submit += [f"{b}.backend is not {pattern.constant(plan.backend)}" for b in buffers]
     submit = f"{pattern.named_tuple(Launch, fields)}.submit()"
@@ -126,6 +126,6 @@ def _finish_with_launch(
     for n in plan.writes:
         (buffer, offset), layout = operands[n], plan.layouts[n]
         pattern.do(f"{buffer}.before_write({offset} + {layout.start}, {offset} + {layout.stop})")
-    addresses = listed(f"{buffer}.address + {offset}" for buffer, offset in operands)
+    addresses = list_source(f"{buffer}.address + {offset}" for buffer, offset in operands)
     pattern.do(f"{pattern.constant(plan.executable.run)}({addresses}, {scalars}, arch.threads)")
     return pattern.function("function, arch, args", "True")

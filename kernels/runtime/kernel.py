@@ -10,11 +10,11 @@ from typing import Any
 from undertow.kernels.arrays.architectures import CPU
 from undertow.kernels.arrays.array import Architecture
 from undertow.kernels.core.errors import ArgumentError
-from undertow.kernels.core.ranges import WorkRange, as_box, integers
+from undertow.kernels.core.ranges import WorkRange, as_box, as_integers
 from undertow.kernels.core.types import ShapeLike
 
-from .dispatch import Configuration, prepare, shortcuts
-from .fast_path import Shortcut
+from .dispatch import Configuration, cached_fast_paths, prepare
+from .fast_path import FastPath
 from .recorder import Launch
 
 
@@ -41,7 +41,7 @@ class Kernel:
                 f"a kernel is configured with an architecture first: `{name}(CPU())(*args, "
                 f"ndrange=...)`, or `launch(arch, grid, workspec, {name}, *args)`"
             )
-        sizes = None if workgroup is None else integers(workgroup, "a workgroup")
+        sizes = None if workgroup is None else as_integers(workgroup, "a workgroup")
         if sizes is not None and min(sizes, default=0) < 1:
             raise ArgumentError(f"a workgroup needs sizes of 1 or more, not {workgroup!r}")
         work, arch = None if ndrange is None else as_box(ndrange), arch.local
@@ -129,8 +129,8 @@ class ConfiguredKernel:
     def _configuration(self, work: WorkRange) -> Configuration:
         return Configuration(work, self.static_range is not None, self.arch.backend, self.workgroup)
 
-    def _fast_paths_for(self, work: WorkRange) -> list[Shortcut]:
-        return shortcuts(self.kernel.py_func, self._configuration(work))
+    def _fast_paths_for(self, work: WorkRange) -> list[FastPath]:
+        return cached_fast_paths(self.kernel.py_func, self._configuration(work))
 
     def _range_for(self, ndrange: Any) -> WorkRange:
         name, static = self.kernel.py_func.__name__, self.static_range

@@ -15,7 +15,7 @@ from typing import Any, Self
 
 from undertow.kernels.arrays.architectures import borrow
 from undertow.kernels.arrays.array import Array
-from undertow.kernels.arrays.borrowed import BareArray
+from undertow.kernels.arrays.external import ExternalArray
 from undertow.kernels.core import structs
 from undertow.kernels.core.layout import SUPPORTED_DTYPES
 
@@ -123,10 +123,10 @@ def _compiled(source: str) -> CodeType:
 def is_array(value: Any) -> bool:
     """Return whether a value is an `Array`, or a NumPy or CuPy array that kernels accept."""
     return isinstance(value, Array) or (
-        isinstance(value, BareArray) and value.dtype in SUPPORTED_DTYPES
+        isinstance(value, ExternalArray) and value.dtype in SUPPORTED_DTYPES
     )
 
 
-def listed(names: Iterable[str]) -> str:
+def list_source(names: Iterable[str]) -> str:
     """Return the source of a list of these expressions."""
     return f"[{', '.join(names)}]"

@@ -12,9 +12,9 @@ from undertow.kernels.compiler.analysis.indices import Geometry, Indices
 from undertow.kernels.compiler.ir.nodes import Function
 from undertow.kernels.compiler.passes.staging import Staging
 from undertow.kernels.memory.backend import Backend
-from undertow.kernels.memory.buffers import Tag
+from undertow.kernels.memory.buffers import BufferId
 from undertow.kernels.memory.coverage import Coverage
-from undertow.kernels.memory.transfer import addresses, are_in, visit
+from undertow.kernels.memory.transfer import addresses, all_in_backend, run_with_transfers
 
 
 class Plan:
@@ -61,11 +61,15 @@ class Plan:
         written = []
         for n in self.writes:
             layout, coverage = self.layouts[n], Coverage()
-            use = (span := Tag(layout.stop - layout.start, self.backend)), -layout.start, layout
+            use = (
+                (span := BufferId(layout.stop - layout.start, self.backend)),
+                -layout.start,
+                layout,
+            )
             coverage.read(*use, self.footprints[n])
             coverage.write(*use, self.footprints[n])
             is_alone = sum(a.memory == self.operands[n].memory for a in self.operands) == 1
-            replaces = span in coverage.replaced and is_alone and not self.executable.is_watched
+            replaces = span in coverage.replaced and is_alone and not self.executable.checks_races
             written.append((n, layout.start, layout.stop, replaces))
         return written
 
@@ -77,8 +81,8 @@ class Plan:
         Index 0 of each operand lies at its offset in its source. The source of a written operand is
         a `Buffer`, and any other may be a snapshot.
         """
-        if not are_in(self.backend, sources):
-            return visit(
+        if not all_in_backend(self.backend, sources):
+            return run_with_transfers(
                 self.backend, sources, self.writes, lambda s: self.run(s, offsets, scalars, arch)
             )
         for n, start, stop, replaces in self._written:

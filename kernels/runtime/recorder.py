@@ -12,11 +12,10 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple, cast
 
 from undertow.kernels.arrays.array import Architecture, Array
-from undertow.kernels.core.errors import KernelError
 from undertow.kernels.core.ranks import Ranks, Segment
 from undertow.kernels.memory.buffers import Buffer
-from undertow.kernels.memory.monitor import MONITOR, Monitor
-from undertow.kernels.memory.transfer import editing, view
+from undertow.kernels.memory.monitor import MONITOR, BufferOwner, Monitor
+from undertow.kernels.memory.transfer import host_write_access, numpy_view
 
 from .plan import Plan
 
@@ -64,8 +63,8 @@ class Collective(NamedTuple):
 
     def run(self, array: Array) -> None:
         """Run the operation through the host's memory, without telling any recorder."""
-        with editing(array.buffer, *array.span) as on_host:
-            cells = view(on_host, array.offset, array.layout, halo=False)
+        with host_write_access(array.buffer, *array.span) as on_host:
+            cells = numpy_view(on_host, array.offset, array.layout, halo=False)
             if self.segments is None:
                 self.ranks.add(cells)
             else:
@@ -94,19 +93,11 @@ class Recorder(Monitor):
 
     def may_use(self, buffer: Buffer) -> bool:
         """Return whether this context may launch on a buffer that has an owner."""
-        return buffer.owner is self
+        return buffer.owner is cast(Monitor, self)
 
 
-class Owner(Recorder):
+class Owner(Recorder, BufferOwner):
     """A recorder that claims buffers, which may then be used only while it is current."""
-
-    def refuse_outsider(self) -> KernelError:
-        """Return the error for using one of its buffers outside its context."""
-        raise NotImplementedError
-
-    def refuse_export(self, how: str) -> KernelError:
-        """Return the error for reading one of its buffers on the host."""
-        raise NotImplementedError
 
 
 # Every monitor is installed by `recording`, so it is a recorder.
@@ -117,10 +108,10 @@ def recorder_for(buffers: Sequence[Buffer]) -> Recorder | None:
     """Return the current recorder, after checking that no buffer belongs to another."""
     recorder = current_recorder()
     for buffer in buffers:
-        if (owner := buffer.owner) is None or owner is recorder:
+        if (owner := buffer.owner) is None or cast(Monitor, owner) is recorder:
             continue
         if recorder is None or not recorder.may_use(buffer):
-            raise owner.refuse_outsider()
+            raise owner.outside_use_error()
     return recorder
 
 

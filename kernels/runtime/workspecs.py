@@ -10,7 +10,7 @@ from functools import lru_cache
 from typing import Any
 
 from undertow.kernels.core.errors import ArgumentError
-from undertow.kernels.core.ranges import CellMap, OffsetStaticSize, WorkRange, as_box, integers
+from undertow.kernels.core.ranges import CellMap, OffsetStaticSize, WorkRange, as_box, as_integers
 
 _NAMED = ("xyz", "xy", "xz", "yz")
 _TOPOLOGIES = {"periodic": False, "flat": False, "bounded": True}
@@ -62,7 +62,7 @@ def _named_box(
         raise ArgumentError(f"unknown workspec {name!r}; the named ones are {', '.join(_NAMED)}")
     if not (hasattr(grid, "shape") and hasattr(grid, "topology")):
         raise ArgumentError(f"the workspec {name!r} needs a grid with `shape` and `topology`")
-    shape = integers(grid.shape, "the shape of a grid")
+    shape = as_integers(grid.shape, "the shape of a grid")
     letters = "zyx"[-len(shape) :]
     if len(shape) > 3 or not set(name) <= set(letters):
         raise ArgumentError(f"a grid of shape {shape} does not have the axes {name!r}")

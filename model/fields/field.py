@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from undertow.kernels import Array, index, kernel, launch
-from undertow.kernels.extend import CuPyArray, KernelArray
+from undertow.kernels.extend import CuPyArray, KernelArray, borrow
 from undertow.model.boundaries.halos import clear_beyond_walls, fill_halos
 from undertow.model.core.locations import CENTER, Location
 from undertow.model.core.types import FieldLike
@@ -125,10 +125,10 @@ class Field(Array):
         if isinstance(values, Field) and values.location != self.location[-values.ndim :]:
             raise ValueError(f"a field at {self.location} cannot take one at {values.location}")
         if isinstance(values, CuPyArray):
-            values = Array.borrow(values)
+            values = borrow(values)
         if not isinstance(values, Array):
             values = np.ma.filled(grid.tile.own(np.ma.asarray(values)).astype(grid.dtype), np.nan)
-        elif not values.is_share and grid.tile.shape != grid.tile.whole:
+        elif not values.is_sharded and grid.tile.shape != grid.tile.whole:
             sizes = zip(values.shape[::-1], grid.tile.whole[::-1], strict=False)
             if any(n not in (1, whole) for n, whole in sizes):
                 raise ValueError(

@@ -8,7 +8,7 @@ surface, and has `w` on its top face.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from undertow.kernels import Architecture, Array, KernelParameters, launch
-from undertow.kernels.extend import ArrayTree
+from undertow.kernels.extend import ArrayTree, Kernel
 from undertow.model.core.locations import CENTER, Location
 from undertow.model.core.types import Floats, Mask
 
@@ -132,7 +132,7 @@ class Grid:
         """
         return float(self.arch.ranks.max(np.max(values, where=where, initial=0)))
 
-    def total(self, k: Callable[..., Any], cells: Sequence[range], *args: ArrayTree) -> Array:
+    def total(self, k: Kernel, cells: Sequence[range], *args: ArrayTree) -> Array:
         """Sum over a box of cells with a kernel, across all ranks. Every rank must call this.
 
         Parameters

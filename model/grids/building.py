@@ -148,7 +148,7 @@ class BuiltGrid(Grid):
 
     def _to_array(self, padded: Floats, halo: int | tuple[int, ...]) -> Array:
         """Copy values that include their halo into an `Array` on the grid's architecture."""
-        interior = np.subtract(padded.shape, np.multiply(2, halo))
+        interior = np.subtract(padded.shape, np.multiply(2, halo)).tolist()
         return self.arch.zeros(interior, self.dtype, halo).untracked_fill(padded, halo=True)
 
     def _cell_sizes(self, y: Floats) -> tuple[Floats, float, Floats]:

@@ -93,7 +93,9 @@ class Tile:
         """
         if self.ranks.count == 1:
             return values
-        if (parts := (self.ranks.of_each if to_all else self.ranks.to_first)(values)) is None:
+        if (
+            parts := (self.ranks.allgather if to_all else self.ranks.gather_to_root)(values)
+        ) is None:
             return None
         shape = *values.shape[: -len(axes)], *(self.whole[axis] for axis in axes)
         whole: Any = np.empty(shape, values.dtype)

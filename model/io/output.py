@@ -229,8 +229,8 @@ class NetCDFWriter(Writer):
         if unknown := [name for name in self._wanted or () if name not in known]:
             raise ValueError(f"the model has no field `{unknown[0]}`; it has {', '.join(known)}")
         header = self._make_record(model, self._output_fields(model)).header
-        ends = ranks.once(lambda: self._read_record_times(header))
-        if ends is None and ranks.once(self.path.exists) and not self._overwrite:
+        ends = ranks.run_on_root(lambda: self._read_record_times(header))
+        if ends is None and ranks.run_on_root(self.path.exists) and not self._overwrite:
             raise FileExistsError(f"{self.path} exists, and is not from this run; it is left alone")
         return ends
 

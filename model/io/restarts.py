@@ -152,7 +152,7 @@ def load_restart(model: Model, path: str | os.PathLike[str]) -> None:
             {name: tile.window[axis] for name, axis in horizontal.items() if fits}
         ).load()
     for problem in filter(
-        None, grid.arch.ranks.of_each(_describe_mismatch(saved, model, contents))
+        None, grid.arch.ranks.allgather(_describe_mismatch(saved, model, contents))
     ):
         raise InputFileError(f"cannot restart from {path}: {problem}")
     for name, value in contents.items():
@@ -245,7 +245,7 @@ class RestartWriter(Writer):
             The simulation that is about to run.
         """
         super().start(simulation)
-        if not simulation.model.grid.arch.ranks.once(self.path.exists):
+        if not simulation.model.grid.arch.ranks.run_on_root(self.path.exists):
             self._save(simulation.model)
 
     @read_only

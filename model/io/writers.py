@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO, Protocol
 
-from undertow.kernels.extend import ALONE, Ranks
+from undertow.kernels.extend import SINGLE_PROCESS, Ranks
 from undertow.model.models.base import Model
 
 from .locks import exclusive
@@ -65,8 +65,8 @@ class Writer:
         """
         ranks = simulation.model.grid.arch.ranks
         with contextlib.ExitStack() as stack:
-            ranks.once(self._check_writable)
-            ranks.once(lambda: stack.enter_context(exclusive(self.path)))
+            ranks.run_on_root(self._check_writable)
+            ranks.run_on_root(lambda: stack.enter_context(exclusive(self.path)))
             self._check_existing_file(simulation.model)
             yield
 
@@ -82,7 +82,7 @@ class Writer:
             The simulation that is about to run.
         """
         model = simulation.model
-        model.grid.arch.ranks.once(self._check_writable)
+        model.grid.arch.ranks.run_on_root(self._check_writable)
         self._intervals, self._stop_time = self._count_intervals(model.time), simulation.stop_time
 
     def _check_writable(self) -> None:
@@ -135,10 +135,10 @@ def write_on_root(ranks: Ranks, write: Callable[[], None], chunks: Iterable[byte
     else:
         for _ in chunks:
             pass
-    ranks.of_each(None)  # a barrier
+    ranks.allgather(None)  # a barrier
 
 
-def replace_file(path: Path, chunks: Iterable[bytes], ranks: Ranks = ALONE) -> None:
+def replace_file(path: Path, chunks: Iterable[bytes], ranks: Ranks = SINGLE_PROCESS) -> None:
     """Write a file atomically, so that `path` has either all its old contents or all the new."""
     partial = path.with_name(f".{path.name}.partial")
 

@@ -176,7 +176,7 @@ class Model:
                 cells = np.argwhere(where)[:1]
                 mine = [tuple(map(operator.getitem, grid.nodes(), cell)) for cell in cells]
                 # Heights fall with the level, and the other coordinates rise.
-                found = [place for places in grid.arch.ranks.of_each(mine) for place in places]
+                found = [place for places in grid.arch.ranks.allgather(mine) for place in places]
                 first = min(found, key=lambda place: (np.negative(place[:-2]).sum(), place))
                 named = zip(grid.dimensions()[::-1], first[::-1], strict=True)
                 place = ", ".join(f"{name} {node:g}" for name, node in named)
@@ -215,7 +215,7 @@ class Model:
                 np.count_nonzero(~np.isfinite(values)),
                 values.astype(float).min(initial=np.inf),
             )
-            counts, lows = zip(*self.grid.arch.ranks.of_each(summary), strict=True)
+            counts, lows = zip(*self.grid.arch.ranks.allgather(summary), strict=True)
             if bad := sum(counts):
                 where = f" at {bad} of its points" if fields else ""
                 raise ValueError(f"{name} ({meaning}) is NaN or infinite{where}")

@@ -10,13 +10,13 @@ import numpy as np
 
 from undertow.kernels import Array
 from undertow.kernels.extend import (
+    ArrayContents,
     Attribute,
     Buffer,
-    Cells,
     Guards,
     Members,
     Variable,
-    now,
+    logical_time,
     structs,
 )
 from undertow.model.fields.field import Field
@@ -47,7 +47,7 @@ def _variables(part: Any, label: str) -> Iterator[Variable]:
             if name != "grid":
                 yield from _variables(variable.value, variable.label)
     elif isinstance(part, np.ndarray) and not part.dtype.hasobject:
-        yield Cells(part, label)
+        yield ArrayContents(part, label)
     elif isinstance(part, dict | list):
         yield (variable := Members(part, label))
         members = variable.value
@@ -60,7 +60,7 @@ class ModelWatch:
 
     def __init__(self, model: Model) -> None:
         self._model, self._guards = model, Guards(_variables(model, "model"))
-        state, self._mark = model.state(), now()
+        state, self._mark = model.state(), logical_time()
         # Each array, and whether a stepper may have computed something from it in advance.
         self._arrays = [
             (array, not (parameter.is_forcing or name in state))
@@ -73,7 +73,7 @@ class ModelWatch:
 
     def mark(self) -> None:
         """Writes count as changes from now on."""
-        self._mark = now()
+        self._mark = logical_time()
 
     def has_changed(self) -> bool:
         is_written = any(buffer.version > self._mark for buffer in self._buffers)

@@ -14,7 +14,7 @@ import numpy as np
 import scipy.fft
 
 from undertow.kernels.backends.cuda.runtime import driver
-from undertow.kernels.memory.storage import Window
+from undertow.kernels.memory.storage import ArrayInterface
 
 HERE = Path(__file__).parent
 RealDriver = driver.Driver
@@ -122,7 +122,7 @@ class Driver:
         interface = dict(array.__cuda_array_interface__)
         address, read_only = interface["data"]
         interface["data"] = self._on_host(address), read_only
-        return DeviceArray(np.asarray(Window(array, interface)), self.device)
+        return DeviceArray(np.asarray(ArrayInterface(array, interface)), self.device)
 
     def apply(self, function, array):
         function(Driver.as_cupy(self, array)._cells, scipy.fft)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from undertow.kernels.memory.backend import Backend, InPlace
-from undertow.kernels.memory.storage import HOST_POOL, Storage, Window
+from undertow.kernels.memory.storage import HOST_POOL, ArrayInterface, Storage
 
 from . import bulk
 from .command_list import CommandList
@@ -44,12 +44,12 @@ class Host:
         from scipy import fft
 
         with np.errstate(all="ignore"):
-            function(np.asarray(Window(None, interface)), fft)
+            function(np.asarray(ArrayInterface(None, interface)), fft)
 
     def synchronize(self) -> None:
         """A launch has finished when it returns."""
 
-    settle = synchronize
+    raise_pending_errors = synchronize
 
     def command_list(self, threads: int | None) -> CommandList:
         return CommandList(threads)

@@ -13,7 +13,7 @@ import numpy as np
 
 from undertow.kernels.backends.common.checks import NO_FAULT
 from undertow.kernels.backends.cpu.codegen.tiling import MOST_TILES
-from undertow.kernels.memory.places import TABLE, WORKSPACE, Place, Regions
+from undertow.kernels.memory.places import TABLE, WORKSPACE, Place, RegionAllocator
 from undertow.kernels.memory.storage import HOST_POOL, Storage
 
 from .compile import address_of, callable_at
@@ -132,7 +132,7 @@ _pack_header = struct.Struct("4q").pack
 class CommandList:
     def __init__(self, threads: int | None) -> None:
         self.commands: list[Command] = []
-        self.workspace = Regions(WORKSPACE)  # lasts for one run
+        self.workspace = RegionAllocator(WORKSPACE)  # lasts for one run
         self.has_run = False
         self._threads = threads  # for zeroing and copying
 

@@ -42,10 +42,10 @@ class Executable:
         work = self._geometry.range
         cell_map = [work.cells.ctypes.data] if isinstance(work, CellMap) else []
         self.can_fault = bool(self._emitted.faults)
-        self.is_watched = bool(self._emitted.watched)
+        self.checks_races = bool(self._emitted.watched)
         self._pack = struct.Struct(f"{len(self.arrays) + len(self._emitted.watched)}q").pack
         self._constants = np.array([*self._emitted.constants, *cell_map], np.int64).tobytes()
-        self._is_plain = self.tiling.count == 1 and not self.is_watched
+        self._is_plain = self.tiling.count == 1 and not self.checks_races
         self._scripts: dict[int | None, CommandList] = {}
 
     @cached_property
@@ -59,7 +59,7 @@ class Executable:
     def run(self, addresses: Iterable[int], scalars: bytes, threads: int | None) -> None:
         if self._is_plain:
             fault = self._run_tile(self._pack(*addresses) + scalars + self._constants, _ONLY_TILE)
-        elif self.is_watched:
+        elif self.checks_races:
             fault = self._run_watched([*addresses], scalars)
         else:
             script = self._scripts.get(threads) or self._new_script(threads)
@@ -90,7 +90,7 @@ class Executable:
         )
         for target, parts, dtype, nbytes in sums:
             script.add_up(target, parts, dtype.name, nbytes // dtype.itemsize, tiles)
-            script.workspace.give_back(parts)
+            script.workspace.release(parts)
 
     def _run_watched(self, addresses: list[int], scalars: bytes) -> int:
         """Run serially, marking who touches each cell, and undo the launch if there is a fault."""

@@ -60,7 +60,7 @@ class GPU:
             self.write(target, ctypes.string_at(source, nbytes))
 
     def download(self, target: int, source: int, nbytes: int) -> None:
-        self.settle()
+        self.raise_pending_errors()
         if nbytes:
             self.driver.download(target, source, nbytes)
 
@@ -73,12 +73,12 @@ class GPU:
         self.download(ctypes.addressof(word), source, struct.calcsize("q"))
         return word.value
 
-    def settle(self) -> None:
+    def raise_pending_errors(self) -> None:
         self.faults.raise_any()
 
     def synchronize(self) -> None:
         self.driver.synchronize()
-        self.settle()
+        self.raise_pending_errors()
 
     def require_order_with(self, stream: int | None) -> None:
         """For the stream that the CUDA array interface names."""

@@ -7,7 +7,7 @@ import struct
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from undertow.kernels.memory.places import WORKSPACE, Place, Regions
+from undertow.kernels.memory.places import WORKSPACE, Place, RegionAllocator
 from undertow.kernels.memory.storage import Storage
 
 from . import utility_kernels
@@ -36,7 +36,7 @@ class CommandList:
         self.commands: list[Call | HostStep] = []
         self.errors: dict[int, Callable[[int], Exception]] = {}  # of the kernels that can fail
         self.held: list[object] = []  # memory that the commands name by its address
-        self.workspace = Regions(WORKSPACE)
+        self.workspace = RegionAllocator(WORKSPACE)
         self.has_run = False
         self._gpu = gpu
         self._table: Storage | None = None

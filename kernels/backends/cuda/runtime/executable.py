@@ -44,9 +44,9 @@ class Executable:
         self._scratch = narrowing.scratch
         # Only one part can have checks or loops.
         self._main = self.kernels[len(narrowing.before)]
-        self.can_fault, self.is_watched = bool(self._main.faults), bool(self._main.watched)
+        self.can_fault, self.checks_races = bool(self._main.faults), bool(self._main.watched)
         depth = stack_depth(self._main.indices)
-        self._is_on_trial = self.is_watched or depth is None
+        self._is_on_trial = self.checks_races or depth is None
         self._depth = _FIRST_DEPTH_TO_TRY if depth is None else depth
 
     def run(self, addresses: Iterable[int], scalars: bytes, threads: int | None) -> None:
@@ -56,7 +56,7 @@ class Executable:
         self.add_to(script, [*map(Place, range(len(self.arrays)))], scalars, threads)
         script.run_once([*addresses])
         if self.can_fault:
-            self._gpu.settle()
+            self._gpu.raise_pending_errors()
 
     def add_to(
         self, script: CommandList, places: Sequence[Place], scalars: bytes, threads: int | None
@@ -66,7 +66,7 @@ class Executable:
         elif self._main.uses_stack:
             stack = script.workspace.take(self._stack_bytes())
             self._add_kernels(script, places, [stack], scalars)
-            script.workspace.give_back(stack)
+            script.workspace.release(stack)
         else:
             self._add_kernels(script, places, [], scalars)
 
@@ -76,7 +76,7 @@ class Executable:
         written = {access.array for access in self._indices.function.accesses() if access.writes}
         spans = [span_of(array, at[array], self._geometry) for array in written]
         with gpu.lock:
-            gpu.settle()
+            gpu.raise_pending_errors()
             backups = [gpu.allocate(nbytes) for _, nbytes in spans]
             for (start, nbytes), backup in zip(spans, backups, strict=True):
                 gpu.copy(backup.address, start, nbytes)
@@ -96,7 +96,7 @@ class Executable:
         own = [start] if main.uses_stack else [*map(start.plus, origins)]
         self._add_kernels(script, places, own, scalars)
         script.run_once([*addresses.values(), room.address])
-        gpu.settle()
+        gpu.raise_pending_errors()
         needed = gpu.read_word(room.address) if main.uses_stack else 0
         self._depth = max(self._depth, needed + needed // 2)
         return not needed
@@ -134,7 +134,7 @@ class Executable:
             if kernel.indices.function.body:
                 self._add_kernel(script, kernel, at, own if kernel is self._main else [], literals)
         if self._scratch:
-            script.workspace.give_back(scratch)
+            script.workspace.release(scratch)
 
     def _add_kernel(
         self,
@@ -169,4 +169,4 @@ class Executable:
             *sums,
         ]
         for parts in taken:
-            script.workspace.give_back(parts)
+            script.workspace.release(parts)

@@ -7,8 +7,8 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from undertow.kernels.memory.storage import Storage
 from undertow.kernels.memory.monitor import current_monitor
+from undertow.kernels.memory.storage import Storage
 
 from .driver import Driver
 

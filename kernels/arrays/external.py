@@ -33,10 +33,10 @@ class CuPyArray(ABC):
 
 
 #: An array of another library, as opposed to our own `Array`.
-BareArray = np.ndarray | CuPyArray
+ExternalArray = np.ndarray | CuPyArray
 
 
-def borrowed(values: Any) -> tuple[Buffer, Layout]:
+def borrow_buffer(values: Any) -> tuple[Buffer, Layout]:
     """Return a buffer for the memory that a NumPy or CuPy array spans, and its layout there."""
     size = values.itemsize
     if isinstance(values, np.ma.MaskedArray):
