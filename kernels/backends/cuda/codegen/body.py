@@ -1,4 +1,4 @@
-"""The statements of a kernel, as the CUDA C for one work item."""
+"""Emitting the statements of a kernel as the CUDA C for one work item."""
 
 from __future__ import annotations
 
@@ -24,8 +24,19 @@ from undertow.kernels.compiler.ir.values import TRUE, Value
 from .syntax import TYPE_NAMES, braced, cell_type, expression
 
 
-class Body:
-    """Additions to a fixed cell of a `replicated` array go to one of the thread's `totals`."""
+class BodyEmitter:
+    """The CUDA C for the statements of one work item.
+
+    Attributes
+    ----------
+    lines : list of str
+        The source.
+    faults : list of Check or Access
+        The statements that can fail at run time. A fault's code holds a position in this list.
+    totals : dict
+        The thread's local accumulators. An addition to a constant cell of a `replicated` array goes
+        to the variable that is named here for that array and offset, and not to memory.
+    """
 
     def __init__(
         self, lowering: Lowering, sharing: Sharing, replicated: Collection[ArrayVar], name: Names
@@ -62,6 +73,7 @@ class Body:
         return f"const {TYPE_NAMES[value.type]} {self._name(value)} = {text};"
 
     def _fault_if(self, condition: str, source: Check | Access) -> str:
+        """Return a statement that keeps the least fault code that this thread has met."""
         code = f"linear * {len(self.faults)} + {self.faults.index(source)}"
         return f"if ({condition}) fault = pick_min(fault, {code});"
 
@@ -91,7 +103,7 @@ class Body:
         if array in self._replicated and offset.is_constant:
             cell = self.totals.setdefault((array, offset), f"total{len(self.totals)}")
         elif array in self._replicated or self._lowering.origin[access] in self._sharing.contended:
-            return atomic_addition(array, cell, value)
+            return atomic_add_statement(array, cell, value)
         return f"{cell} += {value};" if array.type.is_float else f"{cell} = add({cell}, {value});"
 
     def _loop(self, loop: Loop) -> list[str]:
@@ -109,12 +121,13 @@ class Body:
 
         guards = [] if loop.guard is TRUE else [name(loop.guard)]
         if any(isinstance(s, Pop) for s, _ in nested(loop.body)):
-            guards.append("stack.is_whole()")  # otherwise it would pop any number as a trip count
+            # After an overflow, the trip count that is popped could be any number.
+            guards.append("!stack.overflowed()")
         counter, start, stop, step = map(name, (loop.counter, loop.start, loop.stop, loop.step))
         if loop.step.is_constant and abs(loop.step.data) == 1:
             order = "<" if loop.step.data > 0 else ">"
             header = f"for (i64 {counter} = {start}; {counter} {order} {stop}; {counter} += {step})"
-        else:  # a long step could carry the counter past the largest integer
+        else:  # Count the iterations, because a large step could make the counter overflow.
             count = f"trips({start}, {stop}, {step})"
             header = f"for (u64 n = 0, count = {count}; n < count; ++n)"
             body.insert(0, self._define(loop.counter, f"add({start}, mul(n, {step}))"))
@@ -128,6 +141,7 @@ class Body:
         ]
 
 
-def atomic_addition(array: ArrayVar, cell: str, term: str) -> str:
+def atomic_add_statement(array: ArrayVar, cell: str, term: str) -> str:
+    """Return the statement that atomically adds `term` to `cell`, an element of `array`."""
     function = "atomic_add" if array.dtype.itemsize >= 4 else "atomic_add_narrow"
     return f"{function}(&{cell}, ({cell_type(array)}){term});"

@@ -1,7 +1,8 @@
-"""Stencil adjoints without atomics: each cell works out what its neighbours would add to it.
+"""Turning the scatter in a stencil's adjoint into a gather, which needs no atomic additions.
 
-That repeats some arithmetic, so it is done only where it costs less than the atomics would. The
-gathering kernel comes first, while the cotangents that it reads have not been zeroed.
+The adjoint of a stencil adds to the neighbours of each cell, so its work items collide. In the
+gather form, each cell computes what its neighbours would have added to it. That repeats some
+arithmetic, so it is done only where it costs less than the atomics would.
 """
 
 from __future__ import annotations
@@ -22,16 +23,22 @@ from undertow.kernels.core.ranges import OffsetStaticSize
 
 from .parts import Part
 
-Shift: TypeAlias = tuple[int, ...]  # for each axis of the range
+#: A distance in cells along each axis of the range.
+Shift: TypeAlias = tuple[int, ...]
 
-_LONGEST_REACH = 8
-_COST_OF_AN_ATOMIC = 32  # in additions
+_MAX_STENCIL_WIDTH = 8  # the cells between a stencil's two ends, on any axis
+_ATOMIC_COST = 32  # in units of one addition
 
 
-def with_gathering(whole: Part) -> list[Part]:
+def scatter_to_gather(whole: Part) -> list[Part]:
+    """Split a part into a gather kernel and the rest, or return it alone if that would not pay.
+
+    The gather kernel comes first, because the other one zeroes the cotangents that it reads.
+    """
     if (indices := _with_loads_first(whole.indices)) is None:
         return [whole]
     function, accesses = indices.function, indices.function.accesses()
+    # Only memory that is added to, and never loaded or stored, can be gathered.
     mixed = {access.array.memory for access in accesses if access.kind != "add"}
     sums: dict[Memory, list[Access]] = {}
     for add in (access for access in accesses if access.array.memory not in mixed):
@@ -41,19 +48,19 @@ def with_gathering(whole: Part) -> list[Part]:
     if not (stencils := [shifts for shifts in candidates if shifts]):
         return [whole]
     gathered = {add for shifts in stencils for add in shifts}
-    # The other sums come along, which mostly leaves the second kernel nothing to compute.
+    # The other sums move to the gather kernel too, so the second kernel has little to compute.
     others = [add for adds in sums.values() for add in adds if add not in gathered]
     rest: list[Statement] = [access for access in accesses if access.array.memory in mixed]
     parts = [
-        _Gathering(indices, stencils).part(others),
+        _GatherBuilder(indices, stencils).part(others),
         Part.of(replace(function, body=rest), indices.geometry),
     ]
     extra = sum(cost(part.indices.function.values()) for part in parts) - cost(function.values())
-    return parts if extra <= _COST_OF_AN_ATOMIC * len(gathered) else [whole]
+    return parts if extra <= _ATOMIC_COST * len(gathered) else [whole]
 
 
 def _with_loads_first(indices: Indices) -> Indices | None:
-    """If it is an adjoint with no loops: the same, but with no load that depends on a write."""
+    """Move all loads before all writes. Return None unless it is an adjoint that allows this."""
     function, accesses = indices.function, indices.function.accesses()
     is_plain = accesses == function.body and function.linear not in function.values()
     if not (function.trusted and is_plain) or indices.is_mapped:
@@ -76,7 +83,7 @@ def _with_loads_first(indices: Indices) -> Indices | None:
 
 
 def _shifts(adds: list[Access], indices: Indices) -> dict[Access, Shift] | None:
-    """If these are one stencil: how far each one's cell is from that of the most central."""
+    """Return each addition's shift from the central one, or None if they are not one stencil."""
     items, array = indices.function.items, adds[0].array
     if indices.geometry.layouts[array.slot].repeats_cells or any(a.array != array for a in adds):
         return None
@@ -88,52 +95,52 @@ def _shifts(adds: list[Access], indices: Indices) -> dict[Access, Shift] | None:
             along[base] = [offset - centre for offset in offsets]
         elif len(set(index)) > 1 or not indices.is_uniform(index[0]):
             return None
-    if len(along) < len(items) or any(max(s) - min(s) > _LONGEST_REACH for s in along.values()):
+    if len(along) < len(items) or any(max(s) - min(s) > _MAX_STENCIL_WIDTH for s in along.values()):
         return None
     return dict(zip(adds, zip(*map(along.get, items), strict=True), strict=True))
 
 
-class _Gathering:
-    """Its range is the original's, widened to every cell that a stencil reaches."""
+class _GatherBuilder:
+    """A builder of the gather kernel, whose range is widened to every cell that is added to."""
 
     def __init__(self, indices: Indices, stencils: list[dict[Access, Shift]]) -> None:
-        self._function, self._geometry, self._stencils = (
-            indices.function,
-            indices.geometry,
-            stencils,
-        )
+        self._function, self._geometry = indices.function, indices.geometry
+        self._stencils = stencils
         shifts = [shift for stencil in stencils for shift in stencil.values()]
-        self._reach = [(min(axis), max(axis)) for axis in zip(*shifts, strict=True)]
+        self._shift_bounds = [(min(axis), max(axis)) for axis in zip(*shifts, strict=True)]
         self._constants = Constants(indices.geometry.static)
         self._body: list[Statement] = []
         self._loads: dict[object, Value] = {}
         self._neighbour = functools.cache(self._new_neighbour)
 
     def part(self, others: list[Access]) -> Part:
-        adds = [*map(self._gathered, self._stencils)]
-        adds += [self._made_by(add, (0,) * len(self._reach)) for add in others]
-        spans = zip(self._geometry.range.ranges, self._reach, strict=True)
+        """Return the gather kernel. It also makes the `others` additions, without shifting them."""
+        adds = [*map(self._gather, self._stencils)]
+        adds += [self._shifted(add, (0,) * len(self._shift_bounds)) for add in others]
+        spans = zip(self._geometry.range.ranges, self._shift_bounds, strict=True)
         box = OffsetStaticSize(*(range(r.start + low, r.stop + high) for r, (low, high) in spans))
         function = replace(self._function, body=[*self._body, *adds])
         return Part.of(function, replace(self._geometry, range=box), self._constants)
 
-    def _gathered(self, stencil: dict[Access, Shift]) -> Access:
-        adds = [self._made_by(add, shift) for add, shift in stencil.items()]
+    def _gather(self, stencil: dict[Access, Shift]) -> Access:
+        """Return one addition of all that the stencil adds to this work item's cell."""
+        adds = [self._shifted(add, shift) for add, shift in stencil.items()]
         total = functools.reduce(operator.add, [select(a.guard, a.value, 0) for a in adds])
         guard = functools.reduce(operator.or_, dict.fromkeys(add.guard for add in adds))
         return replace(adds[0], value=total, guard=guard)
 
-    def _made_by(self, add: Access, shift: Shift) -> Access:
-        """What the work item at `-shift` would do, if there is one."""
+    def _shifted(self, add: Access, shift: Shift) -> Access:
+        """Return the addition as the work item at `-shift` would make it, if that item exists."""
         new, exists = self._neighbour(shift)
         index = tuple(map(new, add.index))
         return replace(add, index=index, value=new(add.value), guard=exists & new(add.guard))
 
     def _new_neighbour(self, shift: Shift) -> tuple[Substitution, Value]:
+        """Return the values of the work item at `-shift`, and the test that it is in the range."""
         new, exists = Substitution(), TRUE
         for axis, (item, by) in enumerate(zip(self._function.items, shift, strict=True)):
             new[item] = item - by
-            (low, high), span = self._reach[axis], self._geometry.range.ranges[axis]
+            (low, high), span = self._shift_bounds[axis], self._geometry.range.ranges[axis]
             if by > low:
                 exists &= item - by >= self._constants(("first item", axis), span.start)
             if by < high:

@@ -1,7 +1,9 @@
-"""Keeping float64 out of float32 kernels, because most GPUs are many times slower at it.
+"""Moving float64 arithmetic out of float32 kernels, because most GPUs are many times slower at it.
 
-Python floats are float64 until they meet an array. So one thread works out beforehand what they
-come to, and afterwards turns float32 sums into their gradients.
+A Python float is float64 until it is combined with a float32. In `c[i] * (a * b)`, for example,
+every thread would compute `a * b` in float64. Instead, a prologue kernel of one thread computes it
+and stores it as float32. Likewise in an adjoint, the main kernel sums float32 terms, and an
+epilogue kernel of one thread turns those sums into the float64 gradients of `a` and `b`.
 """
 
 from __future__ import annotations
@@ -23,35 +25,42 @@ from undertow.kernels.core.ranges import OffsetStaticSize
 
 from .parts import Part
 
-# A sum of products: for each Python float that all work items share, its float32 factor.
+#: A sum of products. Each key is a Python float that is the same for all work items, and it is
+#: multiplied by the float32 value that it maps to.
 Terms: TypeAlias = dict[Value, Value]
 
 
-class Narrowing:
-    """The parts `before` and `after` the `main` one pass it numbers in the `scratch` arrays."""
+class PrecisionSplit:
+    """A launch that is split into a float32 `main` part, with a float64 `prologue` and `epilogue`.
+
+    The parts pass numbers to each other in the 0-d `scratch` arrays. The prologue and the epilogue
+    are lists of at most one part. Both are empty unless the kernel mixes Python floats with float32
+    values and has no other float64.
+    """
 
     def __init__(self, indices: Indices) -> None:
         self._function, self._geometry = indices.function, indices.geometry
         self.scratch: list[ArrayVar] = []
-        self.before: list[Part] = []
-        self.after: list[Part] = []
+        self.prologue: list[Part] = []
+        self.epilogue: list[Part] = []
         types = {value.type for value in self._function.values()}
         if {Type.WEAK, Type.FLOAT32} <= types and Type.FLOAT64 not in types:
             self._location = self._function.accesses()[0].location
-            self._shared: list[Access] = []
-            self._share_loads()
+            self._scalar_loads: list[Access] = []
+            self._hoist_scalar_loads()
             self._narrow_casts()
-            gradients = self._postpone_gradients()
+            gradients = self._sink_gradients()
             numbers = self._hoist_numbers()
-            self.before, self.after = self._alone(numbers), self._alone(gradients)
+            self.prologue = self._single_item_part(numbers)
+            self.epilogue = self._single_item_part(gradients)
         self.main = Part.of(self._function, self._with_scratch(self._geometry))
 
     def _rewrite(self, new: Substitution, replacements: dict[Access, list[Access]]) -> None:
         body = rewritten(self._function.body, new, replacements)
         self._function = replace(self._function, body=body)
 
-    def _share_loads(self) -> None:
-        """A 0-d array that nothing writes is loaded once, at the start."""
+    def _hoist_scalar_loads(self) -> None:
+        """Load each 0-d array that nothing writes only once, at the start."""
         written, new = self._function.written_memory(), Substitution()
         loads = [
             a for a in self._function.accesses() if not a.index and a.array.memory not in written
@@ -60,16 +69,17 @@ class Narrowing:
         for load in loads:
             new[load.value] = first[load.array].value
         self._rewrite(new, {load: [] for load in loads})
-        self._shared = [*first.values()]
-        self._function.body[:0] = self._shared
+        self._scalar_loads = [*first.values()]
+        self._function.body[:0] = self._scalar_loads
 
-    def _is_shared(self, root: Value) -> bool:
-        loaded = {load.value for load in self._shared}
+    def _is_uniform(self, root: Value) -> bool:
+        """Return whether a value is the same for every work item."""
+        loaded = {load.value for load in self._scalar_loads}
         leaves = (value for value in walk([root]) if not value.args)
         return all(leaf.op in ("const", "scalar", "extent") or leaf in loaded for leaf in leaves)
 
     def _narrow_casts(self) -> None:
-        """A choice between Python floats becomes a choice between float32 numbers."""
+        """Turn a cast of a `select` between Python floats into a `select` between float32 casts."""
 
         def narrow(value: Value) -> Value:
             if value.op == "select":
@@ -82,10 +92,11 @@ class Narrowing:
                 new[value] = narrow(new(value.args[0]))
         self._rewrite(new, {})
 
-    def _postpone_gradients(self) -> list[Access]:
+    def _sink_gradients(self) -> list[Access]:
+        """Sum the gradients of Python floats in float32, and return the epilogue's statements."""
         accesses = self._function.accesses()
         mixed = {access.array.memory for access in accesses if access.kind != "add"}
-        terms_of = _Linear(self._is_shared).terms_of
+        terms_of = _LinearDecomposition(self._is_uniform).terms_of
         totals: dict[tuple[ArrayVar, Value], ArrayVar] = {}
         replacements: dict[Access, list[Access]] = {}
         for add in accesses:
@@ -100,21 +111,20 @@ class Narrowing:
                     replacements[add].append(replace(add, array=totals[key], value=term))
         self._rewrite(Substitution(), replacements)
 
-        finishing = []
+        epilogue = []
         for (array, factor), total in totals.items():
             load = self._load(total)
             gradient = factor * cast(load.value, Type.WEAK)
             add = Access("add", array, (), gradient, load.value.differs(0), self._location)
-            finishing += [load, add]
-        return finishing
+            epilogue += [load, add]
+        return epilogue
 
     def _hoist_numbers(self) -> list[Access]:
+        """Load uniform results of float64 work from scratch, and return the prologue's stores."""
         new, stores, loads = Substitution(), {}, []
         for value in self._function.values():
-            leaves_float64 = value.type is not Type.WEAK and Type.WEAK in [
-                a.type for a in value.args
-            ]
-            if leaves_float64 and self._is_shared(value):
+            has_float64_operand = any(arg.type is Type.WEAK for arg in value.args)
+            if has_float64_operand and value.type is not Type.WEAK and self._is_uniform(value):
                 array = self._new_scratch("number", value.type)
                 stores[array] = Access("store", array, (), value, TRUE, self._location)
                 loads.append(self._load(array))
@@ -135,9 +145,9 @@ class Narrowing:
         layouts = [layout_of(array.dtype, (), ()) for array in self.scratch]
         return replace(geometry, layouts=(*geometry.layouts, *layouts))
 
-    def _alone(self, statements: list[Access]) -> list[Part]:
-        """A part of one work item, if there is anything for it to do."""
-        body: list[Statement] = [*self._shared, *statements]
+    def _single_item_part(self, statements: list[Access]) -> list[Part]:
+        """Return a part in which one work item runs these statements, unless there are none."""
+        body: list[Statement] = [*self._scalar_loads, *statements]
         function = replace(self._function, name=f"numbers of {self._function.name}", body=body)
         is_static = self._geometry.static or not function.extents()
         one = OffsetStaticSize((1,) * len(function.items))
@@ -145,11 +155,11 @@ class Narrowing:
         return [Part.of(function, geometry)] if statements else []
 
 
-class _Linear:
-    """Writes a Python float as `Terms`, or gives None if it is not linear in float32 values."""
+class _LinearDecomposition:
+    """Its `terms_of` writes a Python float as `Terms`, or returns None if that is not possible."""
 
-    def __init__(self, is_shared: Callable[[Value], bool]) -> None:
-        self._is_shared = is_shared
+    def __init__(self, is_uniform: Callable[[Value], bool]) -> None:
+        self._is_uniform = is_uniform
         self.terms_of = functools.cache(self._terms_of)
 
     def _terms_of(self, value: Value) -> Terms | None:
@@ -161,9 +171,11 @@ class _Linear:
             case "neg", (a,):
                 return self._sum((a, operator.neg))
             case "add" | "sub", (a, b):
-                return self._sum((a, _same), (b, _same if value.op == "add" else operator.neg))
-            case "mul", (a, b) if self._is_shared(a) or self._is_shared(b):
-                factor, other = (a, b) if self._is_shared(a) else (b, a)
+                return self._sum(
+                    (a, _identity), (b, _identity if value.op == "add" else operator.neg)
+                )
+            case "mul", (a, b) if self._is_uniform(a) or self._is_uniform(b):
+                factor, other = (a, b) if self._is_uniform(a) else (b, a)
                 terms = self.terms_of(other)
                 return terms and {
                     select(old.differs(0), old * factor, 0): term for old, term in terms.items()
@@ -187,12 +199,16 @@ class _Linear:
         return total
 
 
-def _same(term: Value) -> Value:
+def _identity(term: Value) -> Value:
     return term
 
 
 def _without_tests_for_zero(condition: Value, product: Value) -> Value:
-    """Those keep a zero from an infinite factor, which each product and total then does."""
+    """Drop the tests `factor != 0` from the condition that guards a product.
+
+    They stop a zero from being multiplied by an infinity. They can go because the rewritten
+    products and totals make that test themselves.
+    """
     if condition.op == "and":
         first, second = (_without_tests_for_zero(part, product) for part in condition.args)
         return first & second

@@ -1,4 +1,4 @@
-"""How much room a work item needs for the values of its loops."""
+"""Sizing the stack on which an adjoint's work item saves the values of its loops."""
 
 from __future__ import annotations
 
@@ -8,22 +8,23 @@ from undertow.kernels.compiler.analysis.indices import Indices
 from undertow.kernels.compiler.ir.nodes import Access, Loop, Push
 from undertow.kernels.compiler.ir.values import implies
 
-_LOOSEST_BOUND = 2**16  # in words; a larger one is likely to be far too large
+_MAX_STATIC_DEPTH = 2**16  # A bound of more words than this is probably a gross overestimate.
 
 
 def stack_depth(indices: Indices) -> int | None:
-    """The most words that a work item can push, or None if only running it can tell."""
+    """Return the most words that a work item can push, or None if only running it can tell."""
     pushes = [loops for s, loops in indices.loops_around.items() if isinstance(s, Push)]
-    depth = sum(math.prod(_most_trips(loop, indices) for loop in loops) for loops in pushes)
-    return depth if depth <= _LOOSEST_BOUND else None
+    depth = sum(math.prod(_max_trip_count(loop, indices) for loop in loops) for loops in pushes)
+    return depth if depth <= _MAX_STATIC_DEPTH else None
 
 
-def _most_trips(loop: Loop, indices: Indices) -> int:
+def _max_trip_count(loop: Loop, indices: Indices) -> int:
+    """Return an upper bound on the number of iterations of a loop."""
     if (known := indices.constant_range(loop)) is not None:
         return max(0, -((known.start - known.stop) // known.step))
     low, high = indices.interval(loop.counter)
     bounds = [high - low + 1]
-    # A loop that walks along an array has ended by the time it leaves it.
+    # A loop whose counter indexes an array cannot have more iterations than that axis has cells.
     for access in loop.body:
         if isinstance(access, Access) and implies(loop.guard, access.guard):
             shape = indices.geometry.layouts[access.array.slot].padded_shape

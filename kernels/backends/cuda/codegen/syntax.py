@@ -1,4 +1,8 @@
-"""IR values as CUDA C expressions."""
+"""Writing IR values as CUDA C expressions.
+
+A maths primitive in `FLOAT_FUNCTIONS` is emitted as the CUDA function of the same name. Helpers
+such as `floor_div` are defined in `cuda/runtime/prelude.cuh`.
+"""
 
 from __future__ import annotations
 
@@ -46,7 +50,7 @@ _TEMPLATES = {
     "invert": "!{}",
     "select": "{} ? {} : {}",
 }
-_FOR_INTEGERS = {
+_INTEGER_TEMPLATES = {
     "add": "add({}, {})",
     "sub": "sub({}, {})",
     "mul": "mul({}, {})",
@@ -57,14 +61,16 @@ _FOR_INTEGERS = {
     "lshift": "(u64){} << ({} & 63)",
     "rshift": "{} >> ({} & 63)",
 }
-_LIBRARY = {**{name: name for name in FLOAT_FUNCTIONS}, "abs": "fabs", "pow": "pow"}
+_MATH_FUNCTIONS = {**{name: name for name in FLOAT_FUNCTIONS}, "abs": "fabs", "pow": "pow"}
 
 
 def cell_type(array: ArrayVar) -> str:
+    """Return the C type of an array's elements."""
     return _CELL_TYPES[array.dtype.name]
 
 
 def literal(value: Value) -> str:
+    """Return a constant as C source that has exactly the same bits."""
     number = value.data
     if value.type is Type.BOOL:
         return str(number).lower()
@@ -79,22 +85,25 @@ def literal(value: Value) -> str:
 
 
 def expression(value: Value, args: list[str]) -> str:
+    """Return the C expression for an operation, given the source of its operands."""
     op = value.op
     if op == "cast":
         truncates = value.type is Type.INT and value.args[0].type.is_float
         return f"to_integer({args[0]})" if truncates else f"({TYPE_NAMES[value.type]}){args[0]}"
     if op in ("min", "max"):
         return functools.reduce(lambda best, arg: f"pick_{op}({best}, {arg})", args)
-    if value.type is Type.INT and op in _FOR_INTEGERS:
-        return _FOR_INTEGERS[op].format(*args)
-    if op in _LIBRARY:
-        return f"{_LIBRARY[op]}{'f' * (value.type is Type.FLOAT32)}({', '.join(args)})"
+    if value.type is Type.INT and op in _INTEGER_TEMPLATES:
+        return _INTEGER_TEMPLATES[op].format(*args)
+    if op in _MATH_FUNCTIONS:
+        return f"{_MATH_FUNCTIONS[op]}{'f' * (value.type is Type.FLOAT32)}({', '.join(args)})"
     return _TEMPLATES[op].format(*args)
 
 
 def from_word(type: Type, word: str) -> str:
+    """Return the expression that reads a 64-bit parameter word as a number of this type."""
     return f"__longlong_as_double({word})" if type.is_float else word
 
 
 def braced(header: str, lines: list[str]) -> list[str]:
+    """Return the lines as an indented block in braces, after a header such as `if (x)`."""
     return [f"{header} {{", *(f"    {line}" for line in lines), "}"]

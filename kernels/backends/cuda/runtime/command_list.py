@@ -1,28 +1,29 @@
-"""A list of kernel calls, which replays as one CUDA graph."""
+"""Command lists for a GPU, which replay a sequence of kernels as one CUDA graph."""
 
 from __future__ import annotations
 
 import itertools
 import struct
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TypeAlias, cast
 
 from undertow.kernels.memory.places import WORKSPACE, Place, RegionAllocator
 from undertow.kernels.memory.storage import Storage
 
 from . import utility_kernels
-from .driver import Launch
-from .utility_kernels import Call
+from .device import Device
+from .driver import Graph, Launch
+from .faults import ErrorFactory
+from .utility_kernels import KernelCall
 
-if TYPE_CHECKING:
-    from .backend import GPU
-
-# Work that needs the host as it goes. It is given a function from places to addresses.
+#: A command that runs Python on the host. It is given a function from places to addresses.
 HostStep: TypeAlias = Callable[[Callable[[Place], int]], None]
 _HEADER = struct.Struct("2q")  # the entries `WORKSPACE` and `TABLE`, which come before entry 0
 
 
-def _late(error_for: Callable[[int], Exception]) -> Callable[[int], Exception]:
+def _with_delay_note(error_for: ErrorFactory) -> ErrorFactory:
+    """Wrap an error factory, so that its errors say that they are raised late."""
+
     def with_a_note(fault: int) -> Exception:
         error = error_for(fault)
         error.add_note("This happened in an earlier call of a program, which the GPU ran later.")
@@ -32,67 +33,93 @@ def _late(error_for: Callable[[int], Exception]) -> Callable[[int], Exception]:
 
 
 class CommandList:
-    def __init__(self, gpu: GPU) -> None:
-        self.commands: list[Call | HostStep] = []
-        self.errors: dict[int, Callable[[int], Exception]] = {}  # of the kernels that can fail
-        self.held: list[object] = []  # memory that the commands name by its address
+    """A sequence of kernel calls, whose memory is named by `Place`.
+
+    The parameters of a CUDA graph are fixed when it is captured. So its kernels look up their
+    addresses in a table on the GPU, which each run overwrites first. A list that contains a
+    `HostStep` cannot be a graph, and runs one command at a time.
+    """
+
+    def __init__(self, device: Device) -> None:
+        self._commands: list[KernelCall | HostStep] = []
+        self.errors: dict[int, ErrorFactory] = {}  # by id, for the kernels that can fail
+        self.keep_alive: list[object] = []  # the owners of memory that commands point to
         self.workspace = RegionAllocator(WORKSPACE)
         self.has_run = False
-        self._gpu = gpu
+        self._device = device
         self._table: Storage | None = None
-        self._graph: Any = None
+        self._graph: Graph | None = None
+
+    def add(self, *commands: KernelCall | HostStep) -> None:
+        """Add commands to the end of the list."""
+        self._commands += commands
 
     def zero(self, target: Place, nbytes: int) -> None:
-        self.commands.append(utility_kernels.copy(target, None, nbytes))
+        """Add a command that fills memory with zeros."""
+        self.add(utility_kernels.copy(target, None, nbytes))
 
     def copy(self, target: Place, source: Place, nbytes: int) -> None:
-        self.commands.append(utility_kernels.copy(target, source, nbytes))
+        """Add a command that copies memory."""
+        self.add(utility_kernels.copy(target, source, nbytes))
 
     def run(self, table: bytes) -> None:
-        gpu = self._gpu
-        workspace = gpu.allocate(self.workspace.nbytes)
-        with gpu.lock:
-            self._table = self._table or gpu.allocate(_HEADER.size + len(table))
+        """Queue the commands. `table` holds the addresses and numbers, as 64-bit words."""
+        device = self._device
+        workspace = device.allocate(self.workspace.nbytes)
+        with device.lock:
+            self._table = self._table or device.allocate(_HEADER.size + len(table))
             first = self._table.address + _HEADER.size
-            gpu.write(self._table.address, _HEADER.pack(workspace.address, first) + table)
+            device.write(self._table.address, _HEADER.pack(workspace.address, first) + table)
             if self._graph is None and self._fits_in_a_graph():
-                self._graph = gpu.driver.capture(
-                    self._launches(self.commands, lambda p: (first + 8 * p.entry, p.offset))
+                calls = cast(list[KernelCall], self._commands)
+                self._graph = device.driver.capture(
+                    self._launches(calls, lambda p: (first + 8 * p.entry, p.offset))
                 )
             if self._graph is None:
-                self._run_each([*memoryview(table).cast("q"), workspace.address, first])
+                self._run_one_by_one([*memoryview(table).cast("q"), workspace.address, first])
             else:
-                gpu.faults.expect({key: _late(error) for key, error in self.errors.items()})
-                gpu.driver.replay(self._graph)
+                device.faults.expect(
+                    {key: _with_delay_note(error) for key, error in self.errors.items()}
+                )
+                device.driver.replay(self._graph)
         self.has_run = True
 
     def run_once(self, addresses: Sequence[int]) -> None:
-        """Launch by launch, with these as the entries. No place may start from the table."""
-        workspace = self._gpu.allocate(self.workspace.nbytes)
-        with self._gpu.lock:
-            self._run_each([*addresses, workspace.address, 0])
+        """Queue the commands one at a time, without building a graph.
+
+        `addresses` are the entries of the table. The table is not copied to the GPU, so no place
+        may point into it.
+        """
+        workspace = self._device.allocate(self.workspace.nbytes)
+        with self._device.lock:
+            self._run_one_by_one([*addresses, workspace.address, 0])
 
     def _fits_in_a_graph(self) -> bool:
-        return bool(self.commands) and all(type(command) is Call for command in self.commands)
+        return bool(self._commands) and all(
+            type(command) is KernelCall for command in self._commands
+        )
 
-    def _run_each(self, entries: list[int]) -> None:
+    def _run_one_by_one(self, entries: list[int]) -> None:
+        """Run with absolute addresses. `entries` ends with those for `WORKSPACE` and `TABLE`."""
+
         def address_of(place: Place) -> int:
             return entries[place.entry] + place.offset
 
-        for command in self.commands:
-            if isinstance(command, Call):
+        for command in self._commands:
+            if isinstance(command, KernelCall):
                 launches = self._launches([command], lambda place: (0, address_of(place)))
-                self._gpu.faults.expect(self.errors)
-                self._gpu.driver.launch(launches)
+                self._device.faults.expect(self.errors)
+                self._device.driver.launch(launches)
             else:
                 command(address_of)
 
     def _launches(
-        self, calls: Sequence[Any], as_words: Callable[[Place], tuple[int, int]]
+        self, calls: Sequence[KernelCall], as_words: Callable[[Place], tuple[int, int]]
     ) -> list[Launch]:
+        """Turn calls into launches. `as_words` gives the two parameter words for each place."""
         launches = []
         for source, name, shape, places, literals in calls:
             words = struct.pack(f"{2 * len(places)}q", *itertools.chain(*map(as_words, places)))
-            function = self._gpu.modules.function(source, name)
+            function = self._device.modules.function(source, name)
             launches.append(Launch(function, shape.grid, shape.block, words + literals))
         return launches

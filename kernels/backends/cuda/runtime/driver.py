@@ -1,6 +1,7 @@
-"""Every call of CuPy and NVRTC. Nothing else in the back end needs a GPU.
+"""The wrapper around CuPy and NVRTC. Nothing else in the back end needs a GPU.
 
-All work goes to the legacy default stream, so it is ordered with itself and with CuPy's.
+All work goes to CUDA's legacy default stream, so it runs in order, both with itself and with CuPy's
+work. The tests replace `Driver` by an emulation with the same methods.
 """
 
 from __future__ import annotations
@@ -8,30 +9,42 @@ from __future__ import annotations
 import functools
 import importlib
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from undertow.kernels.core.errors import DeviceError, KernelError
+from undertow.kernels.memory.backend import InPlace
+from undertow.kernels.memory.storage import Block
 
-# Contraction would let an adjoint take another branch than its primal did.
+# Fused multiply-adds are off, because they could make an adjoint round differently from its primal
+# and so take another branch.
 _OPTIONS = ("--fmad=false", "--std=c++17")
-_OLDEST = 60  # the first to add float64 atomically
-_INSUFFICIENT_DRIVER, _NO_DEVICE = 35, 100
+_MIN_COMPUTE_CAPABILITY = 60  # 6.0 is the first that adds float64 atomically.
+_INSUFFICIENT_DRIVER, _NO_DEVICE = 35, 100  # CUDA's error codes
 _INSTALL = (
     'In a checkout of Undertow, run `pip install ".[cuda13]"`, or ".[cuda12]" if `nvidia-smi` '
     "shows a CUDA version of 12. The two cannot share an environment"
 )
 
+# CuPy's handles. They have no static types, because CuPy is optional.
+Module: TypeAlias = Any
+KernelFunction: TypeAlias = Any
+Graph: TypeAlias = Any
+
 
 class Launch(NamedTuple):
-    function: Any
+    """A kernel launch as the driver takes it, with every parameter packed."""
+
+    function: KernelFunction
     grid: tuple[int, int, int]
     block: tuple[int, int, int]
     words: bytes  # the kernel's one parameter
 
 
 class Compiled(NamedTuple):
+    """The output of NVRTC: the code to load, its PTX, and the compiler's messages."""
+
     binary: bytes
     ptx: str
     log: str
@@ -69,9 +82,11 @@ def _cufft() -> Any:
 
 
 def compile_for(source: str, architecture: str, *options: str) -> Compiled:
-    """For "sm_90", say, the binary is a cubin. For "compute_90" it is PTX. This needs no GPU.
+    """Compile CUDA C with NVRTC, which needs no GPU.
 
-    CuPy's own compiler is passed over, because it flushes subnormal numbers to zero.
+    For an architecture such as "sm_90" the binary is a cubin, and for one such as "compute_90" it
+    is PTX. CuPy's own wrapper of the compiler is not used, because it flushes subnormal numbers to
+    zero. Raises `KernelError`, with the compiler's log, if the source does not compile.
     """
     nvrtc = _nvrtc()
     program = nvrtc.createProgram(source, "undertow.cu", [], [])
@@ -82,7 +97,7 @@ def compile_for(source: str, architecture: str, *options: str) -> Compiled:
             log = nvrtc.getProgramLog(program)
             raise KernelError(f"NVRTC cannot compile this for {architecture}:\n{log}") from None
         ptx = nvrtc.getPTX(program)
-        # CuPy drops the last byte of both, which is 0.
+        # CuPy drops the final zero byte of a cubin or of PTX, so put it back.
         binary = (nvrtc.getCUBIN(program) if architecture.startswith("sm_") else ptx) + b"\0"
         return Compiled(binary, ptx.decode(), nvrtc.getProgramLog(program))
     finally:
@@ -90,6 +105,7 @@ def compile_for(source: str, architecture: str, *options: str) -> Compiled:
 
 
 def _require_device(runtime: Any, device: int) -> None:
+    """Raise a `DeviceError` that says what is missing, unless this GPU can be used."""
     try:
         count = runtime.getDeviceCount()
     except runtime.CUDARuntimeError as error:
@@ -115,7 +131,11 @@ def _require_device(runtime: Any, device: int) -> None:
 
 
 class Driver:
-    """One GPU. Only `upload`, `download` and `synchronize` wait for it."""
+    """The low-level operations on one GPU. Only `upload`, `download` and `synchronize` wait for it.
+
+    Addresses are plain integers. `toolchain` identifies the compiler and its options, for the disk
+    cache.
+    """
 
     def __init__(self, device: int) -> None:
         self._cupy = _cupy()
@@ -125,7 +145,9 @@ class Driver:
         if _nvrtc().getVersion()[0] > self._runtime.driverGetVersion() // 1000:
             raise DeviceError(f"the NVRTC that CuPy finds is too new for the driver. {_INSTALL}")
         capability = int(self._cuda.Device(device).compute_capability)
-        known = [n for n in _nvrtc().getSupportedArchs() if _OLDEST <= n <= capability]
+        known = [
+            n for n in _nvrtc().getSupportedArchs() if _MIN_COMPUTE_CAPABILITY <= n <= capability
+        ]
         if not known:
             raise DeviceError(
                 f"GPU {device} has compute capability {capability / 10}, which is too old: the "
@@ -136,63 +158,74 @@ class Driver:
         self.toolchain = repr((_nvrtc().getVersion(), self._architecture, _OPTIONS))
 
     def _current(self) -> Any:
-        """A context in which this is the device, whichever the caller has chosen in CuPy."""
+        """Return a context that makes this GPU current, whichever the caller has chosen in CuPy."""
         return self._cuda.Device(self._device)
 
     def compile(self, source: str) -> bytes:
+        """Compile CUDA C to a binary for this GPU."""
         return compile_for(source, self._architecture).binary
 
-    def load(self, binary: bytes) -> Any:
+    def load(self, binary: bytes) -> Module:
+        """Load a binary onto this GPU."""
         with self._current():
             module = self._cuda.Module()
             module.load(binary)
         return module
 
-    def function(self, module: Any, name: str) -> Any:
+    def function(self, module: Module, name: str) -> KernelFunction:
+        """Return the kernel of this name in a loaded module."""
         with self._current():
-            self._runtime.setDevice(self._device)  # a new thread has no context until then
+            self._runtime.setDevice(self._device)  # A new thread has no context until this call.
             return module.get_function(name)
 
     def capacity(self) -> int:
+        """Return the total memory in bytes."""
         with self._current():
             return int(self._runtime.memGetInfo()[1])
 
-    def allocate(self, nbytes: int) -> tuple[Any, int]:
+    def allocate(self, nbytes: int) -> Block:
+        """Allocate from CuPy's pool, and return the owner of the memory and its address."""
         with self._current():
-            # CuPy's pool hands memory on in the order of the current stream.
-            theirs = self._cuda.get_current_stream()
+            # CuPy's pool reuses memory in the order of the current stream, which must be ours.
+            previous = self._cuda.get_current_stream()
             self._stream.use()
             try:
                 memory = self._cuda.alloc(nbytes)
             finally:
-                theirs.use()
+                previous.use()
         return memory, memory.ptr
 
     def zero(self, target: int, nbytes: int) -> None:
+        """Queue a fill with zeros."""
         with self._current():
             self._runtime.memsetAsync(target, 0, nbytes, 0)
 
     def copy(self, target: int, source: int, nbytes: int) -> None:
+        """Queue a copy within this GPU."""
         runtime = self._runtime
         with self._current():
             runtime.memcpyAsync(target, source, nbytes, runtime.memcpyDeviceToDevice, 0)
 
     def upload(self, target: int, source: int, nbytes: int) -> None:
+        """Copy from the host to this GPU."""
         with self._current():
             self._runtime.memcpy(target, source, nbytes, self._runtime.memcpyHostToDevice)
 
     def download(self, target: int, source: int, nbytes: int) -> None:
+        """Copy from this GPU to the host."""
         with self._current():
             self._runtime.memcpy(target, source, nbytes, self._runtime.memcpyDeviceToHost)
 
     def launch(self, launches: Sequence[Launch]) -> None:
+        """Queue the launches, in order."""
         with self._current():
             _launch_on(self._stream, launches)
 
-    def capture(self, launches: Sequence[Launch]) -> Any:
-        """A graph of the launches, which are not run. Nothing is allocated meanwhile."""
+    def capture(self, launches: Sequence[Launch]) -> Graph:
+        """Return a CUDA graph of the launches, without running them or allocating memory."""
         with self._current():
-            stream = self._cuda.Stream(non_blocking=True)  # the default one cannot be captured
+            # The default stream cannot be captured.
+            stream = self._cuda.Stream(non_blocking=True)
             stream.begin_capture(self._runtime.streamCaptureModeRelaxed)
             try:
                 _launch_on(stream, launches)
@@ -200,26 +233,28 @@ class Driver:
                 graph = stream.end_capture()
         return graph
 
-    def replay(self, graph: Any) -> None:
+    def replay(self, graph: Graph) -> None:
+        """Queue a graph that `capture` returned."""
         with self._current():
             graph.launch(self._stream)
 
     def synchronize(self) -> None:
+        """Wait for all queued work."""
         with self._current():
             self._runtime.streamSynchronize(0)
 
     def is_ordered_with(self, stream: int) -> bool:
-        """Whether work on another stream and ours wait for each other."""
+        """Return whether work on another stream and work on ours wait for each other."""
         with self._current():
             return not self._runtime.streamGetFlags(stream) & self._runtime.streamNonBlocking
 
-    def as_cupy(self, array: Any) -> Any:
-        """A CuPy view of anything that has the CUDA array interface."""
+    def as_cupy(self, array: object) -> Any:
+        """Return a CuPy view of anything that has the CUDA array interface."""
         with self._current():
             return self._cupy.asarray(array)
 
-    def apply(self, function: Any, array: Any) -> None:
-        """Call `function` with such a view and cuFFT, on our stream."""
+    def apply(self, function: InPlace, array: object) -> None:
+        """Call `function` with a CuPy view of the array and CuPy's FFT module, on our stream."""
         with self._current(), self._stream:
             function(self._cupy.asarray(array), _cufft())
 

@@ -1,16 +1,15 @@
-"""A kernel for one geometry, ready to run on a GPU."""
+"""Running one launch on a GPU, as the CUDA kernels that are generated for it."""
 
 from __future__ import annotations
 
 import struct
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from undertow.kernels.backends.common.checks import error_for, lay_out_marks, span_of
-from undertow.kernels.backends.cuda.codegen.emit import Extras, Kernel
-from undertow.kernels.backends.cuda.codegen.gather import with_gathering
-from undertow.kernels.backends.cuda.codegen.precision import Narrowing
+from undertow.kernels.backends.cuda.codegen.emit import CudaKernel, RuntimeParameters
+from undertow.kernels.backends.cuda.codegen.gather import scatter_to_gather
+from undertow.kernels.backends.cuda.codegen.precision import PrecisionSplit
 from undertow.kernels.backends.cuda.codegen.stacks import stack_depth
 from undertow.kernels.compiler.analysis.bounds import proved_in_bounds
 from undertow.kernels.compiler.analysis.indices import Indices
@@ -22,151 +21,167 @@ from undertow.kernels.memory.storage import Storage
 
 from . import utility_kernels
 from .command_list import CommandList
+from .device import Device
+from .utility_kernels import KernelCall
 
-if TYPE_CHECKING:
-    from .backend import GPU
-
-_FIRST_DEPTH_TO_TRY = 64
-_pack_extras = struct.Struct(f"{len(Extras._fields)}q").pack
+_INITIAL_STACK_DEPTH = 64
+_pack_runtime_parameters = struct.Struct(f"{len(RuntimeParameters._fields)}q").pack
 
 
 class Executable:
-    staging = None  # recomputing is cheaper here than another pass over memory
+    """A kernel that is specialised for one range and one set of array layouts, on one GPU.
 
-    def __init__(self, gpu: GPU, indices: Indices) -> None:
-        self._gpu, self._indices, self._geometry = gpu, indices, indices.geometry
+    Most launches are simply queued. Two kinds run speculatively: one that is checked for races as
+    it runs, and an adjoint whose stack depth is not known. The host then backs up the arrays that
+    the launch writes, waits for it, and restores them if it fails.
+    """
+
+    staging = None  # On a GPU, recomputing is cheaper than another pass over memory.
+
+    def __init__(self, device: Device, indices: Indices) -> None:
+        self._device, self._indices, self._geometry = device, indices, indices.geometry
         self.arrays = indices.function.arrays()
-        proved_in_bounds(indices), analyse_sharing(indices)  # each may refuse the launch
-        narrowing = Narrowing(indices)
-        parts = [*narrowing.before, *with_gathering(narrowing.main), *narrowing.after]
-        self.kernels = [Kernel(f"part{n}", part) for n, part in enumerate(parts)]
+        # These raise if the launch is sure to go out of bounds or to race.
+        proved_in_bounds(indices)
+        analyse_sharing(indices)
+        split = PrecisionSplit(indices)
+        parts = [*split.prologue, *scatter_to_gather(split.main), *split.epilogue]
+        self.kernels = [CudaKernel(f"part{n}", part) for n, part in enumerate(parts)]
         self.source = "\n".join(kernel.source for kernel in self.kernels)
-        self._scratch = narrowing.scratch
-        # Only one part can have checks or loops.
-        self._main = self.kernels[len(narrowing.before)]
+        self._scratch = split.scratch
+        # Only the main part can have checks or loops.
+        self._main = self.kernels[len(split.prologue)]
         self.can_fault, self.checks_races = bool(self._main.faults), bool(self._main.watched)
         depth = stack_depth(self._main.indices)
-        self._is_on_trial = self.checks_races or depth is None
-        self._depth = _FIRST_DEPTH_TO_TRY if depth is None else depth
+        self._is_speculative = self.checks_races or depth is None
+        self._depth = _INITIAL_STACK_DEPTH if depth is None else depth
 
     def run(self, addresses: Iterable[int], scalars: bytes, threads: int | None) -> None:
-        if self._is_on_trial:
-            return self._run_on_trial([*addresses], scalars)
-        script = self._gpu.command_list()
-        self.add_to(script, [*map(Place, range(len(self.arrays)))], scalars, threads)
-        script.run_once([*addresses])
+        """Launch the kernel, given the address of index 0 in each array and a word per scalar."""
+        if self._is_speculative:
+            return self._run_speculatively([*addresses], scalars)
+        commands = CommandList(self._device)
+        self.add_to(commands, [*map(Place, range(len(self.arrays)))], scalars, threads)
+        commands.run_once([*addresses])
         if self.can_fault:
-            self._gpu.raise_pending_errors()
+            self._device.raise_pending_errors()
 
     def add_to(
-        self, script: CommandList, places: Sequence[Place], scalars: bytes, threads: int | None
+        self, commands: CommandList, places: Sequence[Place], scalars: bytes, threads: int | None
     ) -> None:
-        if self._is_on_trial:
-            script.commands.append(lambda at: self._run_on_trial([*map(at, places)], scalars))
+        """Add the launch to a command list."""
+        if self._is_speculative:
+            commands.add(lambda at: self._run_speculatively([*map(at, places)], scalars))
         elif self._main.uses_stack:
-            stack = script.workspace.take(self._stack_bytes())
-            self._add_kernels(script, places, [stack], scalars)
-            script.workspace.release(stack)
+            stack = commands.workspace.take(self._stack_bytes())
+            self._add_kernels(commands, places, [stack], scalars)
+            commands.workspace.release(stack)
         else:
-            self._add_kernels(script, places, [], scalars)
+            self._add_kernels(commands, places, [], scalars)
 
-    def _run_on_trial(self, addresses: list[int], scalars: bytes) -> None:
+    def _run_speculatively(self, addresses: list[int], scalars: bytes) -> None:
         """Undo the launch if it has a race. If its stack was too small, undo it and try again."""
-        gpu, at = self._gpu, dict(zip(self.arrays, addresses, strict=True))
+        device, at = self._device, dict(zip(self.arrays, addresses, strict=True))
         written = {access.array for access in self._indices.function.accesses() if access.writes}
         spans = [span_of(array, at[array], self._geometry) for array in written]
-        with gpu.lock:
-            gpu.raise_pending_errors()
-            backups = [gpu.allocate(nbytes) for _, nbytes in spans]
+        with device.lock:
+            device.raise_pending_errors()
+            backups = [device.allocate(nbytes) for _, nbytes in spans]
             for (start, nbytes), backup in zip(spans, backups, strict=True):
-                gpu.copy(backup.address, start, nbytes)
-            has_passed = False
-            while not has_passed:
+                device.copy(backup.address, start, nbytes)
+            succeeded = False
+            while not succeeded:
                 try:
-                    has_passed = self._passes(at, scalars)
+                    succeeded = self._attempt(at, scalars)
                 finally:
                     for (start, nbytes), backup in zip(spans, backups, strict=True):
-                        gpu.copy(start, backup.address, 0 if has_passed else nbytes)
+                        device.copy(start, backup.address, 0 if succeeded else nbytes)
 
-    def _passes(self, addresses: dict[ArrayVar, int], scalars: bytes) -> bool:
-        gpu, main, script = self._gpu, self._main, self._gpu.command_list()
+    def _attempt(self, addresses: dict[ArrayVar, int], scalars: bytes) -> bool:
+        """Run once and wait. If the stack was too small, deepen it and return False."""
+        device, main, commands = self._device, self._main, CommandList(self._device)
         nbytes, origins = lay_out_marks({a: addresses[a] for a in main.watched}, self._geometry)
-        room = gpu.allocate(self._stack_bytes() if main.uses_stack else nbytes, zeroed=True)
+        memory = device.allocate(self._stack_bytes() if main.uses_stack else nbytes, zeroed=True)
         *places, start = map(Place, range(len(addresses) + 1))
-        own = [start] if main.uses_stack else [*map(start.plus, origins)]
-        self._add_kernels(script, places, own, scalars)
-        script.run_once([*addresses.values(), room.address])
-        gpu.raise_pending_errors()
-        needed = gpu.read_word(room.address) if main.uses_stack else 0
+        extra_places = [start] if main.uses_stack else [*map(start.plus, origins)]
+        self._add_kernels(commands, places, extra_places, scalars)
+        commands.run_once([*addresses.values(), memory.address])
+        device.raise_pending_errors()
+        needed = device.read_word(memory.address) if main.uses_stack else 0
         self._depth = max(self._depth, needed + needed // 2)
         return not needed
 
     def _stack_bytes(self) -> int:
+        # The first word is where an overflow reports the depth that it needed.
         return 8 * (1 + self._depth * self._main.shape(self._depth).threads)
 
     @cached_property
     def _cell_map(self) -> Storage | None:
+        """The list of active cells in GPU memory, or None if the range is a box."""
         if not isinstance(work := self._geometry.range, CellMap):
             return None
-        cells = self._gpu.allocate(work.cells.nbytes)
-        self._gpu.upload(cells.address, work.cells.ctypes.data, cells.nbytes)
+        cells = self._device.allocate(work.cells.nbytes)
+        self._device.upload(cells.address, work.cells.ctypes.data, cells.nbytes)
         return cells
 
     def _error(self, fault: int) -> Exception:
         return error_for(fault, self._main.faults, self._indices)
 
     def _add_kernels(
-        self, script: CommandList, places: Sequence[Place], own: list[Place], scalars: bytes
+        self,
+        commands: CommandList,
+        places: Sequence[Place],
+        extra_places: list[Place],
+        scalars: bytes,
     ) -> None:
-        """`own` are the places of the main kernel's marks, or of its stack."""
+        """Add every part. `extra_places` locates the main kernel's race marks, or its stack."""
         at = dict(zip(self.arrays, places, strict=True))
         if self._scratch:
-            scratch = script.workspace.take(8 * len(self._scratch))
-            script.zero(scratch, 8 * len(self._scratch))
+            scratch = commands.workspace.take(8 * len(self._scratch))
+            commands.zero(scratch, 8 * len(self._scratch))
             at |= {array: scratch.plus(8 * n) for n, array in enumerate(self._scratch)}
-        script.held.append(self)
+        commands.keep_alive.append(self)
         if self.can_fault:
-            script.errors[id(self)] = self._error
+            commands.errors[id(self)] = self._error
         cell_map = self._cell_map.address if self._cell_map else 0
-        extras = Extras(cell_map, self._gpu.faults.record.address, id(self), self._depth)
+        parameters = RuntimeParameters(
+            cell_map, self._device.faults.storage.address, id(self), self._depth
+        )
         for kernel in self.kernels:
-            literals = scalars + kernel.constants + _pack_extras(*extras)
+            literals = scalars + kernel.constants + _pack_runtime_parameters(*parameters)
             if kernel.indices.function.body:
-                self._add_kernel(script, kernel, at, own if kernel is self._main else [], literals)
+                self._add_kernel(
+                    commands, kernel, at, extra_places if kernel is self._main else [], literals
+                )
         if self._scratch:
-            script.workspace.release(scratch)
+            commands.workspace.release(scratch)
 
     def _add_kernel(
         self,
-        script: CommandList,
-        kernel: Kernel,
+        commands: CommandList,
+        kernel: CudaKernel,
         at: dict[ArrayVar, Place],
-        own: list[Place],
+        extra_places: list[Place],
         literals: bytes,
     ) -> None:
-        shape, places, sums, taken = (
-            kernel.shape(self._depth),
-            dict(at),
-            list[utility_kernels.Call](),
-            [],
-        )
+        """Add one part, followed by the kernels that sum the replicas of its arrays."""
+        shape, places = kernel.shape(self._depth), dict(at)
+        sums: list[KernelCall] = []
+        taken: list[Place] = []
         for array, replicas in kernel.replicas.items():
             count = replicas.copies if array.ndim else shape.threads
             if count == 1 and array.ndim:
                 continue
             start = kernel.indices.geometry.layouts[array.slot].start
             nbytes = count * replicas.cells * array.dtype.itemsize
-            taken.append(parts := script.workspace.take(nbytes))
+            taken.append(copies := commands.workspace.take(nbytes))
             if array.ndim:
-                script.zero(parts, nbytes)
-            places[array] = parts.plus(-start)
-            sums += utility_kernels.add_up(
-                at[array].plus(start), parts, array.dtype, replicas.cells, count
+                commands.zero(copies, nbytes)
+            places[array] = copies.plus(-start)
+            sums += utility_kernels.sum_arrays(
+                at[array].plus(start), copies, array.dtype, replicas.cells, count
             )
-        operands = [*map(places.__getitem__, kernel.arrays), *own]
-        script.commands += [
-            utility_kernels.Call(self.source, kernel.name, shape, operands, literals),
-            *sums,
-        ]
-        for parts in taken:
-            script.workspace.release(parts)
+        operands = [*map(places.__getitem__, kernel.arrays), *extra_places]
+        commands.add(KernelCall(self.source, kernel.name, shape, operands, literals), *sums)
+        for copies in taken:
+            commands.workspace.release(copies)

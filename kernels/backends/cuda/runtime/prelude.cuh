@@ -1,5 +1,5 @@
-// What generated kernels call. Integers wrap around, and no operation can trap, because both
-// sides of a branch are computed.
+// The macros and functions that generated kernels use. Both sides of a branch are always computed,
+// so no operation may trap: integers wrap around, and integer division by zero gives zero.
 
 #pragma nv_diag_suppress 177, 550  // unused variables
 
@@ -8,17 +8,19 @@ typedef unsigned long long u64;
 #define INLINE __device__ __forceinline__
 #define NO_FAULT 0x7fffffffffffffffLL
 
-// A kernel's one parameter.
+// A kernel's only parameter. codegen/emit.py lists what the words hold.
 template <int N> struct Words { i64 at[N]; };
 
-// Unless it is known to be global, each atomic tests what kind of memory it is in.
+// Marks an address as global memory. Otherwise each atomic would test for that at run time.
 template <class T> INLINE T* pointer(i64 address) { return (T*)__cvta_global_to_generic(address); }
-// A graph's parameters are fixed, so its kernels find their memory through a table's `entry`.
+// Resolves a `Place`. A graph's parameters are fixed, so its kernels read their base addresses from
+// a table. `entry` points into that table, or is 0 if `offset` is itself the address.
 template <class T> INLINE T* place(i64 entry, i64 offset) {
     return pointer<T>((entry ? *pointer<const i64>(entry) : 0) + offset);
 }
 
-// The grid may be larger than the range, and for `FOR_EACH`, smaller.
+// `FOR_EACH` is a grid-stride loop, which works for a grid of any size. `AT_MOST_ONE` replaces it
+// when the grid is known to cover the range. `ROW` and `THREAD` number the rows and threads.
 #define POSITION(axis) ((i64)blockIdx.axis * blockDim.axis + threadIdx.axis)
 #define THREADS(axis) ((i64)gridDim.axis * blockDim.axis)
 #define AT_MOST_ONE(axis, size) if (const i64 axis = POSITION(axis); axis < size)
@@ -27,6 +29,7 @@ template <class T> INLINE T* place(i64 entry, i64 offset) {
 #define ROW (POSITION(z) * THREADS(y) + POSITION(y))
 #define THREAD (ROW * THREADS(x) + POSITION(x))
 
+// Integer arithmetic goes through u64, because signed overflow is undefined in C++.
 INLINE i64 add(i64 a, i64 b) { return (u64)a + (u64)b; }
 INLINE i64 sub(i64 a, i64 b) { return (u64)a - (u64)b; }
 INLINE i64 mul(i64 a, i64 b) { return (u64)a * (u64)b; }
@@ -43,6 +46,7 @@ INLINE i64 power(i64 base, i64 exponent) {
         if (exponent & 1) result = mul(result, base);
     return result;
 }
+// The length of Python's `range(start, stop, step)`.
 INLINE u64 trips(i64 start, i64 stop, i64 step) {
     if (step > 0) return start < stop ? ((u64)sub(stop, start) - 1) / step + 1 : 0;
     return start > stop ? ((u64)sub(start, stop) - 1) / (u64)neg(step) + 1 : 0;
@@ -51,10 +55,12 @@ INLINE u64 trips(i64 start, i64 stop, i64 step) {
 // Python's `min` and `max`: the second operand wins only if it is strictly better.
 template <class T> INLINE T pick_min(T a, T b) { return b < a ? b : a; }
 template <class T> INLINE T pick_max(T a, T b) { return b > a ? b : a; }
+// Truncates a float. NaN, and any number that does not fit, gives 0.
 template <class T> INLINE i64 to_integer(T x) {
     const T limit = 9223372036854775808.0f;
     return -limit <= x && x < limit ? (i64)x : 0;
 }
+// Python's `%` and `//` for floats.
 #define FLOAT_DIVISION(T, f)                                                            \
     INLINE T floor_mod(T a, T b) {                                                      \
         const T rest = fmod##f(a, b);                                                   \
@@ -71,7 +77,7 @@ FLOAT_DIVISION(float, f)
 
 template <class T> INLINE void atomic_add(T* cell, T term) { atomicAdd(cell, term); }
 INLINE void atomic_add(i64* cell, i64 term) { atomicAdd((u64*)cell, (u64)term); }
-// The hardware has no addition of one or two bytes, so this swaps the word that they lie in.
+// There is no atomic addition of one or two bytes, so this uses compare-and-swap on their word.
 template <class T> INLINE void atomic_add_narrow(T* cell, T term) {
     unsigned* word = (unsigned*)((u64)cell & ~3ULL);
     const unsigned shift = 8 * ((u64)cell & 3), mask = ((1u << 8 * sizeof(T)) - 1) << shift;
@@ -81,19 +87,22 @@ template <class T> INLINE void atomic_add_narrow(T* cell, T term) {
     }
 }
 
-// The record holds the first kernel to fail, and the complement of its least code.
+// Reports a fault. The record holds the id of the first kernel to fail, and the complement of that
+// kernel's least fault code, so that a record of zeros means no fault.
 INLINE void report(i64 record, u64 kernel, i64 fault) {
     const u64 first = atomicCAS(pointer<u64>(record), 0ULL, kernel);
     if (first == 0 || first == kernel) atomicMax(pointer<u64>(record) + 1, ~(u64)fault);
 }
 
+// Returns whether a kernel with another id has reported a fault.
 INLINE bool has_failed(i64 record, u64 other_than) {
     const u64 first = *pointer<const u64>(record);
     return first != 0 && first != other_than;
 }
 
-// Notes that `item` loads (1), adds to (2) or stores to (3) a cell; true if that is a race.
-// A mark is 0, `4 * (item + 1) + use` for one item, or `-use` for several.
+// Records that work item `item` loads (use 1), adds to (2) or stores to (3) a cell, and returns
+// whether that is a race. The cell's mark is 0 if it is untouched, `4 * (item + 1) + use` if one
+// item has touched it, and `-use` if several have.
 INLINE bool collides(i64* cell, i64 item, i64 use) {
     for (i64 mark = 0;;) {
         const bool is_alone = mark == 0 || mark >> 2 == item + 1;
@@ -105,8 +114,9 @@ INLINE bool collides(i64* cell, i64 item, i64 use) {
     }
 }
 
-// The values of a thread's loops. The stacks of all threads are interleaved, after one word that
-// learns the depth that was needed, if there was too little.
+// The stack on which an adjoint's thread saves the values of its loops. The stacks of all threads
+// are interleaved, so that accesses coalesce. They follow one word in which a thread whose stack
+// overflows reports the depth that it needed.
 struct Stack {
     i64 *words, thread, threads, depth, top, deepest;
 
@@ -116,8 +126,8 @@ struct Stack {
         deepest = pick_max(deepest, ++top);
     }
     template <class T> INLINE T pop() { return (u64)--top < (u64)depth ? *cell<T>() : T(); }
-    INLINE bool is_whole() { return deepest <= depth; }
+    INLINE bool overflowed() { return deepest > depth; }
     INLINE void finish() {
-        if (!is_whole()) atomicMax((u64*)words, (u64)deepest);
+        if (overflowed()) atomicMax((u64*)words, (u64)deepest);
     }
 };

@@ -1,4 +1,4 @@
-"""Launches of the kernels in `utility_kernels.cuh`."""
+"""Launching the hand-written kernels in `utility_kernels.cuh`, which copy and sum memory."""
 
 from __future__ import annotations
 
@@ -9,55 +9,66 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from undertow.kernels.backends.cuda.codegen.shapes import Shape, shape_for
+from undertow.kernels.backends.cuda.codegen.shapes import LaunchShape, launch_shape
 from undertow.kernels.memory.places import Place
 
 from .driver import Launch
-from .modules import Modules, included
+from .modules import ModuleCache, read_header
 
-CARRIED_BYTES = 1024
-_TERMS_PER_THREAD = 64
+MAX_INLINE_BYTES = 1024  # the most data that one launch of `write_bytes` takes as a parameter
+_TERMS_PER_THREAD = 64  # in each stage of `sum_arrays`
 
 
-class Call(NamedTuple):
-    """A launch of the kernel `name` in `source`. Its words are two a place, and then `literals`."""
+class KernelCall(NamedTuple):
+    """A launch of the kernel `name` in `source`, whose addresses are not yet known.
+
+    Its parameters are two words for each of the `places`, followed by the packed `literals`.
+    """
 
     source: str
     name: str
-    shape: Shape
+    shape: LaunchShape
     places: Sequence[Place]
     literals: bytes
 
 
 @functools.cache
 def source() -> str:
-    return f"#define CARRIED_WORDS {CARRIED_BYTES // 8}\n{included('utility_kernels.cuh')}"
+    """Return the CUDA C of the utility kernels."""
+    return f"#define MAX_INLINE_WORDS {MAX_INLINE_BYTES // 8}\n{read_header('utility_kernels.cuh')}"
 
 
-def copy(target: Place, origin: Place | None, nbytes: int) -> Call:
-    """With no `origin`, it writes zeros."""
+def copy(target: Place, origin: Place | None, nbytes: int) -> KernelCall:
+    """Return a call that copies from `origin` to `target`, or writes zeros if `origin` is None."""
     literals = struct.pack("2q", origin is not None, nbytes)
-    shape = shape_for((nbytes // 32 + 1,))
-    return Call(source(), "copy_bytes", shape, (target, origin or target), literals)
+    shape = launch_shape((nbytes // 32 + 1,))
+    return KernelCall(source(), "copy_bytes", shape, (target, origin or target), literals)
 
 
-def add_up(
-    target: Place, parts: Place, dtype: np.dtype[Any], cells: int, count: int
-) -> Iterator[Call]:
-    """Add `count` consecutive arrays to `target` in stages, in an order that `count` fixes."""
-    name = f"fold_{'f' if dtype.kind == 'f' else 'i'}{dtype.itemsize}"
+def sum_arrays(
+    target: Place, arrays: Place, dtype: np.dtype[Any], cells: int, count: int
+) -> Iterator[KernelCall]:
+    """Yield the calls that add `count` consecutive arrays of `cells` elements to `target`.
+
+    This is a tree reduction, which overwrites the arrays. Its order depends only on `count`, so the
+    result has the same bits every time.
+    """
+    name = f"sum_{'f' if dtype.kind == 'f' else 'i'}{dtype.itemsize}"
     while True:
-        left = -(-count // _TERMS_PER_THREAD)
-        literals = struct.pack("3q", cells, count, left)
-        yield Call(source(), name, shape_for((left * cells,)), (target, parts), literals)
-        if (count := left) == 1:
+        remaining = -(-count // _TERMS_PER_THREAD)
+        literals = struct.pack("3q", cells, count, remaining)
+        yield KernelCall(
+            source(), name, launch_shape((remaining * cells,)), (target, arrays), literals
+        )
+        if (count := remaining) == 1:
             return
 
 
-def writes(modules: Modules, target: int, contents: bytes) -> list[Launch]:
+def write_bytes(modules: ModuleCache, target: int, contents: bytes) -> list[Launch]:
+    """Return launches that write `contents` at `target`, passing the bytes as their parameters."""
     function, launches = modules.function(source(), "write_bytes"), []
-    for start in range(0, len(contents), CARRIED_BYTES):
-        piece = contents[start : start + CARRIED_BYTES]
-        words = struct.pack(f"2q{CARRIED_BYTES}s", target + start, len(piece), piece)
-        launches.append(Launch(function, *shape_for((len(piece),)), words))
+    for start in range(0, len(contents), MAX_INLINE_BYTES):
+        piece = contents[start : start + MAX_INLINE_BYTES]
+        words = struct.pack(f"2q{MAX_INLINE_BYTES}s", target + start, len(piece), piece)
+        launches.append(Launch(function, *launch_shape((len(piece),)), words))
     return launches
