@@ -1,3 +1,5 @@
+"""Arrays behave as NumPy's do: operations, views, copies and precision."""
+
 import pickle
 
 import numpy as np

@@ -8,6 +8,7 @@ import pytest
 from architectures import assert_close
 
 from undertow import ad
+from undertow.ad.transforms.derivative import Derivative
 from undertow.kernels import CPU, KernelParameters, index, kernel, launch, program
 from undertow.kernels.backends.cuda.codegen import emit
 
@@ -90,7 +91,7 @@ def test_broadcast_gradients_are_summed_in_stages(cuda, static):
     compare(cuda, broadcast, (300, 290), (300, 290), rows, columns, table, 0.5, static=static)
     args = cuda.zeros((300, 290)), rows, columns, table, cuda.array(0.5)
     plan = broadcast(cuda).prepare(*args, ndrange=(300, 290)).plan
-    (part,) = ad.derivative.Derivative.of(plan, (True,) * 5).adjoint.executable.kernels
+    (part,) = Derivative.of(plan, (True,) * 5).adjoint.executable.kernels
     copies = {array.name: replicas.copies for array, replicas in part.replicas.items()}
     assert copies.keys() == {"rows", "columns", "table", "a"} and min(copies.values()) > 8
     assert "_a[THREAD] = total" in part.source
@@ -121,7 +122,7 @@ def until_small(out, c):
 
 
 def test_a_stack_is_sized_from_the_range_and_the_arrays(cuda, calls, monkeypatch):
-    monkeypatch.setattr(emit, "_MOST_STACK_WORDS", 9 * 512)  # so threads take several items
+    monkeypatch.setattr(emit, "_MAX_STACK_WORDS", 9 * 512)  # so threads take several items
     c, top = cuda.array(RANDOM.normal(size=(9, 2000))), cuda.array(RANDOM.integers(0, 10, 2000))
 
     def pullback(arch):

@@ -12,7 +12,7 @@ from emulation import Driver, RealDriver
 
 from undertow.kernels import CUDA, KernelError
 
-TESTS = Path(__file__).parents[1]
+TESTS = Path(__file__).parents[3]
 
 
 def test_without_cupy(monkeypatch):
@@ -89,7 +89,9 @@ def test_under_address_sanitizer(cuda, request, tmp_path):
         "LD_PRELOAD": " ".join(found),
         "ASAN_OPTIONS": "detect_leaks=0",
         "EMULATE_WITH_ASAN": "1",
-        "PYTHONPATH": str(TESTS / "support"),
+        "PYTHONPATH": os.pathsep.join(
+            filter(None, [str(TESTS / "support"), os.getenv("PYTHONPATH")])
+        ),
     }
 
     def run(*args):
@@ -97,7 +99,11 @@ def test_under_address_sanitizer(cuda, request, tmp_path):
 
     (tmp_path / "overrun.py").write_text(OVERRUN)
     assert "heap-buffer-overflow" in run(tmp_path / "overrun.py").stderr
-    files = ("ad/test_launch_configurations.py", "kernels/test_safety.py", "cuda/test_launches.py")
+    files = (
+        "ad/test_launch_configurations.py",
+        "kernels/compiler/test_safety.py",
+        "kernels/backends/cuda/test_launches.py",
+    )
     wanted = "(cuda and not test_launches) or (each_item and not 70) or no_addition"
     result = run("-m", "pytest", "-qs", *(TESTS / f for f in files), "-k", wanted)
     assert result.returncode == 0, result.stdout[-3000:] + result.stderr[-3000:]

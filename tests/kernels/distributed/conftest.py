@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-SUPPORT = Path(__file__).parents[1] / "support"
+SUPPORT = Path(__file__).parents[2] / "support"
 
 
 @pytest.fixture(scope="session")
@@ -18,7 +18,8 @@ def mpiexec():
 
     def run(ranks, *args, cwd):
         command = [launcher, "-n", str(ranks), sys.executable, *map(str, args)]
-        env = os.environ | {"PYTHONPATH": str(SUPPORT), "MPIEXEC_TIMEOUT": "500"}
+        path = os.pathsep.join(filter(None, [str(SUPPORT), os.getenv("PYTHONPATH")]))
+        env = os.environ | {"PYTHONPATH": path, "MPIEXEC_TIMEOUT": "500"}
         return subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=True)
 
     return run

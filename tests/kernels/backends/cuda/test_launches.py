@@ -19,7 +19,7 @@ from undertow.kernels import (
     linear_index,
 )
 from undertow.kernels.backends import cache
-from undertow.kernels.backends.cuda.codegen.shapes import shape_for
+from undertow.kernels.backends.cuda.codegen.shapes import launch_shape
 from undertow.kernels.compiler.ir.values import FLOAT_FUNCTIONS
 from undertow.kernels.core.layout import layout_of
 
@@ -50,9 +50,9 @@ def test_each_item_runs_once(cuda, size, workgroup, static):
 
 
 def test_blocks_run_along_the_last_axis():
-    assert shape_for((4096, 4096)).block == (256, 1, 1)
-    assert shape_for((100, 100, 20)).block == (32, 8, 1)
-    assert shape_for((100, 100), (4, 32)) == ((4, 25, 1), (32, 4, 1))
+    assert launch_shape((4096, 4096)).block == (256, 1, 1)
+    assert launch_shape((100, 100, 20)).block == (32, 8, 1)
+    assert launch_shape((100, 100), (4, 32)) == ((4, 25, 1), (32, 4, 1))
 
 
 @kernel

@@ -10,7 +10,7 @@ from stratified import busy_plane, busy_sphere
 from undertow import ad
 from undertow.kernels import KernelError
 from undertow.kernels.backends.cuda.runtime import driver, utility_kernels
-from undertow.kernels.backends.cuda.runtime.modules import complete
+from undertow.kernels.backends.cuda.runtime.modules import with_prelude
 from undertow.model import Simulation
 from undertow.model.boundaries import halos
 from undertow.model.fields import field
@@ -47,7 +47,7 @@ def gradient_of_the_model(cuda, dtype):
 
 def compiled_parts(source, architecture):
     """The title, source, PTX, registers and spilled bytes of each kernel in a module."""
-    binary, ptx, log = driver.compile_for(complete(source), architecture, "--ptxas-options=-v")
+    binary, ptx, log = driver.compile_for(with_prelude(source), architecture, "--ptxas-options=-v")
     assert binary.startswith(b"\x7fELF") and "warning" not in log
     for text in source.split("// '")[1:]:
         title, name = re.match(r"(.*)'\n.* (part\d+)\(", text).groups()
@@ -100,8 +100,8 @@ def test_the_other_models(cuda, monkeypatch, make, dtype, architecture):
 
 
 @pytest.mark.parametrize("architecture", ["sm_80", "sm_90", "compute_80"])
-def test_the_chores(architecture):
-    assert driver.compile_for(complete(utility_kernels.source()), architecture).binary.endswith(
+def test_the_utility_kernels(architecture):
+    assert driver.compile_for(with_prelude(utility_kernels.source()), architecture).binary.endswith(
         b"\0"
     )
 
