@@ -15,6 +15,7 @@ from undertow.kernels.compiler.passes.staging import Staging
 from .places import Place, RegionAllocator
 from .storage import Storage
 
+#: A function of a NumPy or CuPy array, which it changes in place, and of a matching FFT module.
 InPlace: TypeAlias = Callable[[Any, Any], None]
 
 

@@ -58,7 +58,7 @@ class Buffer:
         self.storage, self.address, self.backend = storage, address, backend
         self._frozen: dict[tuple[int, int], weakref.ref[FrozenBuffer]] = {}
         self._replica: FrozenBuffer | None = None
-        self.tag = BufferId(nbytes, backend, threads)
+        self.tag = BufferId(nbytes, backend, threads)  # its identity, which may outlive it
         self.version = 0  # the logical time of the last write
         self.is_unwritten = False  # never written, so it holds zeros or nothing that will be read
         self.borrowed = False  # NumPy or CuPy can write to it without `before_write`
@@ -142,7 +142,7 @@ class Buffer:
         return replica
 
     def lend(self, backend: Backend) -> None:
-        """Move to a back end for good, so that another library may read and write the memory."""
+        """Move to a back end permanently, so that another library may read and write the memory."""
         if not self.borrowed:
             self.move_to(backend)
             self.before_write(0, self.tag.nbytes)

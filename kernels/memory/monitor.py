@@ -30,7 +30,7 @@ class Monitor:
 
 
 class BufferOwner(Monitor):
-    """A gradient or a program that has claimed a buffer, which only it may then use."""
+    """A gradient or a program that has claimed a buffer, so that nothing else may use it."""
 
     def outside_use_error(self) -> KernelError:
         """Return the error for using the buffer outside the owner's context."""

@@ -52,7 +52,7 @@ _PURE_FUNCTIONS = frozenset(
         id,
         (
             *(getattr(builtins, name) for name in _BUILTINS.split()),
-            *(_TRANSPARENT - {datetime.datetime}),  # which can read the clock
+            *(_TRANSPARENT - {datetime.datetime}),  # `datetime` can read the clock.
             *(functools.partial, functools.reduce, operator.itemgetter, *REFLECTION),
             *(warnings.warn, logging.debug, logging.info, logging.warning),
         ),
@@ -90,7 +90,7 @@ def is_pure(value: Any) -> bool:
     """
     if id(value) in _PURE_FUNCTIONS or type(value) in (logging.Logger, logging.RootLogger):
         return True
-    if type(value) is np.ufunc:  # one made from a Python function works only on objects
+    if type(value) is np.ufunc:  # One made from a Python function has only object loops.
         return any("O" not in signature for signature in value.types)
     if not isinstance(value, _FUNCTIONS):
         return type(value).__module__ == "typing"

@@ -38,14 +38,14 @@ class Slot:
     """
 
     nbytes: int
-    backend: Backend = HOST  # where it was first met
+    backend: Backend = HOST  # where its buffer was when the program was recorded
     number: int | None = None
 
     def zeros(self) -> Buffer:
         """Return a new buffer of zeros for this slot."""
         return Buffer.new(self.nbytes, self.backend)
 
-    def holding(self, numbers: bytes) -> Buffer:
+    def number_buffer(self, numbers: bytes) -> Buffer:
         """Return a new buffer with this slot's number, taken from a call's packed numbers."""
         assert self.number is not None
         word = np.frombuffer(numbers, np.uint8, self.nbytes, WORD * self.number)
@@ -141,8 +141,11 @@ class Batch:
         ]
 
     @cached_property
-    def renewals(self) -> dict[Slot, list[int]]:
-        """For each slot, the launches from which all of it is overwritten before any is read."""
+    def full_overwrites(self) -> dict[Slot, list[int]]:
+        """For each slot, the launches at which its old contents die.
+
+        From each such launch on, all of the slot is overwritten before any of it is read.
+        """
         found: dict[Slot, list[int]] = {slot: [] for slot in self._tags}
         begun: dict[Slot, tuple[int, Coverage]] = {}
         for n, launch in enumerate(self.launches):
@@ -181,7 +184,7 @@ class Batch:
                     default_places[slot] = Place(
                         TABLE, WORD * (len(self.outer) + observer.entries + slot.number)
                     )
-                if slot not in places or n in self.renewals[slot]:
+                if slot not in places or n in self.full_overwrites[slot]:
                     places[slot] = observer.place(slot, n) or default_places[slot]
                 if is_temporary and slot in self._inputs:
                     commands.zero(places[slot], slot.nbytes)
@@ -199,13 +202,16 @@ class Batch:
     def _commands(self) -> CommandList:
         return self.assemble(Observer())
 
-    def before_writes(self, sources: Sequence[Any], origins: Sequence[int], is_sure: bool) -> None:
+    def before_writes(
+        self, sources: Sequence[Any], origins: Sequence[int], will_finish: bool
+    ) -> None:
         """Call `before_write` on each buffer that the batch writes.
 
-        `is_sure` says that the batch will run to its end: all of it is wanted, and it is compiled.
+        `will_finish` says that the batch is sure to run to its end: all of it is wanted, and its
+        code has already been compiled.
         """
         for n, start, stop, replaces in self._written:
-            sources[n].before_write(origins[n] + start, origins[n] + stop, replaces and is_sure)
+            sources[n].before_write(origins[n] + start, origins[n] + stop, replaces and will_finish)
 
     def run(self, sources: Sequence[Any], origins: Sequence[int], numbers: bytes) -> None:
         """Run the batch. Each outer slot starts at its origin, a byte offset, in its source."""
@@ -216,7 +222,7 @@ class Batch:
         self.before_writes(sources, origins, self._commands.has_run)
         self._commands.run(self.pack(*addresses(sources, origins)) + numbers)
 
-    def one_by_one(
+    def as_launches(
         self, buffers: Sequence[Buffer], origins: Sequence[int], numbers: bytes
     ) -> Iterator[Launch]:
         """Yield the batch as ordinary launches, for a recorder that must see each one."""
@@ -224,7 +230,7 @@ class Batch:
         starts = dict(zip(self.outer, origins, strict=True))
         for n, (plan, slots, offsets, scalars, arch) in enumerate(self.launches):
             for slot in (slot for slot in slots if slot not in held):
-                held[slot] = slot.zeros() if slot.number is None else slot.holding(numbers)
+                held[slot] = slot.zeros() if slot.number is None else slot.number_buffer(numbers)
             placed = [starts.get(slot, 0) + o for slot, o in zip(slots, offsets, strict=True)]
             yield Launch(plan, [held[slot] for slot in slots], tuple(placed), scalars, arch)
             for slot in {slot for slot in slots if self._last_use[slot] == n}:
@@ -254,7 +260,7 @@ class Replay(NamedTuple):
 
     def launches(self) -> Iterator[Launch]:
         """Return the launches of this run, one at a time."""
-        return self.batch.one_by_one(self.buffers, self.origins, self.numbers)
+        return self.batch.as_launches(self.buffers, self.origins, self.numbers)
 
     def run(self) -> None:
         """Run the batch, without telling any recorder."""

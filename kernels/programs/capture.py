@@ -31,7 +31,7 @@ class ProgramError(KernelError):
     """A program does something that a replay could not repeat."""
 
 
-def call_keeping_members(function: Callable[..., Any], args: Any) -> Any:
+def call_forbidding_rebinding(function: Callable[..., Any], args: Any) -> Any:
     """Call `function(*args[0], **args[1])`, and refuse if it replaces a member of an argument.
 
     The function is given copies of the caller's structs, so such a change would be lost.
@@ -47,7 +47,7 @@ def call_keeping_members(function: Callable[..., Any], args: Any) -> Any:
 
 
 class BufferProxy:
-    """A proxy for an argument's buffer, which tells it from the same buffer in a closure."""
+    """A stand-in for an argument's buffer, to distinguish it from that buffer in a closure."""
 
     def __init__(self, real: Buffer, owner: Capture) -> None:
         self.real, self.owner = real, owner
@@ -76,9 +76,8 @@ class Capture(Owner):
         self._borrowed_slots: dict[tuple[int, int], Slot] = {}
         self._from_rules: set[Slot] = set()
         self._seen_as: dict[int, Array] = {}  # one array that is passed twice arrives as one
-        self._external: dict[
-            int, ArrayContents
-        ] = {}  # by id: the NumPy and CuPy arrays that it has used
+        # The NumPy and CuPy arrays that the call has used, by id.
+        self._external: dict[int, ArrayContents] = {}
         self._passed: list[Any] = []
         self._cause: str | None = None
         self._numbers = 0
@@ -89,13 +88,13 @@ class Capture(Owner):
         arrays = iter(self._arrays)
         seen = structs.mapped(lambda leaf: self._argument(leaf, arrays), args, is_static)
         with recording(self):
-            result = call_keeping_members(function, seen)
+            result = call_forbidding_rebinding(function, seen)
         if any(isinstance(x, ExternalArray) for x in structs.leaves(result, is_static)):
             raise ProgramError("a program cannot return a NumPy or CuPy array; return an `Array`")
         self._note_passed(result)
         template = self._template(result)
         result = self._without_proxies(result)
-        # These lead back here, and the cycle would keep the arguments' memory.
+        # These refer back to this object, and that cycle would keep the arguments' memory alive.
         self._proxies.clear()
         self._seen_as.clear()
         self._require_none_kept(result)

@@ -27,21 +27,21 @@ from .variables import Attribute
 
 
 class Member(NamedTuple):
-    """A member of the original, at any depth, and its `twin`: what the copy has in its place."""
+    """A member of the original, at any depth, and the `counterpart` that the copy has for it."""
 
     holder: Any
     name: Any
     value: Any
-    twin: Any
+    counterpart: Any
 
 
 def _members(original: Any, copy: Any) -> Iterator[Member]:
     """Yield every member of the original, without entering a struct that the copy shares."""
     if original is not copy and (own := structs.parts(original)):
-        twins = dict(zip(*(structs.parts(copy) or ((), ())), strict=True))
+        counterparts = dict(zip(*(structs.parts(copy) or ((), ())), strict=True))
         for name, value in zip(*own, strict=True):
-            yield (member := Member(original, name, value, twins.get(name)))
-            yield from _members(value, member.twin)
+            yield (member := Member(original, name, value, counterparts.get(name)))
+            yield from _members(value, member.counterpart)
 
 
 def _is_immutable(struct: Any) -> bool:
@@ -70,7 +70,7 @@ class _Rebinding:
 
     def __init__(self, original: Any, copy: Any) -> None:
         pairs = [(original, copy), *(member[2:] for member in _members(original, copy))]
-        self._twins = {
+        self._counterparts = {
             id(old): new
             for old, new in pairs
             if old is not new
@@ -78,7 +78,7 @@ class _Rebinding:
             and (isinstance(old, Array | ExternalArray) or structs.parts(old))
         }
         self._arrays = [pair for pair in pairs if _have_the_same_layout(*pair)]
-        self._owned = {id(twin) for twin in self._twins.values()}
+        self._owned = {id(counterpart) for counterpart in self._counterparts.values()}
         self._done: dict[int, Any] = {}
         self.opaque: list[tuple[Any, str]] = []  # the leaves that may hold code, with their names
 
@@ -111,8 +111,8 @@ class _Rebinding:
 
     def _rebind(self, value: Any) -> Any:
         """Return what a function of the copy should hold in place of this value."""
-        if id(value) in self._twins:
-            return self._twins[id(value)]
+        if id(value) in self._counterparts:
+            return self._counterparts[id(value)]
         for old, new in self._arrays if isinstance(value, Array) else ():
             if value.buffer is old.buffer and _lies_within(value, old):
                 return value.with_buffer(new.buffer, value.offset - old.offset + new.offset)
@@ -144,7 +144,7 @@ class _Rebinding:
         elif isinstance(value, functools.partial):
             function, *args = rebind_all((value.func, *value.args))
             new = functools.partial(function, *args, **rebind_values(value.keywords))
-        elif "is_rule" in vars(value):  # it may not read an active array
+        elif "is_rule" in vars(value):  # A rule may not close over a differentiated array.
             return value
         else:
             code, cells = value.__code__, []

@@ -17,7 +17,7 @@ class Guards:
 
     def __init__(self, variables: Iterable[Variable]) -> None:
         self._variables = list(variables)
-        self._cells = [
+        self._array_contents = [
             variable for variable in self._variables if isinstance(variable, ArrayContents)
         ]
 
@@ -39,9 +39,11 @@ class Guards:
         except (AttributeError, KeyError, ValueError):
             return False
 
-    def watch_memory_of(self, array: Array) -> bool:
+    def overlaps_guarded_array(self, array: Array) -> bool:
         """Return whether a write to this array could change a guarded NumPy or CuPy array."""
-        if not (array.buffer.borrowed and self._cells):
+        if not (array.buffer.borrowed and self._array_contents):
             return False
         start, stop = extent(array)
-        return any(start < high and low < stop for low, high in (c.extent for c in self._cells))
+        return any(
+            start < high and low < stop for low, high in (c.extent for c in self._array_contents)
+        )

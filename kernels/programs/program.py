@@ -14,7 +14,7 @@ from undertow.kernels.core.errors import ArgumentError, warn
 from undertow.kernels.runtime.patterns import is_array
 from undertow.kernels.runtime.recorder import current_recorder
 
-from .capture import Capture, call_keeping_members
+from .capture import Capture, call_forbidding_rebinding
 from .guards import Guards
 from .reachable import Reachable
 from .recording import Recording
@@ -104,7 +104,7 @@ class Program:
     def _run_plainly(self, args: Any) -> Any:
         """Run the function as plain Python, with numbers as arrays just as when it is recorded."""
         seen = structs.mapped(_as_array, args, is_static)
-        return call_keeping_members(self._function, seen)
+        return call_forbidding_rebinding(self._function, seen)
 
     def _record(self, args: Any) -> Any:
         try:

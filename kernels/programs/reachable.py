@@ -2,9 +2,11 @@
 
 The search follows closures, defaults and globals. From each object that it meets, it follows every
 special method and every attribute whose name appears anywhere in the code found so far. That is
-complete only for the kinds of object in `kinds`, so anything else is reported as unsafe. Undertow's
-own code keeps no hidden state, and is searched only for the attributes that it reads. "Machinery"
-here means the packages `kernels` and `ad`, which are not searched at all.
+complete only for the kinds of object in `allow_list`, so anything else is reported as unsafe.
+
+Undertow's own code ("ours") keeps no hidden state, and is searched only for the attributes that it
+reads. Within it, the "framework" is the packages `kernels` and `ad`, whose globals and private
+attributes are not followed at all.
 """
 
 from __future__ import annotations
@@ -30,10 +32,10 @@ from . import allow_list
 from .bytecode import CONSTRUCTORS, TEXT_METHODS, Reference, names_in
 from .variables import MISSING, Absent, ArrayContents, Attribute, Item, Members, Size, Variable
 
-_MACHINERY = "undertow.kernels.", "undertow.ad."
-_READ_BY_THE_MACHINERY = {"py_func", "kernel", "__wrapped__", "shape", "topology", "keys"}
+_FRAMEWORK = "undertow.kernels.", "undertow.ad."
+_READ_BY_THE_FRAMEWORK = {"py_func", "kernel", "__wrapped__", "shape", "topology", "keys"}
 _ARRAY_PARTS = frozenset({"arch", "buffer", "offset", "layout", "_is_scalar"})
-_ARRAY_FORM = frozenset({"shape", "halo", "dtype", "ndim", "size"})  # which never changes
+_ARRAY_METADATA = frozenset({"shape", "halo", "dtype", "ndim", "size"})  # These never change.
 _REFLECTIVE_NAMES = frozenset({"__dict__", "__getattribute__", "__setattr__", "__delattr__"})
 _UNSAFE_NAMES = frozenset("__globals__ __closure__ __subclasses__ gi_frame ctypes tofile".split())
 # Special methods that no operator or built-in function calls on an instance.
@@ -61,8 +63,14 @@ def _is_ours(value: Any) -> bool:
     return _module_of(value).startswith("undertow.")
 
 
-def _is_machinery(value: Any) -> bool:
-    return _module_of(value).startswith(_MACHINERY)
+def _is_framework(value: Any) -> bool:
+    return _module_of(value).startswith(_FRAMEWORK)
+
+
+def _builtins_of(function: Any) -> dict[str, Any]:
+    """Return the builtins that a function sees. The type stubs of `FunctionType` lack them."""
+    builtins: dict[str, Any] = function.__builtins__
+    return builtins
 
 
 def _own_attributes(value: Any) -> dict[str, Any]:
@@ -115,7 +123,7 @@ class Reachable:
         self._callback_arguments = _callback_argument(callback)
         self._holders: list[tuple[Any, str]] = []
         self._instances: Counter[type] = Counter()
-        self._names, self._users_names = set(_READ_BY_THE_MACHINERY), set[str]()
+        self._names, self._users_names = set(_READ_BY_THE_FRAMEWORK), set[str]()
         self._tallies: set[str] = set()
         self._reads_any_attribute = self._calls_any_method = False
         while self._pending and not self.unsafe:
@@ -160,7 +168,7 @@ class Reachable:
         self.objects[id(value)] = value, label
         if len(self.objects) > _MAX_OBJECTS:
             self._refuse(label, f"more than {_MAX_OBJECTS:,} objects")
-        if type(value) in weakref.ProxyTypes:  # which would pass for its target
+        if type(value) in weakref.ProxyTypes:  # `isinstance` would mistake it for its target.
             self._visit_opaque(value, label, "a weak proxy")
         elif allow_list.is_pure(value):
             self._note_builtin(value)
@@ -239,7 +247,7 @@ class Reachable:
     def _visit_object(self, value: Any, label: str) -> None:
         is_class = isinstance(value, type)
         bases = (*type(value).__mro__, *(value.__mro__ if is_class else ()))
-        for base in () if _is_machinery(value) else bases:
+        for base in () if _is_framework(value) else bases:
             if not (allow_list.is_inert(base) or allow_list.is_written_in_python(base)):
                 name = getattr(value, "__name__", None) if callable(value) else None
                 what = f"`{name}`" if name else f"an object of type {type(value).__name__}"
@@ -269,17 +277,17 @@ class Reachable:
         is_ours, is_library = _is_ours(function), self._is_library(function)
         cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
         for reference in names.references:
-            # What a library calls its variables would mean nothing in a message.
+            # A library's variable names would mean nothing to the user in a message.
             name = label if is_library else reference.name
             if not reference.is_global and reference.name in cells:
                 self._read(reference, name, Attribute, cells[reference.name], "cell_contents")
             elif reference.is_global and not is_ours:
                 self._read(reference, name, Item, function.__globals__, reference.name)
                 if reference.name not in function.__globals__:
-                    self._follow(function.__builtins__.get(reference.name), name)
-            elif reference.is_global and not _is_machinery(function):
+                    self._follow(_builtins_of(function).get(reference.name), name)
+            elif reference.is_global and not _is_framework(function):
                 self._read_our_global(function, reference)
-        if _is_machinery(function):
+        if _is_framework(function):
             return
         self._tallies |= names.tallies
         self._names |= names.attributes - TEXT_METHODS if is_ours else names.attributes
@@ -306,7 +314,7 @@ class Reachable:
     def _read_our_global(self, function: FunctionType, reference: Reference) -> None:
         """Follow a global of Undertow's. It needs no guard, but its code may name attributes."""
         name = reference.name
-        value = function.__globals__.get(name, function.__builtins__.get(name))
+        value = function.__globals__.get(name, _builtins_of(function).get(name))
         for attribute in reference.attributes:
             value = vars(value).get(attribute) if isinstance(value, ModuleType) else value
         self._reads_any_attribute |= any(value is other for other in allow_list.REFLECTION)
@@ -327,7 +335,7 @@ class Reachable:
                 value = self._watch(Attribute, value, name, label=longer)
             elif _is_stored_plainly(value, name):
                 value = self._watch(Item, _own_attributes(value), name, label=longer)
-            elif isinstance(value, Array) and name in _ARRAY_FORM:
+            elif isinstance(value, Array) and name in _ARRAY_METADATA:
                 return
             else:
                 break
@@ -341,7 +349,7 @@ class Reachable:
         is_module, own = isinstance(holder, ModuleType), _own_attributes(holder)
         if is_module and self._calls_any_method:
             self._refuse(label, "a module that is open to `getattr`")
-        is_whole = not (is_module or isinstance(holder, FunctionType) or _is_machinery(holder))
+        is_whole = not (is_module or isinstance(holder, FunctionType) or _is_framework(holder))
         is_whole &= (
             self._reads_any_attribute or id(holder) in self._whole or self._is_compared(holder)
         )
@@ -360,7 +368,7 @@ class Reachable:
         for cls in (*type(holder).__mro__, *(holder.__mro__ if is_class else ())):
             if allow_list.is_inert(cls) or cls in Array.__mro__ or cls is FunctionType:
                 continue
-            if (cls, is_class) not in classes and not _is_machinery(cls):
+            if (cls, is_class) not in classes and not _is_framework(cls):
                 classes.add((cls, is_class))
                 self._read_class(cls, holder, label)
             for name, member in vars(cls).items() if "__slots__" in vars(cls) else ():
@@ -428,11 +436,11 @@ def _is_stored_plainly(value: Any, name: str) -> bool:
 def _may_gain_attributes(holder: Any) -> bool:
     options = getattr(type(holder), "__dataclass_params__", None)
     is_frozen = options is not None and options.frozen
-    return not (is_frozen or isinstance(holder, Array | type) or _is_machinery(holder))
+    return not (is_frozen or isinstance(holder, Array | type) or _is_framework(holder))
 
 
 def _is_bookkeeping(value: Any, name: str) -> bool:
-    """Return whether the attribute is the machinery's own, which may change between replays."""
+    """Return whether the attribute is the framework's own, which may change between replays."""
     if isinstance(value, Array):
         return name in _ARRAY_PARTS
-    return name.startswith("_") and not name.endswith("__") and _is_machinery(value)
+    return name.startswith("_") and not name.endswith("__") and _is_framework(value)

@@ -59,7 +59,7 @@ class Recording:
             return None
         # The function may read on the host what it has just written through an argument.
         written = (a for a in arrays if any(a.buffer is arrays[n].buffer for n in self._written))
-        return None if any(map(self.guards.watch_memory_of, written)) else arrays
+        return None if any(map(self.guards.overlaps_guarded_array, written)) else arrays
 
     @cached_property
     def fast_path(self) -> Callable[..., Replay | None] | None:
@@ -107,7 +107,7 @@ class Recording:
                 f"a rule has changed `{next(self.guards.changes()).label}` during a replay of a "
                 "program that reads it; have the rule return the value"
             )
-        return None if self._result is None else frame.filled(self._result)
+        return None if self._result is None else frame.fill_template(self._result)
 
     @cached_property
     def _stages(self) -> list[tuple[BatchStage | RuleStage, list[Slot]]]:

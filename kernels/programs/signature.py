@@ -109,7 +109,7 @@ class Sharing(NamedTuple):
     distance: int  # in bytes, from the leader
     borrowed: bool
     writable: bool
-    place: Any  # exactly where it is, if the program reaches that memory by another way too
+    place: Any  # its exact location, if the program also captures that memory; otherwise None
 
 
 def sharing(arrays: Sequence[Array], captured: Mapping[Buffer, Any]) -> list[Sharing]:
@@ -118,7 +118,7 @@ def sharing(arrays: Sequence[Array], captured: Mapping[Buffer, Any]) -> list[Sha
     found = []
     for n, array in enumerate(arrays):
         buffer, place = array.buffer, None
-        if buffer.borrowed and _touches(array, captured):
+        if buffer.borrowed and _overlaps_borrowed(array, captured):
             place = buffer.address, array.offset
         elif buffer in captured:
             place = buffer.tag.serial, array.offset
@@ -128,7 +128,7 @@ def sharing(arrays: Sequence[Array], captured: Mapping[Buffer, Any]) -> list[Sha
     return found
 
 
-def _touches(array: Array, buffers: Mapping[Buffer, Any]) -> bool:
+def _overlaps_borrowed(array: Array, buffers: Mapping[Buffer, Any]) -> bool:
     start, stop = extent(array)
     return any(
         b.borrowed and b.address < stop and start < b.address + b.tag.nbytes for b in buffers

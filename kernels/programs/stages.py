@@ -33,7 +33,7 @@ class Frame(dict[Slot, Buffer]):
 
     def __missing__(self, slot: Slot) -> Buffer:
         if slot.number is not None:
-            buffer = slot.holding(self.numbers)
+            buffer = slot.number_buffer(self.numbers)
         elif contents := self.made[slot]:
             buffer = Buffer.copy_of(contents, slot.nbytes)
         else:
@@ -41,7 +41,7 @@ class Frame(dict[Slot, Buffer]):
         self[slot] = buffer
         return buffer
 
-    def filled(self, template: Any) -> Any:
+    def fill_template(self, template: Any) -> Any:
         """Return a template with this replay's arrays in place of its slots."""
 
         def fill(leaf: Any) -> Any:
@@ -104,7 +104,7 @@ class RuleStage:
 
     def run(self, frame: Frame) -> None:
         """Call the rule, and put the buffers of its results in the frame."""
-        result = call_rule(self.function, frame.filled(self.args))
+        result = call_rule(self.function, frame.fill_template(self.args))
         expected, found = (structs.leaves(tree, is_static) for tree in (self.result, result))
         if len(expected) != len(found) or not all(map(_is_alike, expected, found)):
             raise KernelError(

@@ -1,4 +1,4 @@
-"""The kinds of place outside a function that it can read, each with the value that it held."""
+"""The kinds of variable that a guard can watch, each of which remembers its first value."""
 
 from __future__ import annotations
 
@@ -156,8 +156,9 @@ class ArrayContents(Variable):
 
     def read(self) -> Any:
         """Return the shape, the dtype and a copy of the bytes."""
-        *form, contents = self._now()
-        return *form, bytearray(contents)  # which compares with any buffer at the speed of memory
+        *metadata, contents = self._now()
+        # Unlike `bytes`, a `bytearray` is compared with a memory view by a fast `memcmp`.
+        return *metadata, bytearray(contents)
 
     def is_unchanged(self) -> bool:
         """Return whether the shape, the dtype and every byte are the same."""

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from undertow.kernels.compiler.ir.nodes import ArrayVar, Function
 
-from .simplify import number_loads, remove_dead_code
+from .simplify import remove_dead_code, remove_redundant_loads
 
 
 def optimise(function: Function, aliases: Mapping[int, ArrayVar]) -> Function:
@@ -20,6 +20,6 @@ def optimise(function: Function, aliases: Mapping[int, ArrayVar]) -> Function:
     and the back end: the CPU back end applies `staging.Staging` when it builds an executable, and
     the CUDA back end does not stage.
     """
-    function = number_loads(function, aliases)
+    function = remove_redundant_loads(function, aliases)
     function = remove_dead_code(function)
     return function

@@ -101,11 +101,12 @@ def rewritten(
     return [part for statement in block for part in rewrite(statement)]
 
 
-def number_loads(function: Function, aliases: Mapping[int, ArrayVar]) -> Function:
+def remove_redundant_loads(function: Function, aliases: Mapping[int, ArrayVar]) -> Function:
     """Remove each load whose value is known from an earlier load or store of the same cell.
 
     `aliases` maps each array slot to the variable that replaces it, which says what it overlaps.
-    Checks that turn out never to fail are removed too.
+    Checks that turn out never to fail are removed too. Compilers call this redundant load
+    elimination, with store-to-load forwarding.
     """
     substitute = Substitution()
 

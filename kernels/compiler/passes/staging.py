@@ -27,8 +27,8 @@ from .simplify import Substitution, remove_dead_code
 
 # The cost of an operation, in units of one addition.
 _COSTS = {**dict.fromkeys(FLOAT_FUNCTIONS, 10), "pow": 10, "div": 4, "sqrt": 4}
-_LEAST_SAVING = 10  # what it costs to store a value and read it back
-_LEAST_SHARE_SAVED = 0.2  # the fraction of a kernel's arithmetic that staging must save
+_MIN_SAVING = 10  # what it costs to store a value and read it back
+_MIN_FRACTION_SAVED = 0.2  # the fraction of a kernel's arithmetic that staging must save
 
 #: The least and the greatest offset from a work item's index at which an array is accessed. The
 #: key is the array, its axis, and the leaf for that index.
@@ -66,7 +66,7 @@ class Staging:
         stages = self._split(whole)
         before = cost(whole.function.values())
         after = sum(cost(stage.function.values()) for stage in stages)
-        if len(stages) > 1 and after < (1 - _LEAST_SHARE_SAVED) * before:
+        if len(stages) > 1 and after < (1 - _MIN_FRACTION_SAVED) * before:
             self.stages = stages
 
     def derived(self, function: Function, stages: list[Stage]) -> Staging:
@@ -199,7 +199,7 @@ def _worth_storing(function: Function, expressions: StencilExpressions) -> list[
         instances = [value for value in expression.instances if value in needed]
         if len(set(map(expressions.offset, instances))) < 2 or not instances[0].type.is_float:
             continue
-        if varying_cost(instances) - varying_cost(instances[:1]) >= _LEAST_SAVING:
+        if varying_cost(instances) - varying_cost(instances[:1]) >= _MIN_SAVING:
             chosen.append(instances)
             stored.update(instances)
             needed = set(walk(roots, None, lambda v: () if v in stored else v.args))
