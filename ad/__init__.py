@@ -1,4 +1,12 @@
-"""Reverse- and forward-mode derivatives of anything that launches kernels."""
+"""Reverse- and forward-mode derivatives of any function that launches kernels.
+
+An array is *active* if it depends on an input that is being differentiated. Its *shadow* is an
+array of the same layout that holds its derivative: a tangent in forward mode, and a cotangent
+(an adjoint variable) in reverse mode.
+
+The folders, each of which may import only those before it, are `transforms`, `runtime`,
+`checkpointing`, `rules`, `api` and `debug`.
+"""
 
 if __name__ != "undertow.ad":
     raise ImportError(f"import this package as `undertow.ad`, not `{__name__}`")
@@ -9,8 +17,8 @@ from .api.inplace import Active, Const, Duplicated, Forward, Reverse, autodiff
 from .api.steps import steps
 from .debug.gradcheck import gradcheck
 from .debug.inspection import generated_source
+from .debug.nans import debug_nans
 from .rules.definitions import custom_rule, linear_rule, stop_gradient
-from .runtime.nans import debug_nans
 
 __all__ = [
     "Active",

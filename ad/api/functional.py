@@ -9,105 +9,97 @@ from typing import Any
 
 import numpy as np
 
-from undertow.ad.runtime.collectives import add_up_parts, require_replicated
+from undertow.ad.runtime.collectives import require_replicated, sum_partial_gradients
 from undertow.ad.runtime.context import Differentiation, GradientError
-from undertow.ad.runtime.entries import Shadows
-from undertow.ad.runtime.forward import Tangents
+from undertow.ad.runtime.forward import ForwardMode
 from undertow.ad.runtime.leaves import (
-    add_to_shadow,
+    Leaf,
     as_array,
-    float_leaves,
+    copy_like,
     inactive_copy,
     is_float,
-    like,
-    map_floats,
     private_copy,
-    shadow_of,
-    with_own_functions,
 )
+from undertow.ad.runtime.shadows import Shadows, add_to_shadow, shadow_of
 from undertow.ad.runtime.tape import Tape
+from undertow.ad.runtime.trees import (
+    float_leaves,
+    map_floats,
+    map_instances,
+    require_differentiable,
+    to_none,
+    with_rebound_functions,
+)
 from undertow.kernels import Array
-from undertow.kernels.extend import ArgumentError, ExternalArray, as_integers, overlap, structs
+from undertow.kernels.extend import ArgumentError, ArrayTree, ExternalArray, as_integers, overlap
 
 
 class _Inputs:
-    """Active copies of the differentiated arguments."""
+    """Active copies of the differentiated arguments, by position."""
 
-    def __init__(self, context: Differentiation, originals: Mapping[int, Any]) -> None:
+    def __init__(self, context: Differentiation, originals: Mapping[int, ArrayTree]) -> None:
         self._context = context
-        self._seen: list[tuple[str, Array]] = []
+        self._originals: list[tuple[str, Array]] = []
         self._active: list[Array] = []
         for n, argument in originals.items():
             require_differentiable(argument, f"argument {n}")
         self.copies = {}
         for n, original in originals.items():
             copy = map_floats(self._copy, original, path=f"argument {n}", rest=inactive_copy)
-            self.copies[n] = with_own_functions(original, copy, f"argument {n}")
+            self.copies[n] = with_rebound_functions(original, copy, f"argument {n}")
         # The function may rebind the members of a struct, so remember them as they began.
         self._pairs = {
-            n: map_floats(lambda _, *pair: _Pair(*pair), originals[n], copy, path="", rest=_none)
+            n: map_floats(lambda _, *pair: _Pair(*pair), originals[n], copy, path="", rest=to_none)
             for n, copy in self.copies.items()
         }
-        for (path, a), (other_path, b) in itertools.combinations(self._seen, 2):
+        for (path, a), (other_path, b) in itertools.combinations(self._originals, 2):
             if overlap(a, b):
                 raise GradientError(
                     f"{path} and {other_path} share memory, so they have no separate gradients; "
                     "pass it once, or pass a copy"
                 )
 
-    def _copy(self, path: str, leaf: Any) -> Array:
+    def _copy(self, path: str, leaf: Leaf) -> Array:
         original = as_array(leaf)
         if original.buffer.owner is not None:
             raise original.buffer.owner.outside_use_error()
         copy = private_copy(original)
         self._context.claim(copy.buffer)
-        self._context.forbid(original, path)
-        self._seen.append((path, original))
+        self._context.forbid_original(original, path)
+        self._originals.append((path, original))
         self._active.append(copy)
         return copy
 
-    def require_one_problem(self, results: list[tuple[str, Array]]) -> None:
-        require_replicated(self._context.ranks, self._seen + results)
+    def require_replicated(self, results: list[tuple[str, Array]]) -> None:
+        """Raise an error if an input or result that is not sharded differs between ranks."""
+        require_replicated(self._context.ranks, self._originals + results)
 
-    def add_up_parts(self, shadows: Shadows) -> None:
-        add_up_parts(self._context.ranks, self._active, shadows)
+    def sum_partial_gradients(self, shadows: Shadows) -> None:
+        """Sum the gradients of replicated inputs over the ranks."""
+        sum_partial_gradients(self._context.ranks, self._active, shadows)
 
-    def gradient(self, n: int, shadows: Shadows) -> Any:
-        return map_floats(
-            lambda _, pair: pair.gradient(shadows),
-            self._pairs[n],
-            path="",
-            is_leaf=lambda leaf: isinstance(leaf, _Pair),
-        )
+    def gradient(self, n: int, shadows: Shadows) -> ArrayTree:
+        """Return the gradient with respect to argument `n`, in that argument's structure."""
+        return map_instances(lambda pair: pair.gradient(shadows), self._pairs[n], _Pair)
 
 
 class _Pair:
-    def __init__(self, original: Any, copy: Array) -> None:
+    """A float leaf as the user gave it, and the active copy that the function was given."""
+
+    def __init__(self, original: Leaf, copy: Array) -> None:
         self.original, self.copy = original, copy
 
-    def gradient(self, shadows: Shadows) -> Any:
+    def gradient(self, shadows: Shadows) -> Leaf:
+        """Return the leaf's gradient, as the same kind of object as the original."""
         if not isinstance(self.original, Array):
-            return like(self.original, shadow_of(self.copy, shadows))
+            return copy_like(self.original, shadow_of(self.copy, shadows))
         shadow = shadows[self.copy.buffer.tag]
-        shadow.before_write(*self.copy.span)  # adjoints write to it unannounced
+        shadow.before_write(*self.copy.span)  # adjoint kernels wrote to it without this call
         return self.copy.with_buffer(shadow, self.copy.offset)
 
 
-def _none(_: Any) -> None:
-    return None
-
-
-def require_differentiable(argument: Any, path: str) -> None:
-    """Refuse an object that may hide floats where no walk would find them."""
-    plain = isinstance(argument, Array | ExternalArray | np.generic | int | float | str | None)
-    if not plain and structs.parts(argument) is None:
-        raise ArgumentError(
-            f"{path} is a `{type(argument).__name__}`, which cannot be differentiated; use "
-            "floats, arrays, and dataclasses, tuples, lists and dicts of them"
-        )
-
-
 def scalar_result(result: Any) -> Array:
+    """Return a function's result as a float `Array`, or raise an error if it is not a scalar."""
     if (
         isinstance(result, Array | ExternalArray | np.number | int | float)
         and getattr(result, "size", 1) == 1
@@ -117,16 +109,44 @@ def scalar_result(result: Any) -> Array:
     raise ArgumentError(f"the function must return a scalar, not {what}; sum it, or use `vjp`")
 
 
-def value_and_grad(f: Callable[..., Any], argnums: int | Sequence[int] = 0) -> Callable[..., Any]:
-    """A function that gives the scalar `f(*args)`, as a float, and its gradient.
+def value_and_grad(
+    f: Callable[..., Any], argnums: int | Sequence[int] = 0
+) -> Callable[..., tuple[float, ArrayTree]]:
+    """Return a function that computes both `f` and its gradient, by reverse mode.
 
-    The gradient has the structure and kind of argument `argnums`, with None for leaves that are
-    not floats. With several `argnums`, it is a tuple.
+    Parameters
+    ----------
+    f : callable
+        A function that returns a scalar. It is given copies of the differentiated arguments, in
+        which arrays are `Array` objects and floats are zero-dimensional `Array` objects.
+    argnums : int or sequence of int, default 0
+        The positions of the arguments to differentiate with respect to. Each such argument is a
+        float, an array, or a dataclass, tuple, list or dict of them, nested to any depth.
+
+    Returns
+    -------
+    callable
+        A function that takes the arguments of `f` and returns `(value, gradient)`. The value is a
+        float. The gradient has the structure and array types of its argument, with None for leaves
+        that are not floats. If `argnums` is a sequence, it is a tuple of such gradients.
+
+    Raises
+    ------
+    KernelError
+        When the returned function is called, if `f` does not return a scalar or does something
+        that would lose part of the gradient, such as converting an active array to NumPy.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from undertow import ad
+    >>> ad.value_and_grad(lambda x: (x * x).sum())(np.array([1.0, 2.0]))
+    (5.0, array([2., 4.]))
     """
     wanted = as_integers(argnums, "argnums")
 
     @functools.wraps(f)
-    def evaluate(*args: Any, **keywords: Any) -> tuple[float, Any]:
+    def evaluate(*args: Any, **keywords: Any) -> tuple[float, ArrayTree]:
         if not all(-len(args) <= n < len(args) for n in wanted):
             raise ArgumentError(
                 f"argnums={argnums}, but there are {len(args)} positional arguments"
@@ -138,44 +158,106 @@ def value_and_grad(f: Callable[..., Any], argnums: int | Sequence[int] = 0) -> C
             given = [inputs.copies.get(n, arg) for n, arg in enumerate(args)]
             result = scalar_result(f(*given, **keywords))
             tape.check_read([result])
-            inputs.require_one_problem([("the result", result.local)])
+            inputs.require_replicated([("the result", result.local)])
             shadow_of(result, shadows).untracked_fill(tape.ranks.rank == 0)
             value = float(result.untracked_view().item())
             tape.finish(shadows)
-        inputs.add_up_parts(shadows)
+        inputs.sum_partial_gradients(shadows)
         gradients = tuple(inputs.gradient(n, shadows) for n in numbers)
         return value, gradients if np.ndim(argnums) else gradients[0]
 
     return evaluate
 
 
-def grad(f: Callable[..., Any], argnums: int | Sequence[int] = 0) -> Callable[..., Any]:
-    """As `value_and_grad`, for the gradient alone."""
+def grad(f: Callable[..., Any], argnums: int | Sequence[int] = 0) -> Callable[..., ArrayTree]:
+    """Return a function that computes the gradient of `f`, by reverse mode.
+
+    Parameters
+    ----------
+    f : callable
+        A function that returns a scalar. It is given copies of the differentiated arguments, in
+        which arrays are `Array` objects and floats are zero-dimensional `Array` objects.
+    argnums : int or sequence of int, default 0
+        The positions of the arguments to differentiate with respect to. Each such argument is a
+        float, an array, or a dataclass, tuple, list or dict of them, nested to any depth.
+
+    Returns
+    -------
+    callable
+        A function that takes the arguments of `f` and returns the gradient. This has the structure
+        and array types of its argument, with None for leaves that are not floats. If `argnums` is
+        a sequence, it is a tuple of such gradients.
+
+    Raises
+    ------
+    KernelError
+        When the returned function is called, if `f` does not return a scalar or does something
+        that would lose part of the gradient, such as converting an active array to NumPy.
+
+    See Also
+    --------
+    value_and_grad : Also returns the value of `f`, at no extra cost.
+
+    Examples
+    --------
+    >>> from undertow import ad
+    >>> ad.grad(lambda p: p["a"] * p["b"])({"a": 2.0, "b": 3.0})
+    {'a': 3.0, 'b': 2.0}
+    """
     evaluate = value_and_grad(f, argnums)
     return functools.wraps(f)(lambda *args, **keywords: evaluate(*args, **keywords)[1])
 
 
-def _results(context: Differentiation, result: Any) -> Any:
-    """`result` with its own structs, and with `Array`s for the leaves that could be active."""
+def _results(context: Differentiation, result: ArrayTree) -> ArrayTree:
+    """Return a copy of the structure of `result`, with each float leaf as an `Array`."""
     require_differentiable(result, "the result")
     outputs = map_floats(lambda _, leaf: as_array(leaf), result, path="the result")
     context.check_read([leaf for _, leaf in float_leaves(outputs, "the result")])
     return outputs
 
 
-def vjp(f: Callable[..., Any], *args: Any) -> tuple[Any, Callable[[Any], tuple[Any, ...]]]:
-    """`f(*args)`, and a function from a cotangent of that to a tuple of cotangents of `args`.
+def vjp(
+    f: Callable[..., Any], *args: ArrayTree
+) -> tuple[ArrayTree, Callable[[ArrayTree], tuple[ArrayTree, ...]]]:
+    """Evaluate `f`, and return a function for its vector-Jacobian products (reverse mode).
 
-    The pullback owns its data: it can be called many times, and later writes do not change it.
+    Parameters
+    ----------
+    f : callable
+        A function that returns floats or arrays, alone or in dataclasses, tuples, lists and dicts.
+    *args : float, array, or dataclass, tuple, list or dict of them
+        The arguments, all of which are differentiated. `f` is given copies, as in `grad`.
+
+    Returns
+    -------
+    out : object
+        The result of `f(*args)`.
+    pullback : callable
+        `pullback(cotangent)` takes a cotangent with the structure of `out`, in which None stands
+        for zero. It returns a tuple with the cotangent of each argument. It can be called many
+        times, and later writes to any array do not affect it.
+
+    Raises
+    ------
+    KernelError
+        If `f` does something that would lose part of the derivative.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from undertow import ad
+    >>> out, pullback = ad.vjp(lambda x: x * x, np.array([1.0, 2.0]))
+    >>> pullback(np.array([0.0, 1.0]))
+    (array([0., 4.]),)
     """
     tape = Tape()
     with tape.running():
         inputs = _Inputs(tape, dict(enumerate(args)))
         result = f(*inputs.copies.values())
         outputs = _results(tape, result)
-        inputs.require_one_problem(float_leaves(outputs, "the result"))
+        inputs.require_replicated(float_leaves(outputs, "the result"))
 
-    def pullback(cotangent: Any) -> tuple[Any, ...]:
+    def pullback(cotangent: ArrayTree) -> tuple[ArrayTree, ...]:
         def seed(path: str, out: Array, derivative: Any) -> None:
             if out.is_sharded or tape.ranks.rank == 0:
                 add_to_shadow(out, shadows, derivative, path)
@@ -183,32 +265,69 @@ def vjp(f: Callable[..., Any], *args: Any) -> tuple[Any, Callable[[Any], tuple[A
         shadows = Shadows()
         map_floats(seed, outputs, cotangent, path="the result")
         tape.reverse(shadows)
-        inputs.add_up_parts(shadows)
+        inputs.sum_partial_gradients(shadows)
         return tuple(inputs.gradient(n, shadows) for n in range(len(args)))
 
     return result, pullback
 
 
-def jvp(f: Callable[..., Any], args: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:
-    """`f(*args)`, and its derivative in the direction `tangents`, by forward mode."""
+def jvp(
+    f: Callable[..., Any], args: Sequence[ArrayTree], tangents: Sequence[ArrayTree]
+) -> tuple[ArrayTree, ArrayTree]:
+    """Evaluate `f` and its Jacobian-vector product, by forward mode.
+
+    Forward mode stores no history, so it suits a function with few inputs and many outputs.
+
+    Parameters
+    ----------
+    f : callable
+        A function that returns floats or arrays, alone or in dataclasses, tuples, lists and dicts.
+    args : tuple or list
+        The arguments, all of which are differentiated. `f` is given copies, as in `grad`.
+    tangents : tuple or list
+        The direction: a tangent with the structure of each argument. None stands for zero.
+
+    Returns
+    -------
+    out : object
+        The result of `f(*args)`.
+    tangent : object
+        Its directional derivative, with the structure of `out`.
+
+    Raises
+    ------
+    KernelError
+        If the tangents do not match the arguments, or `f` does something that would lose part of
+        the derivative.
+
+    Examples
+    --------
+    >>> from undertow import ad
+    >>> out, tangent = ad.jvp(lambda x: x * x, (3.0,), (1.0,))
+    >>> float(out), float(tangent)
+    (9.0, 6.0)
+    """
     if not all(isinstance(x, tuple | list) for x in (args, tangents)) or len(args) != len(tangents):
-        raise ArgumentError("`jvp` needs a tuple of arguments, and a tuple of as many tangents")
-    context = Tangents()
+        raise ArgumentError(
+            "`jvp` needs a tuple of arguments and a tuple with one tangent for each"
+        )
+    context = ForwardMode()
     with context.running():
         inputs = _Inputs(context, dict(enumerate(args)))
         seed = lambda path, copy, d: add_to_shadow(copy, context, d, path)  # noqa: E731
         for n, copy in inputs.copies.items():
             map_floats(seed, copy, tangents[n], path=f"argument {n}")
         result = f(*inputs.copies.values())
-        inputs.require_one_problem(float_leaves(_results(context, result), "the result"))
+        inputs.require_replicated(float_leaves(_results(context, result), "the result"))
         return result, tangent_of(result, context)
 
 
-def tangent_of(result: Any, context: Tangents) -> Any:
+def tangent_of(result: ArrayTree, context: ForwardMode) -> ArrayTree:
+    """Return the tangent of a result, with None for leaves that are not floats."""
     return map_floats(
-        lambda _, leaf, out: like(leaf, shadow_of(out, context)),
+        lambda _, leaf, out: copy_like(leaf, shadow_of(out, context)),
         result,
         _results(context, result),
         path="the result",
-        rest=_none,
+        rest=to_none,
     )

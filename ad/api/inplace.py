@@ -1,4 +1,4 @@
-"""`autodiff`: derivatives in place, with every argument annotated."""
+"""`autodiff`: derivatives in place, with each argument annotated as in Enzyme."""
 
 from __future__ import annotations
 
@@ -9,121 +9,190 @@ from dataclasses import dataclass
 from typing import Any
 
 from undertow.ad.runtime.context import Differentiation, GradientError
-from undertow.ad.runtime.entries import Shadows
-from undertow.ad.runtime.forward import Tangents
-from undertow.ad.runtime.leaves import (
-    ShadowMemory,
-    as_array,
-    float_leaves,
-    like,
-    map_floats,
-    shadow_of,
-    with_own_functions,
-)
+from undertow.ad.runtime.forward import ForwardMode
+from undertow.ad.runtime.leaves import Leaf, as_array, copy_like, is_array
+from undertow.ad.runtime.shadows import ShadowMemory, Shadows, shadow_of
 from undertow.ad.runtime.tape import Tape
+from undertow.ad.runtime.trees import (
+    float_leaves,
+    map_floats,
+    map_instances,
+    require_differentiable,
+    to_none,
+    with_rebound_functions,
+)
 from undertow.kernels import Array
 from undertow.kernels.extend import (
     ArgumentError,
+    ArrayTree,
     Buffer,
-    ExternalArray,
     aliasing,
     extent,
     merge_overlapping_buffers,
     overlap,
 )
 
-from .functional import require_differentiable, scalar_result, tangent_of
+from .functional import scalar_result, tangent_of
 
 
 class Mode(enum.Enum):
+    """The mode of differentiation, `Reverse` or `Forward`.
+
+    `Reverse` propagates cotangents from the outputs to the inputs. `Forward` propagates tangents
+    from the inputs to the outputs.
+    """
+
     Reverse = enum.auto()
     Forward = enum.auto()
 
 
-Reverse, Forward = Mode.Reverse, Mode.Forward
+#: Reverse mode, for `autodiff` and `generated_source`: cotangents flow from outputs to inputs.
+Reverse = Mode.Reverse
+#: Forward mode, for `autodiff` and `generated_source`: tangents flow from inputs to outputs.
+Forward = Mode.Forward
 
 
 @dataclass(frozen=True)
 class Const:
-    """An argument that is not differentiated. An `Array` in it may still serve as scratch."""
+    """An argument of `autodiff` that is not differentiated.
 
-    value: Any
+    Parameters
+    ----------
+    value : object
+        The argument. The function may still use an `Array` in it as scratch space.
+    """
+
+    value: ArrayTree
 
 
 @dataclass(frozen=True)
 class Active:
-    """A scalar, or a struct of them, whose gradient `autodiff` returns."""
+    """A scalar argument of `autodiff`, whose gradient is returned. Only `Reverse` accepts it.
 
-    value: Any
+    Parameters
+    ----------
+    value : float, or dataclass, tuple, list or dict of floats
+        The argument.
+    """
+
+    value: ArrayTree
 
 
 @dataclass(frozen=True)
 class Duplicated:
-    """An argument with a shadow of the same structure, which is updated in place."""
+    """An argument of `autodiff`, paired with a shadow that holds its derivative.
 
-    value: Any
-    shadow: Any
+    Parameters
+    ----------
+    value : array, float, or dataclass, tuple, list or dict of them
+        The argument.
+    shadow : same structure as `value`
+        The cotangent in `Reverse`, or the tangent in `Forward`. Each array in it must have the
+        dtype, shape and halo of its counterpart, and is updated in place.
+    """
+
+    value: ArrayTree
+    shadow: ArrayTree
 
 
 class _Leaf:
-    """A float leaf of an argument: as the user gave it, and as the function sees it."""
+    """A float leaf of an argument: `given` by the user, and `working` as the function sees it."""
 
     def __init__(self, path: str, given: Any, shadow: Any) -> None:
         self.path, self.given, self.shadow = path, given, shadow
-        self.is_array = isinstance(given, Array | ExternalArray)
-        self.original = self.seen = as_array(given)
+        self.is_array = is_array(given)
+        self.original = self.working = as_array(given)
         if not self.is_array:
             return
-        if not isinstance(shadow, Array | ExternalArray):
+        if not is_array(shadow):
             raise ArgumentError(f"{path} is an array, so it needs `Duplicated` with a shadow array")
         self.shadow = as_array(shadow)
         described = [(a.dtype, a.shape, a.halo) for a in (self.original, self.shadow)]
         if described[0] != described[1] or not (given.dtype.isnative and shadow.dtype.isnative):
             raise ArgumentError(
-                f"{path} and its shadow must have one native dtype, shape and halo, not "
+                f"{path} and its shadow must have the same native dtype, shape and halo, not "
                 f"{described[0]} and {described[1]}"
             )
         if not self.shadow.buffer.writable:
             raise ArgumentError(f"the shadow of {path} is read-only")
         if self.original.layout.repeats_cells or self.shadow.layout.repeats_cells:
             raise ArgumentError(
-                f"{path} and its shadow need a cell for each index; copy a broadcast"
+                f"{path} and its shadow need a separate cell for each index; make a "
+                "copy of any array that is broadcast"
             )
 
 
-def autodiff(mode: Mode, f: Callable[..., Any], *annotated: Const | Active | Duplicated) -> Any:
-    """Run `f`, and carry derivatives through it in the shadows of its `Duplicated` arguments.
+def autodiff(
+    mode: Mode, f: Callable[..., Any], *annotated: Const | Active | Duplicated
+) -> ArrayTree:
+    """Run `f` and differentiate it in place, in the shadows of its `Duplicated` arguments.
 
-    `Reverse`: a shadow enters as the cotangent of an array's final contents, and leaves as that
-    of its first. A returned scalar is seeded with 1. Gives a slot for each argument: the gradient
-    of an `Active`, those of a `Duplicated` struct's float fields, otherwise None.
+    This follows Enzyme's `autodiff`, and suits functions that write to their arguments. For a
+    function that returns its result, `grad`, `vjp` and `jvp` are simpler.
 
-    `Forward`: shadows hold tangents. Gives the tangent of the result.
+    Parameters
+    ----------
+    mode : {Reverse, Forward}
+        In `Reverse`, a shadow holds the cotangent of its array's final contents on entry, and that
+        of its initial contents on return. If `f` returns a scalar, its cotangent is 1. In
+        `Forward`, a shadow holds its array's tangent, both on entry and on return.
+    f : callable
+        The function to differentiate, such as a configured kernel.
+    *annotated : Const, Active or Duplicated
+        The arguments of `f`, each in one of these wrappers.
+
+    Returns
+    -------
+    tuple or object
+        In `Reverse`, a tuple with an item for each argument: the gradient of an `Active`, the
+        gradients of the scalar floats in a `Duplicated`, and otherwise None. In `Forward`, the
+        tangent of the result of `f`.
+
+    Raises
+    ------
+    KernelError
+        If an argument is not wrapped, a shadow does not match its array or overlaps one of the
+        arrays, or `f` does something that would lose part of the derivative.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from undertow.ad import Active, Duplicated, Reverse, autodiff
+    >>> def scale(out, x, k):
+    ...     out[:] = k * x
+    >>> x, dx = np.array([1.0, 2.0]), np.zeros(2)
+    >>> out, dout = np.zeros(2), np.ones(2)
+    >>> autodiff(Reverse, scale, Duplicated(out, dout), Duplicated(x, dx), Active(5.0))
+    (None, None, 3.0)
+    >>> dx
+    array([5., 5.])
     """
     if not isinstance(mode, Mode):
-        raise ArgumentError("the first argument of `autodiff` is `Reverse` or `Forward`")
+        raise ArgumentError("the first argument of `autodiff` must be `Reverse` or `Forward`")
     trees = [_leaves_of(argument, f"argument {n}", mode) for n, argument in enumerate(annotated)]
     leaves: list[_Leaf] = []
-    _map_leaves(leaves.append, trees)
+    map_instances(leaves.append, trees, _Leaf)
     arrays = [leaf for leaf in leaves if leaf.is_array]
     _check_overlaps(arrays)
 
-    context = Tape() if mode is Reverse else Tangents()
-    memory: ShadowMemory = context if isinstance(context, Tangents) else Shadows()
+    context = Tape() if mode is Reverse else ForwardMode()
+    memory: ShadowMemory = context if isinstance(context, ForwardMode) else Shadows()
     with context.running():
-        _stand_in_for_borrowed(arrays, context)
+        _copy_borrowed(arrays, context)
         for leaf in leaves:
-            context.claim(leaf.seen.buffer)
+            context.claim(leaf.working.buffer)
             if leaf.is_array:
-                context.forbid(leaf.shadow, f"the shadow of {leaf.path}")
-                shadow_of(leaf.seen, memory).untracked_fill(leaf.shadow, halo=True)
+                context.forbid_original(leaf.shadow, f"the shadow of {leaf.path}")
+                shadow_of(leaf.working, memory).untracked_fill(leaf.shadow, halo=True)
             elif mode is Forward and leaf.shadow is not None:
-                shadow_of(leaf.seen, memory).untracked_fill(float(leaf.shadow))
+                shadow_of(leaf.working, memory).untracked_fill(float(leaf.shadow))
         args = [
             argument.value
             if isinstance(argument, Const)
-            else with_own_functions(
-                argument.value, _map_leaves(lambda leaf: leaf.seen, tree), f"argument {n}"
+            else with_rebound_functions(
+                argument.value,
+                map_instances(lambda leaf: leaf.working, tree, _Leaf),
+                f"argument {n}",
             )
             for n, (argument, tree) in enumerate(zip(annotated, trees, strict=True))
         ]
@@ -131,7 +200,7 @@ def autodiff(mode: Mode, f: Callable[..., Any], *annotated: Const | Active | Dup
         if mode is Reverse and context.ranks.count > 1:
             raise GradientError("`autodiff` cannot reverse across ranks; use `grad` or `vjp`")
         _require_same_arrays(trees, args, arrays, mode, result)
-        if isinstance(context, Tangents):
+        if isinstance(context, ForwardMode):
             answer = tangent_of(result, context)
             answer = answer.item() if isinstance(answer, Array) and not answer.ndim else answer
         else:
@@ -142,14 +211,14 @@ def autodiff(mode: Mode, f: Callable[..., Any], *annotated: Const | Active | Dup
             answer = tuple(_scalar_gradients(tree, memory) for tree in trees)
 
     for leaf in arrays:
-        was_written = leaf.seen.buffer.version and leaf.original.buffer.writable
-        if leaf.seen is not leaf.original and was_written:
-            leaf.original.untracked_fill(leaf.seen, halo=True)
-        leaf.shadow.untracked_fill(shadow_of(leaf.seen, memory), halo=True)
+        was_written = leaf.working.buffer.version and leaf.original.buffer.writable
+        if leaf.working is not leaf.original and was_written:
+            leaf.original.untracked_fill(leaf.working, halo=True)
+        leaf.shadow.untracked_fill(shadow_of(leaf.working, memory), halo=True)
     return answer
 
 
-def _leaves_of(argument: Any, path: str, mode: Mode) -> Any:
+def _leaves_of(argument: object, path: str, mode: Mode) -> ArrayTree:
     if not isinstance(argument, Const | Active | Duplicated):
         raise ArgumentError(f"{path} must be wrapped in `Const`, `Active` or `Duplicated`")
     if isinstance(argument, Const):
@@ -162,35 +231,32 @@ def _leaves_of(argument: Any, path: str, mode: Mode) -> Any:
     return map_floats(_Leaf, argument.value, getattr(argument, "shadow", None), path=path)
 
 
-def _map_leaves(action: Callable[[_Leaf], Any], tree: Any, **options: Any) -> Any:
-    def is_leaf(leaf: Any) -> bool:
-        return isinstance(leaf, _Leaf)
-
-    return map_floats(lambda _, leaf: action(leaf), tree, path="", is_leaf=is_leaf, **options)
-
-
-def _scalar_gradients(tree: Any, shadows: Shadows) -> Any:
+def _scalar_gradients(tree: ArrayTree, shadows: Shadows) -> ArrayTree:
     scalars = []
 
-    def gradient(leaf: _Leaf) -> Any:
+    def gradient(leaf: _Leaf) -> Leaf | None:
         if leaf.is_array:
             return None
         scalars.append(leaf)
-        return like(leaf.given, shadow_of(leaf.seen, shadows))
+        return copy_like(leaf.given, shadow_of(leaf.working, shadows))
 
-    gradients = _map_leaves(gradient, tree, rest=lambda _: None)
+    gradients = map_instances(gradient, tree, _Leaf, rest=to_none)
     return gradients if scalars else None
 
 
 def _require_same_arrays(
-    trees: list[Any], args: list[Any], arrays: list[_Leaf], mode: Mode, result: Any
+    trees: list[ArrayTree],
+    args: list[ArrayTree],
+    arrays: list[_Leaf],
+    mode: Mode,
+    result: ArrayTree,
 ) -> None:
-    """`f` was given rebuilt structs, so an array that it put in one is not in the user's."""
+    """Raise an error if `f` replaced an array in a struct, because it was given a copy of that."""
     given = [arg if tree is not None else None for tree, arg in zip(trees, args, strict=True)]
     now = dict(pair for n, arg in enumerate(given) for pair in float_leaves(arg, f"argument {n}"))
     for leaf in arrays:
         final_contents_matter = leaf.shadow.any() if mode is Reverse else result is None
-        if now.get(leaf.path) is not leaf.seen and final_contents_matter:
+        if now.get(leaf.path) is not leaf.working and final_contents_matter:
             raise GradientError(
                 f"the function replaced {leaf.path} with another array, which its shadow does not "
                 "follow; write to it in place, as in `x[...] = new`"
@@ -205,19 +271,19 @@ def _check_overlaps(leaves: list[_Leaf]) -> None:
         if (
             a is not b
             and any(shared)
-            and _placing(a.original, b.original) != _placing(a.shadow, b.shadow)
+            and _relative_layout(a.original, b.original) != _relative_layout(a.shadow, b.shadow)
         ):
             raise GradientError(
                 f"the shadows of {a.path} and {b.path} must overlap exactly as those arrays do"
             )
 
 
-def _placing(a: Array, b: Array) -> tuple[Any, ...]:
+def _relative_layout(a: Array, b: Array) -> tuple[int, tuple[int, ...], tuple[int, ...]]:
     return extent(a)[0] - extent(b)[0], a.layout.strides, b.layout.strides
 
 
-def _stand_in_for_borrowed(leaves: list[_Leaf], context: Differentiation) -> None:
-    """Borrowed memory can be read and written unseen, so the function works on a copy of it."""
+def _copy_borrowed(leaves: list[_Leaf], context: Differentiation) -> None:
+    """Give the function copies of NumPy and CuPy arrays, whose reads and writes are not seen."""
     borrowed = [leaf for leaf in leaves if leaf.original.buffer.borrowed]
     arrays = [leaf.original for leaf in borrowed]
     if aliases := aliasing(arrays):
@@ -225,5 +291,5 @@ def _stand_in_for_borrowed(leaves: list[_Leaf], context: Differentiation) -> Non
     copies = {a.buffer: Buffer.copy_of(a.buffer, a.buffer.tag.nbytes) for a in arrays}
     for leaf, array in zip(borrowed, arrays, strict=True):
         copies[array.buffer].writable &= leaf.original.buffer.writable
-        leaf.seen = leaf.original.with_buffer(copies[array.buffer], array.offset)
-        context.forbid(leaf.original, leaf.path)
+        leaf.working = leaf.original.with_buffer(copies[array.buffer], array.offset)
+        context.forbid_original(leaf.original, leaf.path)

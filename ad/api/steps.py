@@ -1,24 +1,54 @@
-"""`steps`: the time loop."""
+"""`steps`, the time loop that a gradient can checkpoint."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any
 
 from undertow.ad.checkpointing.loop import CheckpointedLoop
 from undertow.ad.runtime.context import Differentiation
-from undertow.ad.runtime.nans import NanWatch
 from undertow.ad.runtime.tape import Tape
+from undertow.ad.runtime.watchers import Watcher
 from undertow.kernels.extend import ArgumentError, Capture, ProgramError, current_recorder
 
 
 def steps(n: int, snapshots: int | None = None, memory: float | None = None) -> Iterable[int]:
-    """`range(n)`, with binomial checkpointing while a gradient is being taken.
+    """Return `range(n)` for a time loop, with binomial checkpointing under a gradient.
 
-    At most `snapshots` states are kept, or as many as fit in `memory` bytes; with neither, every
-    step is stored. The body runs once a step and may `break`. An inner `steps` is a plain range.
+    The reverse sweep recomputes steps from stored states, by replaying their launches. The Python
+    body of the loop runs only once for each step, and may `break`. The gradient is bit-identical
+    for any limits. With neither limit, every step is stored and none is recomputed.
+
+    Parameters
+    ----------
+    n : int
+        The number of steps.
+    snapshots : int, optional
+        The most states to store.
+    memory : float, optional
+        The most bytes to use for stored states, and for data that the body brings from the host.
+
+    Returns
+    -------
+    iterable of int
+        The numbers from 0 to `n - 1`. Inside another `steps` loop, the limits are ignored.
+
+    Raises
+    ------
+    KernelError
+        If an argument is out of range, or a limit is given inside a `program`. The loop itself
+        raises one if `memory` turns out to be too little.
+
+    Examples
+    --------
+    >>> from undertow import ad
+    >>> def decay(x):
+    ...     for _ in ad.steps(3, snapshots=2):
+    ...         x = 0.5 * x
+    ...     return x
+    >>> ad.grad(decay)(1.0)
+    0.125
     """
     if not isinstance(n, Integral) or n < 0:
         raise ArgumentError(f"the number of steps must be a whole number, 0 or more, not {n!r}")
@@ -38,6 +68,8 @@ def steps(n: int, snapshots: int | None = None, memory: float | None = None) -> 
 
 @dataclass
 class _Steps:
+    """The iterable that `steps` returns under a recorder, which it tells of each new step."""
+
     n: int
     snapshots: int | None
     memory: int | None
@@ -45,7 +77,7 @@ class _Steps:
     def __len__(self) -> int:
         return self.n
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: int | slice) -> int | range:
         return range(self.n)[key]
 
     def __reversed__(self) -> Iterator[int]:
@@ -53,7 +85,7 @@ class _Steps:
 
     def __iter__(self) -> Iterator[int]:
         recorder = current_recorder()
-        if not isinstance(recorder, Differentiation | NanWatch) or recorder.step is not None:
+        if not isinstance(recorder, Differentiation | Watcher) or recorder.step is not None:
             yield from range(self.n)
             return
         loop = None

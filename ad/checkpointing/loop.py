@@ -1,8 +1,8 @@
-"""Binomial checkpointing, by replaying recorded launches and never the user's Python.
+"""Binomial checkpointing (Griewank's Revolve), which replays launches and never the user's loop.
 
-The steps are cut into segments, and a segment's snapshot is the buffers that it reads before it
-overwrites them. Reversing a segment replays it, cutting it up in the same way with the snapshots
-that are still free, until only its last step is left.
+The steps are divided into segments. A segment's snapshot holds the buffers that it reads before it
+overwrites them. To reverse a segment, it is replayed and divided in the same way, using the
+snapshots that are still free, until only its last step is left.
 """
 
 from __future__ import annotations
@@ -13,16 +13,20 @@ from functools import lru_cache
 from typing import Any
 
 from undertow.ad.runtime.context import GradientError
-from undertow.ad.runtime.entries import Entry, Shadows
+from undertow.ad.runtime.entries import Entry
+from undertow.ad.runtime.shadows import Shadows
+from undertow.ad.runtime.tape import TapeLoop
 from undertow.kernels.extend import Buffer, BufferId, Coverage, FrozenBuffer, Ranks, logical_time
 
-from .workspace import Arrival, Step, Workspace
+from .workspace import ExternalWrite, Step, Workspace
 
 _STEPS_TO_SIZE_A_SNAPSHOT = 3  # a leapfrog scheme takes three to read each of its buffers
 
 
 @dataclass
 class Segment:
+    """The steps `start:stop` of a loop, with the snapshot from which they can be replayed."""
+
     start: int
     stop: int
     snapshot: dict[BufferId, FrozenBuffer] = field(default_factory=dict)
@@ -32,31 +36,37 @@ class Segment:
 def _steps_to_next_snapshot(steps: int, snapshots: int) -> int:
     from checkpoint_schedules.multistage import n_advance
 
-    # Its plain Python form, which saves compiling it in every process.
+    # Calling its plain Python form avoids compiling it with numba in every process.
     return int(getattr(n_advance, "py_func", n_advance)(steps, snapshots))
 
 
-class CheckpointedLoop:
-    """The record of one `steps` loop of at most `length` steps."""
+class CheckpointedLoop(TapeLoop):
+    """The record of one `steps` loop of at most `length` steps.
+
+    It keeps at most `snapshots` snapshots, and no more than fit in `memory` bytes.
+    """
 
     def __init__(self, length: int, snapshots: int | None, memory: int | None) -> None:
-        self._length, self._most_snapshots, self._memory = length, snapshots or length, memory
+        self._length, self._max_snapshots, self._memory = length, snapshots or length, memory
         self._steps: list[Step] = []
         self._segments: list[Segment] = []
-        self._dying: dict[int, list[BufferId]] = {}  # the buffers that each step is the last to use
+        self._last_used_in: dict[
+            int, list[BufferId]
+        ] = {}  # the buffers that each step is the last to use
 
         # The rest is needed only while the loop runs.
-        self._entries: list[Entry | Arrival] | None = None
+        self._entries: list[Entry | ExternalWrite] | None = None
         self._coverage = Coverage()
         self._settled: set[BufferId] = set()  # in the newest snapshot, or not needed there
         self._versions: dict[BufferId, int] = {}
         self._last_use: dict[BufferId, int] = {}
         self._written: set[BufferId] = set()
-        self._interned: dict[Any, Any] = {}  # steps mostly repeat, and are then stored once
+        self._interned: dict[Any, Any] = {}  # equal steps and entries are stored only once
         self._first_serial = logical_time()
         self._state_bytes = self._data_bytes = self._new_bytes = 0
 
     def begin_step(self, ranks: Ranks) -> None:
+        """Start recording the next step, in a new segment if the schedule calls for one."""
         self._end_step()
         if self._memory is not None:
             self._check_memory(self._memory, ranks)
@@ -67,6 +77,7 @@ class CheckpointedLoop:
         self._entries, self._coverage = [], Coverage()
 
     def record(self, entry: Entry, buffers: Sequence[Buffer], run: Callable[[], None]) -> None:
+        """Record and run an entry, after adding to the snapshot any input that it lacks."""
         assert self._entries is not None
         coverage, here = self._coverage, len(self._steps)
         operands = list(
@@ -76,8 +87,9 @@ class CheckpointedLoop:
             tag = buffer.tag
             self._last_use[tag] = here
             if self._versions.get(tag) != buffer.version:
-                self._meet(buffer)
-            # Taking it late is safe: whatever has been written since will be written again.
+                self._note_external_write(buffer)
+            # It is safe to save a buffer after the segment has begun, because the replay repeats
+            # every write since then.
             if coverage.read(*operand) and tag not in self._settled:
                 self._settled.add(tag)
                 self._segments[-1].snapshot[tag] = buffer.freeze(0, tag.nbytes)
@@ -88,13 +100,13 @@ class CheckpointedLoop:
             self._versions[entry.tags[n]] = buffers[n].version
             self._written.add(entry.tags[n])
 
-    def _meet(self, buffer: Buffer) -> None:
-        """A buffer that is new to the loop, or that something unrecorded has written."""
+    def _note_external_write(self, buffer: Buffer) -> None:
+        """Handle a buffer that is new to the loop, or that something unrecorded has written."""
         assert self._entries is not None
         tag = buffer.tag
         if buffer.is_unwritten or tag in self._versions or tag.serial > self._first_serial:
             contents = None if buffer.is_unwritten else buffer.freeze(0, tag.nbytes)
-            self._entries.append(Arrival(tag, contents))
+            self._entries.append(ExternalWrite(tag, contents))
             self._coverage.replaced.add(tag)
             self._new_bytes += tag.nbytes if contents else 0
         self._versions[tag] = buffer.version
@@ -113,10 +125,11 @@ class CheckpointedLoop:
         self._entries = None
 
     def close(self) -> None:
+        """End the last step, and free what only the recording needed."""
         self._end_step()
         for tag, step in self._last_use.items():
-            self._dying.setdefault(step, []).append(tag)
-        self._most_snapshots = self._snapshots(self._data_bytes)
+            self._last_used_in.setdefault(step, []).append(tag)
+        self._max_snapshots = self._snapshots(self._data_bytes)
         for table in (self._settled, self._versions, self._last_use, self._written, self._interned):
             table.clear()
 
@@ -124,7 +137,7 @@ class CheckpointedLoop:
         for tags in (self._segments[-1].snapshot, self._steps[-1].inputs) if self._steps else ():
             changing = sum(tag.nbytes for tag in tags if tag in self._written)
             self._state_bytes = max(self._state_bytes, changing)
-        # Ranks must keep the same snapshots, or their replays would not meet.
+        # All ranks must take snapshots at the same steps, because their replays communicate.
         sizes = ranks.max((memory, self._state_bytes, self._data_bytes + self._new_bytes))
         memory, self._state_bytes, self._data_bytes = map(int, sizes)
         self._memory, self._new_bytes = memory, 0
@@ -137,8 +150,8 @@ class CheckpointedLoop:
 
     def _snapshots(self, data_bytes: int) -> int:
         if self._memory is None or not self._state_bytes:
-            return self._most_snapshots
-        return min(self._most_snapshots, max(1, (self._memory - data_bytes) // self._state_bytes))
+            return self._max_snapshots
+        return min(self._max_snapshots, max(1, (self._memory - data_bytes) // self._state_bytes))
 
     def _wants_snapshot(self, here: int) -> bool:
         if self._memory is not None and here < _STEPS_TO_SIZE_A_SNAPSHOT:
@@ -150,26 +163,24 @@ class CheckpointedLoop:
         )
         return free > 1 and here - start >= _steps_to_next_snapshot(self._length - start, free)
 
-    def surrender(self) -> list[Segment]:
-        """Hand the snapshots over to a last sweep, which then frees them as it goes."""
-        segments, self._segments = self._segments, []
-        return segments
-
-    def reverse(self, surrendered: list[Segment] | None, shadows: Shadows) -> None:
-        pending = surrendered or list(self._segments)
+    def reverse(self, shadows: Shadows, *, is_last_sweep: bool) -> None:
+        """Reverse the steps from last to first, replaying each from the nearest snapshot."""
+        pending = list(self._segments)
+        if is_last_sweep:
+            self._segments = []  # so that each snapshot is freed once it has been used
         while pending:
             segment = pending.pop()
             workspace, start = Workspace(segment.snapshot), segment.start
             while (left := segment.stop - start) > 1:
-                free = max(1, self._most_snapshots - len(pending))
+                free = max(1, self._max_snapshots - len(pending))
                 piece = Segment(start, start + _steps_to_next_snapshot(left, free))
                 self._replay(piece, workspace)
                 pending.append(piece)
                 start = piece.stop
-            kept = workspace.keep(self._steps[start])
+            residuals = workspace.save_residuals(self._steps[start])
             del workspace, segment
-            while kept:
-                entry, values = kept.pop()
+            while residuals:
+                entry, values = residuals.pop()
                 entry.reverse(values, shadows)
 
     def _replay(self, segment: Segment, workspace: Workspace) -> None:
@@ -181,4 +192,4 @@ class CheckpointedLoop:
                 segment.snapshot[tag] = workspace.freeze(tag)
             settled.update(step.inputs, step.replaced)
             workspace.replay(step)
-            workspace.forget(self._dying.get(n, ()))
+            workspace.forget(self._last_used_in.get(n, ()))

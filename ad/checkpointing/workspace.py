@@ -5,75 +5,80 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from undertow.ad.runtime.entries import Entry
+from undertow.ad.runtime.entries import Entry, Residuals
 from undertow.kernels.extend import Buffer, BufferId, FrozenBuffer, Source
 
 
-class Arrival(NamedTuple):
-    """Contents that no recorded launch made: data from the host, or None for zeros."""
+class ExternalWrite(NamedTuple):
+    """Contents of a buffer that no recorded launch wrote: host data, or None for zeros."""
 
     tag: BufferId
     contents: FrozenBuffer | None
 
 
 class Step(NamedTuple):
-    entries: tuple[Entry | Arrival, ...]
+    """The entries of one step, with the buffers that it reads and those it wholly overwrites."""
+
+    entries: tuple[Entry | ExternalWrite, ...]
     inputs: frozenset[BufferId]
     replaced: frozenset[BufferId]
 
 
 class Workspace:
-    """Private memory for a replay, filled from a snapshot as buffers are written."""
+    """Private memory for a replay. A buffer is copied from the snapshot when first written."""
 
     def __init__(self, snapshot: dict[BufferId, FrozenBuffer]) -> None:
-        self._held: dict[BufferId, Source] = dict(snapshot)
+        self._buffers: dict[BufferId, Source] = dict(snapshot)
 
     def freeze(self, tag: BufferId) -> FrozenBuffer:
+        """Return a snapshot of a buffer's current contents."""
         return self._readable(tag).freeze(0, tag.nbytes)
 
     def _readable(self, tag: BufferId) -> Source:
-        return self._held.get(tag) or self._writable(tag)
+        return self._buffers.get(tag) or self._writable(tag)
 
     def _writable(self, tag: BufferId) -> Buffer:
-        held = self._held.get(tag)
+        held = self._buffers.get(tag)
         if not isinstance(held, Buffer):
             fresh = (
                 Buffer.copy_of(held, tag.nbytes, tag.threads) if held else Buffer.zeros_like(tag)
             )
-            held = self._held[tag] = fresh
+            held = self._buffers[tag] = fresh
         return held
 
     def forget(self, tags: Sequence[BufferId]) -> None:
+        """Free buffers whose contents will not be read again."""
         for tag in tags:
-            self._held.pop(tag, None)
+            self._buffers.pop(tag, None)
 
     def replay(self, step: Step) -> None:
+        """Run every entry of a step."""
         for entry in step.entries:
-            if isinstance(entry, Arrival):
-                self._arrive(entry)
+            if isinstance(entry, ExternalWrite):
+                self._apply_external_write(entry)
             else:
                 entry.run(self._sources(entry))
 
-    def keep(self, step: Step) -> list[tuple[Entry, Any]]:
-        """What a step's reverse needs. The step is replayed only as far as that takes."""
+    def save_residuals(self, step: Step) -> list[tuple[Entry, Residuals]]:
+        """Return a step's entries with their residuals, replaying only as far as that needs."""
         readers = [n for n, e in enumerate(step.entries) if getattr(e, "reads_in_reverse", False)]
-        last, kept = max(readers, default=-1), []
+        last, residuals = max(readers, default=-1), []
         for n, entry in enumerate(step.entries):
-            if isinstance(entry, Arrival):
-                self._arrive(entry)
+            if isinstance(entry, ExternalWrite):
+                self._apply_external_write(entry)
                 continue
-            runs = n < last or (n == last and entry.runs_to_keep)
-            sources = self._sources(entry) if runs else _OnDemand(self._readable, entry.tags)
-            if (values := entry.keep(sources)) is not None:
-                kept.append((entry, values))
+            runs = n < last or (n == last and entry.must_run_to_save)
+            sources = self._sources(entry) if runs else _LazySources(self._readable, entry.tags)
+            if (values := entry.save_residuals(sources)) is not None:
+                residuals.append((entry, values))
             if runs:
-                entry.run(sources, values, only_to_keep=n == last)
-        return kept
+                entry.run(sources, values, only_to_save=n == last)
+        return residuals
 
-    def _arrive(self, arrival: Arrival) -> None:
-        self.forget([arrival.tag])
-        if arrival.contents is not None:
-            self._held[arrival.tag] = arrival.contents
+    def _apply_external_write(self, write: ExternalWrite) -> None:
+        self.forget([write.tag])
+        if write.contents is not None:
+            self._buffers[write.tag] = write.contents
 
     def _sources(self, entry: Entry) -> list[Source]:
         for n in entry.writes:
@@ -81,8 +86,8 @@ class Workspace:
         return [*map(self._readable, entry.tags)]
 
 
-class _OnDemand(Sequence[Source]):
-    """An entry's sources, so that those that it would only write need not be made."""
+class _LazySources(Sequence[Source]):
+    """An entry's sources, looked up on demand so that unused outputs are never allocated."""
 
     def __init__(self, find: Callable[[BufferId], Source], tags: Sequence[BufferId]) -> None:
         self._find, self._tags = find, tags

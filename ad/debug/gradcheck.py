@@ -1,10 +1,10 @@
-"""`gradcheck`: three tests of a gradient that do not rely on one another."""
+"""`gradcheck`, which tests a gradient in three independent ways."""
 
 from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,40 +13,57 @@ from numpy.typing import NDArray
 
 from undertow.ad.api.functional import jvp, scalar_result, value_and_grad
 from undertow.ad.rules.definitions import NoTangentRule
-from undertow.ad.runtime.leaves import (
-    as_array,
-    float_leaves,
-    inactive_copy,
-    like,
-    map_floats,
-    private_copy,
-    with_own_functions,
-)
+from undertow.ad.runtime.leaves import Leaf, as_array, copy_like, inactive_copy, private_copy
+from undertow.ad.runtime.trees import float_leaves, map_floats, to_none, with_rebound_functions
 from undertow.kernels import Array
-from undertow.kernels.extend import ArgumentError
+from undertow.kernels.extend import ArgumentError, ArrayTree
 
 _UNORDERED_ROUND_OFF = 1000  # in units of the last place
 _STEPS = tuple(10.0**-n for n in range(2, 9))  # relative to the size of each cell
 _LOWEST_ORDER = 1.8
-_LOOSEST = 1e-3  # agreement that round-off can excuse; beyond it, nothing has been shown
+_LOOSEST = 1e-3  # the largest relative error that may be put down to round-off
 
 
 @dataclass(frozen=True)
 class DirectionalCheck:
-    """The checks along one random direction in one array or number."""
+    """The results of the checks along one random direction `v`, in one array or number.
+
+    Attributes
+    ----------
+    path : str
+        The leaf that was perturbed, such as "argument 0.drag".
+    derivative : float
+        The directional derivative `<gradient, v>`, from reverse mode.
+    steps : tuple of float
+        The step sizes `h`, relative to the size of each cell.
+    difference_errors : tuple of float
+        The relative error of the central difference at each step size.
+    round_off : float
+        The relative round-off error to expect in the central difference with the largest step.
+    remainders : tuple of float
+        The Taylor remainder `|f(x + h v) - f(x) - h <gradient, v>|` at each step size.
+    taylor_order : float or None
+        The best order at which the remainders shrink, which is 2 or more for a correct gradient.
+        None if they are all round-off, as for a linear function.
+    dot_product_error : float or None
+        The relative difference between forward and reverse mode. None if a rule has no tangent.
+    tolerance : float
+        The largest relative error that passes.
+    """
 
     path: str
     derivative: float
     steps: tuple[float, ...]
-    difference_errors: tuple[float, ...]  # of central differences, relative
-    round_off: float  # of the longest difference, which is all that a tiny derivative can meet
-    remainders: tuple[float, ...]  # |f(x + h v) - f(x) - h <gradient, v>|
-    taylor_order: float | None  # None if every remainder is round-off, as for a linear function
-    dot_product_error: float | None  # None if forward mode is not available
+    difference_errors: tuple[float, ...]
+    round_off: float
+    remainders: tuple[float, ...]
+    taylor_order: float | None
+    dot_product_error: float | None
     tolerance: float
 
     @property
     def passed(self) -> bool:
+        """Whether the central differences, the Taylor order and forward mode all agree."""
         return bool(
             (
                 np.fmin.reduce(self.difference_errors) <= self.tolerance
@@ -72,13 +89,22 @@ class DirectionalCheck:
 
 @dataclass(frozen=True, repr=False)
 class GradientCheck:
-    """What `gradcheck` found. Print it, or test `passed`."""
+    """The report of `gradcheck`. It prints as a table, and is true if every check passed.
 
-    values: tuple[float, float]  # of two calls with the same arguments
+    Attributes
+    ----------
+    values : tuple of float
+        The results of two calls of the function with the same arguments.
+    checks : list of DirectionalCheck
+        One for each float leaf of the arguments. It is empty if `values` differ or are not finite.
+    """
+
+    values: tuple[float, float]
     checks: list[DirectionalCheck] = field(default_factory=list)
 
     @property
     def passed(self) -> bool:
+        """Whether the function is repeatable and every check passed."""
         return bool(self.checks) and all(check.passed for check in self.checks)
 
     def __bool__(self) -> bool:
@@ -95,11 +121,37 @@ class GradientCheck:
         return "\n".join([heading, *map(str, self.checks)])
 
 
-def gradcheck(f: Callable[..., Any], *args: Any) -> GradientCheck:
-    """Check the gradient of the scalar `f(*args)`, in each array and float of its arguments.
+def gradcheck(f: Callable[..., Any], *args: ArrayTree) -> GradientCheck:
+    """Check the gradient of a scalar function against finite differences and forward mode.
 
-    Tests a sweep of central differences, the order of the Taylor remainder, and the identity
-    between reverse and forward mode, along a seeded random direction.
+    Each array and float in the arguments is perturbed in turn, along a random direction with a
+    fixed seed. Central differences and forward mode must match the gradient to a relative 1e-6, or
+    1e-2 if any argument is float32, and the Taylor remainder must shrink at second order. This
+    takes about 15 calls of `f` for each array or float.
+
+    Parameters
+    ----------
+    f : callable
+        A function that returns a scalar, and the same one each time for the same arguments.
+    *args
+        The arguments at which to check. All that hold floats are differentiated.
+
+    Returns
+    -------
+    GradientCheck
+        A report, which prints as a table. Its `passed` is True if every check passed.
+
+    Raises
+    ------
+    KernelError
+        If no argument holds floats, or `f` cannot be differentiated.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from undertow import ad
+    >>> ad.gradcheck(lambda x: (x * x).sum(), np.array([1.0, 2.0])).passed
+    True
     """
     argnums = [n for n, argument in enumerate(args) if float_leaves(argument, "")]
     if not argnums:
@@ -115,28 +167,37 @@ def gradcheck(f: Callable[..., Any], *args: Any) -> GradientCheck:
         random = np.random.default_rng(0)
         for n, gradient in zip(argnums, gradients, strict=True):
             for path, part in float_leaves(gradient, f"argument {n}"):
-                report.checks.append(_Probe(f, args, n, path, random).check(values[0], part))
+                report.checks.append(
+                    _DirectionalProbe(f, args, n, path, random).check(values[0], part)
+                )
     return report
 
 
-def _result(f: Callable[..., Any], args: Any) -> Array:
-    """`f` of copies, which are `Array`s just as they are under `grad`."""
+def _result(f: Callable[..., Any], args: Sequence[ArrayTree]) -> Array:
+    """Call `f` on copies of the arguments, with floats as `Array` objects as under `grad`."""
     copies = map_floats(
         lambda _, leaf: private_copy(as_array(leaf)), args, path="", rest=inactive_copy
     )
-    copies = [with_own_functions(*pair, "an argument") for pair in zip(args, copies, strict=True)]
+    copies = [
+        with_rebound_functions(*pair, "an argument") for pair in zip(args, copies, strict=True)
+    ]
     return private_copy(scalar_result(f(*copies)))
 
 
-def _cells(leaf: Any) -> NDArray[Any]:
+def _cells(leaf: Leaf) -> NDArray[Any]:
     return as_array(leaf).untracked_view(halo=True)
 
 
-class _Probe:
-    """`f` along a random direction in one leaf of one argument."""
+class _DirectionalProbe:
+    """The function `f`, restricted to a random direction in one leaf of one argument."""
 
     def __init__(
-        self, f: Callable[..., Any], args: Any, n: int, path: str, random: np.random.Generator
+        self,
+        f: Callable[..., Any],
+        args: Sequence[ArrayTree],
+        n: int,
+        path: str,
+        random: np.random.Generator,
     ) -> None:
         self._f, self._args, self._n, self._path = f, args, n, path
         self._cells = _cells(dict(float_leaves(args[n], f"argument {n}"))[path])
@@ -147,23 +208,25 @@ class _Probe:
         noise = random.choice([-1, 1], sizes.shape) * random.uniform(0.5, 1, sizes.shape)
         self._direction = (noise * sizes).astype(sizes.dtype)
 
-    def _argument_with(self, cells: Any, otherwise: Callable[[Any], Any], **options: Any) -> Any:
-        def swap(path: str, leaf: Any) -> Any:
+    def _argument_with(
+        self, cells: NDArray[Any], otherwise: Callable[[Any], Any], **options: Any
+    ) -> ArrayTree:
+        def swap(path: str, leaf: Leaf) -> Any:
             if path != self._path:
                 return otherwise(leaf)
-            return like(leaf, as_array(leaf).blank().untracked_fill(cells, halo=True))
+            return copy_like(leaf, as_array(leaf).blank().untracked_fill(cells, halo=True))
 
         return map_floats(swap, self._args[self._n], path=f"argument {self._n}", **options)
 
-    def _moved(self, step: float) -> float:
+    def _value_at(self, step: float) -> float:
         moved = self._argument_with(self._cells + step * self._direction, lambda leaf: leaf)
-        moved = with_own_functions(self._args[self._n], moved, f"argument {self._n}")
+        moved = with_rebound_functions(self._args[self._n], moved, f"argument {self._n}")
         return float(_result(self._f, [*self._args[: self._n], moved, *self._args[self._n + 1 :]]))
 
     def _tangent(self) -> float | None:
         # Arguments without floats may be of any class, so they stay outside `jvp`.
         places = [n for n, argument in enumerate(self._args) if float_leaves(argument, "")]
-        direction = self._argument_with(self._direction, lambda _: None, rest=lambda _: None)
+        direction = self._argument_with(self._direction, to_none, rest=to_none)
 
         def of_floats(*floats: Any) -> Any:
             given = dict(enumerate(self._args)) | dict(zip(places, floats, strict=True))
@@ -175,10 +238,11 @@ class _Probe:
         except NoTangentRule:
             return None
 
-    def check(self, value: float, gradient: Any) -> DirectionalCheck:
+    def check(self, value: float, gradient: Leaf) -> DirectionalCheck:
+        """Compare `gradient` with differences and forward mode. `value` is `f` unperturbed."""
         terms = self._direction.astype(float) * _cells(gradient)
         derivative, steps = float(terms.sum()), np.array(_STEPS)
-        ups, downs = (np.array([self._moved(sign * h) for h in steps]) for sign in (1, -1))
+        ups, downs = (np.array([self._value_at(sign * h) for h in steps]) for sign in (1, -1))
         epsilon = max(np.finfo(_cells(x).dtype).eps for _, x in float_leaves(self._args, ""))
         # The size that the derivative would have if its terms did not happen to cancel.
         scale = max(abs(derivative), float(np.linalg.norm(terms)))

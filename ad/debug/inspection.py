@@ -10,9 +10,29 @@ from undertow.kernels.extend import ArgumentError, ConfiguredKernel
 
 
 def generated_source(loop: Any, *args: Any, mode: Mode | None = None, ndrange: Any = None) -> str:
-    """The source that the configured kernel `loop` would run for these arguments.
+    """Return the source code that is generated for a kernel, or for its derivative.
 
-    With `mode=Reverse` or `Forward`, that of its derivative with every float array active.
+    Parameters
+    ----------
+    loop : configured kernel
+        A kernel with its architecture chosen, such as `k(arch)`.
+    *args
+        The arguments that it would be launched with. The kernel is not run.
+    mode : {None, Reverse, Forward}, default None
+        None for the kernel itself, `Reverse` for its adjoint, or `Forward` for its tangent kernel.
+        Every float array is taken to be active.
+    ndrange : int, tuple of int or KernelParameters, optional
+        The range of the launch, if the kernel was configured without one.
+
+    Returns
+    -------
+    str
+        The back end's source code. It is empty if the range is empty or there is no derivative.
+
+    Raises
+    ------
+    KernelError
+        If `loop` is not a configured kernel, or cannot be launched with these arguments.
     """
     if not isinstance(loop, ConfiguredKernel):
         raise ArgumentError("give one configured kernel, such as `k(arch)`, and then its arguments")

@@ -1,4 +1,4 @@
-"""Running a rule's functions off the tape, while watching what they reach."""
+"""Running a rule's functions off the tape, while checking which arrays they use."""
 
 from __future__ import annotations
 
@@ -8,10 +8,12 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 from undertow.ad.runtime.context import Differentiation, GradientError
-from undertow.ad.runtime.leaves import as_array, float_leaves, is_float
+from undertow.ad.runtime.leaves import as_array, is_array, is_float
 from undertow.ad.runtime.tape import Tape
+from undertow.ad.runtime.trees import arrays_in, checksum, float_leaves
 from undertow.kernels import Array
 from undertow.kernels.extend import (
+    ArrayTree,
     Buffer,
     Collective,
     Launch,
@@ -22,16 +24,16 @@ from undertow.kernels.extend import (
     recording,
 )
 
-from .entries import Operands, RuleCall, arrays_in, checksum, is_array
+from .entries import Operands, RuleCallEntry
 
 
-def _unwatched(function: Callable[[Any], Any], args: Any) -> Any:
+def _call_unrecorded(function: Callable[[ArrayTree], ArrayTree], args: ArrayTree) -> ArrayTree:
     with recording(None):
         return function(args)
 
 
-class Call:
-    """One call of a rule under a differentiation."""
+class RuleCall:
+    """One call of a rule during a differentiation."""
 
     def __init__(self, context: Differentiation, name: str, args: tuple[Any, ...]) -> None:
         self.context, self.name, self.ended = context, name, 0
@@ -40,12 +42,14 @@ class Call:
         self.buffers = [array.buffer for array in self.arrays]
         self.inputs = Operands(args)
         self.is_active = any(buffer.owner is context for buffer in self.buffers)
-        self.ranks: Ranks | None = None  # if its functions communicate
+        self.ranks: Ranks | None = None  # set if the rule's functions communicate
 
     def unrecorded(self, *, backward: bool = False) -> AbstractContextManager[None]:
+        """Return a context for the rule's functions, which checks launches but records none."""
         return recording(_InsideRule(self, backward))
 
-    def backward(self, pull_back: Callable[..., None], *args: Any) -> Callable[..., None]:
+    def as_reverse(self, pull_back: Callable[..., None], *args: Any) -> Callable[..., None]:
+        """End the call, and return `pull_back` with `args` bound, to run in the reverse sweep."""
         self.ended = logical_time()
         # The tape keeps this call, and must not keep its arguments' memory with it.
         self.arrays, self.buffers = [], []
@@ -56,24 +60,29 @@ class Call:
 
         return watched
 
-    def deliver(self, function: Callable[[Any], Any], result: Any, destination: Any) -> Operands:
-        """Put `result`, which `function` computed from the inputs, in `destination`."""
+    def store_result(
+        self, function: Callable[[ArrayTree], ArrayTree], result: ArrayTree, destination: ArrayTree
+    ) -> Operands:
+        """Copy `result` to `destination`, which becomes active if the inputs are.
+
+        In a checkpointed loop, also record `function`, which recomputes `result` from the inputs.
+        """
         if self.ranks:
-            self.is_active = self.context.agree(self.ranks, self.is_active)
+            self.is_active = self.context.is_active_on_any_rank(self.ranks, self.is_active)
         outputs, arrays = Operands(destination), arrays_in(destination)
         buffers = [array.buffer for array in arrays]
         for array in arrays:
             if self.is_active and is_float(array):
                 self.context.claim(array.buffer)
         store = functools.partial(outputs.store, buffers, result)
-        if isinstance(self.context, Tape) and self.context.may_replay:
-            entry = RuleCall(
+        if isinstance(self.context, Tape) and self.context.is_in_checkpointed_loop:
+            entry = RuleCallEntry(
                 self.name,
-                functools.partial(_unwatched, function),
+                functools.partial(_call_unrecorded, function),
                 self.inputs,
                 outputs,
                 checksum(result),
-                runs_to_keep=bool(self.ranks),
+                must_run_to_save=bool(self.ranks),
             )
             self.context.record(entry, self.buffers + buffers, store)
         else:
@@ -82,9 +91,9 @@ class Call:
 
 
 class _InsideRule(Recorder):
-    """The recorder while a rule's functions run. It only looks for what they reach from outside."""
+    """The recorder while a rule's functions run. It checks their use of outside arrays."""
 
-    def __init__(self, call: Call, backward: bool) -> None:
+    def __init__(self, call: RuleCall, backward: bool) -> None:
         self._call, self._backward, self._began = call, backward, logical_time()
 
     def check_read(self, arrays: Sequence[Array]) -> None:

@@ -1,7 +1,7 @@
-"""Operations whose derivative the user supplies, and the way to leave the tape on purpose.
+"""`custom_rule` and `linear_rule`, whose derivatives the user supplies, and `stop_gradient`.
 
 A rule's functions run unrecorded, on private copies of their arguments. So they cannot disturb
-the tape, and they see the same thing when a checkpointed loop calls them again.
+the tape, and they see the same values when a checkpointed loop calls them again.
 """
 
 from __future__ import annotations
@@ -16,27 +16,54 @@ from typing import Any
 import numpy as np
 
 from undertow.ad.runtime.context import Differentiation, GradientError
-from undertow.ad.runtime.entries import Shadows
-from undertow.ad.runtime.forward import Tangents
-from undertow.ad.runtime.leaves import as_array, float_leaves, hidden_arrays, is_float, map_floats
+from undertow.ad.runtime.forward import ForwardMode
+from undertow.ad.runtime.leaves import Leaf, as_array, is_array, is_float
+from undertow.ad.runtime.shadows import Shadows
 from undertow.ad.runtime.tape import Tape
+from undertow.ad.runtime.trees import (
+    arrays_in,
+    checksum,
+    float_leaves,
+    hidden_arrays,
+    map_floats,
+    map_instances,
+)
 from undertow.kernels import Array, KernelError
-from undertow.kernels.extend import ExternalArray, Source, current_recorder, overlap
+from undertow.kernels.extend import ArrayTree, ExternalArray, Source, current_recorder, overlap
 
-from .calls import Call
-from .entries import Operands, RuleAdjoint, arrays_in, checksum, is_array
+from .calls import RuleCall
+from .entries import Operands, RuleAdjointEntry
 
 
 class NoTangentRule(GradientError):
-    """Forward mode met a custom rule that has only a reverse."""
+    """Forward mode reached a custom rule that has no `tangent`."""
 
 
-def stop_gradient(x: Any) -> Any:
-    """An inactive copy of the arrays in `x`: the way to read values for output or a check."""
+def stop_gradient(x: ArrayTree) -> ArrayTree:
+    """Return a copy of `x` that derivatives treat as a constant.
+
+    Use it to read an active value on the host, such as for output or a check.
+
+    Parameters
+    ----------
+    x : array, or dataclass, tuple, list or dict of arrays
+        The value to copy.
+
+    Returns
+    -------
+    same type as `x`
+        The same structure, with an inactive copy of each array.
+
+    Examples
+    --------
+    >>> from undertow import ad
+    >>> ad.grad(lambda x: x * ad.stop_gradient(x))(3.0)
+    3.0
+    """
     return _through_recorder(_inactive_copy, (x,))
 
 
-def _inactive_copy(x: Any) -> Any:
+def _inactive_copy(x: ArrayTree) -> ArrayTree:
     context = Differentiation.current()
     with context.ignoring_activity() if context else nullcontext():
         return map_floats(
@@ -45,24 +72,24 @@ def _inactive_copy(x: Any) -> Any:
 
 
 def _through_recorder(function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
-    """A program has to know of the call, so as to make it again."""
+    """Call a function through the recorder, so that a program can repeat the call on replay."""
     recorder = current_recorder()
     return function(*args) if recorder is None else recorder.call(function, args)
 
 
-def _as_rule(function: Callable[..., Any], like: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(like)
+def _as_rule(function: Callable[..., Any], wrapped: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(wrapped)
     def rule(*args: Any, **keywords: Any) -> Any:
-        return _through_recorder(function, _positional(like, args, keywords))
+        return _through_recorder(function, _positional(wrapped, args, keywords))
 
     rule.is_rule = True  # type: ignore[attr-defined]
     return rule
 
 
 def _positional(
-    function: Callable[..., Any], args: Any, keywords: dict[str, Any]
+    function: Callable[..., Any], args: Sequence[Any], keywords: dict[str, Any]
 ) -> tuple[Any, ...]:
-    """Cotangents go by position, so every argument needs one."""
+    """Return all the arguments by position, which is how cotangents are matched to them."""
     if not keywords:
         return tuple(args)
     bound = inspect.signature(function).bind(*args, **keywords)
@@ -76,15 +103,46 @@ def custom_rule(
     reverse: Callable[..., Any],
     tangent: Callable[..., Any] | None = None,
 ) -> Callable[..., Any]:
-    """A function that does `forward(*args)`, and is differentiated by the other two.
+    """Return a function with a derivative that you supply, like `jax.custom_vjp`.
 
-    `forward` returns new `Array`s. `reverse(args, out, dout)` returns a cotangent, or None, for
-    each argument. `tangent(args, out, dargs)` returns the tangents of the outputs. They are called
-    again on replay, so all their state, a warm start included, must be in the arguments.
+    Use it for work that is not a kernel launch, such as a call of an external solver. For a linear
+    operation in place, `linear_rule` is simpler and saves no float arrays.
+
+    Parameters
+    ----------
+    forward : callable
+        `forward(*args)` returns new `Array` objects, alone or in a dataclass, tuple, list or dict.
+        It must not write to its arguments.
+    reverse : callable
+        `reverse(args, out, dout)` takes the tuple of arguments, the result and its cotangent. It
+        returns a tuple with a cotangent, or None, for each argument.
+    tangent : callable, optional
+        `tangent(args, out, dargs)` returns the tangent of the result, given a tuple of the
+        tangents of the arguments. Only forward mode needs it.
+
+    Returns
+    -------
+    callable
+        A function that computes `forward(*args)` and can be differentiated.
+
+    Notes
+    -----
+    A checkpointed loop calls `forward` again, and raises an error if the result differs. So all
+    state that changes between calls, including a solver's initial guess, must be in the arguments.
+
+    Examples
+    --------
+    >>> from undertow import ad
+    >>> cube = ad.custom_rule(
+    ...     forward=lambda x: x * x * x,
+    ...     reverse=lambda args, out, dout: (3 * args[0] * args[0] * dout,),
+    ... )
+    >>> ad.grad(cube)(2.0)
+    12.0
     """
     name = getattr(forward, "__name__", "forward")
 
-    def evaluate(args: tuple[Any, ...]) -> Any:
+    def evaluate(args: tuple[Any, ...]) -> ArrayTree:
         before = checksum(args)
         result = forward(*args)
         if checksum(args) != before:
@@ -94,11 +152,13 @@ def custom_rule(
                 f"the rule `{name}` must return `Array`s, or dataclasses, tuples, lists or dicts "
                 "of them"
             )
-        return map_floats(lambda _, leaf: _owned(leaf), result, path="")
+        return map_floats(lambda _, leaf: _as_inactive_array(leaf), result, path="")
 
-    def pull_back(call: Call, outputs: Operands, kept: Sequence[Source], shadows: Shadows) -> None:
+    def pull_back(
+        call: RuleCall, outputs: Operands, residuals: Sequence[Source], shadows: Shadows
+    ) -> None:
         inputs = call.inputs
-        of_inputs, of_outputs = kept[: len(inputs.arrays)], kept[len(inputs.arrays) :]
+        of_inputs, of_outputs = residuals[: len(inputs.arrays)], residuals[len(inputs.arrays) :]
         if not call.ranks and not any(array.buffer.tag in shadows for array in outputs.arrays):
             return
         args, out = inputs.load(of_inputs), outputs.load(of_outputs)
@@ -116,18 +176,19 @@ def custom_rule(
     def rule(*args: Any) -> Any:
         if (context := Differentiation.current()) is None:
             return forward(*args)
-        call = Call(context, name, args)
+        call = RuleCall(context, name, args)
         with call.unrecorded():
             result = evaluate(call.inputs.load(call.buffers))
-        out = map_floats(
-            lambda _, a: a.blank(), result, path="", is_leaf=lambda a: isinstance(a, Array)
+        out = map_instances(lambda array: array.blank(), result, Array)
+        outputs, buffers = (
+            call.store_result(evaluate, result, out),
+            [a.buffer for a in arrays_in(out)],
         )
-        outputs, buffers = call.deliver(evaluate, result, out), [a.buffer for a in arrays_in(out)]
         if call.is_active and isinstance(context, Tape):
             operands, buffers = call.inputs.arrays + outputs.arrays, call.buffers + buffers
-            entry = RuleAdjoint(operands, call.backward(pull_back, call, outputs))
+            entry = RuleAdjointEntry(operands, call.as_reverse(pull_back, call, outputs))
             context.record(entry, buffers, lambda: None)
-        elif call.is_active and isinstance(context, Tangents):
+        elif call.is_active and isinstance(context, ForwardMode):
             if tangent is None:
                 raise NoTangentRule(f"the rule `{name}` has no `tangent`, which forward mode needs")
             dargs = map_floats(
@@ -143,22 +204,47 @@ def custom_rule(
     return _as_rule(rule, forward)
 
 
-def _owned(leaf: Any) -> Array:
+def _as_inactive_array(leaf: Leaf) -> Array:
     array = as_array(leaf)
     if array.buffer.owner is not None:
         raise array.buffer.owner.outside_use_error()
     return array
 
 
-def _zero_unless_array(_: str, leaf: Any) -> Any:
-    """Floats and NumPy arrays among a rule's arguments are constants."""
+def _zero_unless_array(_: str, leaf: Leaf) -> Any:
+    """Return zero for a float or a NumPy array, which a rule treats as a constant."""
     return leaf if isinstance(leaf, Array) else np.zeros_like(leaf)[()]
 
 
 def linear_rule(apply: Callable[..., None], transpose: Callable[..., None]) -> Callable[..., None]:
-    """A function that does `apply(*args)`, which changes its float `Array`s linearly, in place.
+    """Return a linear operation in place, with a transpose that you supply.
 
-    `transpose` is called with their shadows in their places. Coefficients belong in a closure.
+    Parameters
+    ----------
+    apply : callable
+        `apply(*args)` changes its float `Array` arguments in place. It must be linear in all of
+        them together, so keep any coefficients in a closure. The arrays must not share memory.
+    transpose : callable
+        `transpose(*args)` applies the transposed operation in place. It receives the cotangent of
+        each float `Array` in place of that array.
+
+    Returns
+    -------
+    callable
+        A function that does `apply(*args)` and can be differentiated in both modes.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from undertow import ad
+    >>> def shift(x, by):
+    ...     x[:] = np.roll(x.to_numpy(), by)
+    >>> rotate = ad.linear_rule(shift, lambda x, by: shift(x, -by))
+    >>> def first_after_rotation(x):
+    ...     rotate(x, 1)
+    ...     return x[0]
+    >>> ad.grad(first_after_rotation)(np.zeros(3))
+    array([0., 0., 1.])
     """
     name = getattr(apply, "__name__", "apply")
 
@@ -166,8 +252,8 @@ def linear_rule(apply: Callable[..., None], transpose: Callable[..., None]) -> C
         apply(*args)
         return args
 
-    def pull_back(inputs: Operands, kept: Sequence[Source], shadows: Shadows) -> None:
-        integers = iter(kept)
+    def pull_back(inputs: Operands, residuals: Sequence[Source], shadows: Shadows) -> None:
+        integers = iter(residuals)
         sources = [shadows[a.buffer.tag] if is_float(a) else next(integers) for a in inputs.arrays]
         transpose(*(cotangents := inputs.load(sources)))
         inputs.store_shadows(shadows, cotangents)
@@ -176,7 +262,7 @@ def linear_rule(apply: Callable[..., None], transpose: Callable[..., None]) -> C
         if (context := Differentiation.current()) is None:
             apply(*args)
             return
-        call = Call(context, name, args)
+        call = RuleCall(context, name, args)
         if any(isinstance(leaf, ExternalArray) for _, leaf in float_leaves(args, "")):
             raise KernelError(
                 f"the rule `{name}` works in place, so it needs `Array`s, not NumPy's or CuPy's"
@@ -187,16 +273,16 @@ def linear_rule(apply: Callable[..., None], transpose: Callable[..., None]) -> C
             result = applied(call.inputs.load(call.buffers))
             if call.is_active and not call.ranks:
                 _require_linear(call, applied, result)
-        call.deliver(applied, result, args)
+        call.store_result(applied, result, args)
         if call.is_active and isinstance(context, Tape):
             places = [n for n, array in enumerate(call.arrays) if not is_float(array)]
             operands, buffers = (
                 [call.inputs.arrays[n] for n in places],
                 [call.buffers[n] for n in places],
             )
-            entry = RuleAdjoint(operands, call.backward(pull_back, call.inputs))
+            entry = RuleAdjointEntry(operands, call.as_reverse(pull_back, call.inputs))
             context.record(entry, buffers, lambda: None)
-        elif call.is_active and isinstance(context, Tangents):
+        elif call.is_active and isinstance(context, ForwardMode):
             with call.unrecorded():
                 tangents = applied(call.inputs.load_shadows(context, call.buffers))
             call.inputs.store_shadows(context, tangents)
@@ -204,8 +290,10 @@ def linear_rule(apply: Callable[..., None], transpose: Callable[..., None]) -> C
     return _as_rule(rule, apply)
 
 
-def _require_linear(call: Call, applied: Callable[[Any], Any], result: Any) -> None:
-    """An array that is only read may be a coefficient, which the transpose would not be given."""
+def _require_linear(
+    call: RuleCall, applied: Callable[[ArrayTree], ArrayTree], result: ArrayTree
+) -> None:
+    """Test linearity on noise if an array is unchanged, because it may be a coefficient."""
     floats = [
         (old, new) for old, new in zip(call.arrays, arrays_in(result), strict=True) if is_float(old)
     ]

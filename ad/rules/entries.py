@@ -3,59 +3,44 @@
 from __future__ import annotations
 
 import copy
-import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
 
-import numpy as np
-
 from undertow.ad.runtime.context import GradientError
-from undertow.ad.runtime.entries import Shadows
-from undertow.ad.runtime.leaves import (
-    ShadowMemory,
-    add_to_shadow,
-    map_floats,
-    private_copy,
-    shadow_of,
-)
+from undertow.ad.runtime.entries import OpaqueEntry, Residuals
+from undertow.ad.runtime.leaves import is_array, private_copy
+from undertow.ad.runtime.shadows import ShadowMemory, Shadows, add_to_shadow, shadow_of
+from undertow.ad.runtime.trees import arrays_in, checksum, map_floats
 from undertow.kernels import Array
-from undertow.kernels.extend import Buffer, ExternalArray, Footprint, FrozenBuffer, Source
+from undertow.kernels.extend import ArrayTree, Buffer, FrozenBuffer, Source
 
 
-def is_array(leaf: Any) -> bool:
-    return isinstance(leaf, Array | ExternalArray)
-
-
-def arrays_in(tree: Any) -> list[Array]:
-    found: list[Any] = []
-    map_floats(lambda _, leaf: found.append(leaf), tree, path="args", is_leaf=is_array)
-    return [leaf for leaf in found if isinstance(leaf, Array)]
-
-
-def _as_it_is_now(leaf: Any) -> Any:
-    """A plain object may be changed before the reverse sweep reads it."""
+def _copy_if_mutable(leaf: Any) -> Any:
+    """Copy a plain object, because it may be changed before the reverse sweep reads it."""
     is_plain = hasattr(leaf, "__dict__") and not (callable(leaf) or isinstance(leaf, ModuleType))
     return copy.copy(leaf) if is_plain else leaf
 
 
 class Operands:
-    """A rule's arguments or results, with their `Array`s reduced to names that hold no memory."""
+    """A rule's arguments or results, with placeholders that hold no memory for their arrays."""
 
-    def __init__(self, tree: Any) -> None:
+    def __init__(self, tree: ArrayTree) -> None:
         self.arrays: list[Array] = []
-        self._tree = map_floats(self._name, tree, path="args", is_leaf=is_array, rest=_as_it_is_now)
+        self._tree = map_floats(
+            self._to_placeholder, tree, path="args", is_leaf=is_array, rest=_copy_if_mutable
+        )
 
-    def _name(self, _: str, leaf: Any) -> Any:
+    def _to_placeholder(self, _: str, leaf: Any) -> Any:
         if not isinstance(leaf, Array):
             return leaf.copy()
-        hollow = leaf.with_buffer(leaf.buffer.placeholder(), leaf.offset)
-        self.arrays.append(hollow)
-        return hollow
+        placeholder = leaf.with_buffer(leaf.buffer.placeholder(), leaf.offset)
+        self.arrays.append(placeholder)
+        return placeholder
 
-    def load(self, sources: Sequence[Source]) -> Any:
-        """The tree, with private copies of its arrays."""
+    def load(self, sources: Sequence[Source]) -> ArrayTree:
+        """Return the tree, with a private copy from `sources` in place of each placeholder."""
         remaining = iter(sources)
 
         def fill(_: str, leaf: Any) -> Any:
@@ -63,21 +48,25 @@ class Operands:
 
         return map_floats(fill, self._tree, path="", is_leaf=is_array)
 
-    def load_shadows(self, memory: ShadowMemory, sources: Sequence[Source]) -> Any:
-        """The same, with the shadow in the place of each float array."""
+    def load_shadows(self, memory: ShadowMemory, sources: Sequence[Source]) -> ArrayTree:
+        """Return the tree as `load` does, but with a copy of the shadow of each float array."""
         pairs = zip(self.arrays, sources, strict=True)
         return self.load([memory[a.buffer.tag] if a.dtype.kind == "f" else s for a, s in pairs])
 
-    def store(self, buffers: Sequence[Any], tree: Any) -> None:
+    def store(self, buffers: Sequence[Any], tree: ArrayTree) -> None:
+        """Copy the arrays of `tree` to `buffers`."""
         for array, buffer, new in zip(self.arrays, buffers, arrays_in(tree), strict=True):
             array.with_buffer(buffer, array.offset).untracked_fill(new, halo=True)
 
-    def store_shadows(self, memory: ShadowMemory, tree: Any) -> None:
+    def store_shadows(self, memory: ShadowMemory, tree: ArrayTree) -> None:
+        """Overwrite the shadows of the float arrays with the arrays of `tree`."""
         for array, new in zip(self.arrays, arrays_in(tree), strict=True):
             if array.dtype.kind == "f":
                 shadow_of(array, memory).untracked_fill(new, halo=True)
 
-    def add_to_shadows(self, memory: ShadowMemory, derivatives: Any, path: str) -> None:
+    def add_to_shadows(self, memory: ShadowMemory, derivatives: ArrayTree, path: str) -> None:
+        """Add a tree of derivatives to the shadows. `path` names the tree in messages."""
+
         def add(where: str, leaf: Any, derivative: Any) -> None:
             if isinstance(leaf, Array):
                 add_to_shadow(leaf, memory, derivative, where)
@@ -85,56 +74,30 @@ class Operands:
         map_floats(add, self._tree, derivatives, path=path)
 
 
-def _copy_from(source: Source, hollow: Array) -> Array:
-    start, stop = hollow.span
+def _copy_from(source: Source, placeholder: Array) -> Array:
+    start, stop = placeholder.span
     span = Buffer(source.storage, source.address + start, stop - start, source.backend)
-    return private_copy(hollow.with_buffer(span, hollow.offset - start))
-
-
-def checksum(tree: Any) -> list[int]:
-    views = (array.untracked_view(halo=True) for array in arrays_in(tree))
-    return [zlib.crc32(np.ascontiguousarray(view).data) for view in views]
-
-
-class OpaqueEntry:
-    """It reads the whole of some arrays, and replaces the whole of others."""
-
-    reads_in_reverse, runs_to_keep = True, False
-
-    def __init__(self, read: list[Array], written: list[Array]) -> None:
-        arrays = read + written
-        self.tags = tuple(array.buffer.tag for array in arrays)
-        self.offsets = tuple(array.offset for array in arrays)
-        self.layouts = [array.layout for array in arrays]
-        self.writes = range(len(read), len(arrays))
-        self.footprints = [Footprint(reads=(array.layout.limits,)) for array in read]
-        self.footprints += [Footprint(overwrites=(array.layout.limits,)) for array in written]
-
-    def run(self, sources: Sequence[Source], kept: Any = None, only_to_keep: bool = False) -> None:
-        pass
-
-    def keep(self, sources: Sequence[Source]) -> list[FrozenBuffer] | None:
-        return None
-
-    def reverse(self, kept: list[FrozenBuffer], shadows: Shadows) -> None:
-        pass
+    return private_copy(placeholder.with_buffer(span, placeholder.offset - start))
 
 
 @dataclass(eq=False)
-class RuleCall(OpaqueEntry):
-    """Stores `function(inputs)` in `outputs`."""
+class RuleCallEntry(OpaqueEntry):
+    """The `Entry` that replays a rule, by storing `function(inputs)` in `outputs`."""
 
     name: str
-    function: Callable[[Any], Any]
+    function: Callable[[ArrayTree], ArrayTree]
     inputs: Operands
     outputs: Operands
     expected: list[int]
-    runs_to_keep: bool = False  # as it must if other ranks take part
+    must_run_to_save: bool = False  # True if other ranks take part, because they wait for this one
 
     def __post_init__(self) -> None:
         super().__init__(self.inputs.arrays, self.outputs.arrays)
 
-    def run(self, sources: Sequence[Source], kept: Any = None, only_to_keep: bool = False) -> None:
+    def run(
+        self, sources: Sequence[Source], residuals: Residuals = None, only_to_save: bool = False
+    ) -> None:
+        """Call the rule again, and check that its result has the `expected` checksums."""
         result = self.function(self.inputs.load(sources[: self.writes.start]))
         if checksum(result) != self.expected:
             raise GradientError(
@@ -145,8 +108,8 @@ class RuleCall(OpaqueEntry):
 
 
 @dataclass(eq=False)
-class RuleAdjoint(OpaqueEntry):
-    """Keeps its operands, and calls `pull_back(their sources, shadows)` going backward."""
+class RuleAdjointEntry(OpaqueEntry):
+    """The `Entry` that reverses a rule, by calling `pull_back(saved operands, shadows)`."""
 
     operands: list[Array]
     pull_back: Callable[[Sequence[Source], Shadows], None]
@@ -154,8 +117,10 @@ class RuleAdjoint(OpaqueEntry):
     def __post_init__(self) -> None:
         super().__init__(self.operands, [])
 
-    def keep(self, sources: Sequence[Source]) -> list[FrozenBuffer]:
+    def save_residuals(self, sources: Sequence[Source]) -> list[FrozenBuffer]:
+        """Freeze every operand."""
         return [s.freeze(*array.span) for array, s in zip(self.operands, sources, strict=True)]
 
-    def reverse(self, kept: list[FrozenBuffer], shadows: Shadows) -> None:
-        self.pull_back(kept, shadows)
+    def reverse(self, residuals: list[FrozenBuffer], shadows: Shadows) -> None:
+        """Call the rule's reverse."""
+        self.pull_back(residuals, shadows)

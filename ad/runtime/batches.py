@@ -1,4 +1,4 @@
-"""The reverse of a program's batch of launches, planned once and run from compiled code."""
+"""The reverse of a program's batch of launches, which is planned once and runs without Python."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ from undertow.kernels.extend import (
     run_with_transfers,
 )
 
-from .entries import Shadows
+from .shadows import Shadows
 
 
 class _Need(NamedTuple):
@@ -40,7 +40,7 @@ class _Need(NamedTuple):
 
 
 class _Use(NamedTuple):
-    """An adjoint's use of what it needs, through some of its launch's operands."""
+    """One adjoint's read of a `_Need`, through the operands in `members`."""
 
     need: _Need
     members: list[int]
@@ -50,8 +50,12 @@ class _Use(NamedTuple):
 
 
 class BatchDerivative(Observer):
-    """The first or last contents of an outer slot are frozen. Other values that an adjoint reads
-    go in one block of storage: made there if nothing will change them in place, else copied."""
+    """The plan for saving a batch's residuals and running its adjoints.
+
+    The initial or final contents of an outer slot are saved by freezing its buffer. Other values
+    that an adjoint reads go in one block of storage. They are computed there if nothing will
+    change them in place, and are otherwise copied there.
+    """
 
     entries = 1  # the address of that block
 
@@ -76,7 +80,7 @@ class BatchDerivative(Observer):
 
     @staticmethod
     def of(batch: Batch, active: tuple[bool, ...]) -> BatchDerivative | None:
-        """None if the batch leaves nothing active written."""
+        """Return the cached derivative, or None if the batch writes nothing active."""
         if active not in batch.derived:
             new = BatchDerivative(batch, active)
             batch.derived[active] = new if new.outputs else None
@@ -122,63 +126,69 @@ class BatchDerivative(Observer):
                 self._stop = max(self._stop, writers[version] + 1)
         self._frozen = [*first, *last]
         self._first, self._last = [*first.values()], [*last.values()]
-        self.reads_in_reverse, self.runs_to_keep = bool(spans), bool(self._stop)
+        self.reads_in_reverse, self.must_run_to_save = bool(spans), bool(self._stop)
 
     def _beginning(self, need: _Need, is_outer: bool) -> int | None:
-        """The launch that began these contents, if they end by being dropped or wholly replaced."""
-        (slot, version), renewals = need, self._batch.renewals[need.slot]
+        """Return the launch that began these contents, if they are never changed in place."""
+        (slot, version), full_overwrites = need, self._batch.full_overwrites[need.slot]
         writers = self._writers[slot]
-        if version == 0 or (version < len(writers) and writers[version] not in renewals):
+        if version == 0 or (version < len(writers) and writers[version] not in full_overwrites):
             return None
-        earlier = [n for n in renewals if n <= writers[version - 1]]
+        earlier = [n for n in full_overwrites if n <= writers[version - 1]]
         return max(earlier, default=None if is_outer else self._batch.first_use[slot])
 
     def place(self, slot: Slot, launch: int) -> Place | None:
+        """Return the place in the block for a value that is computed there, or None."""
         return self._made_in_block.get((slot, launch))
 
-    def before(self, launch: int, script: CommandList, places: dict[Slot, Place]) -> None:
+    def before(self, launch: int, commands: CommandList, places: dict[Slot, Place]) -> None:
+        """Add commands that copy to the block any values that a launch will overwrite."""
         for need, start, stop in self._copies.get(launch, ()):
-            script.copy(self._stored[need].plus(start), places[need.slot].plus(start), stop - start)
+            commands.copy(
+                self._stored[need].plus(start), places[need.slot].plus(start), stop - start
+            )
 
     @cached_property
     def _forward(self) -> CommandList:
         return self._batch.assemble(self)
 
     @cached_property
-    def _forward_to_keep(self) -> CommandList:
+    def _forward_to_save(self) -> CommandList:
         return self._batch.assemble(self, self._stop)
 
-    def keep(self, sources: Sequence[Source], origins: Sequence[int]) -> list[Any]:
-        """The block of storage, then what is frozen."""
+    def save_residuals(self, sources: Sequence[Source], origins: Sequence[int]) -> list[Any]:
+        """Return a new block of storage, followed by the frozen inputs."""
         nbytes = self._block.nbytes
         block = self._batch.backend.allocate(nbytes) if nbytes else _NO_BLOCK
         return [block, *_frozen(self._first, sources, origins)]
 
     def run(
-        self, entry: BatchEntry, sources: Sequence[Source], kept: list[Any], only_to_keep: bool
+        self, entry: BatchEntry, sources: Sequence[Source], residuals: list[Any], only_to_save: bool
     ) -> None:
+        """Run the batch, filling the block, and add the frozen outputs to `residuals`."""
         batch, origins = self._batch, entry.offsets
         if not all_in_backend(batch.backend, sources):
             return run_with_transfers(
                 batch.backend,
                 sources,
                 batch.writes,
-                lambda s: self.run(entry, s, kept, only_to_keep),
+                lambda s: self.run(entry, s, residuals, only_to_save),
             )
-        script = self._forward_to_keep if only_to_keep else self._forward
-        batch.before_writes(sources, origins, script.has_run and not only_to_keep)
-        table = batch.pack(*addresses(sources, origins)) + _pack_word(kept[0].address)
-        script.run(table + entry.numbers)
+        commands = self._forward_to_save if only_to_save else self._forward
+        batch.before_writes(sources, origins, commands.has_run and not only_to_save)
+        table = batch.pack(*addresses(sources, origins)) + _pack_word(residuals[0].address)
+        commands.run(table + entry.numbers)
         if self._last:
-            kept += _frozen(self._last, sources, origins)
+            residuals += _frozen(self._last, sources, origins)
 
     @cached_property
     def _backward(self) -> tuple[CommandList, list[int], list[int]]:
-        """For a table of the outer slots' shadows, the block, what is frozen, and the numbers.
+        """The commands of the reverse sweep, and two lists of outer slots.
 
-        Also the outer slots whose shadows it uses, and the one that each frozen part belongs to.
+        The commands take a table of the outer slots' shadows, the block, the frozen buffers and
+        the numbers. The lists give the slots whose shadows are used, and each frozen buffer's slot.
         """
-        batch, script = self._batch, self._batch.backend.command_list(self._batch.threads)
+        batch, commands = self._batch, self._batch.backend.command_list(self._batch.threads)
         outer = {slot: n for n, slot in enumerate(batch.outer)}
         saved = {need: Place(len(outer) + 1 + n) for n, need in enumerate(self._frozen)}
         saved |= self._stored
@@ -197,13 +207,13 @@ class BatchDerivative(Observer):
                     saved[need] if number is None else Place(TABLE, WORD * (first_number + number))
                 )
                 if is_written:
-                    scratch.append(script.workspace.take(stop - start))
-                    script.copy(scratch[-1], place.plus(start), stop - start)
+                    scratch.append(commands.workspace.take(stop - start))
+                    commands.copy(scratch[-1], place.plus(start), stop - start)
                     place = scratch[-1].plus(-start)
                 primal |= dict.fromkeys(members, place)
             for members in derivative.adjoint.scratch:
                 start, stop = launch.span(*members)
-                scratch.append(script.workspace.take(stop - start))
+                scratch.append(commands.workspace.take(stop - start))
                 primal |= dict.fromkeys(members, scratch[-1].plus(-start))
             places = []
             for m, is_shadow in derivative.adjoint.origins:
@@ -212,31 +222,35 @@ class BatchDerivative(Observer):
                     if slot in outer:
                         shadows[slot] = Place(outer[slot])
                     else:
-                        shadows[slot] = script.workspace.take(slot.nbytes)
-                        script.zero(shadows[slot], slot.nbytes)
+                        shadows[slot] = commands.workspace.take(slot.nbytes)
+                        commands.zero(shadows[slot], slot.nbytes)
                 places.append((shadows[slot] if is_shadow else primal[m]).plus(launch.offsets[m]))
             derivative.adjoint.executable.add_to(
-                script, places, launch.scalars, launch.arch.threads
+                commands, places, launch.scalars, launch.arch.threads
             )
             for slot in dict.fromkeys(launch.slots):
                 if slot not in outer and slot in shadows and self._activated_by[slot] == n:
                     scratch.append(shadows[slot])
             for place in scratch:
-                script.workspace.release(place)
+                commands.workspace.release(place)
         used = [n for slot, n in outer.items() if slot in shadows]
-        return script, used, [n for n, _, _ in self._first + self._last]
+        return commands, used, [n for n, _, _ in self._first + self._last]
 
-    def reverse(self, entry: BatchEntry, kept: list[Any], shadows: Shadows) -> None:
+    def reverse(self, entry: BatchEntry, residuals: list[Any], shadows: Shadows) -> None:
+        """Run the adjoints of the batch, unless no output has a cotangent."""
         tags, origins = entry.tags, entry.offsets
         if not shadows.keys().isdisjoint(map(tags.__getitem__, self.outputs)):
-            script, used, owners = self._backward
+            commands, used, owners = self._backward
             table, backend = [0] * len(tags), self._batch.backend
-            if not all_in_backend(backend, kept[1:]):
-                kept = [kept[0], *(frozen.on_backend(backend) for frozen in kept[1:])]
+            if not all_in_backend(backend, residuals[1:]):
+                residuals = [
+                    residuals[0],
+                    *(frozen.on_backend(backend) for frozen in residuals[1:]),
+                ]
             for n in used:
                 table[n] = shadows.on(backend, tags[n]).address + origins[n]
-            table += addresses(kept, [0, *map(origins.__getitem__, owners)])
-            script.run(struct.pack(f"{len(table)}q", *table) + entry.numbers)
+            table += addresses(residuals, [0, *map(origins.__getitem__, owners)])
+            commands.run(struct.pack(f"{len(table)}q", *table) + entry.numbers)
         for n in self.activated:
             shadows.pop(tags[n], None)
 
@@ -252,6 +266,8 @@ def _frozen(
 
 
 class BatchEntry(NamedTuple):
+    """The `Entry` for one run of a program's batch."""
+
     batch: Batch
     tags: tuple[BufferId, ...]
     offsets: tuple[int, ...]
@@ -260,33 +276,43 @@ class BatchEntry(NamedTuple):
 
     @property
     def layouts(self) -> Sequence[Layout]:
+        """The layout of each outer slot."""
         return self.batch.layouts
 
     @property
     def footprints(self) -> Sequence[Footprint]:
+        """Whether the batch reads, and whether it overwrites, each outer slot."""
         return self.batch.footprints
 
     @property
     def writes(self) -> Sequence[int]:
+        """The positions of the outer slots that the batch writes."""
         return self.batch.writes
 
     @property
     def reads_in_reverse(self) -> bool:
+        """Whether any adjoint reads a primal array."""
         return self.derivative is not None and self.derivative.reads_in_reverse
 
     @property
-    def runs_to_keep(self) -> bool:
-        return self.derivative is not None and self.derivative.runs_to_keep
+    def must_run_to_save(self) -> bool:
+        """Whether any residual is computed within the batch."""
+        return self.derivative is not None and self.derivative.must_run_to_save
 
-    def keep(self, sources: Sequence[Source]) -> list[Any] | None:
-        return self.derivative.keep(sources, self.offsets) if self.derivative else None
+    def save_residuals(self, sources: Sequence[Source]) -> list[Any] | None:
+        """Return the residuals that exist before the batch runs, or None if it is inactive."""
+        return self.derivative.save_residuals(sources, self.offsets) if self.derivative else None
 
-    def run(self, sources: Sequence[Source], kept: Any = None, only_to_keep: bool = False) -> None:
-        if kept is None or self.derivative is None:
+    def run(
+        self, sources: Sequence[Source], residuals: Any = None, only_to_save: bool = False
+    ) -> None:
+        """Run the batch on `sources`, and complete `residuals` if they are given."""
+        if residuals is None or self.derivative is None:
             self.batch.run(sources, self.offsets, self.numbers)
         else:
-            self.derivative.run(self, sources, kept, only_to_keep)
+            self.derivative.run(self, sources, residuals, only_to_save)
 
-    def reverse(self, kept: list[Any], shadows: Shadows) -> None:
+    def reverse(self, residuals: list[Any], shadows: Shadows) -> None:
+        """Run the adjoints of the batch."""
         assert self.derivative is not None
-        self.derivative.reverse(self, kept, shadows)
+        self.derivative.reverse(self, residuals, shadows)

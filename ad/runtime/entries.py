@@ -1,108 +1,123 @@
-"""What the tape records. An entry names its buffers by tag, so that it keeps no memory alive."""
+"""The entries of the tape: their protocol, and the entry for a kernel launch.
+
+An entry refers to buffers by tag, so that it keeps no memory alive. The forward values that its
+reverse needs, which JAX calls residuals, are stored separately. A checkpointed loop can therefore
+keep the entries alone, and run them again on other memory to get the residuals.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import nullcontext
-from typing import Any, NamedTuple, Protocol
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from undertow.ad.transforms.derivative import Derivative
 from undertow.kernels import Architecture, Array
-from undertow.kernels.extend import (
-    Backend,
-    Buffer,
-    BufferId,
-    Footprint,
-    FrozenBuffer,
-    Layout,
-    Plan,
-    Source,
-)
+from undertow.kernels.extend import BufferId, Footprint, FrozenBuffer, Layout, Plan, Source
 
-from .nans import Site
+from .shadows import Shadows
+from .watchers import LaunchSite
 
-
-class Shadows(dict[BufferId, Buffer]):
-    """A derivative for each buffer, laid out like it. A missing one stands for zeros."""
-
-    def __missing__(self, tag: BufferId) -> Buffer:
-        return self.on(tag.backend, tag)
-
-    def on(self, backend: Backend, tag: BufferId) -> Buffer:
-        """For an adjoint to write, which it does unannounced."""
-        if (shadow := self.get(tag)) is None:
-            shadow = self[tag] = Buffer.new(tag.nbytes, backend, tag.threads)
-            shadow.is_unwritten = False
-        elif shadow.backend is not backend:
-            shadow.move_to(backend)
-        return shadow
+#: The forward values that an entry saves for its reverse. Each kind of entry has its own format.
+Residuals: TypeAlias = Any
 
 
 class Entry(Protocol):
-    """An operation on some operands, each an offset and a layout in a tagged buffer."""
+    """A recorded operation, which can be run again and reversed."""
 
     @property
-    def tags(self) -> tuple[BufferId, ...]: ...
+    def tags(self) -> tuple[BufferId, ...]:
+        """The identity of each operand's buffer."""
+
     @property
-    def offsets(self) -> tuple[int, ...]: ...
+    def offsets(self) -> tuple[int, ...]:
+        """The byte offset of each operand in its buffer."""
+
     @property
-    def layouts(self) -> Sequence[Layout]: ...
+    def layouts(self) -> Sequence[Layout]:
+        """The layout of each operand."""
+
     @property
-    def footprints(self) -> Sequence[Footprint]: ...
+    def footprints(self) -> Sequence[Footprint]:
+        """The cells of each operand that it reads and overwrites."""
+
     @property
-    def writes(self) -> Sequence[int]: ...
+    def writes(self) -> Sequence[int]:
+        """The positions of the operands that it writes."""
 
     @property
     def reads_in_reverse(self) -> bool:
-        """Whether `reverse` depends on any contents of the operands."""
+        """Whether `reverse` depends on the contents of any operand."""
 
     @property
-    def runs_to_keep(self) -> bool:
-        """Whether some of those contents exist only once it has begun to run."""
+    def must_run_to_save(self) -> bool:
+        """Whether `run` must be called even if only the residuals are wanted."""
 
-    def keep(self, sources: Sequence[Source]) -> Any:
-        """Before it runs: what `reverse` will need, or None if there is nothing to reverse."""
+    def save_residuals(self, sources: Sequence[Source]) -> Residuals:
+        """Return what `reverse` will need, or None if there is no reverse. Call before `run`."""
 
-    def run(self, sources: Sequence[Source], kept: Any = None, only_to_keep: bool = False) -> None:
-        """Do it on this memory, completing what was `kept`; if `only_to_keep`, only that."""
+    def run(
+        self, sources: Sequence[Source], residuals: Residuals = None, only_to_save: bool = False
+    ) -> None:
+        """Run the operation on `sources`, and add to `residuals` any that it computes.
 
-    def reverse(self, kept: Any, shadows: Shadows) -> None: ...
+        With `only_to_save`, it may stop as soon as the residuals are complete.
+        """
+
+    def reverse(self, residuals: Residuals, shadows: Shadows) -> None:
+        """Propagate the cotangents of the outputs to the shadows of the inputs."""
 
 
 class LaunchEntry(NamedTuple):
+    """The `Entry` for one kernel launch.
+
+    It has the fields of a `Launch`, with tags in place of buffers, and what the reverse needs.
+    """
+
     plan: Plan
     tags: tuple[BufferId, ...]
     offsets: tuple[int, ...]
     scalars: bytes
     arch: Architecture
     derivative: Derivative | None
-    activated: tuple[BufferId, ...]  # before this launch these were inactive, and have no shadow
-    site: Site | None  # only while looking for NaNs
+    activated: tuple[
+        BufferId, ...
+    ]  # inactive before this launch, so its reverse drops their shadows
+    site: LaunchSite | None  # set only under a watcher, such as `debug_nans`
 
     @property
     def layouts(self) -> Sequence[Layout]:
+        """The layout of each operand."""
         return self.plan.layouts
 
     @property
     def footprints(self) -> Sequence[Footprint]:
+        """The cells of each operand that it reads and overwrites."""
         return self.plan.footprints
 
     @property
     def writes(self) -> Sequence[int]:
+        """The positions of the operands that it writes."""
         return self.plan.writes
 
     @property
-    def runs_to_keep(self) -> bool:
+    def must_run_to_save(self) -> bool:
+        """False, because an adjoint kernel reads only the inputs of its launch."""
         return False
 
     @property
     def reads_in_reverse(self) -> bool:
+        """Whether the adjoint kernel reads any primal array."""
         return self.derivative is not None and bool(self.derivative.adjoint.needs)
 
-    def run(self, sources: Sequence[Source], kept: Any = None, only_to_keep: bool = False) -> None:
+    def run(
+        self, sources: Sequence[Source], residuals: Residuals = None, only_to_save: bool = False
+    ) -> None:
+        """Run the kernel on `sources`."""
         self.plan.run(sources, self.offsets, self.scalars, self.arch)
 
-    def keep(self, sources: Sequence[Source]) -> list[FrozenBuffer] | None:
+    def save_residuals(self, sources: Sequence[Source]) -> list[FrozenBuffer] | None:
+        """Freeze the parts of the inputs that the adjoint kernel reads."""
         if self.derivative is None:
             return None
         needs = self.derivative.adjoint.needs
@@ -111,13 +126,14 @@ class LaunchEntry(NamedTuple):
             for members, _ in needs
         ]
 
-    def reverse(self, kept: list[FrozenBuffer], shadows: Shadows) -> None:
+    def reverse(self, residuals: list[FrozenBuffer], shadows: Shadows) -> None:
+        """Run the adjoint kernel, unless no output has a cotangent."""
         assert self.derivative is not None
         adjoint, tags = self.derivative.adjoint, self.tags
         if adjoint.operands and any(tags[n] in shadows for n in self.derivative.outputs):
             primal: dict[int, FrozenBuffer] = {}
             backend, threads = adjoint.backend, self.arch.threads
-            for (members, is_written), frozen in zip(adjoint.needs, kept, strict=True):
+            for (members, is_written), frozen in zip(adjoint.needs, residuals, strict=True):
                 primal |= dict.fromkeys(
                     members,
                     frozen.scratch_copy(backend, threads)
@@ -137,7 +153,7 @@ class LaunchEntry(NamedTuple):
         for tag in self.activated:
             shadows.pop(tag, None)
 
-    def _watching(self, shadows: Shadows) -> Any:
+    def _watching(self, shadows: Shadows) -> AbstractContextManager[None]:
         assert self.site is not None and self.derivative is not None
         outputs = {
             f"the gradient of `{self.plan.operands[n].name}`": Array(
@@ -146,3 +162,30 @@ class LaunchEntry(NamedTuple):
             for n in self.derivative.active
         }
         return self.site.watching("backward", outputs)
+
+
+class OpaqueEntry:
+    """A base for entries that read some arrays whole and overwrite others whole."""
+
+    reads_in_reverse, must_run_to_save = True, False
+
+    def __init__(self, read: list[Array], written: list[Array]) -> None:
+        arrays = read + written
+        self.tags = tuple(array.buffer.tag for array in arrays)
+        self.offsets = tuple(array.offset for array in arrays)
+        self.layouts = [array.layout for array in arrays]
+        self.writes = range(len(read), len(arrays))
+        self.footprints = [Footprint(reads=(array.layout.limits,)) for array in read]
+        self.footprints += [Footprint(overwrites=(array.layout.limits,)) for array in written]
+
+    def run(
+        self, sources: Sequence[Source], residuals: Residuals = None, only_to_save: bool = False
+    ) -> None:
+        """Do nothing, unless a subclass overrides this."""
+
+    def save_residuals(self, sources: Sequence[Source]) -> list[FrozenBuffer] | None:
+        """Return None, which means that there is nothing to reverse."""
+        return None
+
+    def reverse(self, residuals: list[FrozenBuffer], shadows: Shadows) -> None:
+        """Do nothing, unless a subclass overrides this."""

@@ -1,4 +1,4 @@
-"""Which values and arrays in a kernel depend on what is being differentiated."""
+"""Activity analysis: which values and arrays in a kernel depend on the differentiated inputs."""
 
 from __future__ import annotations
 
@@ -8,7 +8,11 @@ from .partials import PIECEWISE_CONSTANT
 
 
 class Activity:
-    """Spreads from the `groups` of arrays that are active at the launch, until nothing changes."""
+    """The active values and array groups of a kernel.
+
+    A group is a set of arrays that share memory. Activity starts from the `groups` that are active
+    at the launch, and spreads through loads, operations, loops and stores to a fixed point.
+    """
 
     def __init__(self, function: Function, groups: frozenset[int]) -> None:
         self.values: set[Value] = set()

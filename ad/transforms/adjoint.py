@@ -38,19 +38,22 @@ class _Cotangents(dict[Value, Value]):
     """The cotangent gathered so far for each primal value; a missing one is zero."""
 
     def add(self, value: Value, term: Value) -> None:
+        """Add a term to the cotangent of a value."""
         term = cast(term, value.type)
         self[value] = self[value] + term if value in self else term
 
     def take(self, value: Value) -> Value:
+        """Remove and return the cotangent of a value."""
         return self.pop(value, cast(0, value.type))
 
 
 def adjoint(function: Function, activity: Activity) -> Function:
-    """A kernel that reads the launch's arrays as they were before it, and updates their shadows.
+    """Return the adjoint kernel, which updates the shadows of the original's arrays.
 
-    It stores to a primal array only where the original reads back what it has stored.
+    It expects the primal arrays as they were before the launch. It stores to a primal array only
+    where the original reads back what it has stored.
     """
-    transform = _Transform(function, activity)
+    transform = _AdjointBuilder(function, activity)
     forward = transform.forward(function.body)
     backward = transform.backward(forward, 0, [], _Cotangents())
     combined = replace(
@@ -60,7 +63,11 @@ def adjoint(function: Function, activity: Activity) -> Function:
 
 
 def staged_adjoint(staging: Staging, activity: Activity) -> list[Stage]:
-    """The adjoint of each stage in reverse, after as much of the early stages as those read."""
+    """Return the stages of the adjoint of a kernel that is split into stages.
+
+    The early stages come first, to recompute what the adjoints read. The adjoint of each stage
+    follows, in reverse order.
+    """
     groups, backward = frozenset(activity.groups), list[Stage]()
     for stage in staging.stages:
         inside = Activity(stage.function, groups)
@@ -75,16 +82,18 @@ def staged_adjoint(staging: Staging, activity: Activity) -> list[Stage]:
     return [stage for stage in stages if stage.function.body]
 
 
-class _Transform:
+class _AdjointBuilder:
+    """The builder of the forward and backward sweeps of one kernel."""
+
     def __init__(self, function: Function, activity: Activity) -> None:
         self._active = activity
         self._written = function.written_memory()
-        # A primal value as the backward sweep sees it: inside a loop, recomputed or popped.
+        # Maps a primal value inside a loop to its recomputed or popped copy in the backward sweep.
         self._primal = Substitution()
         self._trips: dict[Loop, Value] = {}
 
     def forward(self, block: list[Statement]) -> list[Statement]:
-        """A copy without checks, in which a loop that can end early counts its iterations."""
+        """Copy a block without its checks, and count the iterations of loops that can end early."""
         copy: list[Statement] = []
         for statement in block:
             if isinstance(statement, Loop):
@@ -102,37 +111,38 @@ class _Transform:
         return copy
 
     def backward(
-        self, block: list[Statement], depth: int, results: list[Value], bar: _Cotangents
+        self, block: list[Statement], depth: int, results: list[Value], cotangents: _Cotangents
     ) -> list[Statement]:
+        """Return the statements that propagate cotangents backward through a block."""
         body: list[Statement] = []
         for step in reversed(schedule(block, depth, results)):
-            if isinstance(step, Value) and step in bar:
-                self._operation(step, bar)
+            if isinstance(step, Value) and step in cotangents:
+                self._operation(step, cotangents)
             elif isinstance(step, Access) and step.array.group in self._active.groups:
-                body += self._access(step, depth, bar)
+                body += self._access(step, depth, cotangents)
             elif isinstance(step, Loop):
-                body.append(self._loop(step, bar))
+                body.append(self._loop(step, cotangents))
         return body
 
-    def _operation(self, value: Value, bar: _Cotangents) -> None:
-        # The rule is applied to the primal's operands, then moved over to the recomputed ones.
-        cotangent = bar.take(value)
+    def _operation(self, value: Value, cotangents: _Cotangents) -> None:
+        # The partials are built from the primal operands, and the recomputed ones are substituted.
+        cotangent = cotangents.take(value)
         for operand, times_partial in linear_maps(value):
             if operand in self._active:
-                bar.add(operand, self._primal(times_partial(cotangent)))
+                cotangents.add(operand, self._primal(times_partial(cotangent)))
 
-    def _access(self, access: Access, depth: int, bar: _Cotangents) -> list[Statement]:
+    def _access(self, access: Access, depth: int, cotangents: _Cotangents) -> list[Statement]:
         index, guard = tuple(map(self._primal, access.index)), self._primal(access.guard)
         shadow = replace(access, array=access.array.shadow, index=index, guard=guard)
         if not access.writes:
             return (
-                [replace(shadow, kind="add", value=bar.take(access.value))]
-                if access.value in bar
+                [replace(shadow, kind="add", value=cotangents.take(access.value))]
+                if access.value in cotangents
                 else []
             )
         seed = Value("load", access.value.type, depth=depth)
         if access.value in self._active:
-            bar.add(access.value, select(guard, seed, 0))
+            cotangents.add(access.value, select(guard, seed, 0))
         zeroing = [replace(shadow, value=cast(0, seed.type))] if access.kind == "store" else []
         return [replace(shadow, kind="load", value=seed), *zeroing]
 
@@ -147,20 +157,20 @@ class _Transform:
         self._primal[loop.counter] = reverse.counter
         pushes = self._restore_values(loop, reverse)
 
-        bar = _Cotangents()
+        cotangents = _Cotangents()
         active = [carry for carry in loop.carries if carry.current in self._active]
         reverse.carries = [Carry.starting_at(outer.take(c.final), loop.depth) for c in active]
         for carry, cotangent in zip(active, reverse.carries, strict=True):
             if carry.next in self._active:
-                bar.add(carry.next, cotangent.current)
-        reverse.body += self.backward(loop.body, loop.depth, loop.results(), bar)
+                cotangents.add(carry.next, cotangent.current)
+        reverse.body += self.backward(loop.body, loop.depth, loop.results(), cotangents)
         loop.body += pushes
         for carry, cotangent in zip(active, reverse.carries, strict=True):
-            cotangent.next = bar.take(carry.current)
+            cotangent.next = cotangents.take(carry.current)
             if carry.initial in self._active:
                 outer.add(carry.initial, cotangent.final)
         # What is left belongs to values from outside the loop, and is summed over its iterations.
-        for value, term in bar.items():
+        for value, term in cotangents.items():
             total = Carry.starting_at(cast(0, value.type), loop.depth)
             total.next = total.current + term
             reverse.carries.append(total)
@@ -168,7 +178,7 @@ class _Transform:
         return reverse
 
     def _restore_values(self, loop: Loop, reverse: Loop) -> list[Push]:
-        """Start each reverse iteration with the leaves of the forward one.
+        """Make each reverse iteration start with the loaded and carried values of the forward one.
 
         Memory that the kernel never writes is read again. The rest goes through the stack, and
         dead-code removal later drops whatever no derivative needs.

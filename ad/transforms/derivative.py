@@ -12,24 +12,34 @@ from .tangent import with_tangents
 
 
 class Derivative:
-    """Operands are counted as in the primal plan."""
+    """The adjoint and tangent kernels of a plan, for one set of active operands.
+
+    Attributes
+    ----------
+    active : list of int
+        The positions in the primal plan of the operands that are active after the launch.
+    outputs : list of int
+        Those of them that the launch writes.
+    """
 
     def __init__(self, plan: Plan, activity: Activity) -> None:
         self._plan, self._activity = plan, activity
-        # The operands that are active once the launch is done, and those of them that it writes.
         self.active = [n for n, a in enumerate(plan.operands) if a.group in activity.groups]
         self.outputs = [n for n in self.active if n in plan.writes]
 
     @staticmethod
     def of(plan: Plan, active: tuple[bool, ...]) -> Derivative | None:
-        """None if the launch writes nothing that is active, before it or after."""
+        """Return the cached derivative, given whether each operand is active before the launch.
+
+        Return None if the launch writes to no operand that is active before it or after it.
+        """
         if active not in plan.derived:
             flagged = zip(plan.operands, active, strict=True)
             groups = frozenset(
                 array.group for array, flag in flagged if flag and array.type.is_float
             )
             activity = Activity(plan.function, groups)
-            # Patterns that end up the same share their kernels.
+            # Patterns that lead to the same active groups share their kernels.
             new = Derivative(plan, activity)
             shared = plan.derived.setdefault(frozenset(activity.groups), new)
             plan.derived[active] = shared if shared.outputs else None
@@ -38,6 +48,7 @@ class Derivative:
 
     @cached_property
     def adjoint(self) -> DerivedPlan:
+        """The plan of the reverse-mode kernel."""
         function = adjoint(self._plan.function, self._activity)
         if staging := self._plan.executable.staging:
             staging = staging.derived(function, staged_adjoint(staging, self._activity))
@@ -45,22 +56,34 @@ class Derivative:
 
     @cached_property
     def tangent(self) -> DerivedPlan:
+        """The plan of the forward-mode kernel, which also does the work of the primal."""
         return DerivedPlan(with_tangents(self._plan.function, self._activity), self._plan)
 
 
 class DerivedPlan(Plan):
+    """The plan of an adjoint or tangent kernel, with its operands related to the primal's.
+
+    Primal operands are given by position, and those that share memory are listed as one group.
+
+    Attributes
+    ----------
+    origins : list of (int, bool)
+        For each operand, the primal operand that it stands for, and whether it is its shadow.
+    needs : list of (list of int, bool)
+        The groups whose contents this kernel reads, and whether it also writes to each.
+    scratch : list of list of int
+        The groups in which it reads only what it has stored itself, so that any memory will do.
+    """
+
     def __init__(self, function: Function, primal: Plan, staging: Staging | None = None) -> None:
         super().__init__(function, primal.geometry, primal.backend, staging)
         place = {array.slot: n for n, array in enumerate(primal.operands)}
-        # For each operand: the primal operand that it is, or is the shadow of.
         self.origins = [(place[array.slot], array.is_shadow) for array in self.operands]
         groups: dict[int, list[int]] = {}
         for n, array in enumerate(self.operands):
             if not array.is_shadow:
                 groups.setdefault(array.group, []).append(n)
         written = function.written_memory()
-        # Primal operands go in overlapping groups. It `needs` the contents of some, and may write
-        # to those too. Of others it reads only what it has stored, so any `scratch` will do.
         self.needs: list[tuple[list[int], bool]] = []
         self.scratch: list[list[int]] = []
         for group, members in groups.items():

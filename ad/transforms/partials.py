@@ -5,21 +5,24 @@ from __future__ import annotations
 import functools
 import math
 import operator
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 from undertow.kernels.extend import TRUE, Operand, Value, apply, as_value, cast, select
 
 
 class Where(NamedTuple):
-    """A partial that is exactly zero off `condition`, even against an infinite derivative."""
+    """A partial derivative that applies only where `condition` holds.
+
+    Elsewhere the term is exactly zero, even if the tangent or cotangent is infinite.
+    """
 
     condition: Value
     partial: Operand = 1
 
 
 def _extreme(y: Value, *args: Value) -> list[Where]:
-    """Ties split evenly. A NaN result is passed to the operands, so that it shows."""
+    """Return the partials of `min` or `max`. Ties split evenly, and a NaN result reaches all."""
     wins = [arg.equals(y) | y.differs(y) for arg in args]
     if len(args) == 2:
         share = select(args[0].equals(args[1]), 0.5, 1.0)
@@ -37,8 +40,9 @@ def _gaussian(x: Value) -> Value:
     return 2 / math.sqrt(math.pi) * apply("exp", -x * x)
 
 
-# Given the result and the operands: one partial for each operand.
-PARTIALS: dict[str, Callable[..., Any]] = {
+# For each primitive, a function of the result `y` and the operands, which returns the partial
+# derivative with respect to each operand. A new primitive needs one line here.
+PARTIALS: dict[str, Callable[..., Sequence[Operand | Where]]] = {
     "add": lambda y, a, b: (1, 1),
     "sub": lambda y, a, b: (1, -1),
     "mul": lambda y, a, b: (b, a),
@@ -79,11 +83,12 @@ PARTIALS: dict[str, Callable[..., Any]] = {
     "erf": lambda y, x: [_gaussian(x)],
     "erfc": lambda y, x: [-_gaussian(x)],
 }
+# These primitives have the derivative zero, so their results are never active.
 PIECEWISE_CONSTANT = frozenset({"floor", "ceil", "trunc", "rint", "floordiv"})
 
 
 def linear_maps(value: Value) -> Iterator[tuple[Value, Callable[[Value], Value]]]:
-    """Each operand that `value` varies with, and the function that multiplies by its partial."""
+    """Yield each float operand of `value`, with a function that multiplies by its partial."""
     for operand, rule in zip(value.args, PARTIALS[value.op](value, *value.args), strict=True):
         if operand.type.is_float and not (isinstance(rule, int) and rule == 0):
             where = rule if isinstance(rule, Where) else Where(TRUE, rule)
@@ -100,7 +105,7 @@ def _scaled(rule: Where, derivative: Value) -> Value:
 
 
 def _unscaled(value: Value) -> Value:
-    """Without its sign and constant factors, so that more terms share one test for zero."""
+    """Strip the sign and constant factors of a value, so that more terms share a zero test."""
     while value.op in ("neg", "mul"):
         factor = value.args[-1]
         if value.op == "mul" and not (factor.is_constant and 0 < abs(factor.data) < math.inf):

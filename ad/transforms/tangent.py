@@ -23,7 +23,7 @@ from .partials import linear_maps
 
 
 def with_tangents(function: Function, active: Activity) -> Function:
-    """A kernel that does the original's work and updates the shadows with its tangents."""
+    """Return a kernel that does the original's work and also stores tangents in the shadows."""
     dot: dict[Value, Value] = {}
 
     def tangent(value: Value) -> Value:
@@ -52,11 +52,15 @@ def with_tangents(function: Function, active: Activity) -> Function:
             for carry in primal.carries
             if carry.current in active
         ]
-        for carry, twin in pairs:
-            dot[carry.current], dot[carry.final] = twin.current, twin.final
+        for carry, tangent_carry in pairs:
+            dot[carry.current], dot[carry.final] = tangent_carry.current, tangent_carry.final
         body = block(primal.body, primal.depth, primal.results())
-        for carry, twin in pairs:
-            twin.next = tangent(carry.next)
-        return replace(primal, body=body, carries=[*primal.carries, *(twin for _, twin in pairs)])
+        for carry, tangent_carry in pairs:
+            tangent_carry.next = tangent(carry.next)
+        return replace(
+            primal,
+            body=body,
+            carries=[*primal.carries, *(tangent_carry for _, tangent_carry in pairs)],
+        )
 
     return remove_dead_code(replace(function, body=block(function.body, 0, [])))

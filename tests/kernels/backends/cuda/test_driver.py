@@ -100,7 +100,7 @@ def test_under_address_sanitizer(cuda, request, tmp_path):
     (tmp_path / "overrun.py").write_text(OVERRUN)
     assert "heap-buffer-overflow" in run(tmp_path / "overrun.py").stderr
     files = (
-        "ad/test_launch_configurations.py",
+        "ad/api/test_launch_configurations.py",
         "kernels/compiler/test_safety.py",
         "kernels/backends/cuda/test_launches.py",
     )

@@ -149,34 +149,3 @@ def test_a_failed_launch_cannot_be_swallowed():
 def test_nested_differentiation_is_refused():
     with pytest.raises(KernelError, match="cannot be nested"):
         ad.grad(ad.grad(lambda x: x**3))(2.0)
-
-
-def test_nan_is_traced_to_its_launch_and_step_going_forward():
-    def f(x):
-        for _ in ad.steps(9, snapshots=2):
-            x = np.sqrt(x) - 1
-        return x.sum()
-
-    for run in (lambda: f(arch.array([4.0])), lambda: ad.grad(f)(np.array([4.0]))):
-        with ad.debug_nans(), pytest.raises(KernelError, match="forward, in step 3") as caught:
-            run()
-        assert "np.sqrt(x)" in str(caught.value)
-
-
-@kernel
-def cancelling_roots(out, x):
-    out[index()] = np.cbrt(x[index()]) - np.cbrt(2 * x[index()])
-
-
-@pytest.mark.parametrize("snapshots", [None, 1])
-def test_nan_is_traced_going_backward(snapshots):
-    def f(x):
-        out = arch.zeros(1)
-        for n in ad.steps(4, snapshots):
-            launch(arch, None, (1,), cancelling_roots, part := arch.zeros(1), x - n)
-            out += part
-        return out.sum()
-
-    with ad.debug_nans(), pytest.raises(KernelError, match="backward, in step 2") as caught:
-        ad.grad(f)(np.array([2.0]))
-    assert caught.value.kernel == "cancelling_roots"

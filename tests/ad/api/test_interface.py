@@ -1,4 +1,4 @@
-"""What `grad`, `vjp`, `jvp`, `autodiff` and `gradcheck` take and give."""
+"""What `grad`, `vjp`, `jvp` and `autodiff` take and give."""
 
 import functools
 from collections import namedtuple
@@ -119,7 +119,7 @@ X, DX = np.ones(2), np.zeros(2)
     [
         ((X, Const(1)), "must be wrapped"),
         ((Active(X), Const(1)), "needs `Duplicated`"),
-        ((Duplicated(np.broadcast_to(1.0, 2), DX), Const(1)), "copy a broadcast"),
+        ((Duplicated(np.broadcast_to(1.0, 2), DX), Const(1)), "array that is broadcast"),
         ((Duplicated(X, X), Const(1)), "shares memory"),
         ((Duplicated(X, np.zeros(3)), Const(1)), "shape"),
         ((Duplicated(X, DX), Duplicated(X, np.zeros(2))), "overlap exactly"),
@@ -136,37 +136,6 @@ def test_autodiff_refuses(args, message):
 def test_grad_needs_a_scalar():
     with pytest.raises(KernelError, match="must return a scalar"):
         ad.grad(lambda x: x * 2)(X)
-
-
-def test_gradcheck_passes_a_right_gradient():
-    report = ad.gradcheck(lambda x, k, n: (np.sin(x * k) ** n).sum(), np.arange(1.0, 4), 0.3, 2)
-    assert report.passed and "Taylor order: 2.0" in str(report)
-    assert ad.gradcheck(lambda x: (3 * x).sum(), X).passed
-
-
-def test_gradcheck_fails_a_wrong_gradient():
-    def square(factor, tangent_factor):
-        return ad.custom_rule(
-            lambda x: x * x,
-            lambda args, out, dout: (factor * args[0] * dout,),
-            lambda args, out, dargs: tangent_factor * args[0] * dargs[0],
-        )
-
-    assert ad.gradcheck(lambda x: square(2, 2)(x).sum(), X).passed
-    assert not ad.gradcheck(lambda x: square(2.001, 2.001)(x).sum(), X).passed
-    assert not ad.gradcheck(lambda x: square(2, 2.001)(x).sum(), X).passed
-
-
-def test_gradcheck_notices_a_function_with_memory():
-    calls = iter(range(9))
-    report = ad.gradcheck(lambda x: x.sum() + next(calls), X)
-    assert not report.passed and "same finite value twice" in str(report)
-
-
-def test_gradcheck_looks_at_each_leaf_on_its_own_scale():
-    forgetful = ad.custom_rule(lambda k: 1 * k, lambda *_: (None,))
-    assert not ad.gradcheck(lambda p: (p.a**2).sum() + forgetful(p.b), Pair(1e4 * X, 1.0)).passed
-    assert ad.gradcheck(lambda x: np.log(x).sum(), np.array([1e-8, 1, 1e4])).passed
 
 
 @dataclass
