@@ -40,6 +40,7 @@ GROUPS = {
 
 
 def main() -> None:
+    """Run the groups that the command line names, and write the table and the chart."""
     parser = ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("groups", nargs="*", help=f"any of {', '.join(GROUPS)}; by default, all")
     parser.add_argument("--out", type=Path, default=Path("results/benchmarks"), metavar="DIR")

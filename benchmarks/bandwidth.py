@@ -21,17 +21,21 @@ SHORT, LONG = 2, 22  # sweeps in a chain
 
 @kernel
 def diffuse(new, c):
+    """Apply a 5-point stencil."""
     j, i = index()
     new[j, i] = 0.6 * c[j, i] + 0.1 * (c[j, i - 1] + c[j, i + 1] + c[j - 1, i] + c[j + 1, i])
 
 
 @kernel
 def copy(new, c):
+    """Copy one cell."""
     j, i = index()
     new[j, i] = c[j, i]
 
 
 def reverse_chain(start: Array, sweeps: int) -> Callable[[], Any]:
+    """Return a call that runs the adjoints of `sweeps` launches of the stencil."""
+
     def chain(c: Array) -> Array:
         new = c.arch.zeros(SHAPE, halo=1)
         for _ in range(sweeps):
@@ -44,6 +48,7 @@ def reverse_chain(start: Array, sweeps: int) -> Callable[[], Any]:
 
 
 def stencil() -> Iterator[Row]:
+    """Time the stencil and its adjoint against the faster of two ways to copy memory."""
     arch, threads = CPU(), cores()
     source, target = np.random.default_rng(0).random(SHAPE), np.ones(SHAPE)
     c, new = arch.array(source, halo=1), arch.array(target, halo=1)
@@ -65,6 +70,7 @@ def stencil() -> Iterator[Row]:
 
 
 def rows(title: str, seconds: dict[str, float], peer: str) -> Iterator[Row]:
+    """Convert times to bandwidths, as multiples of that of the copy named `peer`."""
     # The difference leaves out what a pullback does once: allocating, seeding and copying out.
     seconds["adjoint"] = (seconds["long"] - seconds["short"]) / (LONG - SHORT)
 

@@ -23,6 +23,7 @@ QUEUED_LAUNCHES = 50  # launches between waits, so that the queue stays full
 
 
 def measure_all() -> Iterator[Row]:
+    """Run every GPU measurement, or none if there is no GPU."""
     try:
         arch = CUDA()
     except KernelError as error:
@@ -34,6 +35,7 @@ def measure_all() -> Iterator[Row]:
 
 
 def compare(title: str, case: Case, arch: CUDA, platform: str = "gpu") -> Iterator[Row]:
+    """Time one case against the fastest of JAX's formulations, after checking that they agree."""
     jax = {name: case.jax(f, platform) for name, f in case.side("jax").FORMULATIONS.items()}
     sides = {"ours": case.undertow(arch), **jax}
     expected = sides["ours"].gradient()
@@ -47,6 +49,7 @@ def compare(title: str, case: Case, arch: CUDA, platform: str = "gpu") -> Iterat
 
 
 def stencil(arch: CUDA) -> Iterator[Row]:
+    """Time the 5-point stencil and its adjoint against a copy on the device."""
     shape, backend = bandwidth.SHAPE, arch.backend
     c, new = (arch.array(np.random.default_rng(0).random(shape), halo=1) for _ in range(2))
 

@@ -31,6 +31,7 @@ def experiment(times: int) -> Experiment:
 
 
 def misfit() -> Iterator[Row]:
+    """Time a misfit and its gradient for each observation, with few and with many."""
     experiments = {times: experiment(times) for times in (FEW, MANY)}
     for mode, wrap in (("value", lambda f: f), ("gradient", ad.grad)):
         calls = {n: partial(wrap(e.evaluate), e.control_values()) for n, e in experiments.items()}

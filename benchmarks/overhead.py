@@ -17,16 +17,19 @@ LAUNCHES = 100  # in the program: about as many as in a step of a model
 
 @kernel
 def add(a, b, out):
+    """Add two arrays."""
     i = index()
     out[i] = a[i] + b[i]
 
 
 def call_repeatedly(function: Callable[..., Any], a: Any, b: Any, out: Any) -> None:
+    """Call `function(a, b, out)` `CALLS` times."""
     for _ in range(CALLS):
         function(a, b, out)
 
 
 def launches() -> Iterator[Row]:
+    """Time a launch, alone and inside a program, against a call of `np.add`."""
     arch = CPU()
     loop = add(arch, None, (1,))
 

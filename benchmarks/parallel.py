@@ -15,6 +15,7 @@ MEMBER = Case("shallow_water", (256, 256), 400)
 
 
 def threads() -> Iterator[Row]:
+    """Time one simulation on two threads against one thread."""
     case = Case("shallow_water", (1024, 1024), 20)
     for mode in MODES:
         seconds = best_times({n: getattr(case.undertow(CPU(n)), mode) for n in (1, 2)}, rounds=10)
@@ -38,6 +39,7 @@ def member(mode: str, leads: bool, barrier: Barrier) -> tuple[list[float], list[
 
 
 def ensemble() -> Iterator[Row]:
+    """Time two simulations in separate processes against one alone."""
     with get_context("spawn").Manager() as manager:
         barrier = manager.Barrier(2, timeout=120)  # so that one member's failure ends the other
         for mode in MODES:

@@ -24,6 +24,7 @@ COLUMNS = Case("columns", (32, 128, 128), 10)
 
 
 def shallow_water() -> Iterator[Row]:
+    """Compare shallow water at each size."""
     small, *others = SHALLOW_WATER
     yield from compare("Shallow water", small, batch_steps=True)
     for case in others:
@@ -31,10 +32,12 @@ def shallow_water() -> Iterator[Row]:
 
 
 def advection() -> Iterator[Row]:
+    """Compare WENO5 advection."""
     return compare("WENO5", ADVECTION)
 
 
 def columns() -> Iterator[Row]:
+    """Compare the tridiagonal column solves."""
     return compare("Columns", COLUMNS)
 
 

@@ -55,6 +55,7 @@ def compile_seconds(case: Case, kind: str, cache: str) -> float:
 
 
 def static_and_dynamic() -> Iterator[Row]:
+    """Time running and compiling with a static range, against a dynamic one."""
     for case in CASES:
         forward, adjoint, compiling = {}, {}, []
         for kind in KINDS:

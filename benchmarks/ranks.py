@@ -24,6 +24,7 @@ SNAPSHOTS = 10
 
 
 def measure_all() -> Iterator[Row]:
+    """Run each case on one rank and on two, or none if `mpiexec` is not installed."""
     if not (launcher := shutil.which("mpiexec", path=Path(sys.executable).parent)):
         print("MPI is left out: `make bench` installs it", file=sys.stderr)
         return
@@ -53,6 +54,7 @@ def measure_all() -> Iterator[Row]:
 
 
 def experiment_for(case: str, arch: Distributed) -> Experiment:
+    """Build the gallery experiment for a case, with its number of steps."""
     if case == SHALLOW:
         experiment = double_gyre.experiment(resolution=30 / 1024, arch=arch)
     else:

@@ -10,6 +10,7 @@ from .problems.case import Case
 
 
 def recomputation() -> Iterator[Row]:
+    """Time a checkpointed gradient against the forward run."""
     case = Case("shallow_water", (256, 256), 1000)
     runs = case.undertow(snapshots=50)
     seconds = best_times({"forward": runs.forward, "gradient": runs.gradient}, rounds=4)
@@ -19,6 +20,7 @@ def recomputation() -> Iterator[Row]:
 
 
 def peak_megabytes(steps: int) -> float:
+    """Take a gradient, and return this process's peak resident memory."""
     Case("shallow_water", (256, 256), steps).undertow(snapshots=20).gradient()
     # Not `getrusage`: its peak starts from that of the parent process.
     [kilobytes] = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
@@ -26,6 +28,7 @@ def peak_megabytes(steps: int) -> float:
 
 
 def memory() -> Iterator[Row]:
+    """Compare the peak memory of a long and a short gradient. This needs Linux."""
     if not Path("/proc/self/status").exists():
         return
     in_new_processes(peak_megabytes, (40,))  # fills the cache, so that no peak is the compiler's

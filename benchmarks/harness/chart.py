@@ -12,6 +12,7 @@ COLOUR = "#2a7ab0"
 
 
 def draw_panel(axes: Axes, title: str, rows: Sequence[Row]) -> None:
+    """Draw a horizontal bar for the ratio of each row."""
     places = range(len(rows))
     ratios = [row.ratio for row in rows]
     axes.barh(places, ratios, height=0.6, color=COLOUR)

@@ -29,6 +29,7 @@ class Row:
 
 
 def figure(value: float) -> str:
+    """Format a number with about three significant digits."""
     decimals = 2 if value < 10 else 1 if value < 100 else 0
     return f"{value:,.{decimals}f}"
 
@@ -53,12 +54,14 @@ HEADER = "| Measure | Ours | Peer | Ratio |\n|---|--:|---|--:|"
 
 
 def cores() -> int:
+    """Return the number of cores that this process may use."""
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
 
 
 def hardware() -> str:
+    """Describe the processor, the system and any NVIDIA GPU."""
     info = Path("/proc/cpuinfo")
     model = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
     name = model[1] if model else platform.processor()
@@ -71,6 +74,7 @@ def hardware() -> str:
 
 
 def versions() -> str:
+    """List the versions of Python and of the libraries that are timed."""
     installed = {package.name.lower(): package.version for package in distributions()}
     names = (
         "undertow",
@@ -87,6 +91,7 @@ def versions() -> str:
 
 
 def footer() -> str:
+    """Return the notes that go under the table."""
     return (
         "\nTimes are the best of several, in float64. Those in ns are for one cell and one step, or"
         ' for one call.\nThe ratio of a "speed-up" is peer over ours; any other, ours over peer.\n'
@@ -95,4 +100,5 @@ def footer() -> str:
 
 
 def markdown(rows: Iterable[Row]) -> str:
+    """Return the whole table, with its notes."""
     return "\n".join([HEADER, *map(str, rows), footer(), ""])

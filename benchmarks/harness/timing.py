@@ -14,6 +14,7 @@ MIN_DURATION = 0.15  # seconds for which a short call is repeated, so that it is
 
 
 def timed(call: Callable[[], Any]) -> tuple[float, Any]:
+    """Return the seconds that a call takes, and its result."""
     start = perf_counter()
     result = call()
     return perf_counter() - start, result

@@ -24,6 +24,7 @@ VEROS = Path(sys.prefix, "veros", "bin", "python")
 
 
 def measure_all() -> Iterator[Row]:
+    """Time the gradient, and the comparison with Veros if that is installed."""
     yield from gradient()
     if VEROS.exists():
         yield from against_veros()
@@ -68,6 +69,7 @@ def first_gradient() -> tuple[float, int]:
 
 
 def gradient() -> Iterator[Row]:
+    """Time compiling the gradient, and running it against the forward run."""
     (cold, kernels), (warm, again) = (in_new_processes(first_gradient, ())[0] for _ in range(2))
     title = "Ocean 48x96x32"
     yield absolute(f"{title}: first gradient, {kernels} kernels", cold, "s")

@@ -1,4 +1,6 @@
-"""The re-entrant channel in Veros, on its JAX back end. A script, for an environment of its own:
+"""The re-entrant channel in Veros, on its JAX back end.
+
+This is a script, for an environment of its own:
 
     python3 -m venv .venv/veros
     .venv/veros/bin/pip install -r benchmarks/ocean/veros-requirements.txt
@@ -63,12 +65,14 @@ SETTINGS = {
 
 
 def stratification(z: Array) -> Array:
+    """Return the initial temperature in °C at height `z`."""
     floor = np.exp(-LZ / 1000)
     return 8 * (jnp.exp(z / 1000) - floor) / (1 - floor)
 
 
 @veros_kernel
 def sponge(state: VerosState) -> Array:
+    """Return the tendency that restores the temperature near the northern wall."""
     fields = state.variables
     inside = fields.maskT & (fields.yt[:, None] > LY - 100e3)
     return inside * (stratification(fields.zt) - fields.temp[..., fields.tau]) / (7 * DAY)
@@ -79,10 +83,12 @@ class Channel(veros.VerosSetup):
 
     @veros_routine
     def set_parameter(self, state: VerosState) -> None:
+        """Apply `SETTINGS`."""
         state.settings.update(SETTINGS)
 
     @veros_routine
     def set_grid(self, state: VerosState) -> None:
+        """Set even horizontal spacing, and stretched levels."""
         fields = state.variables
         fields.dxt = jnp.full_like(fields.dxt, LX / NX)
         fields.dyt = jnp.full_like(fields.dyt, LY / NY)
@@ -90,11 +96,13 @@ class Channel(veros.VerosSetup):
 
     @veros_routine
     def set_coriolis(self, state: VerosState) -> None:
+        """Set a southern beta plane."""
         fields = state.variables
         fields.coriolis_t = jnp.full_like(fields.coriolis_t, -1e-4 + 1e-11 * fields.yt)
 
     @veros_routine
     def set_topography(self, state: VerosState) -> None:
+        """Set a flat floor, and a wall with a gap."""
         fields = state.variables
         x, y = fields.xt[:, None], fields.yt
         wall, gap = (x > 470e3) & (x < 530e3), (y > 400e3) & (y < 1000e3)
@@ -106,6 +114,7 @@ class Channel(veros.VerosSetup):
 
     @veros_routine
     def set_initial_conditions(self, state: VerosState) -> None:
+        """Set the tracers, the vertical mixing and the steady surface fluxes."""
         fields = state.variables
         y, wet = fields.yt, fields.maskT[..., None]
         fields.temp = jnp.full_like(fields.temp, wet * stratification(fields.zt)[:, None])
@@ -119,15 +128,17 @@ class Channel(veros.VerosSetup):
 
     @veros_routine
     def set_forcing(self, state: VerosState) -> None:
+        """Update the sponge's tendency."""
         state.variables.temp_source = sponge(state)
 
     @veros_routine
     def set_diagnostics(self, state: VerosState) -> None:
+        """Turn off all output."""
         state.diagnostics.clear()
 
     @veros_routine
     def after_timestep(self, state: VerosState) -> None:
-        pass
+        """Do nothing. Veros requires this method."""
 
     @veros_routine
     def step(self, state: VerosState) -> None:
@@ -162,6 +173,7 @@ def advance(model: Channel, steps: int) -> float:
 
 
 def main() -> None:
+    """Compile the model, and then step it once for each line of standard input."""
     parser = argparse.ArgumentParser(description="Step the re-entrant channel in Veros.")
     parser.add_argument("steps", type=int, help="steps to take for each line of standard input")
     steps = parser.parse_args().steps

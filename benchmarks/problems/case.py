@@ -32,11 +32,13 @@ class Case:
 
     @property
     def size(self) -> str:
+        """The shape as text, for the table."""
         square = len(self.shape) == 2 and self.shape[0] == self.shape[1]
         return f"{self.shape[0]}²" if square else "x".join(map(str, self.shape))
 
     @property
     def cells(self) -> int:
+        """The number of cells."""
         return prod(self.shape)
 
     def nanoseconds(self, seconds: float) -> float:
@@ -44,14 +46,17 @@ class Case:
         return 1e9 * seconds / (self.cells * self.steps)
 
     def fields(self) -> tuple[np.ndarray, ...]:
+        """Return the problem's inputs, which are the same for every side."""
         return import_module(f".{self.problem}", __package__).fields(self.shape)
 
     def side(self, name: str) -> ModuleType:
+        """Import the problem's module for "undertow", "jax" or "warp"."""
         return import_module(f".{self.problem}.with_{name}", __package__)
 
     def undertow(
         self, arch: CPU | CUDA = CPU(), snapshots: int | None = None, **options: Any
     ) -> Runs:
+        """Prepare Undertow's runs. `options` go to the problem's `objective`."""
         fields = [arch.array(field) for field in self.fields()]
         f = partial(self.side("undertow").objective, arch, self.steps, snapshots, **options)
         gradient = ad.value_and_grad(f, argnums=tuple(range(len(fields))))
@@ -64,6 +69,7 @@ class Case:
         return Runs(lambda: float(f(*fields)), finished_gradient)
 
     def jax(self, formulation: Callable[..., Any], platform: str = "cpu") -> Runs:
+        """Prepare the runs of one of JAX's formulations, in float64."""
         import jax
 
         jax.config.update("jax_enable_x64", True)

@@ -5,6 +5,7 @@ from undertow.kernels import CPU, CUDA, Array, KernelParameters, index, kernel, 
 
 @kernel
 def wrap_rows(fields):
+    """Fill both ends of one row of each 2-D field."""
     j = index()
     for a in fields:
         a[j, -1] = a[j, a.shape[1] - 1]
@@ -13,6 +14,7 @@ def wrap_rows(fields):
 
 @kernel
 def wrap_columns(fields):
+    """Fill both ends of one column of each 2-D field."""
     i = index()
     for a in fields:
         a[-1, i] = a[a.shape[0] - 1, i]
@@ -28,6 +30,7 @@ def fill_halos_2d(arch: CPU | CUDA, fields: tuple[Array, ...]) -> None:
 
 @kernel
 def wrap_x(fields):
+    """Fill both ends of one line along x of each 3-D field."""
     k, j = index()
     for a in fields:
         for n in (0, 1, 2):
@@ -37,6 +40,7 @@ def wrap_x(fields):
 
 @kernel
 def wrap_y(fields):
+    """Fill both ends of one line along y of each 3-D field."""
     k, i = index()
     for a in fields:
         for n in (0, 1, 2):
@@ -46,6 +50,7 @@ def wrap_y(fields):
 
 @kernel
 def wrap_z(fields):
+    """Fill both ends of one line along z of each 3-D field."""
     j, i = index()
     for a in fields:
         for n in (0, 1, 2):

@@ -7,6 +7,7 @@ import jax
 
 
 def repeat(step: Callable[[Any], Any], state: Any, steps: int) -> Any:
+    """Apply `step` to the state `steps` times, in a scan."""
     return jax.lax.scan(lambda state, _: (step(state), None), state, length=steps)[0]
 
 

@@ -25,6 +25,8 @@ AGREEMENT = 1e-4  # Dinosaur drops the last degree of the wind
 
 
 def model_at(truncation: int) -> SpectralShallowWaterModel:
+    """Build the model at a truncation, with the initial wave."""
+
     def vorticity(lon, lat):
         sine, cosine = np.sin(np.radians(lat)), np.cos(np.radians(lat))
         return 4e-6 * sine * (2 - 30 * cosine**4 * np.cos(4 * np.radians(lon)))
@@ -39,12 +41,14 @@ def model_at(truncation: int) -> SpectralShallowWaterModel:
 
 
 def variance(model: SpectralShallowWaterModel, steps: int, state: dict):
+    """Return J, the area integral of eta² after one day from `state`."""
     model = model.with_parameters(**state)
     Simulation(model, dt=DAY / steps, stop_time=DAY).run()
     return (model.eta**2 * model.grid.areas()).sum()
 
 
 def measure_all() -> Iterator[Row]:
+    """Time compiling the gradient, and compare each truncation with Dinosaur."""
     ((seconds, kernels),) = in_new_processes(first_gradient, ())
     measure = f"Sphere: first gradient, {kernels} kernels"
     yield absolute(measure, seconds, "s")
@@ -63,6 +67,7 @@ def first_gradient() -> tuple[float, int]:
 
 
 def against_dinosaur(truncation: int, steps: int) -> Iterator[Row]:
+    """Time a day against Dinosaur's fastest formulation, after checking that they agree."""
     from .with_dinosaur import formulations
 
     model = model_at(truncation)

@@ -23,6 +23,7 @@ TRANSFORMS = {
 
 
 def objective(model: SpectralShallowWaterModel, steps: int, transform, wrap) -> Callable:
+    """Return J as a function of the initial state. `wrap` is applied to the time step."""
     ours, dt, g = model.grid, DAY / steps, model.gravity
     grid = harmonics.Grid.construct(
         ours.truncation, ours.shape[0] // 2, radius=ours.radius, spherical_harmonics_impl=transform
@@ -55,6 +56,7 @@ def objective(model: SpectralShallowWaterModel, steps: int, transform, wrap) -> 
 
 
 def formulations(model: SpectralShallowWaterModel, steps: int) -> dict[tuple[str, str], Callable]:
+    """Return a compiled call for each mode and formulation, keyed by their names."""
     state = {name: jax.numpy.asarray(field.to_numpy()) for name, field in model.state().items()}
 
     def ready(function: Callable) -> Callable:

@@ -13,16 +13,19 @@ from . import COURANT, weno5
 
 
 def wrap(field: Array, axis: int, widths: tuple[int, int]) -> Array:
+    """Pad one axis periodically."""
     return jnp.pad(field, [widths if a == axis else (0, 0) for a in range(3)], mode="wrap")
 
 
 def upwind_flux(velocity: Array, cells: list[Array]) -> Array:
+    """Return the fluxes through faces, from the six cells around each."""
     return velocity * weno5(*(jnp.where(velocity > 0, cells[n], cells[5 - n]) for n in range(5)))
 
 
 def objective(
     checkpoint: Callable[..., Any], flux: Callable[..., Array], steps: int, c: Array, *flow: Array
 ) -> Array:
+    """Return the tracer's variance after `steps` steps."""
     # Computing the last face twice is several times faster than rolling the fluxes.
     faces = [wrap(velocity, axis, (0, 1)) for axis, velocity in enumerate(flow)]
 

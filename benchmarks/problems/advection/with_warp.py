@@ -14,12 +14,14 @@ Real = wp.float64
 
 @wp.func
 def weight(ideal: Real, curvature: Real, slope: Real):
+    """Return one stencil's nonlinear weight, before it is normalised."""
     beta = Real(EPSILON) + Real(13) / Real(12) * curvature * curvature + Real(0.25) * slope * slope
     return ideal / (beta * beta)
 
 
 @wp.func
 def weno5(a: Real, b: Real, c: Real, d: Real, e: Real):
+    """Return the value between `c` and `d`, for a flow from `a` to `e`."""
     two, three, four, five = Real(2), Real(3), Real(4), Real(5)  # a bare literal has 32 bits
     w0 = weight(Real(0.1), a - two * b + c, a - four * b + three * c)
     w1 = weight(Real(0.6), b - two * c + d, b - d)
@@ -32,6 +34,7 @@ def weno5(a: Real, b: Real, c: Real, d: Real, e: Real):
 
 @wp.func
 def wrap(n: int, size: int):
+    """Wrap an index periodically."""
     return n + wp.where(n < 0, size, wp.where(n >= size, -size, 0))
 
 
@@ -50,6 +53,7 @@ def upwind(n: int, size: int, velocity: Real):
 
 @wp.kernel
 def compute_fluxes(q: Field, w: Field, v: Field, u: Field, fz: Field, fy: Field, fx: Field):
+    """Store the fluxes through a cell's three low faces."""
     k, j, i = wp.tid()
     wf, vf, uf = w[k, j, i], v[k, j, i], u[k, j, i]
     a, b, c, d, e = upwind(k, q.shape[0], wf)
@@ -62,6 +66,7 @@ def compute_fluxes(q: Field, w: Field, v: Field, u: Field, fz: Field, fy: Field,
 
 @wp.kernel
 def advect(old: Field, fz: Field, fy: Field, fx: Field, out: Field):
+    """Take a forward Euler step from the stored fluxes."""
     k, j, i = wp.tid()
     z = fz[wrap(k + 1, old.shape[0]), j, i] - fz[k, j, i]
     y = fy[k, wrap(j + 1, old.shape[1]), i] - fy[k, j, i]
@@ -71,18 +76,21 @@ def advect(old: Field, fz: Field, fy: Field, fx: Field, out: Field):
 
 @wp.kernel
 def add_mean(c: Field, share: Real, mean: Scalar):
+    """Add a cell's share to the mean."""
     k, j, i = wp.tid()
     wp.atomic_add(mean, 0, share * c[k, j, i])
 
 
 @wp.kernel
 def add_variance(c: Field, share: Real, mean: Scalar, total: Scalar):
+    """Add a cell's share to the variance."""
     k, j, i = wp.tid()
     anomaly = c[k, j, i] - mean[0]
     wp.atomic_add(total, 0, share * anomaly * anomaly)
 
 
 def prepare(steps: int, c: wp.array, *flow: wp.array) -> Callable[[wp.array], None]:
+    """Allocate every step's arrays, and return a function that adds J to its argument."""
     tracers = [c, *(wp.zeros_like(c) for _ in range(steps))]
     fluxes = [[wp.zeros_like(c) for _ in flow] for _ in range(steps)]
 

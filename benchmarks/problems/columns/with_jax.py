@@ -16,6 +16,8 @@ def couplings(kappa: Array) -> Pair:
 
 
 def thomas(below: Array, above: Array, c: Array) -> Array:
+    """Solve the tridiagonal system of every column."""
+
     def eliminate(previous: Pair, level: tuple[Array, ...]) -> tuple[Pair, Pair]:
         (factor, value), (below, above, c) = previous, level
         inverse = 1 / (1 + above + below * (1 - factor))
@@ -33,6 +35,7 @@ def thomas(below: Array, above: Array, c: Array) -> Array:
 
 
 def objective(steps: int, c: Array, kappa: Array) -> Array:
+    """Return sum(c²) after `steps` steps."""
     below, above = couplings(kappa)
 
     def multiply(x: Array) -> Array:

@@ -9,6 +9,8 @@ from . import RATIO
 
 
 class Mixing(NamedTuple):
+    """The diffusivity, dt/dz², and the solver's work space."""
+
     kappa: Array
     ratio: float
     scratch: Array
@@ -21,6 +23,7 @@ def coupling(k, j, i, mixing):
 
 @kernel
 def solve(new, old, mixing):
+    """Take a backward Euler step in one column."""
     j, i = index()
     levels = len(new)
     factor, value = 0.0, 0.0
@@ -37,10 +40,12 @@ def solve(new, old, mixing):
 
 @program
 def step(new: Array, old: Array, mixing: Mixing) -> None:
+    """Solve every column."""
     launch(new.arch, None, new.shape[1:], solve, new, old, mixing)
 
 
 def objective(arch: CPU | CUDA, steps: int, snapshots: int | None, c: Array, kappa: Array) -> Array:
+    """Return sum(c²) after `steps` steps."""
     old, new = c.copy(), arch.zeros(c.shape)
     mixing = Mixing(kappa, RATIO, arch.zeros(c.shape))
     for _ in ad.steps(steps, snapshots=snapshots):

@@ -13,6 +13,7 @@ ZERO, ONE, R = map(wp.float64, (0, 1, RATIO))  # a bare literal is a float32
 
 @wp.kernel
 def eliminate(old: Field, kappa: Field, factor: Field, value: Field):
+    """Run the Thomas algorithm's forward elimination down one column."""
     j, i = wp.tid()
     levels = old.shape[2]
     first = R * kappa[j, i, 1]
@@ -28,6 +29,7 @@ def eliminate(old: Field, kappa: Field, factor: Field, value: Field):
 
 @wp.kernel
 def substitute(factor: Field, value: Field, out: Field):
+    """Run the back substitution up one column."""
     j, i = wp.tid()
     last = out.shape[2] - 1
     out[j, i, last] = value[j, i, last]
@@ -37,11 +39,13 @@ def substitute(factor: Field, value: Field, out: Field):
 
 @wp.kernel
 def add_squares(c: Field, total: wp.array(dtype=wp.float64)):
+    """Add a cell's square to the total."""
     j, i, k = wp.tid()
     wp.atomic_add(total, 0, c[j, i, k] * c[j, i, k])
 
 
 def prepare(steps: int, c: wp.array, kappa: wp.array) -> Callable[[wp.array], None]:
+    """Allocate every step's arrays, and return a function that adds J to its argument."""
     tracers = [c, *(wp.zeros_like(c) for _ in range(steps))]
     rows = [[wp.zeros_like(c), wp.zeros_like(c)] for _ in range(steps)]
 

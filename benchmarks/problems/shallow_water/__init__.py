@@ -10,6 +10,8 @@ import numpy as np
 
 
 class Parameters(NamedTuple):
+    """The time step, the grid spacing and the physical constants, in SI units."""
+
     dt: float = 20.0
     rdx: float = 1e-4  # 1/dx
     g: float = 9.81

@@ -16,10 +16,12 @@ p = Parameters()
 
 
 def pad(state: State) -> State:
+    """Give each field a periodic halo one cell wide."""
     return tuple(jnp.pad(field, 1, mode="wrap") for field in state)
 
 
 def diffused(c: Array) -> Array:
+    """Return the interior of a padded field after one step of viscosity."""
     rate = p.dt * p.nu * p.rdx**2
     neighbours = c[1:-1, :-2] + c[1:-1, 2:] + c[:-2, 1:-1] + c[2:, 1:-1]
     return rate * neighbours + (1 - 4 * rate) * c[1:-1, 1:-1]
@@ -45,11 +47,13 @@ def advance(padded: State) -> State:
 
 
 def pad_each_step(checkpoint: Callable[..., Any], steps: int, *state: Array) -> Array:
+    """Return J, carrying only the interiors from step to step."""
     u, _, _ = repeat(checkpoint(lambda state: advance(pad(state))), state, steps)
     return (u**2).sum()
 
 
 def carry_halos(steps: int, *state: Array) -> Array:
+    """Return J, carrying the padded fields from step to step."""
     u, _, _ = repeat(checkpointed(lambda padded: pad(advance(padded))), pad(state), steps)
     return (u[1:-1, 1:-1] ** 2).sum()
 

@@ -14,6 +14,7 @@ QUARTER, HALF, FOUR = map(wp.float64, (0.25, 0.5, 4))  # a bare literal is a flo
 
 @wp.kernel
 def advance(u: Field, v: Field, h: Field, new_u: Field, new_v: Field, new_h: Field):
+    """Take a forward Euler step in one cell."""
     j, i = wp.tid()
     s, n = wp.where(j == 0, h.shape[0], j) - 1, wp.where(j + 1 == h.shape[0], 0, j + 1)
     w, e = wp.where(i == 0, h.shape[1], i) - 1, wp.where(i + 1 == h.shape[1], 0, i + 1)
@@ -44,11 +45,13 @@ def advance(u: Field, v: Field, h: Field, new_u: Field, new_v: Field, new_h: Fie
 
 @wp.kernel
 def add_squares(u: Field, total: wp.array(dtype=wp.float64)):
+    """Add a cell's u² to the total."""
     j, i = wp.tid()
     wp.atomic_add(total, 0, u[j, i] * u[j, i])
 
 
 def prepare(steps: int, *fields: wp.array) -> Callable[[wp.array], None]:
+    """Allocate every step's arrays, and return a function that adds J to its argument."""
     states = [fields, *([wp.zeros_like(field) for field in fields] for _ in range(steps))]
 
     def run(total: wp.array) -> None:
