@@ -5,6 +5,7 @@ file adds the rest at build time: the navigation, taken from the links in `index
 API reference for every public name.
 """
 
+import functools
 import importlib
 import importlib.metadata
 import inspect
@@ -42,6 +43,7 @@ MODULES = [
     "undertow.experiments.plots",
     "undertow.experiments.datasets",
 ]
+PROPERTIES = (property, functools.cached_property)
 # Every other member of `Array` is internal, in its subclasses too.
 PUBLIC_ARRAY_MEMBERS = """T all any astype copy dtype halo item local max mean min ndim ravel
 reshape shape size sum to_numpy transpose""".split()
@@ -69,7 +71,7 @@ def public_members(cls):
         if base.__module__.startswith("undertow.")
         for name, member in vars(base).items()
         if not name.startswith("_")
-        and (inspect.isroutine(member) or isinstance(member, property))
+        and (inspect.isroutine(member) or isinstance(member, PROPERTIES))
         and name not in getattr(cls, "__dataclass_fields__", ())
     }
     if issubclass(cls, Array):
@@ -89,9 +91,10 @@ def object_page(module, name):
     text += f".. currentmodule:: {module.__name__}\n\n"
     if inspect.isclass(value):
         text += f".. autoclass:: {name}\n"
-        if members := public_members(value):
-            text += f"   :members: {', '.join(members)}\n   :inherited-members:\n"
-            text += "   :undoc-members:\n"
+        # Autodoc's option for inherited members would list every one, including the internal ones.
+        for member in public_members(value):
+            kind = "property" if isinstance(getattr(value, member), PROPERTIES) else "method"
+            text += f"\n   .. auto{kind}:: {member}\n"
         return text
     if callable(value):
         return text + f".. autofunction:: {name}\n"
@@ -151,7 +154,18 @@ def add_navigation(app, docname, source):
         source[0] += toctree([f"generated/{name}" for name in MODULES], ":maxdepth: 1")
 
 
+def unlink_plain_words(app, doctree):
+    """Keep a word in a type, such as "function", from linking to an attribute of the same name."""
+    from sphinx.addnodes import pending_xref
+
+    for node in list(doctree.findall(pending_xref)):
+        is_a_type = node.get("refdomain") == "py" and node["reftype"] == "class"
+        if is_a_type and node["reftarget"].islower():
+            node.replace_self(node.children)
+
+
 def setup(app):
     """Connect this file's hooks to the build."""
     app.connect("builder-inited", generate_api_reference)
     app.connect("source-read", add_navigation)
+    app.connect("doctree-read", unlink_plain_words)
