@@ -13,8 +13,9 @@ else
 BENCH_PACKAGES := ".[bench,mpi,$(CUDA)]" mpich "jax[$(CUDA)]"
 endif
 PACKAGES := kernels ad model experiments
+LINKS := $(PACKAGES:%=build/typecheck/undertow/%)
 
-.PHONY: demo test test-gpu validate test-lowest fuzz bench lint typecheck format clean
+.PHONY: demo test test-gpu validate test-lowest fuzz bench lint typecheck docs format clean
 
 demo: $(VENV)/.installed
 	$(BIN)/undertow sensitivity double-gyre --out results/double-gyre --overwrite
@@ -42,22 +43,29 @@ fuzz: $(VENV)/.installed-dev
 bench: $(VENV)/.installed-bench $(VENV)/veros/.installed
 	$(BIN)/python -m benchmarks
 
-lint: $(VENV)/.installed-dev
+lint: $(VENV)/.installed-dev $(LINKS)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	cd build/typecheck && $(abspath $(BIN))/lint-imports --no-cache --no-logo ../../pyproject.toml
 
 format: $(VENV)/.installed-dev
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
 
-# mypy finds packages by folder name, so it reads ours through links under `undertow/`.
-typecheck: $(VENV)/.installed-dev
-	mkdir -p build/typecheck/undertow
-	for package in $(PACKAGES); do ln -sfn ../../../$$package build/typecheck/undertow/$$package; done
+typecheck: $(VENV)/.installed-dev $(LINKS)
 	cd build/typecheck && $(abspath $(BIN))/mypy --config-file ../../pyproject.toml -p undertow
 
+# Every page is read again, so that a warning cannot hide in one that an earlier build has cached.
+docs: $(VENV)/.installed-docs
+	$(BIN)/sphinx-build -W --keep-going --fresh-env --quiet docs build/docs
+
 clean:
-	rm -rf $(VENV) build dist *.egg-info
+	rm -rf $(VENV) build dist *.egg-info docs/reference/generated
+
+# mypy and import-linter find packages by folder name, so they read ours through these links.
+$(LINKS):
+	mkdir -p $(@D)
+	ln -sfn ../../../$(@F) $@
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
@@ -68,6 +76,10 @@ $(VENV)/.installed: pyproject.toml | $(BIN)/python
 
 $(VENV)/.installed-dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[dev,mpi,$(CUDA)]"
+	touch $@ $(VENV)/.installed
+
+$(VENV)/.installed-docs: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable ".[docs]"
 	touch $@ $(VENV)/.installed
 
 $(VENV)/.installed-bench: pyproject.toml | $(BIN)/python

@@ -1,4 +1,4 @@
-"""The layout of the four packages, and installing them."""
+"""The layout of the four packages, and installing them. `make lint` checks their imports."""
 
 import ast
 import os
@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -14,25 +15,29 @@ ROOT = Path(__file__).parents[1]
 LAYERS = ["kernels", "ad", "model", "experiments"]
 
 
-def imports_of(package):
-    """(other package, imported name) for each import that leaves `package`."""
-    for path in (ROOT / package).rglob("*.py"):
-        folders = path.relative_to(ROOT).parts[:-1]
-        for node in ast.walk(ast.parse(path.read_text())):
-            for alias in node.names if isinstance(node, ast.Import | ast.ImportFrom) else ():
-                level = getattr(node, "level", 0)
-                base = ["undertow", *folders][: len(folders) + 2 - level] if level else []
-                dotted = [*base, *filter(None, [getattr(node, "module", None)]), alias.name]
-                parts = ".".join(dotted).split(".")
-                if parts[0] == "undertow" and parts[1] != package:
-                    yield parts[1], parts[-1]
+def source_files(root):
+    """The files of the four packages under `root`, relative to it."""
+    files = (path for package in LAYERS for path in (root / package).rglob("*"))
+    return {f.relative_to(root) for f in files if f.suffix in (".py", ".cuh", ".typed")}
 
 
-def test_imports_run_one_way():
-    for n, package in enumerate(LAYERS):
-        assert {other for other, _ in imports_of(package)} == set(LAYERS[:n])
-    from_ad = {name for other, name in imports_of("model") if other == "ad"}
-    assert from_ad <= {"steps", "custom_rule", "linear_rule", "stop_gradient"}
+def test_folders_are_small_packages():
+    files = source_files(ROOT)
+    counts = Counter(file.parent for file in files if file.name != "__init__.py")
+    assert {folder: count for folder, count in counts.items() if count > 12} == {}
+    assert {folder / "__init__.py" for folder in counts} <= files
+
+
+def test_the_model_takes_no_derivatives():
+    """The import contracts in `pyproject.toml` restrict modules, but cannot restrict names."""
+    used = set()
+    for path in (ROOT / "model").rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+                used |= {prefix + alias.name for alias in node.names}
+    from_ad = {name.split(".")[-1] for name in used if name.startswith("undertow.ad")}
+    assert from_ad == {"steps", "custom_rule", "linear_rule", "stop_gradient"}
 
 
 def run(*command, cwd=ROOT, **options):
@@ -82,6 +87,7 @@ def test_installed_outside_the_checkout(source, tmp_path):
             run(*git, *command, cwd=copy, check=True)
         package = f"git+{copy.as_uri()}"
     run(*pip, "install", *offline, "--target", target, package, check=True)
+    assert source_files(target / "undertow") == source_files(ROOT)
 
     # Without `site`, the editable install of the checkout cannot stand in for a missing file.
     (tmp_path / "model.py").write_text("raise SystemExit('the wrong model')")
