@@ -1,4 +1,6 @@
 """Physical schemes, one in each file, from which the models are assembled.
 
-It may import `fields` and the folders that `fields` may import, but never a model.
+A scheme is a frozen dataclass of parameters. Kernels take it as an argument and call its methods.
+`coriolis`, `drag`, `advection`, `seawater` and `forcing` do not import each other, and `closures`
+may import any of them. All may import `fields` and the folders before it, but never a model.
 """

@@ -1,4 +1,6 @@
 """Advection schemes for tracers, and the flux divergence that they share.
 
-It may import `core`, `grids` and `operators`.
+A new scheme goes in its own file, as a frozen dataclass that follows `stencils.AdvectionScheme`.
+List it among the choices in `HydrostaticModel`. This folder may import `core`, `grids` and
+`operators`.
 """

@@ -10,7 +10,23 @@ from undertow.model.core.types import Number
 
 @dataclass(frozen=True)
 class BiharmonicViscosity:
-    """Friction that acts on the smallest scales, and little on the rest."""
+    """Horizontal biharmonic friction for `HydrostaticModel`: `du/dt = -coefficient * ∇⁴u`.
+
+    It damps noise at the grid scale and barely touches larger scales, so choose it over `Viscosity`
+    when eddies should survive. A model can have both. It is stepped explicitly: on square cells of
+    width `dx`, the time step must be below about `dx**4 / (64 * coefficient)`.
+
+    Parameters
+    ----------
+    coefficient : float
+        The biharmonic viscosity in m⁴ s⁻¹, which must not be negative. Among the model's parameters
+        it is called `biharmonic_viscosity`.
+
+    Examples
+    --------
+    >>> from undertow.model import BiharmonicViscosity
+    >>> friction = BiharmonicViscosity(1e11)
+    """
 
     coefficient: Number = parameter(
         "m4 s-1", "biharmonic viscosity", NOT_NEGATIVE, name="biharmonic_viscosity"

@@ -1,14 +1,15 @@
-"""Horizontal viscosity, as the divergence of a stress weighted by the depth.
+"""Horizontal Laplacian viscosity, and its form in the shallow-water model.
 
-In this form it only ever removes energy, conserves angular momentum on the sphere, and does not
-let a shelf hold back the deep sea beside it. Over a flat bottom on a plane it is the Laplacian.
+That form is the divergence of a stress weighted by the depth. It only ever removes energy, it
+conserves angular momentum on the sphere, and it does not let a shelf hold back the deep sea beside
+it. Over a flat floor on a plane it equals the Laplacian.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
+from undertow.kernels.extend import KernelArray
 from undertow.model.core.parameters import NOT_NEGATIVE, parameter
 from undertow.model.core.types import Number
 from undertow.model.grids.metrics import Metrics
@@ -26,44 +27,86 @@ from undertow.model.operators.horizontal import (
 
 @dataclass(frozen=True)
 class Viscosity:
-    """Laplacian friction."""
+    """Horizontal Laplacian friction: `du/dt = coefficient * ∇²u`.
+
+    Every model takes it as `viscosity`. To damp only the smallest scales, choose
+    `BiharmonicViscosity` in the hydrostatic model or `Hyperdiffusion` in the spectral ones.
+
+    Parameters
+    ----------
+    coefficient : float
+        The kinematic viscosity in m² s⁻¹, which must not be negative. Among the model's parameters
+        it is called `viscosity`.
+
+    Notes
+    -----
+    * `ShallowWaterModel` takes the divergence of a depth-weighted stress, explicitly.
+    * `HydrostaticModel` takes the Laplacian of each component of the velocity, explicitly.
+    * The spectral models take the Laplacian of every field of the state, including `eta`,
+      implicitly.
+
+    Examples
+    --------
+    >>> from undertow.model import Viscosity
+    >>> friction = Viscosity(400.0)
+    """
 
     coefficient: Number = parameter(
         "m2 s-1", "horizontal viscosity", NOT_NEGATIVE, name="viscosity"
     )
 
 
-def tension(k: int, j: int, i: int, grid: Metrics, u: Any, v: Any, depth: Any) -> Number:
-    """At centres: `depth * (du/dx - dv/dy)`."""
+def tension(
+    k: int, j: int, i: int, grid: Metrics, u: KernelArray, v: KernelArray, depth: KernelArray
+) -> Number:
+    """Return the depth times the tension strain rate, `du/dx - dv/dy`, at a centre."""
     dx, dy = grid.dx_c[j], grid.dy
-    rate = delta_x_c(k, j, i, grid, u) * (1 / dx) - delta_y_c(k, j, i, grid, over_dx_f, v) * (
-        dx / dy
-    )
-    return depth[j, i] * rate
+    du_dx = delta_x_c(k, j, i, grid, u) * (1 / dx)
+    dv_dy = delta_y_c(k, j, i, grid, over_dx_f, v) * (dx / dy)
+    return depth[j, i] * (du_dx - dv_dy)
 
 
-def shear(k: int, j: int, i: int, grid: Metrics, u: Any, v: Any, depth: Any) -> Number:
-    """At corners: `depth * (du/dy + dv/dx)`. That depth carries the condition at walls."""
+def shear(
+    k: int, j: int, i: int, grid: Metrics, u: KernelArray, v: KernelArray, depth: KernelArray
+) -> Number:
+    """Return the depth times the shear strain rate, `du/dy + dv/dx`, at a corner.
+
+    `depth` is at corners, and includes the slip factor that sets the condition at walls.
+    """
     dx, dy = grid.dx_f[j], grid.dy
-    rate = delta_y_f(k, j, i, grid, over_dx_c, u) * (dx / dy) + delta_x_f(k, j, i, grid, v) * (
-        1 / dx
-    )
-    return depth[j, i] * rate
+    du_dy = delta_y_f(k, j, i, grid, over_dx_c, u) * (dx / dy)
+    dv_dx = delta_x_f(k, j, i, grid, v) * (1 / dx)
+    return depth[j, i] * (du_dy + dv_dx)
 
 
 def stress_divergence_x(
-    k: int, j: int, i: int, grid: Metrics, u: Any, v: Any, depths: Any
+    k: int,
+    j: int,
+    i: int,
+    grid: Metrics,
+    u: KernelArray,
+    v: KernelArray,
+    depths: tuple[KernelArray, KernelArray],
 ) -> Number:
-    """At u points, for a viscosity of 1. `depths` are at centres and at corners."""
+    """Return the eastward divergence of the stress at a u point, for a viscosity of 1.
+
+    `depths` holds the depth at centres and the depth at corners.
+    """
     along = delta_x_f(k, j, i, grid, tension, u, v, depths[0])
     across = delta_y_c(k, j, i, grid, times_dx_f, times_dx_f, shear, u, v, depths[1])
     return along * (1 / grid.dx_c[j]) + across * (1 / (grid.dx_c[j] ** 2 * grid.dy))
 
 
 def stress_divergence_y(
-    k: int, j: int, i: int, grid: Metrics, u: Any, v: Any, depths: Any
+    k: int,
+    j: int,
+    i: int,
+    grid: Metrics,
+    u: KernelArray,
+    v: KernelArray,
+    depths: tuple[KernelArray, KernelArray],
 ) -> Number:
-    """At v points, likewise."""
+    """Return the northward divergence of the stress at a v point, for a viscosity of 1."""
     along = delta_y_f(k, j, i, grid, times_dx_c, times_dx_c, tension, u, v, depths[0])
     across = delta_x_c(k, j, i, grid, shear, u, v, depths[1])
     return across * (1 / grid.dx_f[j]) - along * (1 / (grid.dx_f[j] ** 2 * grid.dy))

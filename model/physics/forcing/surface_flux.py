@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
+from undertow.kernels.extend import KernelArray
 from undertow.model.core.parameters import parameter
-from undertow.model.core.types import Number
+from undertow.model.core.types import FieldLike, Number
 from undertow.model.grids.metrics import LevelMetrics
 
 from .base import ForcingContext, ForcingTerm
@@ -15,21 +15,67 @@ from .base import ForcingContext, ForcingTerm
 
 @dataclass(frozen=True)
 class SurfaceFlux(ForcingTerm):
-    """An upward flux through the surface, in the field's units times m s-1."""
+    """A prescribed upward flux of a field through the sea surface.
+
+    Pass it in the `forcing` of `HydrostaticModel`. The top level, of thickness `h`, gets the
+    tendency `-flux / h`. Choose it for a passive tracer. For heat, fresh water and momentum, the
+    model's `heat_flux`, `freshwater_flux` and `wind_stress` take the usual units.
+
+    Parameters
+    ----------
+    flux : float, array, callable, xarray.DataArray or TimeSeries
+        The flux in the field's units times m s⁻¹. It is positive upward, so a positive flux lowers
+        the field. A function takes `(x, y)`. For a tracer `dye`, the model's parameter is called
+        `dye_flux`.
+
+    Examples
+    --------
+    Add dye to the sea at a uniform rate:
+
+    >>> from undertow.model import SurfaceFlux
+    >>> forcing = {"dye": SurfaceFlux(-1e-6)}
+    """
 
     is_at_the_surface = True
     _inputs = ("flux",)
 
-    flux: Any = parameter("{units} m s-1", "upward flux of {key}", name="{key}_flux", forcing=True)
+    flux: FieldLike = parameter(
+        "{units} m s-1", "upward flux of {key}", name="{key}_flux", forcing=True
+    )
 
     def tendency(
-        self, k: int, j: int, i: int, grid: LevelMetrics, forced: ForcingContext
+        self, k: int, j: int, i: int, grid: LevelMetrics, context: ForcingContext
     ) -> Number:
-        return -self.flux[j, i] * forced.rh[k, j, i]
+        """Return this term's contribution to the tendency at one point. Kernels call this.
+
+        Parameters
+        ----------
+        k, j, i : int
+            The level, row and column of the point.
+        grid : LevelMetrics
+            The metrics of the grid.
+        context : ForcingContext
+            The forced field, the time and the state of the model.
+
+        Returns
+        -------
+        float
+            The tendency, in the field's units per second.
+        """
+        return -self.flux[j, i] * context.rh[k, j, i]
 
 
-def surface_input(
-    k: int, j: int, i: int, grid: LevelMetrics, rh: Any, flux: Any, *divisors: Number
+def surface_flux_tendency(
+    k: int,
+    j: int,
+    i: int,
+    grid: LevelMetrics,
+    rh: KernelArray,
+    flux: KernelArray,
+    *divisors: Number,
 ) -> Number:
-    """A flux enters the top level."""
+    """Return the top level's tendency from a downward `flux` over the product of `divisors`.
+
+    The divisors convert units: a stress, for example, is divided by the density.
+    """
     return flux[j, i] * rh[k, j, i] * (1 / math.prod(divisors))

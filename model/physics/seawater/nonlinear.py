@@ -9,14 +9,45 @@ from undertow.model.core.types import Number
 
 @dataclass(frozen=True)
 class NonlinearEquationOfState:
-    """The simplified equation of Roquet et al. (2015), with NEMO's coefficients.
+    """The simplified equation of state of Roquet et al. (2015), with NEMO's coefficients.
 
-    It has cabbeling and thermobaricity. T is potential or conservative temperature.
+    Thermal expansion grows with temperature (cabbeling) and with depth (thermobaricity), so choose
+    it over `LinearEquationOfState` for basins that hold both polar and tropical water. `T` is
+    potential or conservative temperature in °C, and `S` is salinity in g kg⁻¹. It takes no
+    arguments, and its coefficients are not parameters of the model.
+
+    Notes
+    -----
+    With `T' = T - 10`, `S' = S - 35` and the height `z` in m, the density anomaly in kg m⁻³ is::
+
+        - 0.1655 * (1 + 5.952e-2 * T' / 2 - 1.497e-4 * z) * T'
+        + 0.76554 * (1 - 7.4914e-4 * S' / 2 + 1.109e-5 * z) * S'
+        - 2.4341e-3 * T' * S'
     """
 
     def buoyancy_over_gravity(
-        self, warmer: Number, saltier: Number, z: Number, density: Number
+        self, T_anomaly: Number, S_anomaly: Number, z: Number, density: Number
     ) -> Number:
-        expansion = 0.1655 * (1 - 1.4970e-4 * z) + (0.1655 * 5.9520e-2 / 2) * warmer
-        contraction = 0.76554 * (1 + 1.1090e-5 * z) - (0.76554 * 7.4914e-4 / 2) * saltier
-        return ((expansion + 2.4341e-3 * saltier) * warmer - contraction * saltier) * (1 / density)
+        """Return the buoyancy divided by gravity. Kernels call this.
+
+        Parameters
+        ----------
+        T_anomaly : float
+            The temperature minus 10 °C.
+        S_anomaly : float
+            The salinity minus 35 g kg⁻¹.
+        z : float
+            The height in m, negative in the sea.
+        density : float
+            The reference density in kg m⁻³.
+
+        Returns
+        -------
+        float
+            Minus the density anomaly over the reference density. The anomaly is measured from water
+            of 10 °C and 35 g kg⁻¹ at the same height.
+        """
+        expansion = 0.1655 * (1 - 1.4970e-4 * z) + (0.1655 * 5.9520e-2 / 2) * T_anomaly
+        contraction = 0.76554 * (1 + 1.1090e-5 * z) - (0.76554 * 7.4914e-4 / 2) * S_anomaly
+        deficit = (expansion + 2.4341e-3 * S_anomaly) * T_anomaly - contraction * S_anomaly
+        return deficit * (1 / density)
