@@ -1,6 +1,15 @@
 """Grids, fields, physical schemes, ocean and atmosphere models, and the loop that runs them.
 
-Each part imports only those before it: `core`, `regridding`, `grids`, `operators`, `boundaries`,
+Build a grid, build a model on it from components such as `BetaPlane` and `WindStress`, and advance
+the model with `Simulation`. Units are SI, except that angles are in degrees, temperature is in °C
+and salinity is in g kg⁻¹. There are four models:
+
+* `ShallowWaterModel` is one layer of ocean, with coasts and a sea floor.
+* `HydrostaticModel` is a three-dimensional ocean with temperature, salinity and other tracers.
+* `BarotropicModel` is a non-divergent atmosphere over the whole sphere.
+* `SpectralShallowWaterModel` is one layer of atmosphere with gravity waves and orography.
+
+Each folder imports only those before it: `core`, `regridding`, `grids`, `operators`, `boundaries`,
 `fields`, `solvers`, `transforms`, `timesteppers`, `physics`, `models`, `io`, `simulation`. The
 package builds on `undertow.kernels` and `undertow.ad`, and holds no derivative code.
 """

@@ -1,10 +1,10 @@
-"""`Simulation`: runs a model to a stop time, in a loop that a gradient can checkpoint."""
+"""The `Simulation` class, which runs a model in a loop that a gradient can checkpoint."""
 
 from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from numbers import Integral, Real
 from typing import Any
@@ -21,7 +21,7 @@ from .core.types import Floats
 from .io.restarts import RestartWriter
 from .io.writers import Writer
 from .models.base import Model
-from .models.callbacks import ModelWatch, is_on_grid, is_read_only, put_on_grid
+from .models.callbacks import ModelWatch, has_only_fields, is_read_only, reinitialise
 from .timesteppers.stepper import Stepper
 
 MAX_STEPS = 10**9
@@ -29,29 +29,52 @@ _STEPS_BETWEEN_CHECKS = 100
 
 
 class SimulationError(RuntimeError):
-    """A run that is unstable, or has blown up."""
+    """The error raised when a run cannot start or continue.
+
+    The time step may be unstable, the state may have blown up, or a callback may have changed
+    something that must stay fixed. The message says which.
+    """
 
 
 @dataclass(eq=False)
 class Simulation:
     """A run of a model, in steps of `dt` until its clock reads `stop_time`.
 
+    A run can be differentiated: call `run` inside the function that you give to `ad.grad`.
+
     Parameters
     ----------
     model : ShallowWaterModel, HydrostaticModel, BarotropicModel or SpectralShallowWaterModel
-        It is advanced in place.
+        The model, which is advanced in place.
     dt : float
-        The time step in seconds. The last step may be shorter. A run has at most 10⁹ steps.
+        The time step in s, at most `model.max_stable_dt()`. The last step is shortened to end at
+        `stop_time`. A run has at most 10⁹ steps.
     stop_time : float
-        The time on the model's clock at which to stop, in seconds. It is not a duration.
+        The time on the model's clock at which to stop, in s. It is not a duration.
     callbacks : sequence of callables, default ()
         Each is called with the model after every step, in order, except that a `RestartWriter`
         comes last. If one has a `start` method, that is called with the simulation before the first
-        step. A callback may change the model's fields and parts, but not its grid or the clock.
+        step. A callback may change the model's fields and components, but not its grid or clock.
     snapshots : int, optional
-        The most states that a gradient stores, as in `ad.steps`.
+        The most states that a gradient stores, as in `ad.steps`. The steps between them are
+        computed again. With neither this nor `memory`, a gradient stores every step.
     memory : float, optional
-        The most bytes that those states take, on all the ranks together.
+        The most bytes that those states may take, on all the ranks together.
+
+    Raises
+    ------
+    ValueError
+        If a setting is out of range, or the run would have too many steps.
+
+    Examples
+    --------
+    >>> from undertow.kernels import CPU
+    >>> from undertow.model import RectilinearGrid, ShallowWaterModel, Simulation
+    >>> grid = RectilinearGrid(CPU(), (16, 16), x=(0, 1e6), y=(0, 1e6))
+    >>> simulation = Simulation(ShallowWaterModel(grid, depth=1000), dt=400, stop_time=1000)
+    >>> simulation.times.tolist()
+    [0.0, 400.0, 800.0, 1000.0]
+    >>> model = simulation.run()  # doctest: +SKIP
     """
 
     model: Model
@@ -64,9 +87,9 @@ class Simulation:
 
     def __post_init__(self) -> None:
         self.callbacks = tuple(self.callbacks)
-        self._require_sane_settings()
+        self._check_settings()
 
-    def _require_sane_settings(self) -> None:
+    def _check_settings(self) -> None:
         if not 0 < self.dt < math.inf:
             raise ValueError(f"dt must be a positive number of seconds, not {self.dt}")
         if not math.isfinite(self.stop_time):
@@ -86,12 +109,13 @@ class Simulation:
 
     @property
     def steps_left(self) -> int:
-        # Round-off in the clock must not add a sliver of a step.
+        """The number of steps from the model's current time to `stop_time`."""
+        # Round-off in the clock must not add a tiny extra step.
         return math.ceil(max(0, (self.stop_time - self.model.time) / self.dt - 1e-6))
 
     @property
     def times(self) -> Floats:
-        """The model's time now, and after each of the steps that are left."""
+        """The model's current time and its time after each remaining step, in s."""
         return self._times_after(np.arange(self.steps_left + 1))
 
     def _times_after(self, counts: Any) -> Floats:
@@ -100,6 +124,13 @@ class Simulation:
 
     @leaving_the_tape(None)
     def require_stable(self) -> None:
+        """Check the time step against the model's stability limit. `run` does this first.
+
+        Raises
+        ------
+        SimulationError
+            If `dt` exceeds `model.max_stable_dt()`.
+        """
         if self.dt > (limit := self.model.max_stable_dt()):
             raise SimulationError(
                 f"the time step dt = {self.dt:g} s is unstable: on this grid, waves and "
@@ -107,25 +138,37 @@ class Simulation:
             )
 
     def run(self) -> Model:
-        """Advance the model in place, and return it. Raises if the run is or becomes unstable."""
+        """Advance the model in place until its clock reads `stop_time`.
+
+        If the clock is already past `stop_time`, this warns and takes no steps.
+
+        Returns
+        -------
+        Model
+            The model that was given, now at `stop_time`.
+
+        Raises
+        ------
+        SimulationError
+            If `dt` is unstable, if a callback changes the grid, the clock, `dt` or `stop_time`, or
+            if the state blows up. The state is checked every 100 steps and after the last one.
+        ValueError
+            If two writers have the same file, or a setting or parameter has become invalid.
+        """
         model = self.model
-        self._require_sane_settings()
+        self._check_settings()
         if model.time - self.stop_time > 1e-6 * self.dt:
             warn(
                 f"this run takes no steps: its stop_time, day {self.stop_time / DAY:g}, is before "
                 f"the model's clock, day {model.time / DAY:g}. To run for a length of time, add "
                 "that to `model.time`"
             )
-        if not is_on_grid(model):
-            put_on_grid(model)
+        if not has_only_fields(model):
+            reinitialise(model)
         self.require_stable()
         with contextlib.ExitStack() as stack:
             run = _Run(self)
-            writers: list[Writer] = [c for c in self.callbacks if isinstance(c, Writer)]
-            paths = [writer.path.resolve() for writer in writers]
-            if repeated := [path for path in paths if paths.count(path) > 1]:
-                raise ValueError(f"two of this run's writers have the same file, {repeated[0]}")
-            for writer in writers:
+            for writer in _distinct_writers(self.callbacks):
                 stack.enter_context(writer.reserved(self))
             run.start()
             run.take_steps()
@@ -133,7 +176,7 @@ class Simulation:
 
 
 class _Run:
-    """One call of `Simulation.run`, whose stepper follows what the callbacks change."""
+    """One call of `Simulation.run`. It rebuilds the stepper when a callback changes the model."""
 
     def __init__(self, simulation: Simulation) -> None:
         self._simulation, self._model = simulation, simulation.model
@@ -142,58 +185,74 @@ class _Run:
         self._watch: ModelWatch | None = None
 
     def start(self) -> None:
-        # A restart is written before any output, so that a run that is killed can claim its files.
+        """Call the `start` method of each callback that has one."""
+        # Write a restart before any output, so that a killed run can be resumed into its files.
         for callback in sorted(self._simulation.callbacks, key=lambda c: not _is_restart(c)):
             if start := getattr(callback, "start", None):
                 self._watched(start)(self._simulation)
 
     def take_steps(self) -> None:
+        """Take all the steps, and call the callbacks after each."""
         simulation, model, dt, count = self._simulation, self._model, self._dt, self._count
         # A restart comes last, so that it is never ahead of what the other callbacks have done.
         ordered = sorted(simulation.callbacks, key=_is_restart)
         callbacks = [c if is_read_only(c) else self._watched(c) for c in ordered]
-        # Times count in steps from 0, so that a run that is stopped and resumed has the same ones.
+        # Compute each time from a step count since time 0, so that a resumed run rounds alike.
         first = round(model.time / dt)
-        phase = round(model.time / dt - first, 6)
+        offset = round(model.time / dt - first, 6)
         memory = simulation.memory and simulation.memory / model.grid.arch.ranks.count
         for n in steps(count, simulation.snapshots, memory):
             if self._step is None:
                 simulation.require_stable()
                 self._step = model.stepper(dt)
-            is_last, time = n == count - 1, (first + n + phase) * dt
+            is_last, time = n == count - 1, (first + n + offset) * dt
             remaining = simulation.stop_time - time
             self._step(time, remaining if is_last and remaining < dt * (1 - 1e-6) else dt)
-            model.time = float(simulation.stop_time) if is_last else (first + n + 1 + phase) * dt
+            model.time = float(simulation.stop_time) if is_last else (first + n + 1 + offset) * dt
             model.iteration += 1
-            if (is_last or n % _STEPS_BETWEEN_CHECKS == 0) and (fault := model.fault()):
+            if (is_last or n % _STEPS_BETWEEN_CHECKS == 0) and (
+                problem := model.describe_blow_up()
+            ):
                 raise SimulationError(
                     f"the run blew up by step {model.iteration} (day {model.time / DAY:.3g}): "
-                    f"{fault}; try a shorter dt, weaker forcing, or more viscosity or drag"
+                    f"{problem}; try a shorter dt, weaker forcing, or more viscosity or drag"
                 )
             for callback in callbacks:
                 callback(model)
 
-    def _fixed(self) -> tuple[Any, ...]:
+    def _invariants(self) -> tuple[object, ...]:
+        """Return the things that a callback must not change."""
         simulation = self._simulation
         model = simulation.model
         return model, model.grid, model.time, simulation.dt, simulation.stop_time
 
     def _watched(self, callback: Callable[[Any], None]) -> Callable[[Any], None]:
+        """Wrap a callback, so that its changes to the model are applied or refused."""
+
         def call(argument: Any) -> None:
             watch = self._watch = self._watch or ModelWatch(self._model)
-            fixed = self._fixed()
+            invariants = self._invariants()
             watch.mark()
             callback(argument)
-            if self._fixed() != fixed:
+            if self._invariants() != invariants:
                 raise SimulationError(
                     "a callback has changed the model's grid or clock, or the simulation's model, "
                     "dt or stop_time, which a run cannot follow; end the run, and start another"
                 )
-            if watch.tidy():
+            if watch.apply_changes():
                 self._step = self._watch = None
 
         return call
 
 
-def _is_restart(callback: Any) -> bool:
+def _distinct_writers(callbacks: Iterable[object]) -> list[Writer]:
+    """Return the callbacks that write files, after checking that no two share a file."""
+    writers = [callback for callback in callbacks if isinstance(callback, Writer)]
+    paths = [writer.path.resolve() for writer in writers]
+    if repeated := [path for path in paths if paths.count(path) > 1]:
+        raise ValueError(f"two of this run's writers have the same file, {repeated[0]}")
+    return writers
+
+
+def _is_restart(callback: object) -> bool:
     return isinstance(callback, RestartWriter)

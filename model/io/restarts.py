@@ -252,7 +252,7 @@ class RestartWriter(Writer):
     def __call__(self, model: Model) -> None:
         """Save the model if a save is due or the run has ended."""
         # A run that has blown up must not take the place of the last good state.
-        if (self._is_due(model) or model.time == self._stop_time) and not model.fault():
+        if (self._is_due(model) or model.time == self._stop_time) and not model.describe_blow_up():
             self._save(model)
 
     @leaving_the_tape(None)

@@ -1,4 +1,5 @@
-"""The base class of all models, the checks on callbacks, and a folder for each kind of model.
+"""The base class of all models, the handling of callbacks' changes, and a folder for each kind.
 
-It may import every folder of the package except `io`. No kind of model imports another.
+`base` comes first, then `callbacks`, then `hydrostatic`, `shallow_water` and `spectral`, which do
+not import each other. All may import every other folder of the package except `io`.
 """

@@ -1,10 +1,10 @@
-"""What every model can do: list and replace its parameters, check them, and export its state."""
+"""The base class of the models, which lists, replaces, checks and exports their parameters."""
 
 from __future__ import annotations
 
 import operator
 import uuid
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -21,6 +21,7 @@ from undertow.model.core.parameters import (
     parameters_of,
     with_parameters,
 )
+from undertow.model.core.types import FieldLike, Mask
 from undertow.model.fields.field import Field
 from undertow.model.fields.time_series import fields_in
 from undertow.model.grids import Grid
@@ -33,8 +34,11 @@ from undertow.model.timesteppers.stepper import Stepper
 if TYPE_CHECKING:
     import xarray as xr
 
-CLOCK = "time", "iteration", "last_dt", "run_id"  # the attributes that a run keeps up
-_SHARED_PARTS: dict[str, tuple[Any, ...]] = {
+# The attributes that track the progress of a run. They are not part of a model's configuration.
+CLOCK = "time", "iteration", "last_dt", "run_id"
+
+# The allowed values of the components that several models have.
+_COMMON_CHOICES: dict[str, tuple[type | str | None, ...]] = {
     "coriolis": (FPlane, BetaPlane, SphericalCoriolis, None),
     "wind_stress": (WindStress, None),
     "drag": (LinearDrag, QuadraticDrag, None),
@@ -44,41 +48,85 @@ _SHARED_PARTS: dict[str, tuple[Any, ...]] = {
 
 
 def new_run_id() -> str:
+    """Return a random identifier for a run."""
     return uuid.uuid4().hex
 
 
-def as_forcing_mapping(forcing: Any) -> Mapping[str, Any]:
+def as_forcing_mapping(forcing: object) -> Mapping[str, Any]:
+    """Return a model's `forcing` argument as a mapping, or raise `TypeError` if it is not one."""
     if not isinstance(forcing, Mapping | None):
         raise TypeError(f'forcing must be a dict by field, as in {{"u": ...}}, not {forcing!r}')
     return forcing or {}
 
 
 class Model:
-    """A dataclass of a grid, keyword parts, the state and a clock."""
+    """The base class of all models.
 
-    default_cfl: ClassVar[float]  # of `max_stable_dt`, that leaves a margin
-    primary_field: ClassVar[str] = "eta"  # which a result shows of the end of a run
+    A model is a dataclass that holds a grid, physical components, the prognostic fields and a
+    clock. A subclass defines `state`, `kinetic_energy`, `max_stable_dt` and `stepper`, and its
+    `__post_init__` converts its inputs to fields and checks them.
+    """
+
+    # The fraction of `max_stable_dt` that `dt_for` uses, which leaves a margin.
+    default_cfl: ClassVar[float]
+    # The field whose final value is saved with a sensitivity.
+    primary_field: ClassVar[str] = "eta"
 
     grid: Grid
     time: float
     iteration: int
-    run_id: str  # tells its files from those of other runs
+    run_id: str  # tells this run's files from those of other runs
 
     def state(self) -> dict[str, Field]:
-        """The fields that a step advances."""
+        """Return the prognostic fields, which a step advances, by name.
+
+        Returns
+        -------
+        dict of str to Field
+            The model's own fields, not copies.
+        """
         raise NotImplementedError
 
     def history(self) -> dict[str, Any]:
-        """Whatever else the next step depends on: arrays, and attributes that are numbers."""
+        """Return what the time stepper remembers of earlier steps, which a restart must save.
+
+        Returns
+        -------
+        dict of str to Array or float
+            The arrays, and the attributes that are numbers, by name.
+        """
         return {}
 
     def outputs(self) -> dict[str, Parameter]:
-        """The fields that can be written out. A value may be a function that computes one."""
+        """Return the fields that can be written to a file or used in an objective.
+
+        Returns
+        -------
+        dict of str to Parameter
+            The state and any diagnostic fields, with their units. The `value` of a diagnostic is a
+            function that computes it.
+        """
         table = self.parameters()
         return {name: table[name] for name in self.state()}
 
     def field(self, name: str) -> Field:
-        """One of the `outputs()`, as it is now."""
+        """Return the current value of a prognostic or diagnostic field.
+
+        Parameters
+        ----------
+        name : str
+            A key of `outputs()`, such as "u".
+
+        Returns
+        -------
+        Field
+            The model's own field if it is prognostic, and otherwise a newly computed one.
+
+        Raises
+        ------
+        ValueError
+            If the model has no such field.
+        """
         if name in (state := self.state()):
             return state[name]
         if name not in (outputs := self.outputs()):
@@ -87,38 +135,93 @@ class Model:
         return computed
 
     def relief(self) -> dict[str, Parameter]:
-        """The `depth` of the sea or the `orography`, which go with the model's results."""
+        """Return the topography, which is saved with the model's results.
+
+        Returns
+        -------
+        dict of str to Parameter
+            The `depth` of the sea or the `orography`, in m, or nothing if the model has neither.
+        """
         return {}
 
     def kinetic_energy(self) -> Array:
-        """In each cell, over the density: per unit area, or with levels per unit volume."""
+        """Return the kinetic energy of each cell, divided by the density.
+
+        Returns
+        -------
+        Array
+            The energy per unit area in m³ s⁻² or, on a grid with levels, per unit volume in m² s⁻².
+        """
         raise NotImplementedError
 
     def max_stable_dt(self) -> float:
+        """Return an estimate of the longest stable time step, in s."""
         raise NotImplementedError
 
-    def stepper(self, longest: float) -> Stepper:
-        """A function that takes a step of at most `longest`, for the parameters as they are now."""
+    def stepper(self, max_dt: float) -> Stepper:
+        """Build the function that takes one time step. `Simulation` calls this.
+
+        Parameters
+        ----------
+        max_dt : float
+            The longest step that the function will be asked to take, in s.
+
+        Returns
+        -------
+        callable
+            `step(time, dt)` advances the state in place, but not the clock. It is valid only for
+            the parameters as they are now.
+        """
         raise NotImplementedError
 
     def parameters(self) -> dict[str, Parameter]:
-        """Every physical input by name, with its value, units, meaning and bounds."""
+        """Return every physical input of the model and its components, including the state.
+
+        These are the names that `with_parameters` takes and that can be the controls of an
+        experiment. Printing the model shows them as a table.
+
+        Returns
+        -------
+        dict of str to Parameter
+            The value, units, meaning and bounds of each input, by name.
+        """
         return parameters_of(self)
 
-    def with_parameters(self, /, **values: Any) -> Self:
-        """An independent copy of the model, with some of its `parameters()` replaced.
+    def with_parameters(self, /, **values: FieldLike) -> Self:
+        """Return an independent copy of the model, with some of its parameters replaced.
 
-        A forcing that closes over the model or one of its fields reads the copy's in the copy. One
-        that would still read the original, as through a global variable, is refused.
+        The copy has the same clock and a new `run_id`. A forcing function that closes over the
+        model or one of its fields reads the copy's fields when it runs in the copy.
+
+        Parameters
+        ----------
+        **values
+            The new values, by their names in `parameters()`, in any form that the constructor
+            takes.
+
+        Returns
+        -------
+        Model
+            The copy, which has the same class.
+
+        Raises
+        ------
+        TypeError
+            If the model has no parameter of a given name.
+        ValueError
+            If a new value is invalid.
+        KernelError
+            If a forcing would still read the original model, for example through a global variable.
         """
         if unknown := values.keys() - (known := self.parameters()).keys():
             raise TypeError(
-                f"this model has no {', '.join(sorted(unknown))}; it has {', '.join(known)}"
+                f"this model has no {', '.join(sorted(unknown))}; its parameters are "
+                f"{', '.join(known)}"
             )
         copy: Self
         copy, functions = rebind_functions(self, with_parameters(self, values))
         copy.run_id = new_run_id()
-        if name := self._find_use_by(functions, copy, values):
+        if name := self._find_use_of_original(functions, copy, values):
             raise KernelError(
                 f"a forcing reads `{name}`, which belongs to the original model, so a copy would "
                 "not see its own. Use the forcing's `state` and `parameters`, or build the model "
@@ -126,37 +229,59 @@ class Model:
             )
         return copy
 
-    def _find_use_by(
+    def _find_use_of_original(
         self,
-        functions: list[tuple[Any, str]],
+        functions: list[tuple[Callable[..., Any], str]],
         copy: Model,
         replaced: Iterable[str],
         are_given_the_copy: bool = False,
     ) -> str | None:
-        """How the named functions read something of this model that is different in a copy."""
+        """Return an expression by which a function reads this model instead of `copy`, if any."""
         table = self.parameters()
         parts = self.state(), self.history(), [table[name].value for name in replaced]
-        changing = set(map(id, structs.leaves(parts)))
+        mutable_ids = set(map(id, structs.leaves(parts)))
 
         def differs(member: Member) -> bool:
             if member.holder is self and member.name in CLOCK:
                 return True
-            return id(member.value) in changing and member.twin is not member.value
+            return id(member.value) in mutable_ids and member.counterpart is not member.value
 
         return find_use_of_original(functions, self, copy, differs, are_given_the_copy)
 
-    def set(self, /, **values: Any) -> None:
-        """Set any of the `state()`, each to anything that `Field.set` takes."""
+    def set(self, /, **values: FieldLike) -> None:
+        """Overwrite some of the prognostic fields in place.
+
+        Parameters
+        ----------
+        **values : float, array, callable or xarray.DataArray
+            The new values, by their names in `state()`, in any form that `Field.set` takes.
+
+        Raises
+        ------
+        TypeError
+            If a name is not in the state.
+        ValueError
+            If a value is not finite or does not fit the grid. The model is then unchanged.
+        """
         state = self.state()
         if unknown := values.keys() - state.keys():
             raise TypeError(f"`set` takes {', '.join(state)}, not {', '.join(sorted(unknown))}")
+        # Build a copy first, so that an invalid value leaves this model unchanged.
         checked = with_parameters(self, values).state()
         for name in values:
             state[name].set(checked[name])
 
     @leaving_the_tape("to_xarray")
     def to_xarray(self) -> xr.Dataset:
-        """A copy of the `outputs()` and the relief, missing over land."""
+        """Return a labelled copy of the model's fields.
+
+        No gradient flows through the copy, so this warns if the model is being differentiated.
+
+        Returns
+        -------
+        xarray.Dataset
+            The `outputs()` and the topography, with their units, NaN on land, and the model's time.
+        """
         import xarray as xr
 
         table = self.outputs() | self.relief()
@@ -168,42 +293,52 @@ class Model:
         }
         return xr.Dataset(fields, {"time": ((), self.time, {"units": "s"})})
 
-    def fault(self) -> str | None:
-        """What is wrong with the state, if it can no longer be stepped."""
-        for what, where in self._faults().items():
-            grid = self.grid if where.ndim == 3 else self.grid.surface
-            if count := grid.arch.ranks.sum(np.count_nonzero(where)):
-                cells = np.argwhere(where)[:1]
-                mine = [tuple(map(operator.getitem, grid.nodes(), cell)) for cell in cells]
-                # Heights fall with the level, and the other coordinates rise.
-                found = [place for places in grid.arch.ranks.allgather(mine) for place in places]
+    def describe_blow_up(self) -> str | None:
+        """Check whether the run has blown up, for example by producing NaN.
+
+        Returns
+        -------
+        str or None
+            What is wrong with the state and where, or None if it can still be stepped.
+        """
+        for problem, mask in self._invalid_cells().items():
+            grid = self.grid if mask.ndim == 3 else self.grid.surface
+            if count := grid.arch.ranks.sum(np.count_nonzero(mask)):
+                cells = np.argwhere(mask)[:1]
+                local_first = [tuple(map(operator.getitem, grid.nodes(), cell)) for cell in cells]
+                found = [
+                    place for places in grid.arch.ranks.allgather(local_first) for place in places
+                ]
+                # Pick the first cell in index order, in which z falls while y and x rise.
                 first = min(found, key=lambda place: (np.negative(place[:-2]).sum(), place))
                 named = zip(grid.dimensions()[::-1], first[::-1], strict=True)
                 place = ", ".join(f"{name} {node:g}" for name, node in named)
-                return f"{what} in {count} cells, the first at {place}"
+                return f"{problem} in {count} cells, the first at {place}"
         return None
 
-    def _faults(self) -> dict[str, np.typing.NDArray[np.bool_]]:
+    def _invalid_cells(self) -> dict[str, Mask]:
+        """Return a description of each way to blow up, with a mask of the cells that show it."""
         return {
             f"{name} is NaN or infinite": ~np.isfinite(host_value(field))
             for name, field in self.state().items()
         }
 
-    def _require_parts(self, **choices: tuple[Any, ...]) -> None:
-        """Each attribute may be of some classes, or one of some strings, or perhaps None."""
-        for name, allowed in (_SHARED_PARTS | choices).items():
+    def _check_components(self, **choices: tuple[type | str | None, ...]) -> None:
+        """Check each named attribute against its allowed classes, strings or None."""
+        for name, allowed in (_COMMON_CHOICES | choices).items():
             if not hasattr(self, name):
                 continue
-            part, kinds = getattr(self, name), [k for k in allowed if isinstance(k, type)]
+            part, classes = getattr(self, name), [k for k in allowed if isinstance(k, type)]
             is_plain = part is None or isinstance(part, str)
-            if not (part in allowed if is_plain else isinstance(part, tuple(kinds))):
-                listed = (f"{k.__name__}(...)" if k in kinds else repr(k) for k in allowed)
-                error = TypeError if kinds else ValueError
+            if not (part in allowed if is_plain else isinstance(part, tuple(classes))):
+                listed = (f"{k.__name__}(...)" if k in classes else repr(k) for k in allowed)
+                error = TypeError if classes else ValueError
                 raise error(f"{name} must be {' or '.join(listed)}, not {part!r}")
             if not isinstance(self.grid, needed := getattr(part, "grid_kind", Grid)):
                 raise ValueError(f"{type(part).__name__} needs {needed.description}")
 
-    def _require_physical_values(self) -> None:
+    def _check_parameters(self) -> None:
+        """Check that every parameter is finite and not below its lower bound, at wet points."""
         make_integers_floats(self)
         for name, (value, _, meaning, bounds, _) in self.parameters().items():
             values = host_value(value)
@@ -215,19 +350,19 @@ class Model:
                 np.count_nonzero(~np.isfinite(values)),
                 values.astype(float).min(initial=np.inf),
             )
-            counts, lows = zip(*self.grid.arch.ranks.allgather(summary), strict=True)
+            counts, minima = zip(*self.grid.arch.ranks.allgather(summary), strict=True)
             if bad := sum(counts):
-                where = f" at {bad} of its points" if fields else ""
-                raise ValueError(f"{name} ({meaning}) is NaN or infinite{where}")
-            if (least := min(lows)) < bounds[0]:
+                extent = f" at {bad} of its points" if fields else ""
+                raise ValueError(f"{name} ({meaning}) is NaN or infinite{extent}")
+            if (minimum := min(minima)) < bounds[0]:
                 hint = (
                     "; mark dry cells with the grid's `land`" if name == "depth" and fields else ""
                 )
                 rule = "must be positive" if bounds == POSITIVE else "must not be negative"
-                raise ValueError(f"{name} {rule}, but it is {least:g}{hint}")
+                raise ValueError(f"{name} {rule}, but it is {minimum:g}{hint}")
 
-    def _tidy_fields(self) -> None:
-        """A step relies on zeros over land and on filled halos, whatever has been written since."""
+    def _mask_and_fill_halos(self) -> None:
+        """Zero every field on land and fill its halo, because a step relies on both."""
         for value, *_ in self.parameters().values():
             for field in fields_in(value):
                 field.set(field)
@@ -244,5 +379,5 @@ class Model:
             rows.append((name, shown, units, limit, meaning))
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines = ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-        where = f"on {self.grid!r}, at t = {self.time:g} s" if self.grid else "gradient"
-        return "\n".join([f"{type(self).__name__} {where}", *lines])
+        context = f"on {self.grid!r}, at t = {self.time:g} s" if self.grid else "gradient"
+        return "\n".join([f"{type(self).__name__} {context}", *lines])

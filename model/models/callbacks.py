@@ -1,4 +1,9 @@
-"""Noticing what a callback has changed in a model, and making that ready for the next step."""
+"""Detection of the changes that a callback makes to a model, so that the next step is valid.
+
+A stepper relies on zeros over land and on filled halos, and it may have computed things from the
+parameters in advance. After a callback writes to a field, the field is masked and its halo filled.
+After it changes anything else, the model is checked again and needs a new stepper.
+"""
 
 from __future__ import annotations
 
@@ -11,6 +16,7 @@ import numpy as np
 from undertow.kernels import Array
 from undertow.kernels.extend import (
     ArrayContents,
+    ArrayTree,
     Attribute,
     Buffer,
     Guards,
@@ -28,17 +34,19 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 def read_only(function: _Function) -> _Function:
-    """Mark one of our callbacks, or its `__call__`, as leaving nothing to tidy in the model."""
+    """Mark a built-in callback, or its `__call__`, as one that never changes the model."""
     vars(function)["is_read_only"] = True
     return function
 
 
-def is_read_only(callback: Any) -> bool:
+def is_read_only(callback: Callable[..., object]) -> bool:
+    """Return whether a callback has been marked with `read_only`."""
     marked = callback, type(callback).__call__
     return any("is_read_only" in getattr(function, "__dict__", ()) for function in marked)
 
 
-def _variables(part: Any, label: str) -> Iterator[Variable]:
+def _variables(part: object, label: str) -> Iterator[Variable]:
+    """Yield a guard variable for every attribute and container in a model, except the clock."""
     members: Any = ()
     variable: Variable
     if dataclasses.is_dataclass(part):
@@ -56,7 +64,7 @@ def _variables(part: Any, label: str) -> Iterator[Variable]:
 
 
 class ModelWatch:
-    """The objects that a model is made of now, to compare with those that it has later."""
+    """A watch records the objects that make up a model, to detect later changes to them."""
 
     def __init__(self, model: Model) -> None:
         self._model, self._guards = model, Guards(_variables(model, "model"))
@@ -72,48 +80,55 @@ class ModelWatch:
         self._ranks = model.grid.arch.ranks
 
     def mark(self) -> None:
-        """Writes count as changes from now on."""
+        """Ignore all writes to arrays so far, so that only later ones count as changes."""
         self._mark = logical_time()
 
     def has_changed(self) -> bool:
+        """Return whether an array has been written since `mark`, or an object has been replaced."""
         is_written = any(buffer.version > self._mark for buffer in self._buffers)
         return is_written or not self._guards.are_unchanged()
 
-    def tidy(self) -> bool:
-        """Take in the changes since the `mark`. True if that needs a new stepper and watch."""
+    def apply_changes(self) -> bool:
+        """Make the model valid again after any changes since `mark`.
+
+        Return True if the caller must now build a new stepper and a new watch.
+        """
         mark = self._mark
-        # Memory that has been lent to CuPy can change unseen.
+        # CuPy can write to shared memory without changing its version.
         changes = [buffer.version > mark or buffer.borrowed for buffer in self._buffers]
         changes.append(not self._guards.are_unchanged())
-        if self._ranks.count > 1:  # a change may fall on some tiles alone
+        if self._ranks.count > 1:  # All ranks must agree, even if only some tiles changed.
             changes = self._ranks.sum(np.array(changes)).tolist()
         if not any(changes):
             return False
         written = [pair for pair, changed in zip(self._arrays, changes, strict=False) if changed]
-        if needs_a_stepper := changes[-1] or any(is_used_early for _, is_used_early in written):
-            put_on_grid(self._model)
-            self._model._tidy_fields()
-        for array, _ in () if needs_a_stepper else written:
+        if needs_new_stepper := changes[-1] or any(is_precomputed for _, is_precomputed in written):
+            reinitialise(self._model)
+            self._model._mask_and_fill_halos()
+        for array, _ in () if needs_new_stepper else written:
             if isinstance(array, Field):
                 array.set(array)
-        return bool(needs_a_stepper)
+        return bool(needs_new_stepper)
 
 
-def is_on_grid(model: Model) -> bool:
-    """False if the state or a forcing has been replaced by something that is not made of fields."""
+def has_only_fields(model: Model) -> bool:
+    """Return False if a state field or a forcing has been replaced by another kind of value."""
     state = model.state()
     values = [p.value for name, p in model.parameters().items() if p.is_forcing or name in state]
     return all((found := fields_in(v)) and all(isinstance(f, Field) for f in found) for v in values)
 
 
-def put_on_grid(model: Model) -> None:
-    """Check and convert the model's parts as its constructor does. Fields that fit are kept."""
-    seen: set[Buffer] = set()
+def reinitialise(model: Model) -> None:
+    """Check and convert a model's attributes in place, as its constructor does.
 
-    def merged(own: Any, checked: Any) -> Any:
+    Fields that are still valid are kept, so that references to them stay live.
+    """
+    seen: set[Buffer] = set()  # Two attributes must not end up sharing one buffer.
+
+    def merged(own: ArrayTree, checked: ArrayTree) -> ArrayTree:
         if isinstance(checked, Field):
-            fits = isinstance(own, Field) and own.grid is checked.grid and own.buffer.writable
-            if fits and own.location == checked.location and own.buffer not in seen:
+            is_valid = isinstance(own, Field) and own.grid is checked.grid and own.buffer.writable
+            if is_valid and own.location == checked.location and own.buffer not in seen:
                 seen.add(own.buffer)
                 return own
         elif own is not checked and type(own) is type(checked) and (new := structs.parts(checked)):

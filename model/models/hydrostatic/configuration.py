@@ -1,4 +1,7 @@
-"""What the equations, the step and the stability limit read from a hydrostatic model."""
+"""The attributes of a hydrostatic model that its equations, step and stability limit read.
+
+Those modules use this protocol in place of the model's class, which imports them.
+"""
 
 from __future__ import annotations
 
@@ -20,7 +23,7 @@ from undertow.model.physics.closures.viscosity import Viscosity
 from undertow.model.physics.coriolis import BetaPlane, FPlane, SphericalCoriolis
 from undertow.model.physics.drag import LinearDrag, QuadraticDrag
 from undertow.model.physics.forcing.wind import WindStress
-from undertow.model.physics.seawater.buoyancy import Water
+from undertow.model.physics.seawater.buoyancy import SeawaterBuoyancy
 
 from .free_surface import ImplicitFreeSurface, SplitExplicitFreeSurface
 
@@ -51,11 +54,11 @@ class HydrostaticConfiguration(Protocol):
     v: Field
     eta: Field
     tracers: Mapping[str, Field]
-    tendencies: Mapping[str, Any]
+    tendencies: Mapping[str, Field]
     last_dt: float
 
     def state(self) -> dict[str, Field]:
         """Return the prognostic fields by name."""
 
-    def water(self) -> Water | None:
-        """Return what sets the density, or None if the model has neither T nor S."""
+    def buoyancy_model(self) -> SeawaterBuoyancy | None:
+        """Return the inputs of the buoyancy, or None if the model has neither T nor S."""

@@ -1,15 +1,14 @@
-"""`HydrostaticModel`."""
+"""The `HydrostaticModel` class: a three-dimensional ocean with a free surface."""
 
 from __future__ import annotations
 
 import keyword
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from undertow.kernels import Array
 from undertow.model.core.constants import EARTH_GRAVITY
@@ -24,6 +23,7 @@ from undertow.model.core.parameters import (
     parameters_by_key,
     parts_by_key,
 )
+from undertow.model.core.types import FieldLike, Mask, Number
 from undertow.model.fields.energy import compute_kinetic_energy
 from undertow.model.fields.field import Field
 from undertow.model.fields.time_series import on_grid
@@ -49,19 +49,20 @@ from undertow.model.physics.drag import LinearDrag, QuadraticDrag
 from undertow.model.physics.forcing.base import ForcingTerm
 from undertow.model.physics.forcing.user_forcing import Forcing
 from undertow.model.physics.forcing.wind import WindStress
-from undertow.model.physics.seawater.buoyancy import REFERENCE_S, REFERENCE_T, Water
+from undertow.model.physics.seawater.buoyancy import REFERENCE_S, REFERENCE_T, SeawaterBuoyancy
 from undertow.model.physics.seawater.linear import LinearEquationOfState
 from undertow.model.physics.seawater.nonlinear import NonlinearEquationOfState
 from undertow.model.timesteppers.stepper import Stepper
 
 from . import stability, stepping
-from .equations import over_columns
+from .equations import integrate_columns
 from .free_surface import ImplicitFreeSurface, SplitExplicitFreeSurface
 
 _LABELS = {"T": ("degC", "temperature"), "S": ("g kg-1", "salinity")}
-_FASTEST = 300  # m s-1
-_DEFAULTS = {"T": REFERENCE_T, "S": REFERENCE_S}
-_TAKEN = "u v w eta depth time iteration last_dt x y z lat lon area thickness ends".split()
+_MAX_SPEED = 300  # m s-1; a faster current counts as a blow-up
+_INITIAL_VALUES = {"T": REFERENCE_T, "S": REFERENCE_S}
+# A tracer may not share its name with another variable or coordinate in the model's files.
+_RESERVED_NAMES = "u v w eta depth time iteration last_dt x y z lat lon area thickness ends".split()
 
 
 def _labels(tracer: str) -> tuple[str, str]:
@@ -74,12 +75,128 @@ def _units(name: str) -> str:
 
 @dataclass(eq=False, repr=False)
 class HydrostaticModel(Model):
-    """The state `u`, `v`, `eta` and `tracers`, and the physics that advances it.
+    """A three-dimensional ocean that obeys the hydrostatic Boussinesq equations.
 
-    A part left out is absent. `tracers` is names, or a dict of their values; "T" and "S" set the
-    density, and the rest are passive. `forcing` maps a field's name to a term, a plain function,
-    or a list of them. Surface fluxes are upward, and may be a `TimeSeries`. Any number or field may
-    be active, and the gradient with respect to a model is shaped like it.
+    Choose it when stratification, tracers or the overturning matter. For depth-averaged flow,
+    `ShallowWaterModel` is much cheaper. The state is `u`, `v`, `eta` and the tracers, on a C grid
+    with fixed levels and a linear free surface. Advance it with `Simulation`.
+
+    A component that is None is left out of the equations. Every input in `parameters()` can be
+    differentiated, and the gradient with respect to a model has the same structure as the model.
+    Inputs that vary in space take any form that `Field.set` does.
+
+    Parameters
+    ----------
+    grid : RectilinearGrid or LatitudeLongitudeGrid
+        A grid with levels. It also defines the sea floor and the land.
+    coriolis : FPlane, BetaPlane or SphericalCoriolis, optional
+        The rotation.
+    equation_of_state : LinearEquationOfState or NonlinearEquationOfState, optional
+        How `T` and `S` set the density. The default is `LinearEquationOfState()`.
+    advection : Centered, Upwind3 or WENO5, default Centered()
+        The advection scheme of the tracers. Momentum always uses centred advection, which needs
+        some viscosity.
+    free_surface : ImplicitFreeSurface or SplitExplicitFreeSurface, default ImplicitFreeSurface()
+        How the surface height is stepped.
+    viscosity : Viscosity, optional
+        Horizontal Laplacian friction.
+    biharmonic_viscosity : BiharmonicViscosity, optional
+        Horizontal biharmonic friction.
+    horizontal_diffusivity : Diffusivity, optional
+        Diffusion of the tracers along levels.
+    vertical_mixing : VerticalMixing, optional
+        Vertical viscosity and diffusivity.
+    convection : ConvectiveAdjustment, optional
+        Extra vertical diffusion where the column is unstable.
+    drag : LinearDrag or QuadraticDrag, optional
+        Drag on the lowest wet cell of each column.
+    walls : {"free-slip", "no-slip"}, default "free-slip"
+        The condition on the flow along walls and coasts. It acts through horizontal friction.
+    wind_stress : WindStress, optional
+        The stress on the top level.
+    heat_flux : float, array, callable, xarray.DataArray or TimeSeries, optional
+        The upward heat flux through the surface in W m⁻², so a positive flux cools the sea. It
+        needs the tracer `T`.
+    freshwater_flux : float, array, callable, xarray.DataArray or TimeSeries, optional
+        The upward flux of fresh water, evaporation minus precipitation, in m s⁻¹. It changes the
+        salinity but not the volume, and needs the tracer `S`.
+    forcing : dict, optional
+        Further sources and sinks. Each key is "u", "v" or the name of a tracer. Each value is a
+        `SurfaceFlux`, `SurfaceRestoring`, `Sponge` or `Forcing`, a function `f(x, y, z, t, state)`
+        as described under `Forcing`, or a list of these. The names of their parameters must differ.
+    gravity : float, default 9.80616
+        The gravitational acceleration in m s⁻².
+    density : float, default 1025
+        The reference density in kg m⁻³.
+    heat_capacity : float, default 3994
+        The specific heat capacity in J kg⁻¹ K⁻¹, which converts `heat_flux` to a temperature flux.
+    ab2_offset : float, default 0.1
+        The dimensionless offset of the Adams-Bashforth weights, which are `1.5 + ab2_offset` and
+        `-0.5 - ab2_offset`. It damps inertial and internal waves, which would otherwise grow
+        slowly.
+    u, v : float, array, callable or xarray.DataArray, default 0
+        The initial eastward and northward velocity in m s⁻¹. A function takes `(x, y, z)`.
+    eta : float, array, callable or xarray.DataArray, default 0
+        The initial height of the surface in m. A function takes `(x, y)`.
+    tracers : str, sequence of str or dict, default ("T", "S")
+        The names of the tracers, or a dict of their initial values. "T" is the temperature in °C
+        and "S" is the salinity in g kg⁻¹. They set the density, and by default start at 10 and 35.
+        Other tracers are passive, and by default start at 0.
+    time : float, default 0
+        The time on the model's clock, in s. A run advances it.
+    iteration : int, default 0
+        The number of steps taken so far.
+    run_id : str, optional
+        An identifier that tells this run's files from those of other runs. By default it is random.
+    tendencies : dict of str to Field, optional
+        The tendencies of the previous step, for Adams-Bashforth. The model maintains them.
+    last_dt : float, default 0
+        The length of the previous step in s, or 0 if there is none. The model maintains it.
+
+    Attributes
+    ----------
+    u, v, eta : Field
+        The current velocity and surface height.
+    tracers : dict of str to Field
+        The current tracers.
+
+    Raises
+    ------
+    TypeError
+        If a component is of the wrong class.
+    ValueError
+        If the grid does not suit the model or a component, or if a value is out of range, is not
+        finite or does not fit the grid.
+
+    Notes
+    -----
+    With the horizontal velocity `u`, the full velocity `U`, a tracer `c`, the buoyancy `b` and the
+    pressure anomaly over the density `p`, the equations are::
+
+        du/dt = -div(U u) - f k x u - grad(p + g eta) + friction + forcing
+        dc/dt = -div(U c) + diffusion + forcing
+        dp/dz = b
+        div(U) = 0
+        d(eta)/dt = -div(integral of u over the depth)
+
+    A step applies second-order Adams-Bashforth to the explicit terms, then implicit vertical
+    mixing, then the free surface. The manual's page "Hydrostatic equations" gives the discrete
+    form.
+
+    Examples
+    --------
+    >>> from undertow.kernels import CPU
+    >>> from undertow.model import FPlane, HydrostaticModel, RectilinearGrid, VerticalMixing
+    >>> grid = RectilinearGrid(CPU(), (4, 8, 8), x=(0, 1e5), y=(0, 1e5), z=(-400, 0))
+    >>> model = HydrostaticModel(
+    ...     grid,
+    ...     tracers={"T": lambda x, y, z: 20 + 0.01 * z},
+    ...     coriolis=FPlane(1e-4),
+    ...     vertical_mixing=VerticalMixing(viscosity=1e-3, diffusivity=1e-5),
+    ...     heat_flux=100.0,
+    ... )
+    >>> model.tracers["T"].to_numpy()[:, 0, 0]
+    array([19.5, 18.5, 17.5, 16.5])
     """
 
     default_cfl = 0.5
@@ -98,29 +215,33 @@ class HydrostaticModel(Model):
     drag: LinearDrag | QuadraticDrag | None = None
     walls: str = constant(default="free-slip")
     wind_stress: WindStress | None = None
-    heat_flux: Any = parameter("W m-2", "upward heat flux", forcing=True, default=None)
-    freshwater_flux: Any = parameter("m s-1", "upward fresh-water flux", forcing=True, default=None)
+    heat_flux: FieldLike = parameter("W m-2", "upward heat flux", forcing=True, default=None)
+    freshwater_flux: FieldLike = parameter(
+        "m s-1", "upward fresh-water flux", forcing=True, default=None
+    )
     forcing: Mapping[str, Any] = parts_by_key(_units, default_factory=dict)
-    gravity: Any = parameter("m s-2", "gravitational acceleration", POSITIVE, default=EARTH_GRAVITY)
-    density: Any = parameter("kg m-3", "reference density", POSITIVE, default=1025.0)
-    heat_capacity: Any = parameter("J kg-1 K-1", "specific heat", POSITIVE, default=3994.0)
+    gravity: Number = parameter(
+        "m s-2", "gravitational acceleration", POSITIVE, default=EARTH_GRAVITY
+    )
+    density: Number = parameter("kg m-3", "reference density", POSITIVE, default=1025.0)
+    heat_capacity: Number = parameter("J kg-1 K-1", "specific heat", POSITIVE, default=3994.0)
     ab2_offset: float = constant(default=0.1)
-    u: Any = parameter("m s-1", "eastward velocity", default=0.0)
-    v: Any = parameter("m s-1", "northward velocity", default=0.0)
-    eta: Any = parameter("m", "sea-surface height", default=0.0)
+    u: FieldLike = parameter("m s-1", "eastward velocity", default=0.0)
+    v: FieldLike = parameter("m s-1", "northward velocity", default=0.0)
+    eta: FieldLike = parameter("m", "sea-surface height", default=0.0)
     tracers: Any = parameters_by_key(_labels, default=("T", "S"))
     time: float = constant(default=0.0)
     iteration: int = constant(default=0)
     run_id: str = constant(default_factory=new_run_id)
-    # What Adams-Bashforth keeps of the last step.
-    tendencies: Mapping[str, Any] = field(default_factory=dict)
+    # Adams-Bashforth needs the tendencies and the length of the previous step.
+    tendencies: Mapping[str, Field] = field(default_factory=dict)
     last_dt: float = constant(default=0.0)
 
     def __post_init__(self) -> None:
         grid = self.grid
         if not grid.z_faces:
             raise ValueError("this model needs a grid with levels: give a shape (nz, ny, nx) and z")
-        self._require_parts(
+        self._check_components(
             equation_of_state=(LinearEquationOfState, NonlinearEquationOfState),
             advection=(Centered, Upwind3, WENO5),
             free_surface=(ImplicitFreeSurface, SplitExplicitFreeSurface),
@@ -133,7 +254,7 @@ class HydrostaticModel(Model):
             raise ValueError(f"ab2_offset must not be negative, but it is {self.ab2_offset}")
         self.u, self.v = Field(grid, U_FACE, self.u), Field(grid, V_FACE, self.v)
         self.eta = Field(grid.surface, CENTER, self.eta)
-        self.tracers = {name: Field(grid, CENTER, c) for name, c in self._given_tracers().items()}
+        self.tracers = {name: Field(grid, CENTER, c) for name, c in self._initial_tracers().items()}
         stepped = {"u": self.u, "v": self.v, **self.tracers}
         self.tendencies = {
             name: Field(grid, c.location, self.tendencies.get(name)) for name, c in stepped.items()
@@ -146,87 +267,202 @@ class HydrostaticModel(Model):
                     raise ValueError(f"{flux} needs a tracer called {tracer!r}")
                 setattr(self, flux, on_grid(grid.surface, CENTER, values))
         self.forcing = {
-            name: _terms(name, t, stepped) for name, t in as_forcing_mapping(self.forcing).items()
+            name: _forcing_terms(name, t, stepped)
+            for name, t in as_forcing_mapping(self.forcing).items()
         }
-        self._require_physical_values()
+        self._check_parameters()
 
-    def _given_tracers(self) -> Mapping[str, Any]:
+    def _initial_tracers(self) -> Mapping[str, FieldLike]:
         given = [self.tracers] if isinstance(self.tracers, str) else self.tracers
         for name in given:
             is_a_name = isinstance(name, str) and name.isidentifier() and name[0] != "_"
-            if not is_a_name or keyword.iskeyword(name) or name in _TAKEN:
-                raise ValueError(f"a tracer cannot be called {name!r}; use another plain word")
-        return given if isinstance(given, Mapping) else {n: _DEFAULTS.get(n, 0.0) for n in given}
+            if not is_a_name or keyword.iskeyword(name) or name in _RESERVED_NAMES:
+                raise ValueError(
+                    f"a tracer cannot be called {name!r}; use a Python identifier that does not "
+                    f"start with an underscore and is not one of {', '.join(_RESERVED_NAMES)}"
+                )
+        return (
+            given if isinstance(given, Mapping) else {n: _INITIAL_VALUES.get(n, 0.0) for n in given}
+        )
 
     def state(self) -> dict[str, Field]:
+        """Return the prognostic fields by name: `u`, `v`, `eta` and the tracers.
+
+        Returns
+        -------
+        dict of str to Field
+            The model's own fields, not copies.
+        """
         return {"u": self.u, "v": self.v, "eta": self.eta, **self.tracers}
 
     def history(self) -> dict[str, Any]:
+        """Return what Adams-Bashforth remembers of the previous step, which a restart must save.
+
+        Returns
+        -------
+        dict of str to Field or float
+            `last_dt`, and each tendency under a name such as `u_tendency`.
+        """
         return {"last_dt": self.last_dt, **{f"{n}_tendency": G for n, G in self.tendencies.items()}}
 
     def outputs(self) -> dict[str, Parameter]:
+        """Return the fields that can be written to a file or used in an objective.
+
+        Returns
+        -------
+        dict of str to Parameter
+            The state and `w`, with their units. The `value` of `w` is a function that computes it.
+        """
         return super().outputs() | {"w": Parameter(lambda: self.w, "m s-1", "upward velocity")}
 
-    def set(self, /, **values: Any) -> None:
-        """Set any of `u`, `v`, `eta` and the tracers. The next step is forward Euler."""
+    def set(self, /, **values: FieldLike) -> None:
+        """Overwrite some of the prognostic fields in place.
+
+        The previous tendencies no longer apply, so the next step is forward Euler.
+
+        Parameters
+        ----------
+        **values : float, array, callable or xarray.DataArray
+            New values of `u` and `v` in m s⁻¹, of `eta` in m, or of tracers by name, in any form
+            that `Field.set` takes.
+
+        Raises
+        ------
+        TypeError
+            If a name is not in the state.
+        ValueError
+            If a value is not finite or does not fit the grid. The model is then unchanged.
+        """
         super().set(**values)
         self.last_dt = 0.0
 
     @property
     def w(self) -> Field:
-        """The upward velocity at top faces, from continuity."""
+        """The upward velocity on top faces in m s⁻¹, as a new `Field` computed from continuity."""
         grid = self.grid
         flow = Flow(Field(grid, U_FACE, self.u), Field(grid, V_FACE, self.v))
-        upward = over_columns(grid, integrate_continuity, flow)
+        upward = integrate_columns(grid, integrate_continuity, flow)
         return Field(grid, W_FACE, upward / grid.metrics.area_c[:, None])
 
     def relief(self) -> dict[str, Parameter]:
+        """Return the topography, which is saved with the model's results.
+
+        Returns
+        -------
+        dict of str to Parameter
+            The `depth` of the sea floor in m, as the grid's partial cells represent it.
+        """
         floor = Field(self.grid.surface, CENTER, self.grid.thicknesses().sum(axis=0))
         return {"depth": Parameter(floor, "m", "sea-floor depth")}
 
     def kinetic_energy(self) -> Array:
+        """Return the kinetic energy of the horizontal flow per unit mass.
+
+        Returns
+        -------
+        Array
+            `(u² + v²) / 2` at the centre of each cell, in m² s⁻².
+        """
         return compute_kinetic_energy(self.u, self.v)
 
-    def water(self) -> Water | None:
-        """What sets the density, if anything does."""
+    def buoyancy_model(self) -> SeawaterBuoyancy | None:
+        """Return the inputs from which kernels compute the buoyancy.
+
+        Returns
+        -------
+        SeawaterBuoyancy or None
+            The equation of state and its inputs, or None if the model has neither `T` nor `S`.
+        """
         T, S = self.tracers.get("T"), self.tracers.get("S")
         if T is None and S is None:
             return None
-        return Water(self.equation_of_state, T, S, self.gravity, self.density)
+        return SeawaterBuoyancy(self.equation_of_state, T, S, self.gravity, self.density)
 
     @leaving_the_tape("max_stable_dt")
     def max_stable_dt(self) -> float:
-        """The longest step, in seconds, that explicit mixing, rotation and internal waves allow.
+        """Estimate the longest stable time step for the current stratification.
 
-        A fast flow needs a shorter one.
+        The estimate covers rotation, internal waves, explicit mixing, linear drag, restoring and a
+        fixed number of surface substeps. It ignores advection, so a fast flow needs a shorter step.
+
+        Returns
+        -------
+        float
+            The time step in s.
         """
         return stability.max_stable_dt(self)
 
-    def _faults(self) -> dict[str, NDArray[np.bool_]]:
-        # An unstable run takes many steps to overflow, and its files would meanwhile be written.
+    def _invalid_cells(self) -> dict[str, Mask]:
+        # An unstable run takes many steps to overflow. Stop it before it writes nonsense to files.
         fast = {
-            f"{n} is over {_FASTEST} m/s": np.abs(host_value(self.state()[n])) > _FASTEST
+            f"{n} is over {_MAX_SPEED} m/s": np.abs(host_value(self.state()[n])) > _MAX_SPEED
             for n in "uv"
         }
-        return super()._faults() | fast
+        return super()._invalid_cells() | fast
 
-    def stepper(self, longest: float) -> Stepper:
-        self._tidy_fields()
-        return stepping.stepper(self, longest)
+    def stepper(self, max_dt: float) -> Stepper:
+        """Build the function that takes one time step. `Simulation` calls this.
+
+        Parameters
+        ----------
+        max_dt : float
+            The longest step that the function will be asked to take, in s.
+
+        Returns
+        -------
+        callable
+            `step(time, dt)` advances the state in place, but not the clock. It is valid only for
+            the parameters as they are now.
+        """
+        self._mask_and_fill_halos()
+        return stepping.stepper(self, max_dt)
 
     def eastward_transport(self, rows: range, column: int) -> Array:
-        """The volume flux, in m3 s-1, through the western faces of some cells of one column."""
-        return self._total(transport_x, range(self.grid.shape[0]), rows, range(column, column + 1))
+        """Return the eastward volume transport through a north-south section.
+
+        Parameters
+        ----------
+        rows : range
+            The rows `j` that the section spans.
+        column : int
+            The column `i` along whose western faces the section runs.
+
+        Returns
+        -------
+        Array
+            The transport over the whole depth in m³ s⁻¹, as a scalar that can be differentiated.
+        """
+        return self._total_transport(
+            transport_x, range(self.grid.shape[0]), rows, range(column, column + 1)
+        )
 
     def northward_transport(self, levels: range, row: int, columns: range) -> Array:
-        """The same, through the southern faces of some cells of one row."""
-        return self._total(transport_y, levels, range(row, row + 1), columns)
+        """Return the northward volume transport through an east-west section.
 
-    def _total(self, transport: Any, *cells: range) -> Array:
+        Parameters
+        ----------
+        levels : range
+            The levels `k` that the section spans.
+        row : int
+            The row `j` along whose southern faces the section runs.
+        columns : range
+            The columns `i` that the section spans.
+
+        Returns
+        -------
+        Array
+            The transport in m³ s⁻¹, as a scalar that can be differentiated.
+        """
+        return self._total_transport(transport_y, levels, range(row, row + 1), columns)
+
+    def _total_transport(self, transport: Callable[..., Number], *cells: range) -> Array:
         return self.grid.total(sum_over_cells, cells, transport, Flow(self.u, self.v))
 
 
-def _terms(name: str, given: Any, fields: Mapping[str, Field]) -> tuple[ForcingTerm, ...]:
+def _forcing_terms(
+    name: str, given: object, fields: Mapping[str, Field]
+) -> tuple[ForcingTerm, ...]:
+    """Check the forcing that was given for one field, and put its terms on the grid."""
     if name not in fields:
         raise ValueError(f"there is no `{name}` to force; the model has {', '.join(fields)}")
     terms = []

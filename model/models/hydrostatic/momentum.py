@@ -1,9 +1,14 @@
-"""The terms of the momentum equations in flux form. Each is an acceleration, for u or for v."""
+"""The terms of the hydrostatic momentum equations, in flux form, for use inside kernels.
+
+Each is evaluated at the u point or the v point `(k, j, i)`. `h` is the thickness of the water at a
+point, and `rh` is its reciprocal, which is 0 on land.
+"""
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, TypeAlias
 
+from undertow.kernels.extend import KernelArray
 from undertow.model.core.types import Number
 from undertow.model.grids.metrics import LevelMetrics
 from undertow.model.operators.horizontal import (
@@ -26,63 +31,81 @@ from undertow.model.operators.transports import (
     transport_x,
     transport_y,
 )
+from undertow.model.physics.drag import BottomDrag
+
+#: An operator followed by its arguments, which `at` evaluates at a point.
+Term: TypeAlias = tuple[Any, ...]
 
 
-def _carried(k: int, j: int, i: int, grid: LevelMetrics, transport: Any, velocity: Any) -> Number:
-    """Each is an operator and its arguments."""
+def _momentum_flux(
+    k: int, j: int, i: int, grid: LevelMetrics, transport: Term, velocity: Term
+) -> Number:
+    """Return a transport times a velocity. Each is a tuple of an operator and its arguments."""
     return transport[0](k, j, i, grid, *transport[1:]) * velocity[0](k, j, i, grid, *velocity[1:])
 
 
 def advection_u(k: int, j: int, i: int, grid: LevelMetrics, flow: Flow) -> Number:
+    """Return the acceleration of u by centred advection, including the sphere's metric term."""
     u, here = flow.u, (k, j, i, grid)
     outflow = (
-        delta_x_f(*here, _carried, (mean_x_c, transport_x, flow), (mean_x_c, u))
-        + delta_y_c(*here, _carried, (mean_x_f, transport_y, flow), (mean_y_f, u))
-        + delta_z_c(*here, _carried, (mean_x_f, flow.upward), (mean_z_f, u))
+        delta_x_f(*here, _momentum_flux, (mean_x_c, transport_x, flow), (mean_x_c, u))
+        + delta_y_c(*here, _momentum_flux, (mean_x_f, transport_y, flow), (mean_y_f, u))
+        + delta_z_c(*here, _momentum_flux, (mean_x_f, flow.upward), (mean_z_f, u))
     )
-    turning = grid.curvature_c[j] * u[k, j, i] * mean_x_f(*here, mean_y_c, flow.v)
-    return turning - outflow * grid.rh_u[k, j, i] * (1 / grid.area_c[j])
+    metric_term = grid.curvature_c[j] * u[k, j, i] * mean_x_f(*here, mean_y_c, flow.v)
+    return metric_term - outflow * grid.rh_u[k, j, i] * (1 / grid.area_c[j])
 
 
 def advection_v(k: int, j: int, i: int, grid: LevelMetrics, flow: Flow) -> Number:
+    """Return the acceleration of v by centred advection, including the sphere's metric term."""
     v, here = flow.v, (k, j, i, grid)
     outflow = (
-        delta_x_c(*here, _carried, (mean_y_f, transport_x, flow), (mean_x_f, v))
-        + delta_y_f(*here, _carried, (mean_y_c, transport_y, flow), (mean_y_c, v))
-        + delta_z_c(*here, _carried, (mean_y_f, flow.upward), (mean_z_f, v))
+        delta_x_c(*here, _momentum_flux, (mean_y_f, transport_x, flow), (mean_x_f, v))
+        + delta_y_f(*here, _momentum_flux, (mean_y_c, transport_y, flow), (mean_y_c, v))
+        + delta_z_c(*here, _momentum_flux, (mean_y_f, flow.upward), (mean_z_f, v))
     )
-    turning = grid.curvature_f[j] * mean_y_f(*here, mean_x_c, flow.u) ** 2
-    return -turning - outflow * grid.rh_v[k, j, i] * (1 / grid.area_f[j])
+    metric_term = grid.curvature_f[j] * mean_y_f(*here, mean_x_c, flow.u) ** 2
+    return -metric_term - outflow * grid.rh_v[k, j, i] * (1 / grid.area_f[j])
 
 
-def coriolis_u(k: int, j: int, i: int, grid: LevelMetrics, v: Any, f: Any) -> Number:
-    """Two faces turn each other over the thickness that they share, so the floor adds no energy.
+def coriolis_u(
+    k: int, j: int, i: int, grid: LevelMetrics, v: KernelArray, f: KernelArray
+) -> Number:
+    """Return the Coriolis acceleration of u, given `f` at the centre of each row.
 
-    Over a flat one this is `f` times the four-point mean.
+    Each neighbouring v is weighted by the thickness that the two faces share, so that partial cells
+    add no energy. Over a flat floor this is `f` times the four-point mean of v.
     """
     h, around = grid.h_u[k, j, i], [(k, j + dj, i - di) for dj in (0, 1) for di in (0, 1)]
     shared = sum(min(h, grid.h_v[face]) * v[face] for face in around)
     return (0.25 * f[j]) * shared * grid.rh_u[k, j, i]
 
 
-def coriolis_v(k: int, j: int, i: int, grid: LevelMetrics, u: Any, f: Any) -> Number:
+def coriolis_v(
+    k: int, j: int, i: int, grid: LevelMetrics, u: KernelArray, f: KernelArray
+) -> Number:
+    """Return the Coriolis acceleration of v, weighted as in `coriolis_u`."""
     h, around = grid.h_v[k, j, i], [(k, j - dj, i + di) for dj in (0, 1) for di in (0, 1)]
     shared = sum(min(h, grid.h_u[face]) * u[face] for face in around)
     return (-0.125 * (f[j - 1] + f[j])) * shared * grid.rh_v[k, j, i]
 
 
-def pressure_u(k: int, j: int, i: int, grid: LevelMetrics, pressure: Any) -> Number:
+def pressure_u(k: int, j: int, i: int, grid: LevelMetrics, pressure: KernelArray) -> Number:
+    """Return the acceleration of u by the gradient of `pressure`, which is over the density."""
     return delta_x_f(k, j, i, grid, pressure) * (-1 / grid.dx_c[j])
 
 
-def pressure_v(k: int, j: int, i: int, grid: LevelMetrics, pressure: Any) -> Number:
+def pressure_v(k: int, j: int, i: int, grid: LevelMetrics, pressure: KernelArray) -> Number:
+    """Return the acceleration of v by the gradient of `pressure`, which is over the density."""
     return delta_y_f(k, j, i, grid, pressure) * (-1 / grid.dy)
 
 
-def laplacian_u(k: int, j: int, i: int, grid: LevelMetrics, u: Any, walls: str) -> Number:
-    """Faces rub over the thickness that they share, which keeps thin ones stable.
+def laplacian_u(k: int, j: int, i: int, grid: LevelMetrics, u: KernelArray, walls: str) -> Number:
+    """Return the horizontal Laplacian of u, with the condition `walls` at coasts.
 
-    Over the rest, the flow stops a cell ahead, and at a no-slip wall half a cell to the side.
+    Neighbouring faces exchange momentum over the thickness that they share, which keeps thin faces
+    stable. Over the rest of the thickness, u is taken as 0 one cell to the east or west. At a
+    no-slip wall it is also 0 half a cell to the north or south.
     """
     h = grid.h_u[k, j, i]
     along = sum(min(h, grid.h_u[k, j, n]) * u[k, j, n] - h * u[k, j, i] for n in (i - 1, i + 1))
@@ -94,7 +117,8 @@ def laplacian_u(k: int, j: int, i: int, grid: LevelMetrics, u: Any, walls: str) 
     return inflow * grid.rh_u[k, j, i] * (1 / grid.area_c[j])
 
 
-def laplacian_v(k: int, j: int, i: int, grid: LevelMetrics, v: Any, walls: str) -> Number:
+def laplacian_v(k: int, j: int, i: int, grid: LevelMetrics, v: KernelArray, walls: str) -> Number:
+    """Return the horizontal Laplacian of v, with coasts treated as in `laplacian_u`."""
     h = grid.h_v[k, j, i]
     along = sum(
         (min(h, grid.h_v[k, n, i]) * v[k, n, i] - h * v[k, j, i]) * grid.dx_c[between]
@@ -108,14 +132,31 @@ def laplacian_v(k: int, j: int, i: int, grid: LevelMetrics, v: Any, walls: str) 
 
 
 def vertical_friction(
-    k: int, j: int, i: int, grid: LevelMetrics, velocity: Any, rh: Any, conductance: Any
+    k: int,
+    j: int,
+    i: int,
+    grid: LevelMetrics,
+    velocity: KernelArray,
+    rh: KernelArray,
+    conductance: KernelArray,
 ) -> Number:
+    """Return the acceleration of u or v by explicit vertical viscosity."""
     return delta_z_c(k, j, i, grid, times, conductance, delta_z_f, velocity) * rh[k, j, i]
 
 
 def bottom_drag(
-    k: int, j: int, i: int, grid: LevelMetrics, drag: Any, velocity: Any, rh: Any, *across: Any
+    k: int,
+    j: int,
+    i: int,
+    grid: LevelMetrics,
+    drag: BottomDrag,
+    velocity: KernelArray,
+    rh: KernelArray,
+    *across: Any,
 ) -> Number:
-    """`across` is an operator for the other part of the velocity, and its arguments."""
+    """Return the acceleration of u or v by drag, which is 0 above the lowest wet cell.
+
+    `across` is an operator and its arguments, which give the other component at this point.
+    """
     speed = drag.speed_scale(velocity[k, j, i], across[0](k, j, i, grid, *across[1:]))
     return -speed * velocity[k, j, i] * (rh[k, j, i] if rh[k + 1, j, i] == 0 else 0)

@@ -1,9 +1,8 @@
-"""`ShallowWaterModel`: one layer of water with a free surface, on either grid."""
+"""The `ShallowWaterModel` class: one layer of water with a free surface, on a C grid."""
 
 from __future__ import annotations
 
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
 
 import numpy as np
 
@@ -13,9 +12,10 @@ from undertow.model.core.constants import EARTH_GRAVITY
 from undertow.model.core.detaching import leaving_the_tape
 from undertow.model.core.locations import CENTER, CORNER, U_FACE, V_FACE
 from undertow.model.core.parameters import POSITIVE, Parameter, constant, host_value, parameter
+from undertow.model.core.types import FieldLike, Mask, Number
 from undertow.model.fields.energy import compute_kinetic_energy
 from undertow.model.fields.field import Field
-from undertow.model.fields.time_series import TimeInterpolator, interpolate_in_time
+from undertow.model.fields.time_series import Interpolation, TimeInterpolator, interpolate_in_time
 from undertow.model.grids import Grid
 from undertow.model.models.base import Model, new_run_id
 from undertow.model.physics.closures.viscosity import Viscosity
@@ -24,65 +24,181 @@ from undertow.model.physics.drag import LinearDrag, QuadraticDrag
 from undertow.model.physics.forcing.wind import WindStress
 from undertow.model.timesteppers.stepper import Stepper
 
-from .equations import Sea, commit, prepare_corners, step_eta, step_u, step_v, sum_transport_x
+from .equations import (
+    StepInputs,
+    copy_interior,
+    prepare_corners,
+    step_eta,
+    step_u,
+    step_v,
+    sum_transport_x,
+)
 
 _STATE = {"u": U_FACE, "v": V_FACE, "eta": CENTER}
 
 
 @dataclass(eq=False, repr=False)
 class ShallowWaterModel(Model):
-    """The state `u`, `v` and `eta`, and the physics that advances it. A part left out is absent.
+    """One layer of water of uniform density, with a free surface, coasts and a sea floor.
 
-    `depth`, the state and the wind take anything that `Field.set` does. `walls` is "free-slip" or
-    "no-slip". With `linear`, there is no advection, and the fluxes use the resting depth. Any
-    number or field may be active, and the gradient with respect to a model is shaped like it.
+    Choose it for wind-driven gyres, storm surges and other depth-averaged flow. For stratification
+    or tracers, use `HydrostaticModel`. For a whole sphere without coasts, use
+    `SpectralShallowWaterModel`. The state is `u`, `v` and `eta`. Advance it with `Simulation`.
+
+    A component that is None is left out of the equations. Every input in `parameters()` can be
+    differentiated, and the gradient with respect to a model has the same structure as the model.
+    Inputs that vary in space take any form that `Field.set` does, such as a function of `(x, y)`.
+
+    Parameters
+    ----------
+    grid : RectilinearGrid or LatitudeLongitudeGrid
+        A grid without levels. It also defines the land.
+    depth : float, array, callable or xarray.DataArray
+        The resting depth in m. It must be positive in every cell that is not land.
+    coriolis : FPlane, BetaPlane or SphericalCoriolis, optional
+        The rotation.
+    wind_stress : WindStress, optional
+        The stress on the surface.
+    drag : LinearDrag or QuadraticDrag, optional
+        The drag on the sea floor.
+    viscosity : Viscosity, optional
+        Horizontal friction. In the nonlinear equations, a fast flow needs a viscosity of about its
+        speed times the speed of gravity waves times the time step.
+    walls : {"free-slip", "no-slip"}, default "free-slip"
+        The condition on the flow along walls and coasts.
+    linear : bool, default False
+        Drop the advection of momentum, and use the resting depth as the thickness of the layer.
+    gravity : float, default 9.80616
+        The gravitational acceleration in m s⁻². Give the reduced gravity for a layer that lies over
+        a deep one at rest.
+    density : float, default 1025
+        The density of the water in kg m⁻³.
+    u, v : float, array, callable or xarray.DataArray, default 0
+        The initial eastward and northward velocity in m s⁻¹.
+    eta : float, array, callable or xarray.DataArray, default 0
+        The initial height of the surface in m.
+    time : float, default 0
+        The time on the model's clock, in s. A run advances it.
+    iteration : int, default 0
+        The number of steps taken so far.
+    run_id : str, optional
+        An identifier that tells this run's files from those of other runs. By default it is random.
+
+    Attributes
+    ----------
+    u, v, eta : Field
+        The current velocity and surface height.
+
+    Raises
+    ------
+    TypeError
+        If a component is of the wrong class.
+    ValueError
+        If the grid does not suit the model or a component, or if a value is out of range, is not
+        finite or does not fit the grid.
+
+    Notes
+    -----
+    With the thickness `h = depth + eta`, the relative vorticity `zeta` and the kinetic energy
+    `K = |u|² / 2`, the equations are::
+
+        d(eta)/dt = -div(h u)
+        du/dt = -(f + zeta) k x u - grad(g eta + K) + (wind + drag + viscous stress) / (density h)
+
+    The step is forward-backward and explicit in gravity waves, which limit its length. Cells cannot
+    dry out: in the nonlinear equations, a surface below the sea floor stops the run. The manual's
+    page "Shallow-water equations" gives the discrete form.
+
+    Examples
+    --------
+    >>> from undertow.kernels import CPU
+    >>> from undertow.model import BetaPlane, LinearDrag, RectilinearGrid, ShallowWaterModel
+    >>> grid = RectilinearGrid(CPU(), (16, 16), x=(0, 1e6), y=(0, 1e6))
+    >>> model = ShallowWaterModel(grid, depth=1000, coriolis=BetaPlane(), drag=LinearDrag(1e-3))
+    >>> list(model.parameters())
+    ['depth', 'f0', 'beta', 'drag', 'gravity', 'density', 'u', 'v', 'eta']
+    >>> model.with_parameters(drag=2e-3).drag
+    LinearDrag(coefficient=0.002)
     """
 
     default_cfl = 0.9
 
     grid: Grid = constant()
     _: KW_ONLY
-    depth: Any = parameter("m", "sea-floor depth", POSITIVE)
+    depth: FieldLike = parameter("m", "sea-floor depth", POSITIVE)
     coriolis: FPlane | BetaPlane | SphericalCoriolis | None = None
     wind_stress: WindStress | None = None
     drag: LinearDrag | QuadraticDrag | None = None
     viscosity: Viscosity | None = None
     walls: str = constant(default="free-slip")
     linear: bool = constant(default=False)
-    gravity: Any = parameter("m s-2", "gravitational acceleration", POSITIVE, default=EARTH_GRAVITY)
-    density: Any = parameter("kg m-3", "density of the water", POSITIVE, default=1025.0)
-    u: Any = parameter("m s-1", "eastward velocity", default=0.0)
-    v: Any = parameter("m s-1", "northward velocity", default=0.0)
-    eta: Any = parameter("m", "sea-surface height", default=0.0)
+    gravity: Number = parameter(
+        "m s-2", "gravitational acceleration", POSITIVE, default=EARTH_GRAVITY
+    )
+    density: Number = parameter("kg m-3", "density of the water", POSITIVE, default=1025.0)
+    u: FieldLike = parameter("m s-1", "eastward velocity", default=0.0)
+    v: FieldLike = parameter("m s-1", "northward velocity", default=0.0)
+    eta: FieldLike = parameter("m", "sea-surface height", default=0.0)
     time: float = constant(default=0.0)
     iteration: int = constant(default=0)
     run_id: str = constant(default_factory=new_run_id)
 
     def __post_init__(self) -> None:
         if not self.grid.is_staggered:
-            raise ValueError("on a GaussianGrid, use SpectralShallowWaterModel")
+            raise ValueError(
+                "this model needs a C grid; on a GaussianGrid, use SpectralShallowWaterModel"
+            )
         if self.grid.z_faces:
             raise ValueError("shallow water needs a grid without levels, such as `grid.surface`")
-        self._require_parts()
+        self._check_components()
         for name, location in {"depth": CENTER, **_STATE}.items():
             setattr(self, name, Field(self.grid, location, getattr(self, name)))
         self.wind_stress = self.wind_stress and self.wind_stress.on(self.grid)
-        self._require_physical_values()
+        self._check_parameters()
 
     def state(self) -> dict[str, Field]:
+        """Return the prognostic fields by name: `u`, `v` and `eta`.
+
+        Returns
+        -------
+        dict of str to Field
+            The model's own fields, not copies.
+        """
         return {name: getattr(self, name) for name in _STATE}
 
     def relief(self) -> dict[str, Parameter]:
+        """Return the topography, which is saved with the model's results.
+
+        Returns
+        -------
+        dict of str to Parameter
+            The `depth` of the sea floor in m.
+        """
         return {"depth": self.parameters()["depth"]}
 
     def kinetic_energy(self) -> Array:
+        """Return the kinetic energy per unit area, divided by the density.
+
+        Returns
+        -------
+        Array
+            `(u² + v²) / 2` times the thickness at the centre of each cell, in m³ s⁻².
+        """
         thickness = self.depth if self.linear else self.depth + self.eta
         energy: Array = compute_kinetic_energy(self.u, self.v) * thickness
         return energy
 
     @leaving_the_tape("max_stable_dt")
     def max_stable_dt(self) -> float:
-        """The longest step, in seconds, that gravity waves, rotation and viscosity allow."""
+        """Return the longest time step that gravity waves, rotation and viscosity allow.
+
+        It ignores advection, so a fast flow needs a shorter step.
+
+        Returns
+        -------
+        float
+            The time step in s.
+        """
         wet, k2 = self.grid.is_wet(), self.grid.wavenumbers_squared() / 4
         h = host_value(self.depth) + (0 if self.linear else np.maximum(host_value(self.eta), 0))
         damping = np.broadcast_to(
@@ -90,20 +206,37 @@ class ShallowWaterModel(Model):
         )
         waves = host_value(self.gravity) * h * k2
         fastest = self.grid.greatest(damping + np.sqrt(damping**2 + waves), wet)
-        half_f = self.grid.greatest(np.abs(host_value(self._sea().coriolis))) / 2
+        half_f = self.grid.greatest(np.abs(host_value(self._step_inputs().coriolis))) / 2
         return float(1 / max(fastest, half_f, 1e-300))
 
     def eastward_transport(self, rows: range, column: int) -> Array:
-        """The volume flux, in m3 s-1, through the western faces of some cells of one column."""
-        return self.grid.total(sum_transport_x, (rows, range(column, column + 1)), self._state())
+        """Return the eastward volume transport through a north-south section.
 
-    def _state(self) -> Sea:
-        return Sea(self.u, self.v, self.eta, self.depth, "linear" if self.linear else "nonlinear")
+        Parameters
+        ----------
+        rows : range
+            The rows `j` that the section spans.
+        column : int
+            The column `i` along whose western faces the section runs.
 
-    def _sea(self, wind: WindStress | None = None) -> Sea:
-        """Built afresh for each run, so that it follows the parameters and their gradients."""
+        Returns
+        -------
+        Array
+            The transport over the whole depth in m³ s⁻¹, as a scalar that can be differentiated.
+        """
+        return self.grid.total(
+            sum_transport_x, (rows, range(column, column + 1)), self._state_inputs()
+        )
+
+    def _state_inputs(self) -> StepInputs:
+        return StepInputs(
+            self.u, self.v, self.eta, self.depth, "linear" if self.linear else "nonlinear"
+        )
+
+    def _step_inputs(self, wind: WindStress | None = None) -> StepInputs:
+        """Build the inputs anew, so that they follow the current parameters and their gradients."""
         grid = self.grid
-        sea = self._state()._replace(
+        inputs = self._state_inputs()._replace(
             gravity=self.gravity,
             density=self.density,
             taux=wind and wind.taux,
@@ -111,41 +244,62 @@ class ShallowWaterModel(Model):
             drag=self.drag,
             viscosity=self.viscosity and self.viscosity.coefficient,
             coriolis=Field(grid, CORNER),
-            wet_share=Field(grid, CORNER),
+            wet_fraction=Field(grid, CORNER),
             slip=Field(grid, CORNER),
             viscous_depth=Field(grid, CORNER),
         )
         corners = KernelParameters(*(range(n + 1) for n in grid.shape))
         launch(
-            grid.arch, grid, corners, prepare_corners, grid.metrics, sea, self.coriolis, self.walls
+            grid.arch,
+            grid,
+            corners,
+            prepare_corners,
+            grid.metrics,
+            inputs,
+            self.coriolis,
+            self.walls,
         )
-        return sea
+        return inputs
 
-    def stepper(self, longest: float) -> Stepper:
-        """Each of `eta`, `u` and `v` is stepped from the newest values of the others."""
-        grid, present = self.grid, TimeInterpolator()
-        self._tidy_fields()
-        sea = self._sea(self.wind_stress and present.of(self.wind_stress))
+    def stepper(self, max_dt: float) -> Stepper:
+        """Build the function that takes one time step. `Simulation` calls this.
+
+        A step updates `eta`, then `u`, then `v`, each from the newest values of the others.
+
+        Parameters
+        ----------
+        max_dt : float
+            The longest step that the function will be asked to take, in s.
+
+        Returns
+        -------
+        callable
+            `step(time, dt)` advances the state in place, but not the clock. It is valid only for
+            the parameters as they are now.
+        """
+        grid, interpolator = self.grid, TimeInterpolator()
+        self._mask_and_fill_halos()
+        inputs = self._step_inputs(self.wind_stress and interpolator.of(self.wind_stress))
         new = grid.arch.zeros(grid.shape, grid.dtype)
-        store, *advance = (
+        copy_back, *updates = (
             configure_kernel(grid.arch, grid, "xy", k)[0]
-            for k in (commit, step_eta, step_u, step_v)
+            for k in (copy_interior, step_eta, step_u, step_v)
         )
 
         fields = self.eta, self.u, self.v
 
         @program
-        def step(dt: float, forcing: list[Any]) -> None:
+        def step(dt: float, forcing: list[Interpolation]) -> None:
             interpolate_in_time(forcing)
-            for loop, field in zip(advance, fields, strict=True):
-                loop(new, grid.metrics, sea, dt)
-                store(field, new)
+            for update, field in zip(updates, fields, strict=True):
+                update(new, grid.metrics, inputs, dt)
+                copy_back(field, new)
                 fill_halos(grid, field)
 
-        return lambda time, dt: step(dt, present.at(time))
+        return lambda time, dt: step(dt, interpolator.at(time))
 
-    def _faults(self) -> dict[str, np.typing.NDArray[np.bool_]]:
-        faults = super()._faults()
+    def _invalid_cells(self) -> dict[str, Mask]:
+        faults = super()._invalid_cells()
         if not self.linear:
             dry = self.grid.is_wet() & (host_value(self.depth) + host_value(self.eta) <= 0)
             faults["the surface is below the sea floor, which leads to NaN,"] = dry

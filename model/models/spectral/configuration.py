@@ -1,4 +1,7 @@
-"""What the step reads from a spectral model."""
+"""The attributes of a spectral model that its step reads.
+
+The step uses this protocol in place of the model's class, which imports it.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""`BarotropicModel` and `SpectralShallowWaterModel`."""
+"""The models of one layer over the whole sphere: barotropic and shallow water."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from undertow.kernels import Array
 from undertow.model.core.constants import EARTH_GRAVITY
@@ -20,6 +19,7 @@ from undertow.model.core.parameters import (
     parameter,
     parts_by_key,
 )
+from undertow.model.core.types import FieldLike, Mask, Number
 from undertow.model.fields.field import Field
 from undertow.model.grids.gaussian import GaussianGrid
 from undertow.model.models.base import Model, as_forcing_mapping, new_run_id
@@ -34,14 +34,17 @@ from undertow.model.transforms.winds import compute_wind, curl_and_divergence
 
 from . import stepping
 
-_RADIANS_A_STEP = 0.8  # the most that the filtered leapfrog can take
+_MAX_PHASE_PER_STEP = 0.8  # radians; a faster oscillation grows under filtered leapfrog
 _TINY = 1e-100
 _UNITS = {"u": "m s-1", "v": "m s-1", "vorticity": "s-1", "divergence": "s-1", "eta": "m"}
 
 
 @dataclass(eq=False, repr=False)
 class SpectralModel(Model):
-    """What the two share. `forcing` maps `u`, `v` or a field of the state to a `Relaxation`."""
+    """The base class of `BarotropicModel` and `SpectralShallowWaterModel`.
+
+    Those classes document its arguments.
+    """
 
     default_cfl = 0.65
     primary_field = "vorticity"
@@ -54,13 +57,13 @@ class SpectralModel(Model):
     viscosity: Viscosity | None = None
     forcing: Mapping[str, Any] = parts_by_key(_UNITS.__getitem__, default_factory=dict)
     timestepper: Leapfrog = constant(default=Leapfrog())
-    depth: Any = parameter("m", "resting depth of the layer", POSITIVE, default=8500.0)
-    density: Any = parameter("kg m-3", "density of the layer", POSITIVE, default=1.2)
-    vorticity: Any = parameter("s-1", "relative vorticity", default=0.0)
+    depth: Number = parameter("m", "resting depth of the layer", POSITIVE, default=8500.0)
+    density: Number = parameter("kg m-3", "density of the layer", POSITIVE, default=1.2)
+    vorticity: FieldLike = parameter("s-1", "relative vorticity", default=0.0)
     time: float = constant(default=0.0)
     iteration: int = constant(default=0)
     run_id: str = constant(default_factory=new_run_id)
-    # Leapfrog's two times, and the step between them.
+    # The coefficients at leapfrog's two time levels, and the step between them.
     spectra_before: Any = constant(default=None)
     spectra: Any = constant(default=None)
     last_dt: float = constant(default=0.0)
@@ -68,24 +71,25 @@ class SpectralModel(Model):
     def __post_init__(self) -> None:
         if not isinstance(grid := self.grid, GaussianGrid):
             raise ValueError(f"{type(self).__name__} needs a GaussianGrid, not {grid!r}")
-        self._require_parts(
+        self._check_components(
             coriolis=(SphericalCoriolis, None),
             hyperdiffusion=(Hyperdiffusion, None),
             timestepper=(Leapfrog,),
         )
         for name in self._state_names:
             setattr(self, name, Field(grid, values=getattr(self, name)))
-        blank = new_spectra(grid, len(self._state_names))
-        if self.spectra is None or self.spectra.layout != blank.layout:
-            self.spectra_before, self.spectra, self.last_dt = blank, blank, 0.0
-        self.spectra_before = grid.arch.array(self.spectra_before, blank.halo)
-        self.spectra = grid.arch.array(self.spectra, blank.halo)
+        zeros = new_spectra(grid, len(self._state_names))
+        if self.spectra is None or self.spectra.layout != zeros.layout:
+            self.spectra_before, self.spectra, self.last_dt = zeros, zeros, 0.0
+        self.spectra_before = grid.arch.array(self.spectra_before, zeros.halo)
+        self.spectra = grid.arch.array(self.spectra, zeros.halo)
         self.forcing = {
-            n: self._relaxing(n, r) for n, r in as_forcing_mapping(self.forcing).items()
+            n: self._checked_relaxation(n, r) for n, r in as_forcing_mapping(self.forcing).items()
         }
-        self._require_physical_values()
+        self._check_parameters()
 
-    def _relaxing(self, name: str, given: Any) -> tuple[Relaxation]:
+    def _checked_relaxation(self, name: str, given: object) -> tuple[Relaxation]:
+        """Check the forcing that was given for one field, and put it on the grid."""
         if name not in (known := ("u", "v", *self._state_names)):
             raise ValueError(f"there is no `{name}` to force; the model has {', '.join(known)}")
         part = given[0] if isinstance(given, tuple | list) and len(given) == 1 else given
@@ -96,19 +100,60 @@ class SpectralModel(Model):
         return (part.on(self.grid),)
 
     def state(self) -> dict[str, Field]:
+        """Return the prognostic fields: `vorticity` and, in shallow water, `divergence` and `eta`.
+
+        Returns
+        -------
+        dict of str to Field
+            The model's own fields, not copies.
+        """
         return {name: getattr(self, name) for name in self._state_names}
 
     def history(self) -> dict[str, Any]:
+        """Return what leapfrog remembers of earlier steps, which a restart must save.
+
+        Returns
+        -------
+        dict of str to Array or float
+            `last_dt`, `spectra_before` and `spectra`.
+        """
         return {name: getattr(self, name) for name in ("last_dt", "spectra_before", "spectra")}
 
     def outputs(self) -> dict[str, Parameter]:
+        """Return the fields that can be written to a file or used in an objective.
+
+        Returns
+        -------
+        dict of str to Parameter
+            The state, `u` and `v`, with their units. The `value` of `u` and of `v` is a function
+            that computes it.
+        """
         return super().outputs() | {
             "u": Parameter(lambda: self.u, "m s-1", "eastward wind"),
             "v": Parameter(lambda: self.v, "m s-1", "northward wind"),
         }
 
-    def set(self, **values: Any) -> None:
-        """Set any of the `state()`, or the wind as `u` and `v`. Leapfrog then starts afresh."""
+    def set(self, **values: FieldLike) -> None:
+        """Overwrite the wind or some of the prognostic fields, and restart leapfrog.
+
+        Use this to replace the state. A direct write to a field is instead added to both of
+        leapfrog's time levels, which suits a small perturbation.
+
+        Parameters
+        ----------
+        **values : float, array, callable or xarray.DataArray
+            New values of the fields in `state()`, or of `u` and `v` in m s⁻¹, in any form that
+            `Field.set` takes. A wind is converted to its vorticity and divergence, and the
+            barotropic model drops the divergence. A component that is not given keeps its value.
+
+        Raises
+        ------
+        TypeError
+            If a name is not one of those.
+        ValueError
+            If a value is not finite or does not fit the grid, or if the wind is given together with
+            its vorticity or divergence.
+        """
         if unknown := values.keys() - (known := self.outputs()).keys():
             raise TypeError(f"`set` takes {', '.join(known)}, not {', '.join(sorted(unknown))}")
         if given := {n: Field(self.grid, values=values.pop(n)) for n in "uv" if n in values}:
@@ -124,33 +169,74 @@ class SpectralModel(Model):
             self.spectra_before[...] = self.spectra[...] = self.last_dt = 0.0
 
     def wind(self) -> tuple[Field, Field]:
-        """`u` and `v`, from the vorticity and the divergence. They are read-only; use `set`."""
+        """Compute the wind from the vorticity and the divergence.
+
+        Returns
+        -------
+        u, v : Field
+            The eastward and northward wind in m s⁻¹. They are read-only: use `set` to change them.
+        """
         u, v = compute_wind(self.grid, [*self.state().values()])
         u.buffer.writable = v.buffer.writable = False
         return u, v
 
     @property
     def u(self) -> Field:
+        """The eastward wind in m s⁻¹, as a read-only `Field` computed from the state."""
         return self.wind()[0]
 
     @property
     def v(self) -> Field:
+        """The northward wind in m s⁻¹, as a read-only `Field` computed from the state."""
         return self.wind()[1]
 
     def free_surface(self) -> dict[str, Any]:
-        """If there is one: the `gravity`, the `depth`, and the `orography` as it is truncated."""
+        """Return the parameters that govern the free surface.
+
+        Returns
+        -------
+        dict
+            `gravity`, `depth` and the truncated `orography`, or nothing in the barotropic model.
+        """
         return {}
 
-    def thickness(self) -> Any:
+    def thickness(self) -> Number | Array:
+        """Return the thickness of the layer.
+
+        Returns
+        -------
+        float
+            The thickness in m, which is `depth` in a model without a free surface.
+        """
         return self.depth
 
     def kinetic_energy(self) -> Array:
+        """Return the kinetic energy per unit area, divided by the density.
+
+        Returns
+        -------
+        Array
+            `(u² + v²) / 2` times the thickness in each cell, in m³ s⁻².
+        """
         u, v = self.wind()
         energy: Array = (u**2 + v**2) * (0.5 * self.thickness())
         return energy
 
     def eastward_transport(self, rows: range, column: int) -> Array:
-        """The volume flux, in m3 s-1, through the western edges of some cells of one column."""
+        """Return the eastward volume transport through a north-south section.
+
+        Parameters
+        ----------
+        rows : range
+            The rows `j` that the section spans.
+        column : int
+            The column `i` along whose western edges the section runs.
+
+        Returns
+        -------
+        Array
+            The transport over the whole depth in m³ s⁻¹, as a scalar that can be differentiated.
+        """
         grid, cells = self.grid, slice(rows.start, rows.stop)
         flux, widths = self.u * self.thickness(), grid.radius * np.radians(np.diff(grid.edges(0)))
         total: Array = ((flux[cells, column - 1] + flux[cells, column]) * widths[cells] / 2).sum()
@@ -158,32 +244,120 @@ class SpectralModel(Model):
 
     @leaving_the_tape("max_stable_dt")
     def max_stable_dt(self) -> float:
-        """The longest step, in seconds, that the present flow, rotation and relaxation allow."""
+        """Estimate the longest time step that the current wind, rotation and relaxation allow.
+
+        Gravity waves are implicit. They limit the step only if the layer is somewhere more than
+        twice `depth` thick, and then severely.
+
+        Returns
+        -------
+        float
+            The time step in s.
+        """
         grid, wavenumber = self.grid, self.grid.truncation / self.grid.radius
         speed = np.hypot(
             *map(host_value, compute_wind(grid, detached([*self.state().values()])))
         ).max()
         rotation_rate = abs(host_value(self.coriolis.rotation_rate)) if self.coriolis else 0
-        turning = (rotation_rate + max(rotation_rate, speed * wavenumber)) / _RADIANS_A_STEP
-        # Only the filter holds leapfrog's second solution down. That grows at the rate of any
-        # relaxation, and at the frequency of the waves on what a layer has beyond twice `depth`.
+        oscillation = (rotation_rate + max(rotation_rate, speed * wavenumber)) / _MAX_PHASE_PER_STEP
+        # Only the filter damps leapfrog's computational mode. That mode grows at the rate of any
+        # relaxation, and at the frequency of gravity waves on the thickness beyond twice `depth`.
         growth = max((host_value(part.rate).max() for (part,) in self.forcing.values()), default=0)
         if surface := self.free_surface():
             excess = max(host_value(self.thickness()).max() - 2 * host_value(self.depth), 0)
             growth = max(growth, wavenumber * np.sqrt(host_value(surface["gravity"]) * excess))
-        return float(1 / max(turning, 2 * growth / max(self.timestepper.robert, _TINY), _TINY))
+        return float(1 / max(oscillation, 2 * growth / max(self.timestepper.robert, _TINY), _TINY))
 
-    def stepper(self, longest: float) -> Stepper:
-        if (least := float(host_value(self.thickness()).min())) <= 0:
-            raise ValueError(f"`depth + eta - orography` falls to {least:.4g} m; raise `depth`")
+    def stepper(self, max_dt: float) -> Stepper:
+        """Build the function that takes one time step. `Simulation` calls this.
+
+        Parameters
+        ----------
+        max_dt : float
+            The longest step that the function will be asked to take, in s.
+
+        Returns
+        -------
+        callable
+            `step(time, dt)` advances the state in place, but not the clock. It is valid only for
+            the parameters as they are now.
+        """
+        if (thinnest := float(host_value(self.thickness()).min())) <= 0:
+            raise ValueError(
+                f"the thickness `depth + eta - orography` must be positive, but it falls to "
+                f"{thinnest:.4g} m; raise `depth`"
+            )
         return stepping.stepper(self)
 
 
 @dataclass(eq=False, repr=False)
 class BarotropicModel(SpectralModel):
-    """A flow without divergence over the whole sphere. Its state is the `vorticity`.
+    """A non-divergent flow over the whole sphere, solved in spherical harmonics.
 
-    A part left out is absent. `depth` and `density` only scale its energy and transport.
+    Choose it for Rossby waves, jets and two-dimensional turbulence. It has no gravity waves and no
+    orography: for those, use `SpectralShallowWaterModel`. The state is the `vorticity`, from which
+    the wind `u` and `v` is computed. Advance it with `Simulation`.
+
+    A component that is None is left out of the equations. Every input in `parameters()` can be
+    differentiated, and the gradient with respect to a model has the same structure as the model.
+    Fields take any form that `Field.set` does, such as a function of `(lon, lat)` in degrees, but
+    the model sees only the part of a field that the truncation resolves.
+
+    Parameters
+    ----------
+    grid : GaussianGrid
+        The grid, which sets the truncation and the radius.
+    coriolis : SphericalCoriolis, optional
+        The rotation. By default the sphere does not rotate.
+    hyperdiffusion : Hyperdiffusion, optional
+        Damping of the shortest waves, which most nonlinear runs need.
+    viscosity : Viscosity, optional
+        Laplacian damping of the vorticity.
+    forcing : dict of str to Relaxation, optional
+        At most one relaxation for each of "u", "v" and "vorticity".
+    timestepper : Leapfrog, default Leapfrog()
+        The settings of the time step and its filter.
+    depth : float, default 8500
+        The thickness of the layer in m. It only scales the energy and the transport.
+    density : float, default 1.2
+        The density of the layer in kg m⁻³. It does not affect the flow, and only scales the energy.
+    vorticity : float, array, callable or xarray.DataArray, default 0
+        The initial relative vorticity in s⁻¹. To start from a wind, call `set(u=..., v=...)`.
+    time : float, default 0
+        The time on the model's clock, in s. A run advances it.
+    iteration : int, default 0
+        The number of steps taken so far.
+    run_id : str, optional
+        An identifier that tells this run's files from those of other runs. By default it is random.
+    spectra_before, spectra : Array, optional
+        The state's coefficients at leapfrog's two time levels. The model maintains them.
+    last_dt : float, default 0
+        The length of the previous step in s, or 0 if there is none. The model maintains it.
+
+    Raises
+    ------
+    TypeError
+        If a component is of the wrong class.
+    ValueError
+        If the grid does not suit the model or a component, or if a value is out of range, is not
+        finite or does not fit the grid.
+
+    Notes
+    -----
+    With the relative vorticity `zeta`, the equation is::
+
+        d(zeta)/dt = -div((zeta + f) u) + relaxation - damping
+
+    The manual's page "Spectral equations" gives the discrete form.
+
+    Examples
+    --------
+    >>> from undertow.kernels import CPU
+    >>> from undertow.model import BarotropicModel, GaussianGrid, Hyperdiffusion, SphericalCoriolis
+    >>> grid = GaussianGrid(CPU(), truncation=21)
+    >>> model = BarotropicModel(grid, coriolis=SphericalCoriolis(), hyperdiffusion=Hyperdiffusion())
+    >>> list(model.outputs())
+    ['vorticity', 'u', 'v']
     """
 
     _state_names = ("vorticity",)
@@ -191,19 +365,97 @@ class BarotropicModel(SpectralModel):
 
 @dataclass(eq=False, repr=False)
 class SpectralShallowWaterModel(SpectralModel):
-    """One layer over the whole sphere. Its state is the `vorticity`, the `divergence` and `eta`.
+    """One layer with a free surface over the whole sphere, solved in spherical harmonics.
 
-    A part left out is absent. The layer is `depth + eta - orography` thick, and the model sees the
-    orography as far as its truncation does.
+    Choose it for a global atmosphere with gravity waves or mountains. `BarotropicModel` is cheaper
+    and has neither. For an ocean with coasts, use `ShallowWaterModel`. The state is the
+    `vorticity`, the `divergence` and `eta`, from which the wind `u` and `v` is computed. Advance it
+    with `Simulation`.
+
+    A component that is None is left out of the equations. Every input in `parameters()` can be
+    differentiated, and the gradient with respect to a model has the same structure as the model.
+    Fields take any form that `Field.set` does, such as a function of `(lon, lat)` in degrees, but
+    the model sees only the part of a field that the truncation resolves.
+
+    Parameters
+    ----------
+    grid : GaussianGrid
+        The grid, which sets the truncation and the radius.
+    coriolis : SphericalCoriolis, optional
+        The rotation. By default the sphere does not rotate.
+    hyperdiffusion : Hyperdiffusion, optional
+        Damping of the shortest waves, which most nonlinear runs need.
+    viscosity : Viscosity, optional
+        Laplacian damping of the vorticity, the divergence and `eta`.
+    forcing : dict of str to Relaxation, optional
+        At most one relaxation for each of "u", "v", "vorticity", "divergence" and "eta".
+    timestepper : Leapfrog, default Leapfrog()
+        The settings of the time step and its filter.
+    depth : float, default 8500
+        The resting depth in m. Gravity waves are implicit about this depth, so make it the mean
+        thickness of the layer, with `eta` near 0.
+    density : float, default 1.2
+        The density of the layer in kg m⁻³. It does not affect the flow, and only scales the energy.
+    vorticity : float, array, callable or xarray.DataArray, default 0
+        The initial relative vorticity in s⁻¹. To start from a wind, call `set(u=..., v=...)`.
+    time : float, default 0
+        The time on the model's clock, in s. A run advances it.
+    iteration : int, default 0
+        The number of steps taken so far.
+    run_id : str, optional
+        An identifier that tells this run's files from those of other runs. By default it is random.
+    spectra_before, spectra : Array, optional
+        The state's coefficients at leapfrog's two time levels. The model maintains them.
+    last_dt : float, default 0
+        The length of the previous step in s, or 0 if there is none. The model maintains it.
+    orography : float, array, callable or xarray.DataArray, optional
+        The height of the ground in m. By default the ground is flat.
+    gravity : float, default 9.80616
+        The gravitational acceleration in m s⁻².
+    divergence : float, array, callable or xarray.DataArray, default 0
+        The initial divergence of the wind in s⁻¹.
+    eta : float, array, callable or xarray.DataArray, default 0
+        The initial height of the surface above its resting level, in m.
+
+    Raises
+    ------
+    TypeError
+        If a component is of the wrong class.
+    ValueError
+        If the grid does not suit the model or a component, or if a value is out of range, is not
+        finite or does not fit the grid.
+
+    Notes
+    -----
+    With the vorticity `zeta`, the divergence `D`, the kinetic energy `K = |u|² / 2` and the
+    thickness `h = depth + eta - orography`, the equations without relaxation and damping are::
+
+        d(zeta)/dt = -div((zeta + f) u)
+        dD/dt = curl((zeta + f) u) - laplacian(K + g eta)
+        d(eta)/dt = -div(h u)
+
+    The thickness must stay positive. The manual's page "Spectral equations" gives the discrete
+    form.
+
+    Examples
+    --------
+    >>> from undertow.kernels import CPU
+    >>> from undertow.model import GaussianGrid, SpectralShallowWaterModel, SphericalCoriolis
+    >>> grid = GaussianGrid(CPU(), truncation=21)
+    >>> model = SpectralShallowWaterModel(grid, depth=5960, coriolis=SphericalCoriolis())
+    >>> list(model.state())
+    ['vorticity', 'divergence', 'eta']
     """
 
     _state_names = "vorticity", "divergence", "eta"
 
     _: KW_ONLY
-    orography: Any = parameter("m", "height of the ground", default=None)
-    gravity: Any = parameter("m s-2", "gravitational acceleration", POSITIVE, default=EARTH_GRAVITY)
-    divergence: Any = parameter("s-1", "divergence", default=0.0)
-    eta: Any = parameter("m", "height of the surface", default=0.0)
+    orography: FieldLike = parameter("m", "height of the ground", default=None)
+    gravity: Number = parameter(
+        "m s-2", "gravitational acceleration", POSITIVE, default=EARTH_GRAVITY
+    )
+    divergence: FieldLike = parameter("s-1", "divergence", default=0.0)
+    eta: FieldLike = parameter("m", "height of the surface", default=0.0)
 
     def __post_init__(self) -> None:
         if self.orography is not None and isinstance(self.grid, GaussianGrid):
@@ -211,17 +463,38 @@ class SpectralShallowWaterModel(SpectralModel):
         super().__post_init__()
 
     def relief(self) -> dict[str, Parameter]:
+        """Return the topography, which is saved with the model's results.
+
+        Returns
+        -------
+        dict of str to Parameter
+            The `orography` in m as it was given, or nothing if the ground is flat.
+        """
         return {name: p for name, p in self.parameters().items() if name == "orography"}
 
     def free_surface(self) -> dict[str, Any]:
-        ground = self.orography
-        smooth = None if ground is None else from_spectral(self.grid, to_spectral(ground))
-        return {"gravity": self.gravity, "depth": self.depth, "orography": smooth}
+        """Return the parameters that govern the free surface.
 
-    def thickness(self) -> Any:
+        Returns
+        -------
+        dict
+            `gravity`, `depth` and `orography`. The orography is truncated, or None if it is absent.
+        """
+        ground = self.orography
+        truncated = None if ground is None else from_spectral(self.grid, to_spectral(ground))
+        return {"gravity": self.gravity, "depth": self.depth, "orography": truncated}
+
+    def thickness(self) -> Number | Array:
+        """Return the thickness of the layer.
+
+        Returns
+        -------
+        Array
+            `depth + eta - orography` in m, with the truncated orography.
+        """
         ground = self.free_surface()["orography"]
         return self.depth + self.eta - (0.0 if ground is None else ground)
 
-    def _faults(self) -> dict[str, NDArray[np.bool_]]:
+    def _invalid_cells(self) -> dict[str, Mask]:
         is_dry = host_value(self.thickness()) <= 0
-        return super()._faults() | {"the surface is below the ground": is_dry}
+        return super()._invalid_cells() | {"the surface is below the ground": is_dry}

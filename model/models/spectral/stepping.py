@@ -1,34 +1,38 @@
-"""A step of a spectral model.
+"""One time step of a spectral model.
 
-The spectra are what is stepped, and the model's fields follow them. Whatever else is written to
-those fields is added to the spectra, at both their times, before the next step.
+The step advances the spectra, and then computes the model's fields from them. If anything else
+writes to those fields, the change is added to both time levels of the spectra before the next step.
 """
 
 from __future__ import annotations
-
-from typing import Any
 
 import numpy as np
 
 from undertow.kernels import Array, launch, program
 from undertow.model.boundaries.halos import fill_halos
-from undertow.model.fields.time_series import TimeInterpolator, interpolate_in_time
+from undertow.model.fields.time_series import Interpolation, TimeInterpolator, interpolate_in_time
 from undertow.model.timesteppers.stepper import Stepper
 from undertow.model.transforms.spherical import Transform, launch_over_spectrum
 from undertow.model.transforms.winds import WINDS, analyse_state, synthesise_flow
 
 from .configuration import SpectralConfiguration
-from .equations import Air, count_terms, find_terms, leap, publish
+from .equations import (
+    StepParameters,
+    compute_grid_terms,
+    copy_to_fields,
+    count_terms,
+    leapfrog_step,
+)
 
 
 def _damping(model: SpectralConfiguration) -> Array:
-    """The rate for each harmonic."""
+    """Return the damping rate of each harmonic in s⁻¹, from viscosity and hyperdiffusion."""
     grid, k2 = model.grid, -model.grid.harmonics.laplacian
     rate: Array = k2 * (model.viscosity.coefficient if model.viscosity else 0.0)
     if part := model.hyperdiffusion:
         n = grid.harmonics.degree.to_numpy()
-        shares = (n * (n + 1) / (grid.truncation * (grid.truncation + 1))) ** part.power
-        rate += grid.arch.array(np.minimum(shares, 1)) / part.time
+        relative_rates = (n * (n + 1) / (grid.truncation * (grid.truncation + 1))) ** part.power
+        rate += grid.arch.array(np.minimum(relative_rates, 1)) / part.time
     return rate
 
 
@@ -39,59 +43,79 @@ def _coriolis(model: SpectralConfiguration) -> Array:
     return f
 
 
-def _air(model: SpectralConfiguration, present: TimeInterpolator) -> Air:
-    relaxations = {name: present.of(part) for name, (part,) in model.forcing.items()}
+def _step_parameters(
+    model: SpectralConfiguration, interpolator: TimeInterpolator
+) -> StepParameters:
+    relaxations = {name: interpolator.of(part) for name, (part,) in model.forcing.items()}
     in_order = tuple(map(relaxations.get, ("u", "v", *model.state())))
-    return Air(_coriolis(model), in_order, **model.free_surface())
+    return StepParameters(_coriolis(model), in_order, **model.free_surface())
 
 
 def stepper(model: SpectralConfiguration) -> Stepper:
-    grid, present, scheme = model.grid, TimeInterpolator(), model.timestepper
+    """Return a function that advances the model by one time step."""
+    grid, interpolator, scheme = model.grid, TimeInterpolator(), model.timestepper
     fields, old, now = tuple(model.state().values()), model.spectra_before, model.spectra
-    air, damping, h = _air(model, present), _damping(model), grid.harmonics
-    flow, terms = Transform(grid, WINDS + len(fields)), Transform(grid, count_terms(air))
+    params, damping, harmonics = (
+        _step_parameters(model, interpolator),
+        _damping(model),
+        grid.harmonics,
+    )
+    flow, terms = Transform(grid, WINDS + len(fields)), Transform(grid, count_terms(params))
     watched = [*fields, *(part.value for part in model.relief().values())]
 
-    def show() -> None:
+    def update_fields() -> None:
         synthesise_flow(grid, flow, now)
-        launch(grid.arch, grid, "xy", publish, fields, flow.points)
+        launch(grid.arch, grid, "xy", copy_to_fields, fields, flow.points)
         fill_halos(grid, *fields)
 
-    def take_in_changes() -> None:
+    def absorb_field_changes() -> None:
         synthesise_flow(grid, flow, now)
         change = analyse_state(grid, [c - flow.points[WINDS + n] for n, c in enumerate(fields)])
         old[...] += change
         now[...] += change
-        show()
-        if air.orography is not None:
-            air.orography[...] = model.free_surface()["orography"]
+        update_fields()
+        if params.orography is not None:
+            params.orography[...] = model.free_surface()["orography"]
 
     @program
-    def advance(last_dt: float, dt: float, forcing: list[Any]) -> None:
+    def advance(last_dt: float, dt: float, forcing: list[Interpolation]) -> None:
         interpolate_in_time(forcing)
-        launch(grid.arch, grid, "xy", find_terms, terms.points, flow.points, h, air)
+        launch(
+            grid.arch, grid, "xy", compute_grid_terms, terms.points, flow.points, harmonics, params
+        )
         terms.analyse()
         launch_over_spectrum(
-            grid, leap, old, now, terms.spectra, h, air, damping, scheme, last_dt, dt
+            grid,
+            leapfrog_step,
+            old,
+            now,
+            terms.spectra,
+            harmonics,
+            params,
+            damping,
+            scheme,
+            last_dt,
+            dt,
         )
-        show()
+        update_fields()
 
-    def last_writes() -> list[int]:
+    def versions() -> list[int]:
         return [field.buffer.version for field in watched]
 
     def step(time: float, dt: float) -> None:
-        # Memory that has been lent to CuPy can change unseen.
-        if seen != last_writes() or any(field.buffer.borrowed for field in watched):
-            take_in_changes()
+        # CuPy can write to shared memory without changing its version.
+        if seen_versions != versions() or any(field.buffer.borrowed for field in watched):
+            absorb_field_changes()
         if model.last_dt:
-            advance(model.last_dt, dt, present.at(time))
-        else:  # the midpoint rule, since a forward step would amplify every wave
+            advance(model.last_dt, dt, interpolator.at(time))
+        else:
+            # Start with the midpoint rule, because a forward step would amplify every wave.
             start = now.copy()
-            advance(0.0, dt / 2, present.at(time))
-            advance(dt / 2, dt / 2, present.at(time + dt / 2))
+            advance(0.0, dt / 2, interpolator.at(time))
+            advance(dt / 2, dt / 2, interpolator.at(time + dt / 2))
             old[...] = start
-        model.last_dt, seen[:] = dt, last_writes()
+        model.last_dt, seen_versions[:] = dt, versions()
 
-    take_in_changes()
-    seen = last_writes()
+    absorb_field_changes()
+    seen_versions = versions()
     return step

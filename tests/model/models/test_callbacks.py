@@ -1,4 +1,4 @@
-"""Callbacks that change the model, functions that close over it, and values that leave the tape."""
+"""Callbacks that change the model, closures over it, and values dropped from a gradient."""
 
 import dataclasses
 
@@ -172,7 +172,7 @@ def test_a_stop_time_before_the_clock_warns():
         ({"memory": -1}, "memory must be"),
     ],
 )
-def test_absurd_settings(settings, message):
+def test_settings_out_of_range_are_refused(settings, message):
     with pytest.raises(ValueError, match=message):
         Simulation(rough_world(), **{"dt": DT, "stop_time": DT} | settings)
 

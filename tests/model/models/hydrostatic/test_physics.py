@@ -97,7 +97,7 @@ def test_advection_beside_land_conserves_and_keeps_a_constant(arch, scheme):
 
 @compiled_quickly
 @pytest.mark.parametrize("scheme", [Upwind3(), WENO5()])
-def test_nothing_is_seen_through_a_thin_wall(arch, scheme):
+def test_advection_does_not_read_through_a_thin_wall(arch, scheme):
     def west(east):
         grid = plane(arch, depth=np.tile([900, 900, 900, 0, 900, 900, 900, 900], (6, 1)))
         u, dye = np.random.default_rng(0).normal(size=(2, *SHAPE))
@@ -268,7 +268,7 @@ def test_float32_mixing_keeps_a_uniform_tracer(arch):
 
 
 @compiled_quickly
-def test_a_sliver_of_a_step_is_not_extrapolated(arch):
+def test_a_tiny_step_is_not_extrapolated(arch):
     model = column(arch, 1, tracers=["c"], forcing={"c": SurfaceFlux(0.0)})
     Simulation(model, dt=DT, stop_time=DT + 1).run()
     model = run(model.with_parameters(c_flux=-100.0), 10)

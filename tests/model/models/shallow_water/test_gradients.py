@@ -74,14 +74,14 @@ def test_dot_product_identity_for_a_checkpointed_run(arch, make):
 
 def test_dot_product_identity_for_every_kernel(arch):
     model = rough_world(arch)
-    grid, sea, K = model.grid, model._sea(model.wind_stress), equations
-    names = [name for name, value in sea._asdict().items() if isinstance(value, Field | float)]
+    grid, inputs, K = model.grid, model._step_inputs(model.wind_stress), equations
+    names = [name for name, value in inputs._asdict().items() if isinstance(value, Field | float)]
     ny, nx = grid.shape
     launches = {
         K.step_eta: lambda s, out: ("xy", out, grid.metrics, s, 900.0),
         K.step_u: lambda s, out: ("xy", out, grid.metrics, s, 900.0),
         K.step_v: lambda s, out: ("xy", out, grid.metrics, s, 900.0),
-        K.commit: lambda s, out: ("xy", out, s.u),
+        K.copy_interior: lambda s, out: ("xy", out, s.u),
         K.prepare_corners: lambda s, out: ("xy", grid.metrics, s, model.coriolis, "no-slip"),
         K.sum_transport_x: lambda s, out: ("xy", out[:1, :1].reshape(()), grid.metrics, s),
         field.keep_the_sea: lambda s, out: ("xy", out, s.u, grid.metrics, s.v.location),
@@ -94,7 +94,7 @@ def test_dot_product_identity_for_every_kernel(arch):
     for k, arguments in launches.items():
 
         def f(*values, k=k, arguments=arguments):
-            s, out = sea._replace(**dict(zip(names, values, strict=True))), Field(grid)
+            s, out = inputs._replace(**dict(zip(names, values, strict=True))), Field(grid)
             work, *args = arguments(s, out)
             launch(grid.arch, grid, work, k, *args)
             return (
@@ -105,4 +105,4 @@ def test_dot_product_identity_for_every_kernel(arch):
                 else out,
             )
 
-        assert dot_product_error(f, *(getattr(sea, name) for name in names)) < 1e-12, k
+        assert dot_product_error(f, *(getattr(inputs, name) for name in names)) < 1e-12, k

@@ -100,7 +100,7 @@ def test_a_gravity_wave_has_the_frequency_of_the_centred_scheme(dt):
         ({"forcing": {"u": Relaxation(0, 2e-6), "v": Relaxation(0, 2e-6)}}, 2e-6),
     ],
 )
-def test_decay(parts, rate):
+def test_damping_and_relaxation_decay_at_their_rates(parts, rate):
     lat, lon = angles(grid := GaussianGrid(CPU(), 10))
     start = 1e-6 * np.cos(lat) ** 2 * np.sin(lat) * np.sin(2 * lon)
     model = run(BarotropicModel(grid, vorticity=start, **parts), 300, DAY)
@@ -115,7 +115,7 @@ def test_a_wind_comes_back_from_its_vorticity_and_divergence(arch):
     assert_close([model.u, model.v, model.vorticity, model.divergence], [u, v, *[exact] * 2], 1e-13)
 
 
-def test_a_change_to_a_field_is_taken_in():
+def test_a_change_to_a_field_affects_the_next_step():
     def kick(model):
         if model.iteration == 3:
             model.eta[4:6] += 50.0
@@ -134,7 +134,7 @@ def test_setting_the_state_at_every_step_is_stable():
     assert float((model.vorticity**2).sum()) == pytest.approx((wave**2).sum(), rel=5e-3)
 
 
-def test_a_change_to_the_orography_is_taken_in():
+def test_a_change_to_the_orography_affects_the_next_step():
     def flatten(model):
         if model.iteration == 3:
             model.orography.set(0)
