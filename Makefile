@@ -1,8 +1,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-COMPILED ?= 200
-INTERPRETED ?= 5000
+COMPILED ?= 2000
+SMALL_TILES ?= 1000
+STATEFUL ?= 5000
 EMULATED ?= 400
 SEED ?= 1
 # The extra that suits the NVIDIA driver. The tests use its compiler even where there is no GPU.
@@ -36,9 +37,9 @@ test-lowest: $(VENV)/lowest/.installed
 	$(VENV)/lowest/bin/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 fuzz: $(VENV)/.installed-dev
-	FUZZ_COMPILED=$(COMPILED) FUZZ_INTERPRETED=$(INTERPRETED) FUZZ_CUDA=$(EMULATED) \
-		FUZZ_SEED=$(SEED) $(BIN)/pytest -n 2 tests/ad/test_random_programs.py
-	FUZZ_PROGRAMS=$(INTERPRETED) FUZZ_SEED=$(SEED) $(BIN)/pytest -n 2 tests/ad/test_outside_state.py
+	FUZZ_COMPILED=$(COMPILED) FUZZ_SMALL_TILES=$(SMALL_TILES) FUZZ_CUDA=$(EMULATED) \
+		FUZZ_SEED=$(SEED) $(BIN)/pytest -n 2 tests/ad/transforms/test_random_programs.py
+	FUZZ_PROGRAMS=$(STATEFUL) FUZZ_SEED=$(SEED) $(BIN)/pytest -n 2 tests/ad/runtime/test_outside_state.py
 
 bench: $(VENV)/.installed-bench $(VENV)/veros/.installed
 	$(BIN)/python -m benchmarks

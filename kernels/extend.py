@@ -26,6 +26,7 @@ from .compiler.ir.nodes import (
     schedule,
 )
 from .compiler.ir.values import TRUE, Operand, Type, Value, apply, as_value, cast, select
+from .compiler.ir.verifier import verified
 from .compiler.passes.simplify import Substitution, remove_dead_code
 from .compiler.passes.staging import Stage, Staging
 from .core import structs
@@ -142,5 +143,6 @@ __all__ = [
     "select",
     "structs",
     "user_location",
+    "verified",
     "warn",
 ]

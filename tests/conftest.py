@@ -16,6 +16,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    os.environ["UNDERTOW_VERIFY"] = "1"
     if not config.getoption("gpu"):
         emulation.install()
 

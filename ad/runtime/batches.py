@@ -69,6 +69,8 @@ class BatchDerivative(Observer):
             flags = tuple([slot in live for slot in launch.slots])
             derivative = Derivative.of(launch.plan, flags) if any(flags) else None
             self._derivatives.append(derivative)
+            if derivative is not None:
+                derivative.expect_reverse(launch.arch.threads)
             for slot in {launch.slots[m] for m in derivative.outputs} - live if derivative else ():
                 live.add(slot)
                 self._activated_by[slot] = n

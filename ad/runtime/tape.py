@@ -84,6 +84,8 @@ class Tape(Differentiation):
         if derivative is None and not replayed:
             launch.run()
             return
+        if derivative is not None:
+            derivative.expect_reverse(launch.arch.threads)
         if any(buffer.borrowed for buffer in buffers):
             buffers = self._without_borrowed(launch, derivative)
         entry = LaunchEntry(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import cached_property
 
-from undertow.kernels.extend import Function, Plan, Staging
+from undertow.kernels.extend import Function, Plan, Staging, verified
 
 from .activity import Activity
 from .adjoint import adjoint, staged_adjoint
@@ -24,6 +24,7 @@ class Derivative:
 
     def __init__(self, plan: Plan, activity: Activity) -> None:
         self._plan, self._activity = plan, activity
+        self._is_expected = False
         self.active = [n for n, a in enumerate(plan.operands) if a.group in activity.groups]
         self.outputs = [n for n in self.active if n in plan.writes]
 
@@ -46,10 +47,17 @@ class Derivative:
         derivative: Derivative | None = plan.derived[active]
         return derivative
 
+    def expect_reverse(self, threads: int | None) -> None:
+        """Have the adjoint compiled in the background, while the forward run goes on."""
+        if not self._is_expected:
+            self._is_expected = True
+            if self.adjoint.operands:
+                self.adjoint.executable.compile_ahead(threads)
+
     @cached_property
     def adjoint(self) -> DerivedPlan:
         """The plan of the reverse-mode kernel."""
-        function = adjoint(self._plan.function, self._activity)
+        function = verified(adjoint(self._plan.function, self._activity), "adjoint")
         if staging := self._plan.executable.staging:
             staging = staging.derived(function, staged_adjoint(staging, self._activity))
         return DerivedPlan(function, self._plan, staging)
@@ -57,7 +65,8 @@ class Derivative:
     @cached_property
     def tangent(self) -> DerivedPlan:
         """The plan of the forward-mode kernel, which also does the work of the primal."""
-        return DerivedPlan(with_tangents(self._plan.function, self._activity), self._plan)
+        function = with_tangents(self._plan.function, self._activity)
+        return DerivedPlan(verified(function, "with_tangents"), self._plan)
 
 
 class DerivedPlan(Plan):

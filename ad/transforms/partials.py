@@ -36,6 +36,21 @@ def _power(y: Value, a: Value, b: Value) -> list[Where]:
     return [by_base, Where(a.differs(0), y * apply("log", a))]
 
 
+def _digamma(x: Value) -> Value:
+    """Build the derivative of `lgamma` from other primitives, so that it has a derivative too."""
+    is_reflected = x < 0
+    z = select(is_reflected, 1 - x, x)
+    # The asymptotic series is accurate to rounding from 10 up, which a recurrence reaches.
+    steps = functools.reduce(operator.add, [1 / (z + n) for n in reversed(range(10))])
+    inverse_square = 1 / ((z + 10) * (z + 10))
+    series = cast(0, x.type)
+    for coefficient in (1 / 12, -691 / 32760, 1 / 132, -1 / 240, 1 / 252, -1 / 120, 1 / 12):
+        series = (series + coefficient) * inverse_square
+    digamma = apply("log", z + 10) - 0.5 / (z + 10) - series - steps
+    cotangent = 1 / apply("tan", math.pi * (x - apply("rint", x)))
+    return select(is_reflected, digamma - math.pi * cotangent, digamma)
+
+
 def _gaussian(x: Value) -> Value:
     return 2 / math.sqrt(math.pi) * apply("exp", -x * x)
 
@@ -82,6 +97,8 @@ PARTIALS: dict[str, Callable[..., Sequence[Operand | Where]]] = {
     "atanh": lambda y, x: [1 / ((1 - x) * (1 + x))],
     "erf": lambda y, x: [_gaussian(x)],
     "erfc": lambda y, x: [-_gaussian(x)],
+    "gamma": lambda y, x: [y * _digamma(x)],
+    "lgamma": lambda y, x: [_digamma(x)],
 }
 # These primitives have the derivative zero, so their results are never active.
 PIECEWISE_CONSTANT = frozenset({"floor", "ceil", "trunc", "rint", "floordiv"})

@@ -33,7 +33,9 @@ def simulation_copy(
     hooks = [*user_callbacks, *start_hooks]
     for what, functions in (("the objective", objectives), ("a callback", hooks)):
         named = [(function, what) for function in functions]
-        if name := original._find_use_of_original(named, model, parameters, are_given_the_copy=True):
+        if name := original._find_use_of_original(
+            named, model, parameters, are_given_the_copy=True
+        ):
             raise SimulationError(
                 f"{what} reads `{name}`, which belongs to the original model, but it is a copy "
                 "that runs. Use the model that the function is given or, if the first value is "

@@ -93,8 +93,8 @@ class Exports:
             raise AttributeError("an Array on the CPU has no `__cuda_array_interface__`")
         try:
             self._admit_export("the CUDA array interface")
-        except KernelError as unsupported_error:
-            raise _NoInterface(unsupported_error.cause) from None
+        except KernelError as error:
+            raise _NoInterface(error.cause) from None
         self.buffer.lend(backend)
         backend.raise_pending_errors()
         address = self.buffer.address + self.offset if all(self.layout.shape) else 0

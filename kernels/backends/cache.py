@@ -23,7 +23,7 @@ _LONGEST_WAIT = 60  # seconds, for another process that is compiling the same ke
 
 
 def directory() -> Path:
-    """`$UNDERTOW_CACHE`, or the user's cache folder."""
+    """Return the cache's folder, which is in `$UNDERTOW_CACHE` or the user's cache folder."""
     if not (wanted := os.environ.get("UNDERTOW_CACHE")):
         import platformdirs
 
@@ -32,12 +32,22 @@ def directory() -> Path:
 
 
 def digest(source: str, toolchain: str) -> str:
+    """Return the name under which the machine code of this source is stored."""
     return hashlib.sha256(f"{toolchain}\n{source}".encode()).hexdigest()[:32]
 
 
+def _entry(source: str, toolchain: str) -> Path:
+    return directory() / f"{digest(source, toolchain)}.bin"
+
+
+def contains(source: str, toolchain: str) -> bool:
+    """Return whether there is an entry for this source, without checking that it is intact."""
+    return os.path.exists(_entry(source, toolchain))
+
+
 def load_binary(source: str, toolchain: str, build: Callable[[str], bytes]) -> bytes:
-    """The result of `build(source)`, which is called only if there is no intact entry."""
-    path = directory() / f"{digest(source, toolchain)}.bin"
+    """Return the result of `build(source)`, which is called only if there is no intact entry."""
+    path = _entry(source, toolchain)
     if (binary := _read(path)) is None:
         with _building(path):
             if (binary := _read(path)) is None:  # or another process has just built it
@@ -50,7 +60,7 @@ def load_binary(source: str, toolchain: str, build: Callable[[str], bytes]) -> b
 
 
 def _checksum(path: Path, binary: bytes) -> bytes:
-    """It covers the name too, so that one kernel's entry cannot pass for another's."""
+    """Hash the name too, so that one kernel's entry cannot pass for another's."""
     return hashlib.sha256(path.name.encode() + binary).digest()
 
 
@@ -84,7 +94,7 @@ def _warn_once(folder: Path, cause: str) -> None:
 
 @contextlib.contextmanager
 def _building(entry: Path) -> Iterator[None]:
-    """A lock that only saves compiling twice, so the work goes on if it cannot be had."""
+    """Lock an entry. That only saves compiling twice, so the work goes on if it fails."""
     from filelock import FileLock
 
     with contextlib.ExitStack() as stack:

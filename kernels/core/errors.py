@@ -90,8 +90,9 @@ class KernelError(Exception):
     def __init__(
         self, cause: str, location: Location | None = None, kernel: str | None = None
     ) -> None:
-        if location is None or location.is_internal:
-            location = user_location()
+        while location is not None and location.is_internal:
+            location = location.caller
+        location = location or user_location()
         super().__init__(cause, location, kernel)
         self.cause = cause
         self.location = location

@@ -46,7 +46,6 @@ class Executable(Protocol):
     """
 
     arrays: list[ArrayVar]
-    source: str
     can_fault: bool  # whether it has a run-time check that may fail
     # Whether it is checked for races as it runs. It is then undone if it fails, and cannot be part
     # of a command list.
@@ -55,6 +54,13 @@ class Executable(Protocol):
     @property
     def staging(self) -> Staging | None:
         """How the kernel is split into stages, or None if it runs as one."""
+
+    @property
+    def source(self) -> str:
+        """The code that it runs, in a form that a person can read."""
+
+    def compile_ahead(self, threads: int | None) -> None:
+        """Take note that the kernel will soon run, so that it may be compiled in the background."""
 
     def run(self, addresses: Iterable[int], scalars: bytes, threads: int | None) -> None:
         """Launch the kernel, given the address of index 0 in each array and a word per scalar."""

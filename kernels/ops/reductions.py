@@ -20,9 +20,9 @@ from .elementwise import broadcast, own_cell, own_value
 
 
 @kernel
-def add_up(sum_array: Any, terms: Any) -> None:
-    """Add each term to its cell of `sum_array`, which is broadcast along the summed axes."""
-    atomic_add(sum_array, own_cell(sum_array), own_value(terms))
+def add_up(total: Any, terms: Any) -> None:
+    """Add each term to its cell of `total`, which is broadcast along the summed axes."""
+    atomic_add(total, own_cell(total), own_value(terms))
 
 
 @kernel

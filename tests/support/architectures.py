@@ -3,10 +3,6 @@ import pytest
 
 # For a test that takes the `arch` fixture through its file, and is about the CPU's machinery.
 cpu_only = pytest.mark.parametrize("arch", ["cpu"], indirect=True)
-# For a test of a model's physics: numba takes up to a minute over a model, and g++ a few seconds.
-compiled_quickly = pytest.mark.parametrize(
-    "arch", [pytest.param("cpu", marks=pytest.mark.validation), "cuda"], indirect=True
-)
 
 
 def assert_close(found, expected, tolerance=1e-12):

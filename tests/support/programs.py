@@ -206,7 +206,7 @@ def helper(p, q, n):
 @st.composite
 def programs(draw):
     random = draw(st.randoms(use_true_random=True))
-    shape = random.choice([(5,), (9,), (3, 4), (4, 3)])
+    shape = random.choice([(5,), (9,), (3, 4), (4, 3), (2, 7)])
     style = random.choice(["any", "any", "regular", "stencil"])
     shape = random.choice([shape, shape, (2, 3, 2)]) if style == "stencil" else shape
     columns, aliased = random.random() < 0.5 and len(shape) < 3, random.random() < 0.3

@@ -89,7 +89,7 @@ def public_names():
 def documented():
     """The names in the manual and the gallery, which decide what members are public."""
     root = Path(inspect.getfile(experiments)).parents[1]
-    files = *root.glob("docs/*.md"), *root.glob("experiments/gallery/*.py")
+    files = *root.glob("docs/**/*.md"), *root.glob("experiments/gallery/*.py")
     return {word for file in files for word in re.findall(r"[.`](\w+)", file.read_text("utf-8"))}
 
 

@@ -1,0 +1,1 @@
+"""The lowering and the run-time checks that the CPU and CUDA code generators share."""

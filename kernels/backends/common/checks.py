@@ -1,4 +1,4 @@
-"""What the back ends share of run-time checks: their codes, errors, and marks for races."""
+"""The parts of run-time checks that both back ends use: fault codes, errors and race marks."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ USES = {"load": 1, "add": 2, "store": 3}
 
 
 def fault_sources(lowering: Lowering) -> list[Check | Access]:
+    """Return the statements that can fail at run time, in the order that fault codes use."""
     return [
         s
         for s, _ in nested(lowering.body)
@@ -26,6 +27,7 @@ def fault_sources(lowering: Lowering) -> list[Check | Access]:
 
 
 def error_for(fault: int, sources: Sequence[Check | Access], indices: Indices) -> KernelError:
+    """Return the error that a fault code stands for."""
     linear, place = divmod(fault, len(sources))
     source, cell, name = sources[place], indices.geometry.range.cell(linear), indices.function.name
     where = f"at work item {cell if cell[1:] else cell[0]}"
@@ -41,15 +43,16 @@ def error_for(fault: int, sources: Sequence[Check | Access], indices: Indices) -
 
 
 def span_of(array: ArrayVar, address: int, geometry: Geometry) -> tuple[int, int]:
-    """The first address and the size of the memory around an array's index 0."""
+    """Return the first address and the size of an array's memory, given that of its index 0."""
     layout = geometry.layouts[array.slot]
     return address + layout.start, layout.stop - layout.start
 
 
 def lay_out_marks(watched: Mapping[ArrayVar, int], geometry: Geometry) -> tuple[int, list[int]]:
-    """Given the arrays' addresses: the bytes for a word a cell, and where each index 0 is in them.
+    """Lay out the race marks, one word for each cell, given the address of each array.
 
-    Arrays that overlap share their marks.
+    Returns their size in bytes, and the offset of each array's index 0 in them. Arrays that overlap
+    share their marks.
     """
     groups: dict[Memory, list[ArrayVar]] = {}
     for array in watched:

@@ -1,14 +1,19 @@
-"""What is the same for all the work items along a row, and whether their loops can run in step."""
+"""How values vary along a row of work items, and whether their loops can run in step."""
 
 from __future__ import annotations
 
 from undertow.kernels.compiler.analysis.indices import Indices
 from undertow.kernels.compiler.ir.nodes import Access, Loop
-from undertow.kernels.compiler.ir.values import TRUE, Value, walk
+from undertow.kernels.compiler.ir.values import TRUE, Value, apply, as_value, walk
+
+_ZERO = as_value(0)
 
 
 class Lanes:
-    """If `in_step`, the items of a row take each iteration of a loop together."""
+    """An analysis of how values vary along a row, which is the last axis of the range.
+
+    If `in_step` is true, the work items of a row take each iteration of a loop together.
+    """
 
     def __init__(self, indices: Indices, in_step: bool) -> None:
         function = indices.function
@@ -18,17 +23,51 @@ class Lanes:
         self._written = function.written_memory()
         self._shared: set[Value] = set(self.counters[:-1])
         self._seen: set[Value] = set()
+        self._splits: dict[Value, tuple[Value, Value] | None] = {self.column: (_ZERO, as_value(1))}
 
     def share(self, *roots: Value) -> bool:
-        """Whether these values are the same along a row."""
+        """Return whether these values are the same along a row."""
         for value in walk(roots, self._seen):
             given = value.op in ("const", "scalar", "geometry", "extent")
             if given or (value.args and self._shared.issuperset(value.args)):
                 self._shared.add(value)
         return self._shared.issuperset(roots)
 
+    def split(self, root: Value) -> tuple[Value, Value] | None:
+        """Write an integer as `start + stride * column`, with both shared, or return None."""
+
+        def operands(value: Value) -> tuple[Value, ...]:
+            is_linear = value.op in ("add", "sub", "neg", "mul")
+            return value.args if is_linear and value not in self._splits else ()
+
+        if root not in self._splits:
+            for value in walk([root], None, operands):
+                if value not in self._splits:
+                    self._splits[value] = self._split_operation(value, operands(value))
+        return self._splits[root]
+
+    def _split_operation(self, value: Value, args: tuple[Value, ...]) -> tuple[Value, Value] | None:
+        if self.share(value):
+            return value, _ZERO
+        parts = [part for arg in args if (part := self._splits[arg])]
+        if not args or len(parts) < len(args):
+            return None
+        starts, strides = zip(*parts, strict=True)
+        if value.op != "mul":
+            return apply(value.op, *starts), apply(value.op, *strides)
+        if _ZERO not in strides:
+            return None
+        factor, (start, stride) = (
+            (starts[0], parts[1]) if strides[0] is _ZERO else (starts[1], parts[0])
+        )
+        return (_ZERO if start is _ZERO else start * factor), stride * factor
+
+    def define(self, leaf: Value, definition: Value) -> None:
+        """Let `split` see through a leaf that the back end computes from other values."""
+        self._splits[leaf] = self.split(definition)
+
     def note(self, statement: Access | Loop) -> None:
-        """Meet a statement, before any use of the value that it defines."""
+        """Take note of a statement. Call it before any use of the value that this defines."""
         if isinstance(statement, Loop):
             if self.in_step:
                 self._shared.add(statement.counter)
@@ -37,9 +76,9 @@ class Lanes:
 
 
 def can_run_in_step(indices: Indices) -> bool:
-    """True for loops down columns, which then vectorise across the row.
+    """Return whether the kernel's loops run down columns, so that it can vectorise along rows.
 
-    An item idles outside its own range, so ranges that differ must at least share an end.
+    A work item idles outside its own range, so ranges that differ must at least share an end.
     """
     lanes, loops, has_columns = Lanes(indices, True), [], False
     for statement, around in indices.loops_around.items():

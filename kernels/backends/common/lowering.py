@@ -7,8 +7,18 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from undertow.kernels.compiler.analysis.indices import Indices
-from undertow.kernels.compiler.ir.nodes import Access, ArrayVar, Check, Loop, Memory, Statement
+from undertow.kernels.compiler.ir.nodes import (
+    Access,
+    ArrayVar,
+    Check,
+    Loop,
+    Memory,
+    Pop,
+    Push,
+    Statement,
+)
 from undertow.kernels.compiler.ir.values import FALSE, TRUE, Type, Value, as_value, select
+from undertow.kernels.compiler.ir.verifier import verified
 from undertow.kernels.compiler.passes.simplify import Substitution
 from undertow.kernels.core.ranges import CellMap
 
@@ -16,7 +26,7 @@ from .lanes import Lanes
 
 
 def loop_sizes(indices: Indices) -> tuple[int, ...]:
-    """The lengths of the loops over work items: a cell map is one long row."""
+    """Return the lengths of the loops over work items. A cell map is one long row."""
     work = indices.geometry.range
     return (work.count,) if isinstance(work, CellMap) else work.size
 
@@ -40,15 +50,18 @@ class Constants:
         self._static = static
 
     def __call__(self, key: object, number: int) -> Value:
+        """Return the value that stands for a number. `key` says what the number means."""
         if self._static:
             return as_value(number)
         return self.parameters.setdefault(key, Value("geometry", Type.INT, data=number))
 
 
 class Lowering:
-    """`body` is the kernel with one offset an access; `origin` maps each to the one it replaces.
+    """A kernel whose accesses have flat offsets, and whose unproved bounds are checked.
 
-    A trusted function has no checks. Unless this `trusts` it, it skips accesses that go outside.
+    `body` holds the new statements, and `origin` maps each new access to the one that it replaces.
+    A trusted function gets no checks. If `trusts` is false, it still skips any access that would
+    go outside its array.
     """
 
     def __init__(
@@ -68,16 +81,20 @@ class Lowering:
         self._trusted, self._layouts = indices.function.trusted, indices.geometry.layouts
         self._guards_bounds = not (self._trusted and trusts)
         self._new = Substitution()
+        self._pushes: dict[Push, Push] = {}
         for extent in indices.function.extents():
             slot, axis = extent.data
             self._new[extent] = constants(("extent", slot, axis), self._layouts[slot].shape[axis])
-        # Whether every statement stands directly in a loop over a row, and may wait for its end.
+        # Whether the work items of a row can take every statement together.
         has_loops = any(isinstance(s, Loop) for s in indices.function.body)
         self.is_flat = not watched and (lanes.in_step or not has_loops)
+        accesses = indices.function.accesses()
+        self.loaded_or_stored = {access.array.memory for access in accesses if access.kind != "add"}
         self.body = self._block(indices.function.body, TRUE)
+        verified(replace(indices.function, body=self.body), "lowering", is_lowered=True)
 
     def _block(self, block: list[Statement], mask: Value) -> list[Statement]:
-        """Only the work items in `mask` are to be affected."""
+        """Lower a block, so that it affects only the work items for which `mask` is true."""
         new = self._new
         result: list[Statement] = []
         for s in block:
@@ -88,8 +105,10 @@ class Lowering:
             elif isinstance(s, Check):
                 if (failed := mask & new(s.failed)) is not FALSE:
                     result.append(replace(s, failed=failed))
+            elif isinstance(s, Push):
+                result.append(self._pushes.setdefault(s, Push(new(s.value))))
             else:
-                result.append(replace(s, value=new(s.value)))
+                result.append(Pop(s.value, self._pushes[s.push]))
         return result
 
     def _loop(self, loop: Loop, mask: Value) -> Loop:

@@ -24,6 +24,7 @@ from undertow.kernels.core.errors import Location
 from .symbols import (
     ArrayRef,
     Choice,
+    LocalList,
     Poison,
     Record,
     RuntimeRange,
@@ -54,6 +55,8 @@ class Builder:
         The current line, for error messages.
     arrays : dict of int to ArrayVar
         The variable for each array that has been used, by its `ArrayRef.leaf`.
+    changed_lists : list of (LocalList, tuple)
+        Each change to a list so far, with the items that it had before.
     """
 
     def __init__(self, ndim: int, location: Location) -> None:
@@ -64,7 +67,14 @@ class Builder:
         self.path_condition = TRUE
         self.location = location
         self.arrays: dict[int, ArrayVar] = {}
+        self.changed_lists: list[tuple[LocalList, tuple[Symbol, ...]]] = []
         self._extents: dict[tuple[int, int], Value] = {}
+
+    def undo_list_changes(self, count: int) -> None:
+        """Undo all but the first `count` changes to lists, in order to trace some code again."""
+        while len(self.changed_lists) > count:
+            changed, before = self.changed_lists.pop()
+            changed[:] = before
 
     def array_variable(self, array: ArrayRef) -> ArrayVar:
         """Return the IR variable for an array, giving it the next slot on its first use.

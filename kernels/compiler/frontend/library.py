@@ -2,8 +2,8 @@
 
 Each has a rule that builds its IR. A new function that can be written with existing operations
 needs only a row in `_RULE_TABLE`. A new floating-point primitive goes in `FLOAT_FUNCTIONS` in
-`compiler/ir/values.py`. Each back end must then be able to spell it, in its `codegen/syntax.py`,
-and it needs a derivative in `ad/transforms/partials.py`.
+`compiler/ir/values.py`, and its derivative in `ad/transforms/partials.py`. Each back end calls the
+C function of the same name, unless its code generator lists another.
 """
 
 from __future__ import annotations
@@ -27,16 +27,18 @@ from undertow.kernels.compiler.ir.values import (
     select,
 )
 
-from . import intrinsics
+from . import intrinsics, lists
 from .builder import Builder
 from .symbols import (
     ArrayRef,
     Choice,
     Helper,
+    LocalList,
     Partial,
     Poison,
     Record,
     RuntimeRange,
+    Snapshot,
     Symbol,
     TraceError,
     describe_symbol,
@@ -218,17 +220,28 @@ def call_numeric(b: Builder, function: Any, *args: Symbol) -> Symbol:
 
 def elements(symbol: Symbol) -> tuple[Symbol, ...]:
     """Return what iterating over a symbol yields. Its length must be known at compile time."""
-    if isinstance(symbol, tuple | list | range | dict | str):
+    if isinstance(symbol, tuple | list):
+        return tuple(lists.iterate(symbol))
+    if isinstance(symbol, range | dict | str):
         return tuple(symbol)
     if isinstance(symbol, RuntimeRange):
-        raise TraceError("this range is known only at run time, so it needs a `for` statement")
+        raise TraceError(
+            "this range is known only at run time, so it needs a `for` statement, or a generator "
+            "in `sum`, `min`, `max`, `any` or `all`"
+        )
     hint = "; `index()` is a tuple only in 2-D and up" if is_number(symbol) else ""
     raise TraceError(f"{describe_symbol(symbol)} cannot be unpacked or iterated over{hint}")
 
 
 def _min_max_rule(op: str) -> Rule:
-    def extreme(b: Builder, first: Symbol, *others: Symbol) -> Symbol:
+    def extreme(b: Builder, first: Symbol, *others: Symbol, **keywords: Symbol) -> Symbol:
+        if keywords and (others or set(keywords) != {"default"}):
+            raise TypeError
         values = [b.to_number(x) for x in ((first, *others) if others else elements(first))]
+        if not values:
+            if not keywords:
+                raise TraceError("this takes the least or greatest of no items")
+            return keywords["default"]
         return unwrap_constant(apply(op, *values) if values[1:] else values[0])
 
     return extreme
@@ -257,6 +270,8 @@ def _range(b: Builder, first: Symbol, *others: Symbol) -> Symbol:
 
 
 def _reversed(b: Builder, symbol: Symbol) -> Symbol:
+    if isinstance(symbol, LocalList):
+        symbol.is_copied = True
     if not isinstance(symbol, RuntimeRange):
         return (symbol if isinstance(symbol, range) else elements(symbol))[::-1]
     start, stop, step = symbol.start, symbol.stop, symbol.step
@@ -288,6 +303,8 @@ def _class_of(symbol: Symbol) -> type:
         raise TraceError("the class of this value is not known when the kernel is compiled")
     if isinstance(symbol, Record):
         return symbol.cls
+    if isinstance(symbol, LocalList):
+        return list
     return FunctionType if isinstance(symbol, Helper) else type(symbol)
 
 
@@ -312,8 +329,12 @@ STRUCTURAL_RULES: dict[Any, Rule] = {
     reversed: _reversed,
     len: _length,
     tuple: lambda b, items=(): elements(items),
-    list: lambda b, items=(): list(elements(items)),
-    zip: lambda b, *items, strict=False: tuple(zip(*map(elements, items), strict=strict)),
-    enumerate: lambda b, items, start=0: tuple(enumerate(elements(items), start)),
+    list: lambda b, items=(): lists.new_list(b, elements(items)),
+    lists.append: lists.append,
+    lists.extend: lambda b, target, items: lists.extend(b, target, elements(items)),
+    zip: lambda b, *items, strict=False: Snapshot.of(
+        zip(*map(elements, items), strict=strict), items
+    ),
+    enumerate: lambda b, items, start=0: Snapshot.of(enumerate(elements(items), start), [items]),
     isinstance: lambda b, symbol, classes: issubclass(_class_of(symbol), classes),
 }

@@ -7,12 +7,15 @@ is compared with the function's own.
 from __future__ import annotations
 
 import ast
+import contextlib
 import dis
+import inspect
 import linecache
+import sys
 import warnings
 from collections.abc import Iterator
 from functools import lru_cache
-from types import CodeType
+from types import CellType, CodeType, FunctionType
 from typing import Any, TypeAlias
 
 from .symbols import TraceError
@@ -30,19 +33,19 @@ def find_definition(code: CodeType, namespace: dict[str, Any]) -> FunctionNode:
 
     Raises `TraceError` if there is no source, or if the source does not match the code.
     """
-    file = code.co_filename
-    text = "".join(linecache.getlines(file, namespace))
-    node = _find_in_source(code, file, text)
+    file, text = code.co_filename, _source_text(code, namespace)
+    node = _find_in_source(code, file, text) if text else _find_in_cell_magics(code)
     if node is None and (entry := linecache.cache.get(file)) and entry[1:2] != (None,):
         del linecache.cache[file]  # The file may have been edited and reloaded since.
-        text = "".join(linecache.getlines(file, namespace))
+        text = _source_text(code, namespace)
         node = _find_in_source(code, file, text)
     if node is not None:
         return node
     if not text:
         raise TraceError(
             f"Python keeps no source for `{code.co_name}`, which was defined in {file}; "
-            "define kernels and their helpers in a file, in IPython or in a notebook"
+            "define kernels and their helpers in a file, in IPython, in a notebook, or at the "
+            "prompt of Python 3.13 or later"
         )
     raise TraceError(
         f"the source of `{code.co_name}` in {file} is not the code that was imported; "
@@ -50,8 +53,40 @@ def find_definition(code: CodeType, namespace: dict[str, Any]) -> FunctionNode:
     )
 
 
+def _source_text(code: CodeType, namespace: dict[str, Any]) -> str:
+    """Return the whole text in which a function was defined, or "" if Python has not kept it."""
+    if lines := linecache.getlines(code.co_filename, namespace):
+        return "".join(lines)
+    # Only `inspect` knows where each release of Python keeps what was typed at its prompt.
+    function = FunctionType(code, namespace, closure=tuple(CellType() for _ in code.co_freevars))
+    with contextlib.suppress(OSError):
+        return "".join(inspect.findsource(function)[0])
+    return ""
+
+
+def _find_in_cell_magics(code: CodeType) -> FunctionNode | None:
+    """Find a function that IPython compiled from the body of a cell magic, such as `%%time`.
+
+    IPython keeps no source under the name that such code has. It does keep the whole cell, as a
+    call of `run_cell_magic` whose last argument is the body.
+    """
+    ipython = sys.modules.get("IPython")
+    if (shell := ipython and ipython.get_ipython()) is None:
+        return None
+    for entry in reversed([*linecache.cache.values()]):
+        cell = "".join(entry[2]) if len(entry) == 4 else ""
+        while cell.startswith("get_ipython().run_cell_magic("):
+            call: Any = ast.parse(cell, mode="eval").body
+            cell = shell.transform_cell(ast.literal_eval(call.args[-1]))
+            if node := _find_in_source(code, code.co_filename, cell, must_compare=True):
+                return node
+    return None
+
+
 @lru_cache(maxsize=2048)
-def _find_in_source(code: CodeType, file: str, text: str) -> FunctionNode | None:
+def _find_in_source(
+    code: CodeType, file: str, text: str, must_compare: bool = False
+) -> FunctionNode | None:
     nodes, codes = _parse(text, file)
     candidates = nodes.get((code.co_name, code.co_firstlineno), [])
     # Several lambdas can share a line; take the innermost whose body spans all of this code.
@@ -64,7 +99,7 @@ def _find_in_source(code: CodeType, file: str, text: str) -> FunctionNode | None
         return None
     node = candidates[-1]
     # Test runners rewrite the code of `assert`, so a function that has one cannot be compared.
-    if any(isinstance(child, ast.Assert) for child in ast.walk(node)):
+    if not must_compare and any(isinstance(child, ast.Assert) for child in ast.walk(node)):
         return node
     recompiled = codes.get((code.co_name, code.co_firstlineno), [])
     return node if _fingerprint(code) in map(_fingerprint, recompiled) else None

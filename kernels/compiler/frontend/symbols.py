@@ -7,7 +7,7 @@ symbols, or any other Python object, which is then a compile-time constant.
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
@@ -45,6 +45,43 @@ class Record:
 
     cls: type
     fields: dict[str, Symbol]
+
+
+class LocalList(list[Symbol]):
+    """A list that the kernel has made, and so may change.
+
+    `depth` and `condition` are the number of run-time loops and the path condition where it was
+    made. Once it `is_copied`, as by a merge of two paths, a change would not reach the copy.
+    """
+
+    def __init__(self, items: Iterable[Symbol], depth: int, condition: Value) -> None:
+        super().__init__(items)
+        self.depth, self.condition, self.is_copied = depth, condition, False
+
+
+class Snapshot(tuple[Symbol, ...]):
+    """What `zip` or `enumerate` yields. Python's are lazy, so this remembers the lists it read."""
+
+    sources: Sequence[tuple[list[Symbol], tuple[Symbol, ...]]] = ()
+
+    @staticmethod
+    def of(items: Iterable[Symbol], sources: Iterable[Symbol]) -> Snapshot:
+        """Return the items, each of which was made from the same position in all the `sources`."""
+        snapshot, remembered = Snapshot(items), []
+        for source in sources:
+            if isinstance(source, LocalList):
+                remembered.append((source, tuple(source)))
+            elif isinstance(source, Snapshot):
+                remembered += source.sources
+        snapshot.sources = remembered
+        return snapshot
+
+    def is_current(self, n: int) -> bool:
+        """Return whether item `n` would still be the same if it were made now."""
+        return all(
+            len(now) == len(then) and (n >= len(self) or now[n] is then[n])
+            for now, then in self.sources
+        )
 
 
 @dataclass(eq=False)
@@ -142,6 +179,8 @@ def describe_symbol(symbol: Symbol) -> str:
         return "a function"
     if isinstance(symbol, Choice):
         return f"{describe_symbol(symbol.if_true)} or {describe_symbol(symbol.if_false)}"
+    if isinstance(symbol, LocalList):
+        return "a `list`"
     cls = symbol.cls if isinstance(symbol, Record) else type(symbol)
     return "None" if symbol is None else f"a `{cls.__name__}`"
 
@@ -154,7 +193,11 @@ def map_pairs(a: Symbol, b: Symbol, on_leaves: Callable[[Symbol, Symbol], Symbol
     if isinstance(a, Record) and isinstance(b, Record) and a.cls is b.cls:
         fields = map_pairs(a.fields, b.fields, on_leaves)
         return replace(a, fields=fields) if isinstance(fields, dict) else on_leaves(a, b)
-    if type(a) is type(b) and isinstance(a, tuple | list | dict):
+    for symbol in (a, b):
+        if isinstance(symbol, LocalList):
+            symbol.is_copied = True
+    are_lists = isinstance(a, list) and isinstance(b, list)
+    if are_lists or (type(a) is type(b) and isinstance(a, tuple | list | dict)):
         (names, first), (other_names, second) = _members(a), _members(b)
         if names == other_names:
             pairs = zip(first, second, strict=True)

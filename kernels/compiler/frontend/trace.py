@@ -15,8 +15,8 @@ from undertow.kernels.core.errors import KernelError, Location
 
 from .builder import Builder
 from .captures import ArgumentDescriber, Captures, Description, Environment
-from .statements import StatementVisitor
 from .symbols import Scope, TraceError
+from .syntax.statements import StatementVisitor
 
 
 @dataclasses.dataclass(eq=False)

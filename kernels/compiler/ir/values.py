@@ -35,6 +35,7 @@ True
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 import weakref
@@ -141,13 +142,24 @@ class Value:
 #: A value, or a Python number that stands for a constant.
 Operand: TypeAlias = Value | bool | int | float
 
+
+def _fold_gamma(function: Callable[[float], float], x: float) -> float:
+    """Call `math.gamma` or `math.lgamma`, with the results of C where Python raises an error."""
+    try:
+        return function(x)
+    except (OverflowError, ValueError):
+        if function is math.lgamma or x > -1:
+            return math.inf if function is math.lgamma else math.copysign(math.inf, x)
+        return math.nan
+
+
 _NUMPY_NAMES = {name: "arc" + name[1:] for name in "asin acos atan atan2 asinh acosh atanh".split()}
 #: The maths primitives that return a float, each with the function that folds its constants.
 FLOAT_FUNCTIONS: dict[str, Callable[..., Any]] = {
     name: getattr(np, _NUMPY_NAMES.get(name, name), None) or getattr(math, name)
     for name in """sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan asin acos atan atan2
     sinh cosh tanh asinh acosh atanh erf erfc hypot copysign fmod floor ceil trunc rint""".split()
-}
+} | {name: functools.partial(_fold_gamma, getattr(math, name)) for name in ("gamma", "lgamma")}
 _COMPARISONS = {name: getattr(operator, name) for name in ("lt", "le", "eq", "ne")}
 _LOGIC: dict[str, Callable[..., Any]] = {
     "and": operator.and_,
@@ -175,8 +187,10 @@ _interned: weakref.WeakValueDictionary[Hashable, Value] = weakref.WeakValueDicti
 
 def _intern(op: str, type: Type, *args: Value) -> Value:
     """Return the one node for this operation on these operands."""
-    candidate = Value(op, type, args, depth=max(arg.depth for arg in args))
-    return _interned.setdefault((op, type, *map(id, args)), candidate)
+    key = op, type, *map(id, args)
+    return _interned.get(key) or _interned.setdefault(
+        key, Value(op, type, args, depth=max([arg.depth for arg in args]))
+    )
 
 
 def constant(number: float | np.generic, type: Type) -> Value:
@@ -190,10 +204,18 @@ def constant(number: float | np.generic, type: Type) -> Value:
 TRUE, FALSE = constant(True, Type.BOOL), constant(False, Type.BOOL)
 
 
+@functools.lru_cache(maxsize=4096)
+def _integer(number: int) -> Value:
+    """Return an integer constant quickly, since index arithmetic makes very many."""
+    return constant(number, Type.INT)
+
+
 def as_value(operand: Operand) -> Value:
     """Return a Python number as a constant, and a value unchanged."""
     if isinstance(operand, Value):
         return operand
+    if operand.__class__ is int:
+        return _integer(operand)
     type = next(t for cls, t in PYTHON_TYPES.items() if isinstance(operand, cls))
     return constant(operand, type)
 
@@ -227,14 +249,16 @@ def select(condition: Value, if_true: Operand, if_false: Operand) -> Value:
 def apply(op: str, *operands: Operand) -> Value:
     """Build the operation `op`, with its operands promoted and its constants folded."""
     args = [as_value(operand) for operand in operands]
-    type = max(arg.type for arg in args)
+    type = max([arg.type for arg in args])
     if op in FLOAT_FUNCTIONS or op == "div":
         type = max(type, Type.WEAK)
     elif op not in _LOGIC:
         type = max(type, Type.INT)
-    args = [cast(arg, type) for arg in args]
+    args = [arg if arg.type is type else cast(arg, type) for arg in args]
     result_type = Type.BOOL if op in _COMPARISONS else type
-    if all(arg.is_constant for arg in args):
+    if type is Type.INT and op in ("add", "sub"):
+        return _normalise_sum(op, *args)
+    if args[0].is_constant and all(arg.is_constant for arg in args):
         with np.errstate(all="ignore"):
             folded = _CONSTANT_FOLDERS[op](*(NUMPY_TYPES[type](arg.data) for arg in args))
         return constant(folded, result_type)
@@ -257,8 +281,6 @@ def _simplify(op: str, type: Type, args: list[Value]) -> Value | None:
         if a is neutral or a is b:
             return b
         return a if b is neutral else None
-    if type is Type.INT and op in ("add", "sub"):
-        return _normalise_sum(op, a, b)
     return None
 
 
@@ -268,7 +290,8 @@ def _normalise_sum(op: str, a: Value, b: Value) -> Value:
     if other is not None:
         signed_other = other if op == "add" else -other
         base = signed_other if base is None else _intern(op, Type.INT, base, other)
-    total = apply(op, offset, other_offset)
+    exact = offset + other_offset if op == "add" else offset - other_offset
+    total = _integer((exact - INT_MIN) % 2**64 + INT_MIN)  # it wraps around, as at run time
     if base is None or total.data == 0:
         return base or total
     return _intern("add", Type.INT, base, total)

@@ -101,10 +101,20 @@ def rewritten(
     return [part for statement in block for part in rewrite(statement)]
 
 
-def remove_redundant_loads(function: Function, aliases: Mapping[int, ArrayVar]) -> Function:
+def resolve_aliases(function: Function, aliases: Mapping[int, ArrayVar]) -> Function:
+    """Replace each array by the variable for its slot in `aliases`, which says what it overlaps."""
+
+    def resolve(s: Statement) -> Statement:
+        if isinstance(s, Loop):
+            return replace(s, body=[*map(resolve, s.body)])
+        return replace(s, array=aliases[s.array.slot]) if isinstance(s, Access) else s
+
+    return replace(function, body=[*map(resolve, function.body)])
+
+
+def remove_redundant_loads(function: Function) -> Function:
     """Remove each load whose value is known from an earlier load or store of the same cell.
 
-    `aliases` maps each array slot to the variable that replaces it, which says what it overlaps.
     Checks that turn out never to fail are removed too. Compilers call this redundant load
     elimination, with store-to-load forwarding.
     """
@@ -116,7 +126,6 @@ def remove_redundant_loads(function: Function, aliases: Mapping[int, ArrayVar]) 
             if isinstance(statement, Access):
                 access = replace(
                     statement,
-                    array=aliases[statement.array.slot],
                     index=tuple(map(substitute, statement.index)),
                     value=substitute(statement.value),
                     guard=substitute(statement.guard),
@@ -138,7 +147,7 @@ def remove_redundant_loads(function: Function, aliases: Mapping[int, ArrayVar]) 
 
     def rewrite_loop(loop: Loop, contents: Contents) -> Loop:
         inside = [s for s, _ in nested(loop.body) if isinstance(s, Access)]
-        written = {aliases[access.array.slot].memory for access in inside if access.writes}
+        written = {access.array.memory for access in inside if access.writes}
         # An earlier iteration may have changed any memory that the loop writes.
         for cell in [cell for cell in contents if cell[0].memory in written]:
             del contents[cell]

@@ -20,6 +20,7 @@ from undertow.kernels.compiler.analysis.indices import Geometry, Indices
 from undertow.kernels.compiler.analysis.shifts import StencilExpressions
 from undertow.kernels.compiler.ir.nodes import Access, ArrayVar, Check, Function, Loop, Statement
 from undertow.kernels.compiler.ir.values import FLOAT_FUNCTIONS, NUMPY_TYPES, TRUE, Value, walk
+from undertow.kernels.compiler.ir.verifier import verified
 from undertow.kernels.core.layout import layout_of
 from undertow.kernels.core.ranges import OffsetStaticSize
 
@@ -67,7 +68,7 @@ class Staging:
         before = cost(whole.function.values())
         after = sum(cost(stage.function.values()) for stage in stages)
         if len(stages) > 1 and after < (1 - _MIN_FRACTION_SAVED) * before:
-            self.stages = stages
+            self.stages = _verified(stages)
 
     def derived(self, function: Function, stages: list[Stage]) -> Staging:
         """Return a staging of `function`, such as an adjoint, on the same scratch arrays.
@@ -79,7 +80,7 @@ class Staging:
         bounds = self._offset_bounds(Stage(function, (0,) * len(function.items)))
         touched = {a for stage in stages for a in stage.function.arrays() if not self.is_scratch(a)}
         is_safe = touched <= arrays and all(self._stays_within(stage, bounds) for stage in stages)
-        other.stages = stages if is_safe else []
+        other.stages = _verified(stages) if is_safe else []
         return other
 
     def indices(self, stage: Stage) -> Indices:
@@ -173,6 +174,10 @@ class Staging:
                 self.scratch |= dict.fromkeys((store.array for store in stores), both.extent)
                 return self._fuse([*stages[:n], *stages[n + 1 :]], both, shifter, bounds)
         return [*stages, new]
+
+
+def _verified(stages: list[Stage]) -> list[Stage]:
+    return [replace(stage, function=verified(stage.function, "staging")) for stage in stages]
 
 
 def cost(values: Iterable[Value]) -> int:

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from undertow import ad
+from undertow.ad.transforms.derivative import Derivative
 from undertow.kernels import CPU, KernelParameters, index, kernel
-from undertow.kernels.backends.cpu.runtime.compile import compile_cfunc
 
 
 def limited_flux(left, right, a):
@@ -95,10 +95,11 @@ def test_columns_of_different_depths(arch, static):
 
 
 def divisions(loop, *args, mode):
-    """How many there are in the source, and how many work on vectors once it is compiled."""
-    source = ad.generated_source(loop, *args, mode=mode)
-    code = compile_cfunc(source)
-    return source.count(" / "), len(re.findall(r"fdiv <\d+ x double>", code.inspect_llvm()))
+    """How many there are in the source, and how many work on vectors in LLVM."""
+    source, plan = ad.generated_source(loop, *args, mode=mode), loop.prepare(*args).plan
+    if mode is ad.Reverse:
+        plan = Derivative.of(plan, (True,) * len(plan.operands)).adjoint
+    return source.count(" / "), len(re.findall(r"fdiv <\d+ x double>", plan.executable.llvm))
 
 
 @pytest.mark.parametrize("mode", [None, ad.Reverse])

@@ -6,17 +6,17 @@ import os
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, Phase, given, seed, settings
-from interpreter import interpret_kernels
 from modules import import_file
 from oracle import Cells, Dual, lift, run_in_python
 from programs import ARRAYS, HALO, LEVELS, programs
+from small_tiles import use_small_tiles
 
 from undertow import ad, kernels
 from undertow.kernels import CPU, KernelParameters, launch
 
 COUNTS = {
-    "compiled": int(os.environ.get("FUZZ_COMPILED", "8")),
-    "interpreted": int(os.environ.get("FUZZ_INTERPRETED", "120")),
+    "compiled": int(os.environ.get("FUZZ_COMPILED", "20")),
+    "small tiles": int(os.environ.get("FUZZ_SMALL_TILES", "40")),
     "cuda": int(os.environ.get("FUZZ_CUDA", "24")),
 }
 SEED = int(os.environ.get("FUZZ_SEED", "0"))
@@ -41,8 +41,8 @@ def oracle(program, starts, s, place, weights):
 @pytest.mark.parametrize("how", [how for how, count in COUNTS.items() if count])
 def test_values_and_gradients_match_plain_python(how, half, tmp_path, monkeypatch, request):
     arch = request.getfixturevalue("cuda") if how == "cuda" else CPU()
-    if how == "interpreted":
-        interpret_kernels(monkeypatch)
+    if how == "small tiles":
+        use_small_tiles(monkeypatch)
 
     @seed(f"{SEED} {how} {half}")
     @settings(

@@ -143,6 +143,29 @@ def test_a_kernel_redefined_in_a_notebook(tmp_path):
     assert python("-c", textwrap.dedent(script), IPYTHONDIR=str(tmp_path)).split() == ["2.0", "3.0"]
 
 
+def test_a_kernel_in_a_timed_cell(tmp_path):
+    script = """
+    from IPython.core.interactiveshell import InteractiveShell
+    shell = InteractiveShell.instance()
+    shell.run_cell("import numpy as np\\nfrom undertow.kernels import *\\nout = np.zeros(1)")
+    cell = "%%time\\n\\n@kernel\\ndef k(out):\\n    assert out[0] >= 0\\n    out[index()] = f({})"
+    shell.run_cell("%%capture\\n%%time\\nf = lambda x: 2 * x")
+    shell.run_cell(cell.format(4) + "\\nfirst = k")
+    shell.run_cell(cell.format(9))
+    shell.run_cell("%%time\\nfor g in first, k:\\n    g(CPU())(out, ndrange=1); print('>', *out)")
+    """
+    lines = python("-c", textwrap.dedent(script), IPYTHONDIR=str(tmp_path)).splitlines()
+    assert [line for line in lines if line.startswith(">")] == ["> 8.0", "> 18.0"]
+
+
+@pytest.mark.skipif(sys.version_info < (3, 13), reason="an older Python keeps no source there")
+def test_a_kernel_at_the_prompt():
+    typed = "from undertow.kernels import *\n@kernel\ndef k(out):\n    out[index()] = 7\n\n"
+    typed += "k(CPU())(out := CPU().zeros(()).reshape(1), ndrange=1)\nprint(out.item())\n"
+    result = subprocess.run([sys.executable, "-i"], input=typed, capture_output=True, text=True)
+    assert result.stdout.split() == ["7.0"], result.stderr
+
+
 def test_a_kernel_without_source(arch):
     names = {"kernel": kernel, "index": index}
     exec("@kernel\ndef k(out):\n    out[index()] = 1", names)

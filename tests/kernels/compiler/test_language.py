@@ -14,6 +14,7 @@ from undertow.kernels import KernelError, index, kernel
 
 Flux = namedtuple("Flux", "left right")
 WEIGHTS = (0.25, 0.5, 0.25)
+GAINS = [1.0, 2.0]
 
 
 @kernel
@@ -127,6 +128,89 @@ def objects(x, n):
     return sum(2**k * test for k, test in enumerate(tests)) + (Vector(x, 1) + Vector(2, n)).a
 
 
+def reductions(x, n):
+    k = 5  # a generator's variable is its own
+    return (
+        sum(x**k for k in range(n))
+        + sum((k * m for k in range(k) for m in range(n) if m > x), x)
+        + sum([w for w in WEIGHTS if w > x], start=k)
+        + math.prod(sum(x for _ in range(m)) for m in range(1, n))
+        + max((k * x for k in range(n)), default=-7)
+        + min(abs(k - x) for k in range(n + 4))
+        + any(WEIGHTS[k] > 0.3 for k in range(n))  # it stops before an index that is too large
+        + 2 * all(k < x for k in range(n))
+    )
+
+
+def bump(values, k):
+    values[k] += 1
+
+
+def local_lists(x, n):
+    counts, terms = [0] * 4, []
+    alias = counts
+    for k in range(n + 9):
+        if k % 3:
+            bump(alias, k % 4 - 2)
+        for _ in range(n):
+            counts[0] = counts[1] * x
+        if k > 10:
+            break
+    for k, w in enumerate(WEIGHTS):
+        terms.append(w * counts[k])
+    terms += [x]
+    for k, term in enumerate(terms):
+        terms[k] = term + k
+    for k in range(n):
+        fresh = [x, k]
+        fresh[k % 2] *= 2
+        terms[-1] -= sum(fresh)
+    table = [[0.0] * 2 for _ in range(2)]
+    if x > 0:
+        table[1][n % 2] = x
+    return sum(terms) + terms[n % 4] + 10 * table[1][0] + table[0][0] + counts[3]
+
+
+def matching(x, n):
+    match n:
+        case 0 | -1:
+            y = x
+        case Cell.SEA:
+            y = 10
+        case m if m * x > 4:
+            y = m
+        case _:
+            y = -1
+    match Flux(x, n) if n > 0 else (x, n, 3) if n < -1 else None:
+        case Flux(left, right=2):
+            y += left
+        case (first, *rest) if first < -2:
+            y += rest[-1]
+        case [_, int(b)] | [_, b, _]:
+            return y * b
+        case None:
+            y += 100
+    match x > 0, n:
+        case True, 1 as one:
+            y += 1000 * one
+    return y
+
+
+TABLE = np.array([-2.0, -0.5, 0.0, 1.0, 2.6]), np.array([1.0, 3.0, -1.0, 0.5, 4.0])
+
+
+def tables(x, n):
+    return (
+        np.interp(x, *TABLE)
+        + np.interp(n, (-1, 0, 2), [x, 5, 1], left=-9, right=x)
+        + np.interp(x, [0.3], [2])
+    )
+
+
+def gammas(x, n):
+    return math.gamma(abs(n) + 1) + math.lgamma(1 + n % 2) + math.gamma(4)
+
+
 class Upwind:
     def flux(self, u):
         return max(u, 0)
@@ -161,6 +245,11 @@ def structs(x, n, p):
             assigned_on_one_path,
             found_or_not,
             objects,
+            reductions,
+            local_lists,
+            matching,
+            tables,
+            gammas,
         )
     ]
     + [(structs, (Physics(Upwind(), {"gains": [1, 2.5], "field": np.array([3], np.int32)}),))],
@@ -174,6 +263,19 @@ def test_same_as_python(arch, f, args):
 def one(arch, f, x, *args):
     evaluate(arch)(out := np.zeros(1), f, np.array([x]), *args, ndrange=1)
     return out[0]
+
+
+def test_a_numba_function_is_a_helper(arch):
+    import numba
+
+    inner = numba.njit(cache=False)(lambda x: math.exp(x) if x < 0 else 1 + x)
+
+    @numba.njit("float64(float64, int64)")
+    def outer(x, n):
+        return inner(x) * n
+
+    assert one(arch, outer, -0.5) == pytest.approx(outer(-0.5, -3), rel=1e-15)
+    assert one(arch, lambda x, n: outer(x, 2), 0.5) == 3
 
 
 def test_float32_stays_float32(arch):
@@ -206,6 +308,25 @@ def endless(x, n):
     return endless(x, n)
 
 
+def grows(x, n):
+    terms = []
+    for _ in range(n + 5):
+        terms.append(x)
+
+
+def changes_a_copied_list(x, n):
+    a, b = [1], [2]
+    either = a if x > 0 else b
+    a[0] = 3
+    return either[0]
+
+
+def changes_ahead(x, n):
+    terms = [x, x]
+    for _, term in enumerate(terms):
+        terms[1] += term
+
+
 def catches(x, n):
     try:
         return x
@@ -227,6 +348,14 @@ def catches(x, n):
         (lambda x, n: x * 10**21, "does not fit", "10**21"),
         (lambda x, n: WEIGHTS[:n][0], "needs a constant", "WEIGHTS[:n]"),
         (lambda x, n: sum(g := (x for _ in WEIGHTS)) + sum(g), "generator must", "sum(g)"),
+        (grows, "length of a list must be known", "terms.append"),
+        (changes_a_copied_list, "this list cannot be changed", "a[0] = 3"),
+        (changes_ahead, "before `zip` or `enumerate` has reached", "enumerate(terms)"),
+        (lambda x, n: bump(GAINS, 0), "only a list that it has", "values[k]"),
+        (lambda x, n: max(k for k in range(n)), "of no items", "max(k"),
+        (lambda x, n: [x for _ in range(n)][0], "must go straight into", "[x for"),  # noqa: RUF015
+        (lambda x, n: np.interp(x, TABLE[0], (1, 2)), "must have one length", "np.interp"),
+        (lambda x, n: np.interp(x, *TABLE, period=2), "no period", "np.interp"),
         (lambda x: x, "too many positional arguments", "out[i] = f("),
     ],
 )

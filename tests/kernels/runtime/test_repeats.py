@@ -80,7 +80,7 @@ def test_an_interrupted_compilation_loses_nothing(arch, monkeypatch):
     a = arch.array(np.full(50, 2.0))
     _, pullback = ad.vjp(lambda x: (x * a).sum(), np.ones(50))
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(executable, "address_of", interrupt)
+        patch.setattr(executable, "kernel_address", interrupt)
         patch.setattr(cache, "load_binary", interrupt)
         overwrite(arch)(a, ndrange=50)
     np.testing.assert_array_equal([a, pullback(1.0)[0]], 2)

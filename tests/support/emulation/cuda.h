@@ -36,5 +36,5 @@ template <class T> inline void atomicMax(T* cell, T other) {
 #define TWO(name) extern "C" double name(double, double); extern "C" float name##f(float, float);
 ONE(sqrt) ONE(cbrt) ONE(exp) ONE(exp2) ONE(expm1) ONE(log) ONE(log2) ONE(log10) ONE(log1p)
 ONE(sin) ONE(cos) ONE(tan) ONE(asin) ONE(acos) ONE(atan) ONE(sinh) ONE(cosh) ONE(tanh)
-ONE(asinh) ONE(acosh) ONE(atanh) ONE(erf) ONE(erfc) ONE(floor) ONE(ceil) ONE(trunc) ONE(rint)
+ONE(asinh) ONE(acosh) ONE(atanh) ONE(erf) ONE(erfc) ONE(tgamma) ONE(lgamma) ONE(floor) ONE(ceil) ONE(trunc) ONE(rint)
 ONE(fabs) TWO(atan2) TWO(hypot) TWO(copysign) TWO(fmod) TWO(pow)

@@ -6,17 +6,24 @@ a row or a plane at a time, so a scratch array holds only the last few of those.
 
 from __future__ import annotations
 
+import contextlib
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import TypeAlias
 
 from undertow.kernels.backends.common.lowering import ScratchLayout
-from undertow.kernels.backends.common.names import pointer_name
 from undertow.kernels.compiler.analysis.indices import Geometry
 from undertow.kernels.compiler.ir.nodes import ArrayVar
+from undertow.kernels.compiler.ir.values import Value, apply
 from undertow.kernels.compiler.passes.staging import Stage, Staging
 
-from .faults import OUT_OF_MEMORY
-from .syntax import indented
+from .body import Span, piece_lengths
+from .builder import literal
+from .evaluation import Evaluator, variable
+from .heap import Heap
+
+#: A function that adds the loops of one stage, given its range on each inner axis.
+StageEmitter: TypeAlias = Callable[[Mapping[int, Span]], None]
 
 _LONGEST_ROW = 1024
 _ROWS = 32  # along an inner axis on which stages overlap
@@ -25,16 +32,14 @@ _ALIGNMENT = 8  # cells
 
 
 class Blocks:
-    """A block runs from `low` to `high` on each of the `inner` axes."""
+    """The blocks of a staged kernel, and the `layouts` of its scratch arrays."""
 
     def __init__(self, staging: Staging, geometry: Geometry) -> None:
         self._stages, ndim = staging.stages, geometry.range.ndim
         self.inner = range(1, ndim) or range(1)
         self._shape = _block_shape(self._stages, geometry, self.inner)
         touched = {array for stage in self._stages for array in stage.function.arrays()}
-        self.arrays = sorted(
-            filter(staging.is_scratch, touched), key=lambda a: (a.is_shadow, a.slot)
-        )
+        arrays = sorted(filter(staging.is_scratch, touched), key=lambda a: (a.is_shadow, a.slot))
         self.layouts: dict[ArrayVar, ScratchLayout] = {}
         nbytes = {}
         for array, extent in staging.scratch.items():
@@ -47,50 +52,73 @@ class Blocks:
             nbytes[array.slot] = math.prod(padded) * 8
         self._starts: dict[ArrayVar, int] = {}
         self._nbytes = 0
-        for array in self.arrays:
+        for array in arrays:
             self._starts[array] = self._nbytes
             self._nbytes += nbytes[array.slot]
 
-    def around(self, stages: Sequence[list[str]]) -> list[str]:
-        """The lines for a tile, given those of each stage for the inner axes."""
-        lines = [line for stage in stages for line in stage]
-        if 0 not in self.inner:
-            lines = self._advancing(stages)
-        lines = [*map(self._pointer, self.arrays), *lines]
-        for axis, n in reversed(self._shape.items()):
-            lines = [
-                f"for low{axis} in range(start{axis}, stop{axis}, {n}):",
-                *indented([f"high{axis} = min(low{axis} + {n}, stop{axis})", *lines]),
-            ]
+    def emit(
+        self,
+        evaluate: Evaluator,
+        heap: Heap,
+        tile: Sequence[Span],
+        outermost: Value,
+        stages: Sequence[StageEmitter],
+    ) -> None:
+        """Add the code for a tile. `outermost` is the work item's index on axis 0."""
+        b, scratch = evaluate.builder, heap.allocate(self._nbytes)
         # A shadow starts as zeros, and the adjoint of each store to it leaves it so again.
-        shadows = [start for array, start in self._starts.items() if array.is_shadow]
-        return [
-            f"allocated = reallocate(0, {self._nbytes + 64})",
-            f"if allocated == 0: return {OUT_OF_MEMORY}",
-            "scratch = (allocated + 63) // 64 * 64",
-            *(
-                f"for n in range({n}, {self._nbytes}): at_bytes(scratch)[n] = 0"
-                for n in shadows[:1]
-            ),
-            *lines,
-            "release(allocated)",
-        ]
+        if shadows := [start for array, start in self._starts.items() if array.is_shadow]:
+            address, nbytes = (
+                b.offset(scratch, "i8", literal(shadows[0])),
+                self._nbytes - shadows[0],
+            )
+            b.effect(
+                "ptr", 1, b.call_text("ptr", "memset", address, literal(0, "i32"), literal(nbytes))
+            )
+        with contextlib.ExitStack() as loops:
+            block: dict[int, Span] = {}
+            for axis, n in self._shape.items():
+                low, (start, stop, lengths) = variable(), tile[axis]
+                loops.enter_context(evaluate.loop(low, start, stop, n))
+                block[axis] = Span(low, apply("min", low + n, stop), piece_lengths(lengths, n))
+            for array, start in self._starts.items():
+                # The pointer is offset so that the indices of the whole range serve.
+                strides = self.layouts[array].strides
+                first = sum(block[axis].start * strides[axis] for axis in self.inner)
+                offset = evaluate(start - first * array.dtype.itemsize)
+                evaluate.pointers[array] = b.offset(scratch, "i8", offset)
+            if 0 in self.inner:
+                for stage, emit in zip(self._stages, stages, strict=True):
+                    emit(_extended(block, stage))
+            else:
+                self._advance(evaluate, tile[0], outermost, block, stages)
 
-    def _advancing(self, stages: Sequence[list[str]]) -> list[str]:
+    def _advance(
+        self,
+        evaluate: Evaluator,
+        span: Span,
+        item: Value,
+        block: Mapping[int, Span],
+        stages: Sequence[StageEmitter],
+    ) -> None:
+        """Add the loop along axis 0, in which each stage runs as far ahead as later ones read."""
         leads = [0 if stage.trails else stage.extent[0] for stage in self._stages]
-        last = max(stage.extent[0] * stage.trails for stage in self._stages)
-        lines = []
-        for stage, lead, inside in zip(self._stages, leads, stages, strict=True):
-            runs = f"if start0 <= i0 < stop0 + {stage.extent[0]}:"
-            lines += [f"i0 = front + {lead}", runs, *indented(inside)]
-        return [f"for front in range(start0 - {max(leads)}, stop0 + {last}):", *indented(lines)]
+        last, front = max(stage.extent[0] * stage.trails for stage in self._stages), variable()
+        with evaluate.loop(front, span.start - max(leads), span.stop + last):
+            for stage, lead, emit in zip(self._stages, leads, stages, strict=True):
+                runs = (span.start <= front + lead) & (front + lead < span.stop + stage.extent[0])
+                with evaluate.builder.when(evaluate(runs)):
+                    evaluate.bind(item, evaluate(front + lead))
+                    emit(_extended(block, stage))
 
-    def _pointer(self, array: ArrayVar) -> str:
-        """It is offset so that the indices of the whole range serve."""
-        strides = self.layouts[array].strides
-        first = " + ".join(f"low{axis} * {strides[axis]}" for axis in self.inner)
-        address = f"scratch + {self._starts[array]} - ({first}) * {array.dtype.itemsize}"
-        return f"{pointer_name(array)} = at_{pointer_name(array)}({address})"
+
+def _extended(block: Mapping[int, Span], stage: Stage) -> dict[int, Span]:
+    """Return the range on each inner axis over which a stage runs for a block."""
+    return {
+        axis: Span(start, stop + more, lengths and {n + more for n in lengths})
+        for axis, (start, stop, lengths) in block.items()
+        for more in [stage.extent[axis]]
+    }
 
 
 def _block_shape(stages: Sequence[Stage], geometry: Geometry, axes: range) -> dict[int, int]:

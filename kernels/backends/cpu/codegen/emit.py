@@ -1,90 +1,92 @@
-"""IR -> the source of a numba function that runs one tile.
+"""The LLVM function that runs one tile of a kernel.
 
-The function takes a table of 64-bit words: addresses, then scalars, then the constants of a
-dynamic geometry, then the address of a cell map. It returns `NO_FAULT`, or a code for the first
-check that failed.
+It is `i64 run(ptr words, i64 tile)`. The table of 64-bit words holds the addresses of the arrays,
+those of their race marks, the scalars, the constants of a dynamic geometry and the address of a
+cell map. It returns `NO_FAULT`, or a code for the first check that failed.
 """
 
 from __future__ import annotations
 
+import contextlib
+import functools
+import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from undertow.kernels.backends.common.checks import NO_FAULT
+import numpy as np
+
+from undertow.kernels.backends.common.checks import fault_sources
 from undertow.kernels.backends.common.lanes import Lanes, can_run_in_step
 from undertow.kernels.backends.common.lowering import Constants, Lowering, ScratchLayout, loop_sizes
-from undertow.kernels.backends.common.names import Names, pointer_name
 from undertow.kernels.compiler.analysis.bounds import proved_in_bounds
 from undertow.kernels.compiler.analysis.indices import Indices
 from undertow.kernels.compiler.analysis.races import Sharing, analyse_sharing
 from undertow.kernels.compiler.ir.nodes import Access, ArrayVar, Check
-from undertow.kernels.compiler.ir.values import Type
+from undertow.kernels.compiler.ir.values import TRUE, Type, Value, apply, as_value
 from undertow.kernels.compiler.passes.staging import Staging
+from undertow.kernels.core.errors import Location
 
-from . import rows
 from .blocks import Blocks
-from .body import Body
+from .body import Body, Span
+from .builder import Builder, Operand, literal, load_text
+from .evaluation import Evaluator, variable
+from .faults import Faults
+from .heap import Heap
 from .recomputed import Slabs
-from .sweeps import Sweeps
-from .syntax import from_word, indented, literal
 from .tiling import Tiling
 
-_HEADER = f"""\
-import math
-import numpy as np
-from numba import boolean, cfunc, float32, float64, int64, types
-from {__package__}.pipeline import Pipeline
-from {__package__}.primitives import *
-
-new_float64_row = stack_row("float64", {rows.STRIP})
-new_float32_row = stack_row("float32", {rows.STRIP})
-new_int64_row = stack_row("int64", {rows.STRIP})
-at_marks = pointer_to("int64", "marks")
-at_cells = pointer_to("int64", "cells")
-at_bytes = pointer_to("uint8", None)
-at_stack = pointer_to("int64", "stack")
-"""
+HEADER = "define i64 @run(ptr %words, i64 %tile) nounwind"
+_NOWHERE = Location("", 0, "")
+_CELL_MAP = ArrayVar(-1, "cell map", np.dtype(np.int64), Type.INT, 1, -1)
 
 
 @dataclass
 class Emitted:
-    source: str
-    watched: list[ArrayVar]  # their race marks follow the arrays in the table of words
+    """The LLVM IR of a kernel, and what a launch must know to call it."""
+
+    llvm: str
+    watched: list[ArrayVar]  # the arrays that have race marks
     constants: list[int]
     faults: list[Check | Access]
 
 
 class Emitter:
-    def __init__(
-        self,
-        indices: Indices,
-        proved: set[Access],
-        sharing: Sharing,
-        tiling: Tiling,
-        staging: Staging,
-    ) -> None:
-        function = self._function = indices.function
-        self._indices, self._sharing, self._tiling = indices, sharing, tiling
-        self._watched = set() if function.trusted else sharing.unproved
-        self._constants, self._rows = Constants(indices.geometry.static), rows.Rows()
-        self._name = Names(literal, function)
-        self._counters = [*map(self._name, Lanes(indices, False).counters)]
-        self._blocks = Blocks(staging, indices.geometry) if staging.stages else None
-        if self._blocks is None:
-            slabs = Slabs(indices)
-            self._last = self._body(indices, proved, sharing, slabs.layouts)
-            ranges = {a: (f"start{a}", f"stop{a}") for a in range(len(self._counters))}
-            self._loops = slabs.around(self._item_loops(self._last, ranges))
-            return
-        stages = []
-        for stage in staging.stages:
-            part = staging.indices(stage)
-            self._last = self._body(
-                part, proved_in_bounds(part), analyse_sharing(part), self._blocks.layouts
-            )
-            ranges = {a: (f"low{a}", f"high{a} + {stage.extent[a]}") for a in self._blocks.inner}
-            stages.append(self._item_loops(self._last, ranges))
-        self._loops = self._blocks.around(stages)
+    """The emitter of one kernel, for one geometry."""
+
+    def __init__(self, indices: Indices, sharing: Sharing, tiling: Tiling) -> None:
+        self._indices, self._function = indices, indices.function
+        self._sharing, self._tiling = sharing, tiling
+        self._watched = set() if self._function.trusted else sharing.unproved
+        self._constants = Constants(indices.geometry.static)
+        self._builder, self._tile = Builder(), variable()
+        self._evaluate = Evaluator(self._builder, Lanes(indices, False))
+        self._counters = self._evaluate.lanes.counters
+        self._faults = Faults(self._evaluate, self._function.linear)
+        self._heap = Heap(self._builder)
+
+    def emit(self, proved: set[Access], staging: Staging) -> Emitted:
+        """Return the code, given the accesses that need no bounds check."""
+        spans = self._tile_spans()
+        if staging.stages:
+            blocks = Blocks(staging, self._indices.geometry)
+            bodies = [
+                self._body(part, proved_in_bounds(part), analyse_sharing(part), blocks.layouts)
+                for part in map(staging.indices, staging.stages)
+            ]
+            self._read_words()
+            stages = [functools.partial(self._item_loops, body) for body in bodies]
+            blocks.emit(self._evaluate, self._heap, spans, self._counters[0], stages)
+        else:
+            slabs = Slabs(self._indices)
+            body = self._body(self._indices, proved, self._sharing, slabs.layouts)
+            self._read_words()
+            slabs.allocate(self._evaluate, self._heap)
+            self._item_loops(body, dict(enumerate(spans)))
+        self._heap.free_all()
+        self._builder.do(f"ret {self._faults.least()}")
+        constants = [constant.data for constant in self._constants.parameters.values()]
+        faults = self._faults
+        return Emitted(self._builder.module(HEADER), [*faults.marks], constants, faults.sources)
 
     def _body(
         self,
@@ -95,103 +97,96 @@ class Emitter:
     ) -> Body:
         lanes = Lanes(indices, not sharing.unproved and can_run_in_step(indices))
         lowering = Lowering(indices, proved, self._watched, lanes, self._constants, scratch)
-        return Body(lowering, sharing, Sweeps(lowering, self._rows, self._name, self._linear))
+        self._faults.sources = fault_sources(lowering)  # only the last stage has any
+        if not indices.is_mapped:
+            lanes.define(self._function.linear, self._linear_index)
+        return Body(self._evaluate, self._faults, self._heap, lowering, sharing)
 
-    def emit(self) -> Emitted:
-        arrays, uses_stack = self._function.arrays(), self._last.uses_stack
-        watched = [array for array in arrays if array.memory in self._watched]
-        loops = [*self._tile_bounds(), *self._loops]
-        pointers = [
-            f"{pointer_name(array)} = at_{pointer_name(array)}({{}}{self._tile_offset(array)})"
-            for array in arrays
-        ]
-        reads = [
-            *pointers,
-            *(f"marks_{pointer_name(array)} = at_marks({{}})" for array in watched),
-            *(f"{self._name(s)} = {from_word(s.type)}" for s in self._function.scalars),
-            *(f"{self._name(constant)} = {{}}" for constant in self._constants.parameters.values()),
-            *(["cells = at_cells({})"] if self._indices.is_mapped else []),
-        ]
-        unpack = [line.format(f"words[{n}]") for n, line in enumerate(reads)]
-        body = [
-            *unpack[len(arrays) :],
-            *unpack[: len(arrays)],
-            f"fault = int64({NO_FAULT})",
-            *self._rows.setup,
-            *(["stack, capacity, top = int64(0), int64(0), int64(0)"] if uses_stack else []),
-            *loops,
-            *(["release(stack)"] if uses_stack else []),
-            "return fault",
-        ]
-        scratch = self._blocks.arrays if self._blocks else []
-        lines = [
-            f"# {self._function.name!a}",
-            _HEADER,
-            *(
-                f'at_{pointer_name(a)} = pointer_to("{_storage(a)}", "{a.memory}")'
-                for a in [*arrays, *scratch]
-            ),
-            "",
-            "@cfunc(int64(types.CPointer(int64), int64), "
-            'error_model="numpy", pipeline_class=Pipeline)',
-            "def run(words, tile):",
-            *indented(body),
-        ]
-        constants = [constant.data for constant in self._constants.parameters.values()]
-        return Emitted("\n".join(lines) + "\n", watched, constants, self._last.faults.sources)
-
-    def _constant(self, key: object, number: int) -> str:
-        return self._name(self._constants(key, number))
-
-    def _tile_offset(self, array: ArrayVar) -> str:
-        if not any(add.array == array for add in self._sharing.contended):
-            return ""
-        layout = self._indices.geometry.layouts[array.slot]
-        apart = layout.stop - layout.start if array in self._tiling.private else 0
-        return f" + tile * {self._constant(array, apart)}"
-
-    def _axes(self) -> list[tuple[str, str]]:
+    @functools.cached_property
+    def _axes(self) -> list[tuple[Value, Value]]:
         """The start and the size of each loop over work items."""
-        work, mapped = self._indices.geometry.range, self._indices.is_mapped
+        work, constant = self._indices.geometry.range, self._constants
         return [
             (
-                self._constant(("start", axis), 0 if mapped else work.ranges[axis].start),
-                self._constant(("size", axis), size),
+                constant(
+                    ("start", axis), 0 if self._indices.is_mapped else work.ranges[axis].start
+                ),
+                constant(("size", axis), size),
             )
             for axis, size in enumerate(loop_sizes(self._indices))
         ]
 
-    def _linear(self, column: str) -> str:
-        counters, linear = [*self._counters[:-1], column], "0"
-        for counter, (start, size) in zip(counters, self._axes(), strict=True):
-            linear = f"({linear}) * {size} + {counter} - {start}"
+    @functools.cached_property
+    def _linear_index(self) -> Value:
+        linear = as_value(0)
+        for counter, (start, size) in zip(self._counters, self._axes, strict=True):
+            linear = linear * size - start + counter
         return linear
 
-    def _tile_bounds(self) -> list[str]:
-        bounds = []
-        for axis, (start, size) in enumerate(self._axes()):
-            cuts = self._constant(
-                ("cuts", axis), self._tiling.count if axis == self._tiling.axis else 1
-            )
-            bounds += [
-                f"start{axis} = {start} + {size} * (tile % {cuts}) // {cuts}",
-                f"stop{axis} = {start} + {size} * (tile % {cuts} + 1) // {cuts}",
-            ]
-        return bounds
+    def _tile_spans(self) -> list[Span]:
+        """Return the range of the tile on each axis."""
+        spans = []
+        for axis, (start, size) in enumerate(self._axes):
+            count = self._tiling.count if axis == self._tiling.axis else 1
+            cuts = self._constants(("cuts", axis), count)
+            tile = 0 if cuts is as_value(1) else apply("mod", self._tile, cuts)
+            low, high = (start + size * n // cuts for n in (tile, tile + 1))
+            lengths = {size.data // count, -(-size.data // count)} if size.is_constant else None
+            spans.append(Span(low, high, lengths))
+        return spans
 
-    def _item_loops(self, strip: Body, ranges: dict[int, tuple[str, str]]) -> list[str]:
-        *outer, (_, (start, stop)) = ranges.items()
-        if strip.needs_strips:
-            lines = [
-                f"for first in range({start}, {stop}, {rows.STRIP}):",
-                *indented([f"stop = min(first + {rows.STRIP}, {stop})", *strip.lines]),
-            ]
+    def _read_words(self) -> None:
+        """Bind what the table of words holds. Lowering must have made all its constants."""
+        b, evaluate, arrays = self._builder, self._evaluate, self._function.arrays()
+        watched = [array for array in arrays if array.memory in self._watched]
+        strides = {array: self._bytes_between_tiles(array) for array in arrays}
+        places = itertools.count()
+
+        def next_word(element: str) -> Operand:
+            address = b.offset(Operand("%words", "ptr"), "i64", literal(next(places)))
+            return b.pure(element, 1, load_text(address, element, 1))
+
+        evaluate.bind(self._tile, Operand("%tile", "i64"))
+        pointers = {array: next_word("ptr") for array in arrays}
+        self._faults.marks = {array: next_word("ptr") for array in watched}
+        for scalar in self._function.scalars:
+            word = next_word("double" if scalar.type.is_float else "i64")
+            if scalar.type is Type.BOOL:
+                word = b.binary("icmp ne", word, literal(0))
+            elif scalar.type is Type.FLOAT32:
+                word = b.convert("fptrunc", word, "float")
+            evaluate.bind(scalar, word)
+        for constant in self._constants.parameters.values():
+            evaluate.bind(constant, next_word("i64"))
+        if self._indices.is_mapped:
+            evaluate.pointers[_CELL_MAP] = next_word("ptr")
+        for array, pointer in pointers.items():
+            stride = strides[array]
+            offset = literal(0) if stride is as_value(0) else evaluate(self._tile * stride)
+            evaluate.pointers[array] = b.offset(pointer, "i8", offset)
+
+    def _bytes_between_tiles(self, array: ArrayVar) -> Value:
+        """Return the distance between the tiles' own copies of an array, or 0 if they share it."""
+        if not any(add.array == array for add in self._sharing.contended):
+            return as_value(0)
+        layout = self._indices.geometry.layouts[array.slot]
+        return self._constants(
+            array, (layout.stop - layout.start) * (array in self._tiling.private)
+        )
+
+    def _item_loops(self, body: Body, spans: Mapping[int, Span]) -> None:
+        """Add the loops over the work items in these ranges, by axis."""
+        evaluate, function = self._evaluate, self._function
+        evaluate.lanes, evaluate.floors = body.lowering.lanes, [self._builder.level]
+        evaluate.pure_loads = dict(body.sweeps.pure_loads)
+        if not self._indices.is_mapped:
+            evaluate.definitions[function.linear] = self._linear_index
         else:
-            lines = [f"first, stop = {start}, {stop}", *strip.lines]
-        for axis, (start, stop) in reversed(outer):
-            lines = [f"for {self._counters[axis]} in range({start}, {stop}):", *indented(lines)]
-        return lines
-
-
-def _storage(array: ArrayVar) -> str:
-    return "uint8" if array.type is Type.BOOL else array.dtype.name
+            for axis, item in enumerate(function.items):
+                index = (function.linear * len(function.items) + axis,)
+                evaluate.pure_loads[item] = Access("load", _CELL_MAP, index, item, TRUE, _NOWHERE)
+        *outer, (_, row) = spans.items()
+        with contextlib.ExitStack() as loops:
+            for axis, span in outer:
+                loops.enter_context(evaluate.loop(self._counters[axis], span.start, span.stop))
+            body.emit_row(row)

@@ -7,15 +7,18 @@ which stays in cache.
 from __future__ import annotations
 
 from undertow.kernels.backends.common.lowering import ScratchLayout
-from undertow.kernels.backends.common.names import pointer_name
 from undertow.kernels.compiler.analysis.footprints import footprints
 from undertow.kernels.compiler.analysis.indices import Indices
 from undertow.kernels.compiler.ir.nodes import ArrayVar
 
-from .faults import OUT_OF_MEMORY
+from .builder import literal
+from .evaluation import Evaluator
+from .heap import Heap
 
 
 class Slabs:
+    """The slabs of one kernel. `layouts` has an entry for each array that is replaced by one."""
+
     def __init__(self, indices: Indices) -> None:
         self.layouts: dict[ArrayVar, ScratchLayout] = {}
         self._origins: dict[ArrayVar, int] = {}  # the byte at which index 0 lies
@@ -45,16 +48,9 @@ class Slabs:
             self._origins[array] = self._nbytes + origin * array.dtype.itemsize
             self._nbytes += size * 8
 
-    def around(self, lines: list[str]) -> list[str]:
-        if not self.layouts:
-            return lines
-        return [
-            f"slabs = reallocate(0, {self._nbytes})",
-            f"if slabs == 0: return {OUT_OF_MEMORY}",
-            *(
-                f"{pointer_name(a)} = at_{pointer_name(a)}(slabs + {n})"
-                for a, n in self._origins.items()
-            ),
-            *lines,
-            "release(slabs)",
-        ]
+    def allocate(self, evaluate: Evaluator, heap: Heap) -> None:
+        """Allocate the slabs, and use them in place of the arrays that the launch passes."""
+        if self.layouts:
+            slabs = heap.allocate(self._nbytes)
+            for array, origin in self._origins.items():
+                evaluate.pointers[array] = evaluate.builder.offset(slabs, "i8", literal(origin))

@@ -1,105 +1,146 @@
-"""The loops over the work items of one strip of a row, and the values that pass between them.
+"""Dividing a kernel's statements into sweeps, which are the loops along a row.
 
-These are the innermost loops, which LLVM vectorises. Where the items' own loops run in step, those
-go outside: the strip is swept once for each stretch of code between them, and a value that another
-sweep needs waits in a small buffer.
+A kernel with no loops of its own is one sweep. If its loops run down columns, they go outside, and
+the row is swept once for each stretch of code between them. That reads memory in order, and lets
+each sweep use vectors. A value that a later sweep needs waits in a row buffer, which holds one
+strip of the row.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import TypeAlias
 
 from undertow.kernels.backends.common.lowering import Lowering
-from undertow.kernels.backends.common.names import Names
-from undertow.kernels.compiler.ir.nodes import Memory
-from undertow.kernels.compiler.ir.values import Value
+from undertow.kernels.compiler.ir.nodes import Access, Loop, Pop, Statement, nested, schedule
+from undertow.kernels.compiler.ir.values import TRUE, Value, walk
 
-from .rows import RowAccesses, Rows
-from .syntax import TYPE_NAMES, expression, indented
+STRIP = 128  # the cells in a row buffer, few enough for the buffers to stay in the fastest cache
 
 
+@dataclass(eq=False)
+class SetCarries:
+    """A step that stores the values with which the next iteration of a loop starts."""
+
+    loop: Loop
+    values: list[Value]
+
+
+@dataclass(eq=False)
+class FindRange:
+    """A step that finds the range that covers every work item's own range of a loop."""
+
+    loop: Loop
+
+
+#: What a sweep does for each work item. A `Value` is computed, and perhaps saved for a later sweep.
+Step: TypeAlias = Statement | Value | SetCarries | FindRange
+
+
+@dataclass(eq=False)
 class Sweep:
-    """One loop over the items of a strip."""
+    """One loop along a row. `reloads` are the values that it reads from row buffers."""
 
-    def __init__(self, accesses: RowAccesses) -> None:
-        self.accesses = accesses
-        self.before: list[str] = []  # what all its items share
-        self.cell: list[str] = []
-        self.after: list[str] = []
-        self.known: set[Value] = set()
-        self.written_late: set[Memory] = set()
-        self.checks: dict[int, str] = {}  # conditions, by their place among the faults
-        self.pushed = 0  # rows, less those popped
+    steps: list[Step] = field(default_factory=list)
+    reloads: list[Value] = field(default_factory=list)
+
+
+@dataclass(eq=False)
+class OuterLoop:
+    """A loop of the kernel, of which all the work items of a strip take each iteration together."""
+
+    loop: Loop
+    parts: list[Sweep | OuterLoop]
 
 
 class Sweeps:
-    """Lines are added to the `current` one. `linear(column)` is the text of a linear index."""
+    """The sweeps of a lowered kernel.
 
-    def __init__(
-        self, lowering: Lowering, rows: Rows, names: Names, linear: Callable[[str], str]
-    ) -> None:
-        self.lanes, self.rows, self.name, self.linear = lowering.lanes, rows, names, linear
-        self.column = names(self.lanes.column)
-        self.all: list[Sweep] = []
-        self.waiting: dict[Value, str] = {}  # the cell of the buffer that each waits in
-        self._function = lowering.indices.function
-        self._homes: dict[Value, Sweep] = {}
-        self._parts: list[tuple[int, Sweep | str]] = []  # each with its indentation
-        self._level = 0
-        self.begin()
+    Attributes
+    ----------
+    parts : list of Sweep and OuterLoop
+        What to run for each strip, in order.
+    pure_loads : dict of Value to Access
+        The loads from memory that the kernel does not write. They are made where they are needed.
+    saved : set of Value
+        The values that their own sweep must store in row buffers.
+    """
 
-    def begin(self) -> None:
-        self.current = Sweep(RowAccesses(self.rows, self.lanes, self.name))
-        self.all.append(self.current)
-        self._parts.append((self._level, self.current))
-
-    @contextmanager
-    def under(self, *headings: str) -> Iterator[None]:
-        """The sweeps that are made inside go under these nested headings."""
-        self._parts += enumerate(headings, self._level)
-        self._level += len(headings)
-        self.begin()
-        yield
-        self._level -= len(headings)
-        self.begin()
-
-    def define(self, value: Value) -> str:
-        self.current.known.add(value)
-        self._homes[value] = self.current
-        return self.name(value)
-
-    def use(self, value: Value) -> str:
-        """A value's name, having made it known in the current sweep."""
-        name, sweep = self.name(value), self.current
-        if value in sweep.known or value is self.lanes.column or self.lanes.share(value):
-            return name
-        sweep.known.add(value)
-        if value is self._function.linear:
-            text = self.linear(self.column)
-        elif value.op == "item":  # of a cell map
-            items = self._function.items
-            text = f"cells[linear * {len(items)} + {items.index(value)}]"
-        elif value.args and not any(v.type.is_float for v in (value, *value.args)):
-            # Indices are worked out again, or their accesses would no longer look contiguous.
-            text = expression(value, [*map(self.use, value.args)])
+    def __init__(self, lowering: Lowering) -> None:
+        self._lanes = lowering.lanes
+        self._written = lowering.indices.function.written_memory()
+        self.pure_loads = {
+            s.value: s
+            for s, _ in nested(lowering.body)
+            if isinstance(s, Access) and s.array.memory not in self._written
+        }
+        self.saved: set[Value] = set()
+        self._homes: dict[Value, Sweep | None] = {}  # None for a carry, which is always in a buffer
+        self._visited: set[Value] = set()
+        self._current = Sweep()
+        if self._lanes.in_step:
+            self.parts = self._block(lowering.body, 0, None)
         else:
-            if value not in self.waiting:
-                self.waiting[value] = self.rows.new_cell(value.type, self.column)
-                self._homes[value].cell.append(f"{self.waiting[value]} = {name}")
-            text = f"{TYPE_NAMES[value.type]}({self.waiting[value]})"
-        sweep.cell.append(f"{name} = {text}")
-        return name
+            self.parts = [Sweep([*lowering.body])]
 
-    def lines(self) -> list[str]:
-        """For the items from `first` to `stop`."""
-        return [
-            "    " * level + line
-            for level, part in self._parts
-            for line in ([part] if isinstance(part, str) else self._lines_of(part))
-        ]
+    def _block(
+        self, block: list[Statement], depth: int, loop: Loop | None
+    ) -> list[Sweep | OuterLoop]:
+        parts: list[Sweep | OuterLoop] = [self._begin()]
+        for step in schedule(block, depth, loop.results() if loop else (), self._written):
+            if isinstance(step, Loop):
+                parts += [self._loop(step), self._begin()]
+            elif isinstance(step, Value):
+                self._define(step)
+            elif isinstance(step, Access) and step.value in self.pure_loads and not step.writes:
+                self._define(step.value)
+            else:
+                self._add(step, step.inputs())
+                if isinstance(step, Pop) or (isinstance(step, Access) and not step.writes):
+                    self._define(step.value)
+        if loop:
+            self._set_carries(loop, [carry.next for carry in loop.carries])
+        return parts
 
-    def _lines_of(self, sweep: Sweep) -> list[str]:
-        cell = [*sweep.cell, *sweep.accesses.finish()]
-        loop = [f"for {self.column} in range(first, stop):", *indented(cell)] if cell else ["pass"]
-        return [*sweep.before, *sweep.accesses.before, *loop, *sweep.accesses.after, *sweep.after]
+    def _begin(self) -> Sweep:
+        self._current, self._visited = Sweep(), set()
+        return self._current
+
+    def _loop(self, loop: Loop) -> OuterLoop:
+        self._set_carries(loop, [carry.initial for carry in loop.carries])
+        if not self._lanes.share(*loop.header()[:4]):
+            self._add(FindRange(loop), loop.header()[:4])
+        for carry in loop.carries:
+            self._homes[carry.current] = self._homes[carry.final] = None
+        return OuterLoop(loop, self._block(loop.body, loop.depth, loop))
+
+    def _set_carries(self, loop: Loop, values: list[Value]) -> None:
+        if values:
+            self._add(SetCarries(loop, values), values)
+
+    def _define(self, value: Value) -> None:
+        if not (self._lanes.share(value) or self._is_cheap(value)):
+            self._homes[value] = self._current
+            self._add(value, [value])
+
+    def _is_cheap(self, value: Value) -> bool:
+        """Return whether each sweep that needs a value should compute it again."""
+        if load := self.pure_loads.get(value):
+            return load.guard is TRUE and self._lanes.split(load.index[0]) is not None
+        return bool(value.args) and not any(v.type.is_float for v in (value, *value.args))
+
+    def _add(self, step: Step, inputs: Sequence[Value]) -> None:
+        """Add a step to the current sweep, and find which of its inputs come from other sweeps."""
+        sweep = self._current
+        sweep.steps.append(step)
+
+        def operands(value: Value) -> Iterable[Value]:
+            if self._homes.get(value, sweep) is not sweep:
+                sweep.reloads.append(value)
+                self.saved.add(value)
+                return ()
+            return self.pure_loads[value].inputs() if value in self.pure_loads else value.args
+
+        for _ in walk(inputs, self._visited, operands):
+            pass

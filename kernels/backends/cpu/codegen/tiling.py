@@ -33,6 +33,7 @@ class Tiling:
 
 
 def choose_tiling(indices: Indices, sharing: Sharing, staging: Staging) -> Tiling:
+    """Return the tiles of a launch. A small one, or one that may have a race, is a single tile."""
     wanted = min(MOST_TILES, _operations(indices) // _OPERATIONS_PER_TILE)
     if wanted < 2 or sharing.unproved:
         return Tiling()

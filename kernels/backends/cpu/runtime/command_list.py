@@ -12,15 +12,16 @@ from typing import NamedTuple
 import numpy as np
 
 from undertow.kernels.backends.common.checks import NO_FAULT
+from undertow.kernels.backends.cpu.codegen.partial_sums import sum_of_parts
 from undertow.kernels.backends.cpu.codegen.tiling import MOST_TILES
-from undertow.kernels.memory.places import TABLE, WORKSPACE, Place, RegionAllocator
+from undertow.kernels.backends.cpu.native.protocol import PAUSED
+from undertow.kernels.memory.places import WORKSPACE, Place, RegionAllocator
 from undertow.kernels.memory.storage import HOST_POOL, Storage
 
-from .compile import address_of, callable_at
-from .threads import SHARING_TILES, Pool
+from .loader import address_of_function, callable_at, kernel_address, runtime_address
+from .threads import Pool
 
 _BYTES_PER_TILE = 2**17
-_PAUSED = -2  # in place of a fault's code
 
 
 class Command(NamedTuple):
@@ -35,101 +36,24 @@ class Command(NamedTuple):
     explain: Callable[[int], Exception] | None = None  # the error for a fault's code
 
 
-_HEADER = """\
-from numba import cfunc, int64, types
-from undertow.kernels.backends.cpu.codegen.primitives import pointer_to
-"""
-# Its one argument, for ctypes charges by the argument, is four words and then the table. It pauses
-# whenever the clock's second changes, because only Python can act on a signal such as Ctrl-C.
-_DRIVER = f"""{SHARING_TILES}
-@cfunc(int64(int64), error_model="numpy")
-def run(given):
-    code, workspace, board, first = at(at(given)[0]), at(given)[1], at(given)[2], at(given)[3]
-    commands, address, clock, table = code[0], reallocate(0, 8 * code[1]), code[2], given + 32
-    words, entries, here, fault = at(address), at(table), 3, {NO_FAULT}
-    cores, second = borrow_threads(board), call(clock, (0,))
-    for command in range(first):
-        here += 6 + code[here + 4] + code[here + 5]
-    for command in range(first, commands):
-        if command > first and call(clock, (0,)) != second:
-            fault = {_PAUSED} * commands + command
-            break
-        kernel, tiles, colours = code[here], code[here + 1], code[here + 2]
-        threads = min(code[here + 3] or cores, cores, tiles // colours)
-        places, length = code[here + 4], code[here + 5]
-        here += 6
-        for n in range(length):
-            words[n] = code[here + n]
-        for n in range(places):
-            entry = code[here + length + n]
-            words[n] += entries[entry] if entry >= 0 else table if entry == {TABLE} else workspace
-        here += length + places
-        for colour in range(colours):
-            if threads > 1:
-                job = kernel, address, colour, colours, tiles // colours
-                fault = min(fault, share_tiles(board, job, threads))
-            else:
-                for tile in range(colour, tiles, colours):
-                    fault = min(fault, call(kernel, (address, tile)))
-        if fault != {NO_FAULT}:
-            fault = fault * commands + command
-            break
-    if cores:
-        return_threads(board)
-    release(address)
-    return fault
-"""
-_CHORES = f"""{_HEADER}
-at_target, at_source = pointer_to("uint8", "target"), pointer_to("uint8", "source")
-
-@cfunc(int64(types.CPointer(int64), int64))
-def run(words, tile):
-    copies, nbytes, tiles = words[2], words[3], words[4]
-    start, stop = nbytes * tile // tiles, nbytes * (tile + 1) // tiles
-    target, source = at_target(words[0] + start), at_source(words[1] + start)
-    if copies:
-        for n in range(stop - start):
-            target[n] = source[n]
-    else:
-        for n in range(stop - start):
-            target[n] = 0
-    return {NO_FAULT}
-"""
-_SUM_OF_PARTS = f"""{_HEADER}
-at_target, at_parts = pointer_to("{{0}}", "target"), pointer_to("{{0}}", "parts")
-
-@cfunc(int64(types.CPointer(int64), int64))
-def run(words, tile):
-    target, parts, cells, count = at_target(words[0]), at_parts(words[1]), words[2], words[3]
-    for part in range(1, count):
-        for n in range(cells):
-            parts[n] += parts[part * cells + n]
-    for n in range(cells):
-        if parts[n] != 0:
-            target[n] += parts[n]
-    return {NO_FAULT}
-"""
-
-
-_address_of = cache(address_of)
-
-
 @cache
 def _address_of_clock() -> int:
-    """That of C's `time`, which counts seconds and takes nanoseconds to call."""
+    """Return the address of C's `time`, which counts seconds and takes nanoseconds to call."""
     function = ctypes.cdll.msvcrt._time64 if sys.platform == "win32" else ctypes.CDLL(None).time
-    return ctypes.cast(function, ctypes.c_void_p).value or 0
+    return address_of_function(function)
 
 
 @cache
 def _driver() -> Callable[..., int]:
-    return callable_at(_address_of(_DRIVER))
+    return callable_at(runtime_address("run_commands"))
 
 
 _pack_header = struct.Struct("4q").pack
 
 
 class CommandList:
+    """Calls of compiled functions, which run in order. See `memory.backend.CommandList`."""
+
     def __init__(self, threads: int | None) -> None:
         self.commands: list[Command] = []
         self.workspace = RegionAllocator(WORKSPACE)  # lasts for one run
@@ -137,26 +61,30 @@ class CommandList:
         self._threads = threads  # for zeroing and copying
 
     def zero(self, target: Place, nbytes: int) -> None:
-        self._chore(target, target, False, nbytes)
+        """Add a command that fills memory with zeros."""
+        self._copy_or_zero(target, target, False, nbytes)
 
     def copy(self, target: Place, source: Place, nbytes: int) -> None:
-        self._chore(target, source, True, nbytes)
+        """Add a command that copies memory."""
+        self._copy_or_zero(target, source, True, nbytes)
 
-    def _chore(self, target: Place, source: Place, copies: bool, nbytes: int) -> None:
+    def _copy_or_zero(self, target: Place, source: Place, copies: bool, nbytes: int) -> None:
         tiles = min(MOST_TILES, 1 << (nbytes // (2 * _BYTES_PER_TILE)).bit_length())
         literals = struct.pack("3q", copies, nbytes, tiles)
         self.commands.append(
-            Command(_address_of(_CHORES), (target, source), literals, tiles, 1, self._threads)
+            Command(
+                runtime_address("copy_or_zero"), (target, source), literals, tiles, 1, self._threads
+            )
         )
 
-    def add_up(self, target: Place, parts: Place, dtype: str, cells: int, count: int) -> None:
-        """Add `count` consecutive arrays to `target`, in order."""
-        kernel = _address_of(_SUM_OF_PARTS.format(dtype))
+    def add_up(self, target: Place, parts: Place, element: str, cells: int, count: int) -> None:
+        """Add a command that adds `count` consecutive arrays to `target`, in order."""
+        kernel = kernel_address(sum_of_parts(element))
         self.commands.append(Command(kernel, (target, parts), struct.pack("2q", cells, count)))
 
     @cached_property
     def _code(self) -> tuple[int, int, object]:
-        """Its address, how many threads it can use, and the array that holds it."""
+        """The address of the encoded commands, the threads that they can use, and their array."""
         code, longest = [len(self.commands), 0, _address_of_clock()], 1
         for kernel, places, literals, tiles, colours, threads, _ in self.commands:
             words = [*(place.offset for place in places), *memoryview(literals).cast("q")]
@@ -169,6 +97,7 @@ class CommandList:
         return array.ctypes.data, max(useful, default=1), array
 
     def run(self, table: bytes) -> None:
+        """Run the commands, on the addresses and numbers in `table`."""
         code, threads, _ = self._code
         storage = Storage(HOST_POOL, self.workspace.nbytes) if self.workspace.nbytes else None
         workspace, command = storage.address if storage else 0, 0
@@ -179,7 +108,7 @@ class CommandList:
                 self.has_run = True
                 return
             fault, command = divmod(fault, len(self.commands))
-            if fault != _PAUSED:
+            if fault != PAUSED:
                 explain = self.commands[command].explain
                 assert explain is not None
                 raise explain(fault)

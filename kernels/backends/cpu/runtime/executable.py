@@ -11,23 +11,27 @@ import numpy as np
 
 from undertow.kernels.backends.common.checks import NO_FAULT, error_for, lay_out_marks, span_of
 from undertow.kernels.backends.cpu.codegen.emit import Emitter
+from undertow.kernels.backends.cpu.codegen.evaluation import cell_element
 from undertow.kernels.backends.cpu.codegen.faults import OUT_OF_MEMORY
 from undertow.kernels.backends.cpu.codegen.tiling import choose_tiling
 from undertow.kernels.compiler.analysis.bounds import proved_in_bounds
 from undertow.kernels.compiler.analysis.indices import Indices
 from undertow.kernels.compiler.analysis.races import analyse_sharing
+from undertow.kernels.compiler.ir.printer import print_function
 from undertow.kernels.compiler.passes.staging import Staging
 from undertow.kernels.core.ranges import CellMap
 from undertow.kernels.memory.places import Place
 from undertow.kernels.memory.storage import bytes_at
 
 from .command_list import Command, CommandList
-from .compile import address_of, callable_at
+from .loader import callable_at, compile_ahead, is_runtime_compiling, kernel_address
 
 _ONLY_TILE = ctypes.c_int64(0)
 
 
 class Executable:
+    """A kernel's LLVM IR and its tiles. It is compiled when it is first needed."""
+
     def __init__(self, indices: Indices, staging: Staging | None = None) -> None:
         self._function, self._geometry = indices.function, indices.geometry
         self._indices = indices
@@ -37,8 +41,8 @@ class Executable:
         if sharing.unproved:
             self.staging = self.staging.derived(indices.function, [])
         self.tiling = choose_tiling(indices, sharing, self.staging)
-        self._emitted = Emitter(indices, proved, sharing, self.tiling, self.staging).emit()
-        self.source = self._emitted.source
+        self._emitted = Emitter(indices, sharing, self.tiling).emit(proved, self.staging)
+        self.llvm = self._emitted.llvm
         work = self._geometry.range
         cell_map = [work.cells.ctypes.data] if isinstance(work, CellMap) else []
         self.can_fault = bool(self._emitted.faults)
@@ -46,53 +50,74 @@ class Executable:
         self._pack = struct.Struct(f"{len(self.arrays) + len(self._emitted.watched)}q").pack
         self._constants = np.array([*self._emitted.constants, *cell_map], np.int64).tobytes()
         self._is_plain = self.tiling.count == 1 and not self.checks_races
-        self._scripts: dict[int | None, CommandList] = {}
+        self._command_lists: dict[int | None, CommandList] = {}
+
+    @property
+    def source(self) -> str:
+        """The IR of one work item as text that reads like Python, a function for each stage."""
+        functions = [stage.function for stage in self.staging.stages] or [self._function]
+        return "\n\n".join(map(print_function, functions)) + "\n"
+
+    def compile_ahead(self, threads: int | None) -> None:
+        """Start compiling in the background, if `threads` leaves a core to spare."""
+        compile_ahead(self.llvm, threads)
 
     @cached_property
     def _address(self) -> int:
-        return address_of(self.source)
+        return kernel_address(self.llvm)
 
     @cached_property
     def _run_tile(self) -> Callable[..., int]:
         return callable_at(self._address)
 
     def run(self, addresses: Iterable[int], scalars: bytes, threads: int | None) -> None:
+        """Launch the kernel, given the address of index 0 in each array and a word per scalar."""
         if self._is_plain:
             fault = self._run_tile(self._pack(*addresses) + scalars + self._constants, _ONLY_TILE)
         elif self.checks_races:
-            fault = self._run_watched([*addresses], scalars)
+            fault = self._run_with_race_check([*addresses], scalars)
+        elif commands := self._command_lists.get(threads):
+            return commands.run(self._pack(*addresses) + scalars)
+        elif self._address and is_runtime_compiling() and not self.tiling.private:
+            fault = self._run_tiles_from_python(self._pack(*addresses) + scalars + self._constants)
         else:
-            script = self._scripts.get(threads) or self._new_script(threads)
-            return script.run(self._pack(*addresses) + scalars)
+            return self._new_command_list(threads).run(self._pack(*addresses) + scalars)
         if fault != NO_FAULT:
             raise self._error(fault)
 
-    def _new_script(self, threads: int | None) -> CommandList:
-        script, words = CommandList(threads), len(self.arrays) + len(self._function.scalars)
-        self.add_to(script, list(map(Place, range(words))), b"", threads)
-        return self._scripts.setdefault(threads, script)
+    def _run_tiles_from_python(self, words: bytes) -> int:
+        """Run the tiles in the order of one thread, which saves waiting for the thread pool."""
+        tiles = sorted(range(self.tiling.count), key=lambda tile: tile % self.tiling.colours)
+        return min([self._run_tile(words, ctypes.c_int64(tile)) for tile in tiles])
+
+    def _new_command_list(self, threads: int | None) -> CommandList:
+        commands, words = CommandList(threads), len(self.arrays) + len(self._function.scalars)
+        self.add_to(commands, list(map(Place, range(words))), b"", threads)
+        return self._command_lists.setdefault(threads, commands)
 
     def add_to(
-        self, script: CommandList, places: Sequence[Place], scalars: bytes, threads: int | None
+        self, commands: CommandList, places: Sequence[Place], scalars: bytes, threads: int | None
     ) -> None:
-        """As `run`, but as commands. Scalars may follow the arrays among the places instead."""
+        """Add the launch to a command list. The scalars may follow the arrays among the places."""
         tiles, places, sums = self.tiling.count, list(places), []
         for array in self.tiling.private:
             layout, n = self._geometry.layouts[array.slot], self.arrays.index(array)
             nbytes = layout.stop - layout.start
-            parts = script.workspace.take(tiles * nbytes)
-            script.zero(parts, tiles * nbytes)
-            sums.append((places[n].plus(layout.start), parts, array.dtype, nbytes))
+            parts = commands.workspace.take(tiles * nbytes)
+            commands.zero(parts, tiles * nbytes)
+            sums.append((places[n].plus(layout.start), parts, array, nbytes))
             places[n] = parts.plus(-layout.start)
         literals, colours = scalars + self._constants, self.tiling.colours
-        script.commands.append(
+        commands.commands.append(
             Command(self._address, places, literals, tiles, colours, threads, self._error)
         )
-        for target, parts, dtype, nbytes in sums:
-            script.add_up(target, parts, dtype.name, nbytes // dtype.itemsize, tiles)
-            script.workspace.release(parts)
+        for target, parts, array, nbytes in sums:
+            commands.add_up(
+                target, parts, cell_element(array), nbytes // array.dtype.itemsize, tiles
+            )
+            commands.workspace.release(parts)
 
-    def _run_watched(self, addresses: list[int], scalars: bytes) -> int:
+    def _run_with_race_check(self, addresses: list[int], scalars: bytes) -> int:
         """Run serially, marking who touches each cell, and undo the launch if there is a fault."""
         at, geometry = dict(zip(self.arrays, addresses, strict=True)), self._geometry
         nbytes, origins = lay_out_marks({a: at[a] for a in self._emitted.watched}, geometry)

@@ -18,7 +18,7 @@ def _text(file: Path) -> str:
 
 
 def _groups(controller: str) -> Iterator[Path]:
-    """The folders of the process's groups and of all their ancestors, whose limits apply too."""
+    """Yield the folders of the process's groups and their ancestors, whose limits apply too."""
     for line in _text(MEMBERSHIP).splitlines():
         if line.count(":") < 2:
             continue
@@ -30,12 +30,13 @@ def _groups(controller: str) -> Iterator[Path]:
 
 
 def usable_cores() -> set[int]:
+    """Return the numbers of the cores on which the process may run."""
     has_affinity = hasattr(os, "sched_getaffinity")
     return set(os.sched_getaffinity(0) if has_affinity else range(os.cpu_count() or 1))
 
 
 def cpu_quota() -> float:
-    """How many cores' worth of time the process is allowed, or infinity."""
+    """Return how many cores' worth of time the process is allowed, or infinity."""
     quotas = [math.inf]
     for group in _groups("cpu"):
         files = "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us"
@@ -46,13 +47,14 @@ def cpu_quota() -> float:
 
 
 def available_threads() -> int:
+    """Return how many threads to use, within the cores, the quota and the environment's limits."""
     wishes = [os.environ.get(name, "") for name in ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS")]
     limits = len(usable_cores()), cpu_quota(), *(int(n) for n in wishes if n.isdecimal())
     return max(1, math.ceil(min(limits)))
 
 
 def available_memory() -> float:
-    """In bytes."""
+    """Return how many bytes of memory the process may use."""
     limits = [math.inf]
     with contextlib.suppress(AttributeError, ValueError):  # Windows has no `sysconf`
         limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))

@@ -6,7 +6,6 @@ from collections.abc import Collection, Sequence
 
 from undertow.kernels.backends.common.checks import USES, fault_sources
 from undertow.kernels.backends.common.lowering import Lowering
-from undertow.kernels.backends.common.names import Names, pointer_name
 from undertow.kernels.compiler.analysis.races import Sharing
 from undertow.kernels.compiler.ir.nodes import (
     Access,
@@ -19,8 +18,10 @@ from undertow.kernels.compiler.ir.nodes import (
     nested,
     schedule,
 )
+from undertow.kernels.compiler.ir.printer import array_name
 from undertow.kernels.compiler.ir.values import TRUE, Value
 
+from .names import Names
 from .syntax import TYPE_NAMES, braced, cell_type, expression
 
 
@@ -83,7 +84,7 @@ class BodyEmitter:
             line = self._write(access)
             lines = [line if access.guard is TRUE else f"if ({guard}) {line}"]
         else:
-            cell = f"{pointer_name(array)}[{offset}]"
+            cell = f"{array_name(array)}[{offset}]"
             cell = cell if array.memory in self._written else f"__ldg(&{cell})"
             lines = [
                 self._define(
@@ -91,13 +92,13 @@ class BodyEmitter:
                 )
             ]
         if array.memory in self._lowering.watched:
-            test = f"collides(marks_{pointer_name(array)} + {offset}, linear, {USES[access.kind]})"
+            test = f"collides(marks_{array_name(array)} + {offset}, linear, {USES[access.kind]})"
             lines.append(self._fault_if(f"{guard} && {test}", access))
         return lines
 
     def _write(self, access: Access) -> str:
         array, (offset,), value = access.array, access.index, self._name(access.value)
-        cell = f"{pointer_name(array)}[{self._name(offset)}]"
+        cell = f"{array_name(array)}[{self._name(offset)}]"
         if access.kind == "store":
             return f"{cell} = {value};"
         if array in self._replicated and offset.is_constant:

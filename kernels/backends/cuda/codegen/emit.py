@@ -18,13 +18,14 @@ from typing import NamedTuple
 
 from undertow.kernels.backends.common.lanes import Lanes
 from undertow.kernels.backends.common.lowering import Lowering, loop_sizes
-from undertow.kernels.backends.common.names import Names, pointer_name
 from undertow.kernels.compiler.analysis.bounds import proved_in_bounds
 from undertow.kernels.compiler.analysis.races import analyse_sharing
 from undertow.kernels.compiler.ir.nodes import ArrayVar, Loop, Push
+from undertow.kernels.compiler.ir.printer import array_name
 from undertow.kernels.compiler.ir.values import TRUE, Value
 
 from .body import BodyEmitter, atomic_add_statement
+from .names import Names
 from .parts import Part
 from .replicas import replicas_for
 from .shapes import DEFAULT_BLOCK_SIZE, MAX_BLOCK_SIZE, LaunchShape, launch_shape
@@ -106,10 +107,10 @@ class CudaKernel:
         written = self._function.written_memory()
         pointers = [
             *(
-                (f"{'' if a.memory in written else 'const '}{cell_type(a)}", pointer_name(a))
+                (f"{'' if a.memory in written else 'const '}{cell_type(a)}", array_name(a))
                 for a in self.arrays
             ),
-            *(("i64", f"marks_{pointer_name(array)}") for array in self.watched),
+            *(("i64", f"marks_{array_name(array)}") for array in self.watched),
             *([("i64", "stack_words")] if self.uses_stack else []),
         ]
         lines = [
@@ -144,7 +145,7 @@ class CudaKernel:
                 count = self._constant(("replicas", array), replicas.copies)
                 cells = self._constant(("cells", array), replicas.cells)
                 which = f"(unsigned){'ROW' if replicas.by_row else 'THREAD'} % (unsigned){count}"
-                lines.append(f"{pointer_name(array)} += {which} * {cells};")
+                lines.append(f"{array_name(array)} += {which} * {cells};")
         totals = self._body.totals.items()
         return lines + [f"{TYPE_NAMES[array.type]} {total} = 0;" for (array, _), total in totals]
 
@@ -160,8 +161,8 @@ class CudaKernel:
     def _flush_total(self, array: ArrayVar, offset: Value, total: str) -> str:
         """Return the statement that moves one of a thread's accumulators to memory."""
         if not array.ndim:
-            return f"{pointer_name(array)}[THREAD] = {total};"
-        cell = f"{pointer_name(array)}[{self._name(offset)}]"
+            return f"{array_name(array)}[THREAD] = {total};"
+        cell = f"{array_name(array)}[{self._name(offset)}]"
         return f"if ({total} != 0) {atomic_add_statement(array, cell, total)}"
 
     def _loop_over_items(self, body: list[str]) -> list[str]:

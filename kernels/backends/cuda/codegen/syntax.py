@@ -61,7 +61,12 @@ _INTEGER_TEMPLATES = {
     "lshift": "(u64){} << ({} & 63)",
     "rshift": "{} >> ({} & 63)",
 }
-_MATH_FUNCTIONS = {**{name: name for name in FLOAT_FUNCTIONS}, "abs": "fabs", "pow": "pow"}
+_MATH_FUNCTIONS = {
+    **{name: name for name in FLOAT_FUNCTIONS},
+    "abs": "fabs",
+    "gamma": "tgamma",
+    "pow": "pow",
+}
 
 
 def cell_type(array: ArrayVar) -> str:

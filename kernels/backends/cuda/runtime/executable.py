@@ -56,6 +56,9 @@ class Executable:
         self._is_speculative = self.checks_races or depth is None
         self._depth = _INITIAL_STACK_DEPTH if depth is None else depth
 
+    def compile_ahead(self, threads: int | None) -> None:
+        """Do nothing, since NVRTC compiles each kernel when it is first run."""
+
     def run(self, addresses: Iterable[int], scalars: bytes, threads: int | None) -> None:
         """Launch the kernel, given the address of index 0 in each array and a word per scalar."""
         if self._is_speculative:

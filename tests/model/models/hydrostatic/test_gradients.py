@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from architectures import assert_close, compiled_quickly
+from architectures import assert_close
 from controls import controls, dot_product_error_of_a_run, errors_against_differences
 from stratified import DT, busy_plane, busy_sphere
 
@@ -38,7 +38,6 @@ def test_every_control_against_differences(arch, make):
     assert max(errors.values()) < 1e-6, errors
 
 
-@compiled_quickly
 @pytest.mark.parametrize("make", [busy_sphere, busy_plane])
 def test_dot_product_identity_for_a_checkpointed_run(arch, make):
     assert dot_product_error_of_a_run(final_state, make(arch)) < 1e-10
@@ -49,7 +48,6 @@ def test_the_gradient_on_cuda_matches_the_cpu(cuda):
     assert_close([*found.values()], [*expected.values()], 1e-11)
 
 
-@compiled_quickly
 @pytest.mark.parametrize(
     ("make", "changes"),
     [(busy_sphere, {}), (busy_plane, {}), (busy_plane, {"advection": Upwind3()})],
@@ -70,7 +68,6 @@ def test_other_values_and_lengths_compile_nothing(arch):
     assert cache.statistics.total() == before
 
 
-@compiled_quickly
 def test_a_plain_function_differentiates_through_its_closure(arch):
     def total(rate):
         model = busy_plane(arch, forcing={"v": lambda x, y, z, t, state: rate * state.T * z})

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from architectures import assert_close, compiled_quickly
+from architectures import assert_close
 from stratified import DT, SHAPE, busy_plane, busy_sphere, plane, sphere
 
 from undertow.kernels import CPU
@@ -85,7 +85,6 @@ def test_tracer_budgets_with_every_source(arch):
     assert budget_errors(busy_sphere(arch), sources).max() < 1e-14
 
 
-@compiled_quickly
 @pytest.mark.parametrize("scheme", [Upwind3(), WENO5()])
 def test_advection_beside_land_conserves_and_keeps_a_constant(arch, scheme):
     assert budget_errors(busy_plane(arch, advection=scheme), lambda *_: {}).max() < 1e-14
@@ -95,7 +94,6 @@ def test_advection_beside_land_conserves_and_keeps_a_constant(arch, scheme):
     np.testing.assert_allclose(dye[model.grid.is_wet()], 7, rtol=1e-13)
 
 
-@compiled_quickly
 @pytest.mark.parametrize("scheme", [Upwind3(), WENO5()])
 def test_advection_does_not_read_through_a_thin_wall(arch, scheme):
     def west(east):
@@ -108,7 +106,6 @@ def test_advection_does_not_read_through_a_thin_wall(arch, scheme):
     np.testing.assert_array_equal(west(0.0), west(50.0))
 
 
-@compiled_quickly
 @pytest.mark.parametrize("surface", [ImplicitFreeSurface(), SplitExplicitFreeSurface()])
 def test_a_stratified_ocean_over_a_rough_floor_stays_at_rest(arch, surface):
     model = HydrostaticModel(
@@ -130,7 +127,6 @@ def test_cuda_matches_the_cpu(cuda, make):
     assert_close(found, expected)
 
 
-@compiled_quickly
 @pytest.mark.parametrize("axis", [0, 1, 2])
 @pytest.mark.parametrize(("scheme", "order"), [(Centered(), 2), (Upwind3(), 3), (WENO5(), 5)])
 def test_order_of_advection(arch, scheme, order, axis):
@@ -160,7 +156,6 @@ def column(arch, levels=20, **parts):
     return HydrostaticModel(grid, **parts)
 
 
-@compiled_quickly
 def test_a_column_diffuses_as_backward_euler_does(arch):
     mode = np.cos(np.pi * (np.arange(20) + 0.5) / 20)[:, None, None]
     mixing = VerticalMixing(viscosity=2.0, diffusivity=1.0)
@@ -170,7 +165,6 @@ def test_a_column_diffuses_as_backward_euler_does(arch):
     np.testing.assert_allclose(model.u, mode / (1 + 2 * DT * k2) ** 5, atol=1e-14)
 
 
-@compiled_quickly
 def test_the_ekman_transport_of_a_column(arch):
     parts = {"coriolis": FPlane(1e-4), "wind_stress": WindStress(0.1025), "ab2_offset": 0.0}
     model = column(arch, vertical_mixing=VerticalMixing(viscosity=0.01), **parts)
@@ -180,7 +174,6 @@ def test_the_ekman_transport_of_a_column(arch):
     )
 
 
-@compiled_quickly
 @pytest.mark.parametrize("ramp", [None, 1e-7])
 def test_cooling_deepens_a_mixed_layer(arch, ramp):
     model = column(
@@ -194,7 +187,6 @@ def test_cooling_deepens_a_mixed_layer(arch, ramp):
     np.testing.assert_allclose(T, np.minimum(-0.5, 0.01 * model.grid.nodes()[0]), atol=0.03)
 
 
-@compiled_quickly
 @pytest.mark.parametrize(("drag", "speed"), [(LinearDrag(0.01), 0.1), (QuadraticDrag(0.1), 0.1)])
 def test_drag_balances_the_wind(arch, drag, speed):
     model = column(arch, 1, tracers=(), wind_stress=WindStress(0.615, -0.82), drag=drag)
@@ -202,7 +194,6 @@ def test_drag_balances_the_wind(arch, drag, speed):
     assert [model.u.item(), model.v.item()] == pytest.approx([0.6 * speed, -0.8 * speed])
 
 
-@compiled_quickly
 @pytest.mark.parametrize("walls", ["free-slip", "no-slip"])
 @pytest.mark.parametrize("along", ["u", "v"])
 def test_friction_damps_a_mode_between_walls(arch, along, walls):
@@ -217,7 +208,6 @@ def test_friction_damps_a_mode_between_walls(arch, along, walls):
     np.testing.assert_allclose(found, -(2 * k2 + 3 * k2**2) * mode, atol=1e-13)
 
 
-@compiled_quickly
 @pytest.mark.parametrize("surface", [ImplicitFreeSurface(), SplitExplicitFreeSurface(20)])
 def test_a_seiche_has_the_right_period(arch, surface):
     grid = RectilinearGrid(arch, (2, 1, 32), x=(0, 1e5), y=(0, 1), z=(-100, 0))
@@ -244,7 +234,6 @@ def test_the_nonlinear_equation_against_teos_10():
         assert found == pytest.approx(expected, abs=0.03)
 
 
-@compiled_quickly
 def test_an_unstable_step_is_refused_and_a_blow_up_is_caught(arch):
     for changes in ({"viscosity": Viscosity(1e7)}, {"free_surface": SplitExplicitFreeSurface(8)}):
         with pytest.raises(SimulationError, match="unstable"):
@@ -253,21 +242,18 @@ def test_an_unstable_step_is_refused_and_a_blow_up_is_caught(arch):
         run(busy_plane(arch, v=1e4), 30)
 
 
-@compiled_quickly
 def test_float32_follows_float64(arch):
     single, double = (run(busy_sphere(arch, dtype), 10) for dtype in (np.float32, np.float64))
     assert single.u.dtype == single.w.dtype == np.float32
     assert_close(single.u.to_numpy().astype(float), double.u, 1e-3)
 
 
-@compiled_quickly
 def test_float32_mixing_keeps_a_uniform_tracer(arch):
     grid = plane(arch, dtype=np.float32)
     model = HydrostaticModel(grid, tracers=["S"], vertical_mixing=VerticalMixing(diffusivity=1))
     assert (run(model, 50).tracers["S"].to_numpy()[grid.is_wet()] == 35).all()
 
 
-@compiled_quickly
 def test_a_tiny_step_is_not_extrapolated(arch):
     model = column(arch, 1, tracers=["c"], forcing={"c": SurfaceFlux(0.0)})
     Simulation(model, dt=DT, stop_time=DT + 1).run()
@@ -275,7 +261,6 @@ def test_a_tiny_step_is_not_extrapolated(arch):
     assert model.tracers["c"].item() == pytest.approx(10 * DT)
 
 
-@compiled_quickly
 @pytest.mark.parametrize(
     "parts",
     [

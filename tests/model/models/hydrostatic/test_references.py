@@ -4,7 +4,6 @@ import json
 
 import numpy as np
 import pytest
-from architectures import compiled_quickly
 
 from undertow.kernels import CPU
 from undertow.model import (
@@ -74,7 +73,6 @@ def statistics(field):
     return {"max": values.max(), "min": values.min(), "sd": sd}
 
 
-@compiled_quickly
 @pytest.mark.parametrize("make", [barotropic_gyre, baroclinic_gyre])
 def test_ten_steps_of_mitgcm(arch, data, make):
     published = json.loads((data / "reference" / f"tutorial_{make.__name__}.json").read_text())

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from architectures import compiled_quickly
 from oceans import rough_world
 
 from undertow.kernels import CPU
@@ -70,7 +69,6 @@ def test_a_lake_at_rest_stays_at_rest():
     assert not model.u.any() and not model.v.any()
 
 
-@compiled_quickly
 def test_steady_zonal_flow_on_the_sphere():
     """Williamson's second case, between walls. Viscosity must leave solid rotation alone."""
 
@@ -91,7 +89,6 @@ def test_steady_zonal_flow_on_the_sphere():
     assert drift(40) < min(0.5, drift(20) / 3)
 
 
-@compiled_quickly
 def test_inertia_gravity_wave_has_the_right_period():
     k, f, H = 2 * np.pi / L, 2e-3, 100
     model = ShallowWaterModel(box((32, 32)), depth=H, coriolis=FPlane(f), linear=True)
@@ -104,7 +101,6 @@ def test_inertia_gravity_wave_has_the_right_period():
 
 @pytest.mark.parametrize("axis", [0, 1])
 @pytest.mark.parametrize("walls", ["free-slip", "no-slip"])
-@compiled_quickly
 def test_viscous_decay_between_walls(walls, axis):
     shape = np.cos if walls == "free-slip" else np.sin
     topology = ("bounded", "periodic") if axis == 0 else ("periodic", "bounded")

@@ -9,11 +9,9 @@ import ast
 import operator
 from enum import Enum
 
-from undertow.kernels.compiler.ir.values import Value
-
-from .builder import Builder
-from .library import STRUCTURAL_RULES, call_numeric, elements
-from .symbols import (
+from undertow.kernels.compiler.frontend.builder import Builder
+from undertow.kernels.compiler.frontend.library import STRUCTURAL_RULES, call_numeric, elements
+from undertow.kernels.compiler.frontend.symbols import (
     ArrayRef,
     Choice,
     Poison,
@@ -26,6 +24,7 @@ from .symbols import (
     is_same_symbol,
     unwrap_constant,
 )
+from undertow.kernels.compiler.ir.values import Value
 
 
 def compare(builder: Builder, op: ast.cmpop, left: Symbol, right: Symbol) -> Symbol:

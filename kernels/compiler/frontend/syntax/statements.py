@@ -8,19 +8,30 @@ point where they jump to.
 from __future__ import annotations
 
 import ast
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from inspect import Parameter, Signature
 from typing import TypeAlias
 
+from undertow.kernels.compiler.frontend import lists
+from undertow.kernels.compiler.frontend.library import elements
+from undertow.kernels.compiler.frontend.symbols import (
+    ArrayRef,
+    Helper,
+    RuntimeRange,
+    Scope,
+    Symbol,
+    TraceError,
+    assigned_flag,
+)
 from undertow.kernels.compiler.ir.nodes import Loop
 from undertow.kernels.compiler.ir.values import FALSE, INT_MAX, TRUE, Type, Value, as_value
 from undertow.kernels.core.errors import Location
 
 from .carries import Variables, add_carries, assigned_names, merge_variables, widen_entry
 from .expressions import ExpressionVisitor
-from .library import elements
-from .symbols import ArrayRef, Helper, RuntimeRange, Scope, Symbol, TraceError, assigned_flag
+from .patterns import match_pattern
 
 # Hidden variables: the return value, and whether a run-time loop was left by `return`.
 _RESULT, _RETURNED = "%result", "%returned"
@@ -66,9 +77,8 @@ class StatementVisitor(ExpressionVisitor):
         """
         builder, helper = self.builder, self.helper
         node = helper.definition()
-        body = node.body if isinstance(node.body, list) else [node.body]
         variables = _bind_arguments(helper, node.args, args, keywords)
-        self.scope = Scope(variables, frozenset(assigned_names(body)), helper.enclosing)
+        self.scope = Scope(variables, _local_names(node), helper.enclosing)
         self._returns: list[Path] = []
         self._loops: list[_LoopExits] = []
         entry, outer = builder.path_condition, builder.location
@@ -121,9 +131,15 @@ class StatementVisitor(ExpressionVisitor):
                 for part, member in _unpack(targets, elements(symbol)):
                     self.assign(part, member)
             case ast.Subscript(value=array, slice=index):
-                self.builder.write("store", self.visit(array), self.visit(index), symbol)
+                self._store(self.visit(array), self.visit(index), symbol)
             case _:
                 raise TraceError("a kernel cannot set an attribute; write to an array instead")
+
+    def _store(self, container: Symbol, index: Symbol, symbol: Symbol) -> None:
+        if isinstance(container, list):
+            lists.set_item(self.builder, container, index, symbol)
+        else:
+            self.builder.write("store", container, index, symbol)
 
     def _visit_Assign(self, node: ast.Assign) -> None:
         symbol = self.visit(node.value)
@@ -140,11 +156,14 @@ class StatementVisitor(ExpressionVisitor):
             updated = self.apply_operator(
                 node.op, self.subscript(array, index), self.visit(node.value)
             )
-            self.builder.write("store", array, index, updated)
+            self._store(array, index, updated)
             return
         old = self.visit(node.target)
         if isinstance(old, list):
-            raise TraceError("a kernel cannot change a list in place; build a new tuple")
+            if not isinstance(node.op, ast.Add):
+                raise TraceError("a kernel cannot repeat a list in place; make a new list")
+            lists.extend(self.builder, old, elements(self.visit(node.value)))
+            return
         if isinstance(old, ArrayRef) and not self._is_ever_read(node.target):
             raise TraceError(
                 f"a 0-d array reads as a number, so this would not change `{old.name}`; to add to "
@@ -167,7 +186,11 @@ class StatementVisitor(ExpressionVisitor):
 
     def _visit_Assert(self, node: ast.Assert) -> None:
         holds = self.builder.to_bool(self.visit(node.test))
-        self.builder.check(~holds, f"the assertion `{ast.unparse(node.test)}` failed")
+        message = f"the assertion `{ast.unparse(node.test)}` failed"
+        if isinstance(node.msg, ast.Constant):
+            is_ours = self.builder.location.is_internal or self.helper.name == "<genexpr>"
+            message = str(node.msg.value) if is_ours else f"{message}: {node.msg.value!s}"
+        self.builder.check(~holds, message)
 
     def _visit_FunctionDef(self, node: ast.FunctionDef) -> None:
         function: Symbol = self._visit_Lambda(node)
@@ -180,6 +203,31 @@ class StatementVisitor(ExpressionVisitor):
         self._branch(
             test, lambda: self._trace_block(node.body), lambda: self._trace_block(node.orelse)
         )
+
+    def _visit_Match(self, node: ast.Match) -> None:
+        self._match_cases(self.visit(node.subject), node.cases)
+
+    def _match_cases(self, subject: Symbol, cases: Sequence[ast.match_case]) -> None:
+        if not cases:
+            return
+        case, builder = cases[0], self.builder
+        matches, names = match_pattern(self, case.pattern, subject)
+
+        def bind() -> None:
+            for name, symbol in names.items():
+                self.assign(ast.Name(name), symbol)
+
+        def run_case() -> None:
+            bind()
+            self._trace_block(case.body)
+
+        if guard := case.guard:
+            self._branch(matches, bind, lambda: None)
+            passes = builder.conditional(
+                matches, lambda: builder.to_bool(self.visit(guard)), lambda: False
+            )
+            matches, names = builder.to_bool(passes), {}
+        self._branch(matches, run_case, lambda: self._match_cases(subject, cases[1:]))
 
     def _branch(
         self, test: Value, if_true: Callable[[], None], if_false: Callable[[], None]
@@ -230,16 +278,16 @@ class StatementVisitor(ExpressionVisitor):
         if isinstance(iterable, RuntimeRange):
             self._run_time_loop(node, iterable)
         else:
-            self._unrolled_loop(node, elements(iterable))
+            self._unrolled_loop(node, iterable)
 
     def _visit_While(self, node: ast.While) -> None:
         self._run_time_loop(node, RuntimeRange(as_value(0), as_value(INT_MAX), as_value(1)))
 
-    def _unrolled_loop(self, node: ast.For, items: tuple[Symbol, ...]) -> None:
+    def _unrolled_loop(self, node: ast.For, iterable: Symbol) -> None:
         exits, outer_copies = _LoopExits(is_unrolled=True), self.unrolled_copies
         self._loops.append(exits)
-        self.unrolled_copies *= len(items)
-        for item in items:
+        self.unrolled_copies *= len(elements(iterable))
+        for item in self.members(iterable):
             self.assign(node.target, item)
             self._trace_block(node.body)
             self._join([*exits.continues, self._current_path()])
@@ -263,6 +311,8 @@ class StatementVisitor(ExpressionVisitor):
             names |= {_RESULT, _RETURNED}
         block = builder.block
         builder.depth += 1
+        carried_lists: Variables = {}  # lists that the body changes, by a hidden variable's name
+        changes = len(builder.changed_lists)
         # Trace the body again until the variables' types at its start can hold those at its end.
         while True:
             loop = Loop(
@@ -274,13 +324,27 @@ class StatementVisitor(ExpressionVisitor):
             )
             self.scope.variables, finish = add_carries(loop, entry, names)
             builder.block, builder.path_condition = loop.body, TRUE
+            for name, items in carried_lists.items():
+                lists.replace_items(builder, items, self.scope.variables[name])
             can_end = self._trace_iteration(node, loop)
             builder.path_condition = TRUE
+            for items, before in builder.changed_lists[changes:]:
+                if (
+                    items.depth < builder.depth
+                    and (name := f"%list {builder.depth} {id(items)}") not in names
+                ):
+                    carried_lists[name], entry[name] = items, before
+                    names.add(name)
+            is_complete = all(name in self.scope.variables for name in carried_lists)
+            self.scope.variables |= {name: tuple(items) for name, items in carried_lists.items()}
             wider = widen_entry(builder, entry, self.scope.variables, names, (block, guard))
-            if wider is None:
+            if wider is None and is_complete:
                 break
-            entry = wider
+            builder.undo_list_changes(changes)
+            entry = wider or entry
         after = finish(builder, self.scope.variables)
+        for name, items in carried_lists.items():
+            lists.replace_items(builder, items, after.pop(name))
         builder.depth -= 1
         builder.block, builder.path_condition, self.scope.variables = block, guard, after
         block.append(loop)
@@ -303,6 +367,11 @@ class StatementVisitor(ExpressionVisitor):
         loop.proceed = self.builder.path_condition if exits.breaks else TRUE
         self._join([*exits.breaks, self._current_path()])
         return isinstance(node, ast.For) or any(v[_RETURNED] is not True for _, v in exits.breaks)
+
+
+@functools.lru_cache(maxsize=1024)
+def _local_names(node: ast.FunctionDef | ast.Lambda) -> frozenset[str]:
+    return frozenset(assigned_names(node.body if isinstance(node.body, list) else [node.body]))
 
 
 def _union(a: Value, b: Value) -> Value:

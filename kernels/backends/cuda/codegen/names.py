@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
 
-from undertow.kernels.compiler.ir.nodes import ArrayVar, Function
+from undertow.kernels.compiler.ir.nodes import Function
 from undertow.kernels.compiler.ir.values import Value
 
 
@@ -18,11 +17,7 @@ class Names(dict[Value, str]):
         self._literal = literal
 
     def __call__(self, value: Value) -> str:
+        """Return the variable or the literal for a value."""
         if value.is_constant:
             return self._literal(value)
         return self.setdefault(value, f"v{len(self)}")
-
-
-def pointer_name(array: ArrayVar) -> str:
-    name = re.sub(r"[^A-Za-z0-9]+", "_", array.name).strip("_")
-    return f"{'d' if array.is_shadow else 'a'}{array.slot}_{name}"

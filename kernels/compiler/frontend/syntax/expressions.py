@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import dataclasses
 import functools
 import math
 import operator
@@ -13,19 +12,29 @@ from typing import Any
 
 import numpy as np
 
-from undertow.kernels.compiler.ir.values import Type, Value
-
-from .builder import Builder
-from .captures import MISSING, Environment, read_attribute, read_class_member
-from .equality import compare
-from .library import NUMERIC, STRUCTURAL_RULES, call_numeric, elements, replace_fields
-from .symbols import (
+from undertow.kernels.compiler.frontend import interpolation, lists
+from undertow.kernels.compiler.frontend.builder import Builder
+from undertow.kernels.compiler.frontend.captures import (
+    MISSING,
+    Environment,
+    read_attribute,
+    read_class_member,
+)
+from undertow.kernels.compiler.frontend.library import (
+    NUMERIC,
+    STRUCTURAL_RULES,
+    call_numeric,
+    elements,
+    replace_fields,
+)
+from undertow.kernels.compiler.frontend.symbols import (
     ArrayRef,
     Choice,
     Helper,
     Partial,
     Poison,
     Record,
+    RuntimeRange,
     Scope,
     Symbol,
     TraceError,
@@ -35,6 +44,11 @@ from .symbols import (
     select_symbol,
     unwrap_constant,
 )
+from undertow.kernels.compiler.ir.values import Type, Value
+from undertow.kernels.core.errors import Location
+
+from . import generators
+from .equality import compare
 
 _OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
     ast.Add: operator.add,
@@ -89,7 +103,7 @@ class ExpressionVisitor:
         """Trace a syntax node, and return its symbol, or None for a statement."""
         outer = self.builder.location
         if node.lineno != outer.line:
-            self.builder.location = dataclasses.replace(outer, line=node.lineno)
+            self.builder.location = Location(outer.file, node.lineno, outer.function, outer.caller)
         visitor = getattr(self, f"_visit_{type(node).__name__}", None)
         if visitor is None:
             text = ast.unparse(node).splitlines()[0]
@@ -138,7 +152,7 @@ class ExpressionVisitor:
         return tuple(self._expand_starred(node.elts))
 
     def _visit_List(self, node: ast.List) -> Symbol:
-        return list(self._expand_starred(node.elts))
+        return lists.new_list(self.builder, [*self._expand_starred(node.elts)])
 
     def _visit_Set(self, node: ast.Set) -> Symbol:
         items = list(self._expand_starred(node.elts))
@@ -154,18 +168,31 @@ class ExpressionVisitor:
             if not clauses:
                 yield self.visit(node.elt)
                 return
-            for member in elements(self.visit(clauses[0].iter)):
+            iterable = self.visit(clauses[0].iter)
+            if isinstance(iterable, RuntimeRange):
+                raise generators.NeedsLoop(
+                    "a comprehension over a range that is known only at run time must go straight "
+                    "into `sum`, `min`, `max`, `any`, `all` or `math.prod`; or use a `for` loop"
+                )
+            for member in self.members(iterable):
                 self.assign(clauses[0].target, member)
                 tests = [self.builder.to_bool(self.visit(test)) for test in clauses[0].ifs]
                 if not all(test.is_constant for test in tests):
-                    raise TraceError("a comprehension cannot filter at run time; use a `for` loop")
+                    raise generators.NeedsLoop(
+                        "a comprehension that filters at run time must go straight into `sum`, "
+                        "`min`, `max`, `any`, `all` or `math.prod`; or use a `for` loop"
+                    )
                 if all(test.data for test in tests):
                     yield from generate(clauses[1:])
 
         outer, self.scope = self.scope, Scope({}, parent=self.scope, is_comprehension=True)
         generated = list(generate(node.generators))
         self.scope = outer
-        return generated
+        return lists.new_list(self.builder, generated)
+
+    def members(self, iterable: Symbol) -> Iterator[Symbol]:
+        """Yield what a loop over a symbol of constant length sees, although it may change lists."""
+        return lists.iterate(iterable if isinstance(iterable, tuple | list) else elements(iterable))
 
     def _visit_GeneratorExp(self, node: ast.GeneratorExp) -> Symbol:
         # Generators are evaluated eagerly, which matches Python only if they are consumed at once.
@@ -194,7 +221,7 @@ class ExpressionVisitor:
             if isinstance(overload := self._class_member(first, cls, method), Partial):
                 return self.call(overload, list(operands[1:]), {})
         if isinstance(first, tuple | list) and isinstance(op, ast.Add | ast.Mult):
-            return _evaluate_in_python(function, *operands)
+            return self._as_local(_evaluate_in_python(function, *operands))
         return call_numeric(self.builder, function, *operands)
 
     def _visit_BinOp(self, node: ast.BinOp) -> Symbol:
@@ -261,21 +288,30 @@ class ExpressionVisitor:
             and container
         ):
             position, n = builder.to_index(index, "an index"), len(container)
-            builder.check((position < -n) | (position >= n), f"the index is outside a tuple of {n}")
+            kind = "list" if isinstance(container, list) else "tuple"
+            builder.check(
+                (position < -n) | (position >= n), f"the index is outside a {kind} of {n}"
+            )
             position, picked = position + n * (position < 0), container[-1]
             for k in reversed(range(n - 1)):
                 picked = select_symbol(position.equals(k), container[k], picked)
             return picked
         if not isinstance(container, tuple | list | dict | range | str):
             raise TraceError(f"{describe_symbol(container)} cannot be indexed")
-        return _evaluate_in_python(operator.getitem, container, index)
+        item = _evaluate_in_python(operator.getitem, container, index)
+        return self._as_local(item) if isinstance(index, slice) else item
+
+    def _as_local(self, made: Symbol) -> Symbol:
+        """Return the result of an operation on sequences. If it is a list, it is the kernel's."""
+        return lists.new_list(self.builder, made) if isinstance(made, list) else made
 
     def _visit_Attribute(self, node: ast.Attribute) -> Symbol:
         return self.builder.map_choices(
-            self.visit(node.value), lambda holder: self._attribute(holder, node.attr)
+            self.visit(node.value), lambda holder: self.attribute(holder, node.attr)
         )
 
-    def _attribute(self, holder: Symbol, name: str) -> Symbol:
+    def attribute(self, holder: Symbol, name: str) -> Symbol:
+        """Return an attribute of a symbol that is not a `Choice`."""
         symbol = MISSING
         if isinstance(holder, ArrayRef):
             if name in ("shape", "size"):
@@ -294,6 +330,8 @@ class ExpressionVisitor:
             if name in holder._fields:
                 return getattr(holder, name)
             return self._class_member(holder, type(holder), name)
+        elif isinstance(holder, list) and name in ("append", "extend"):
+            return Partial(getattr(lists, name), (holder,), {})
         elif holder is math or holder is np:
             symbol = getattr(holder, name, MISSING)
         elif not isinstance(holder, Helper | Partial | tuple | list | dict):
@@ -307,19 +345,40 @@ class ExpressionVisitor:
         member = self.environment.read(read_class_member, cls, name)
         if isinstance(member, property | functools.cached_property):
             getter = "fget" if isinstance(member, property) else "func"
-            return self.call(self._attribute(member, getter), [instance], {})
+            return self.call(self.attribute(member, getter), [instance], {})
         if isinstance(member, staticmethod | classmethod):
             first = (cls,) if isinstance(member, classmethod) else ()
-            return Partial(self._attribute(member, "__func__"), first, {})
+            return Partial(self.attribute(member, "__func__"), first, {})
         return Partial(member, (instance,), {}) if isinstance(member, Helper) else member
 
     def _visit_Call(self, node: ast.Call) -> Symbol:
-        function, args = self.visit(node.func), list(self._expand_starred(node.args))
+        function = self.visit(node.func)
+        if not generators.is_reduction(function, node):
+            return self._call_node(function, node)
+        builder, scope = self.builder, self.scope
+        state = builder.block, builder.depth, builder.path_condition, builder.location
+        statements, changes = len(builder.block), len(builder.changed_lists)
+        try:
+            return self._call_node(function, node)
+        except generators.NeedsLoop:
+            builder.block, builder.depth, builder.path_condition, builder.location = state
+            del builder.block[statements:]
+            builder.undo_list_changes(changes)
+            self.scope = scope
+        generator, *others = node.args
+        assert isinstance(generator, ast.GeneratorExp | ast.ListComp)
+        args = generator.generators[0].iter, *others, *(keyword.value for keyword in node.keywords)
+        loop, helper = generators.as_loop(function, generator), self.helper
+        helper = Helper("<genexpr>", helper.file, lambda: loop, helper.namespace, scope)
+        return self.inline(helper, list(self._expand_starred(args)), {})
+
+    def _call_node(self, function: Symbol, node: ast.Call) -> Symbol:
+        args = list(self._expand_starred(node.args))
         keywords: dict[str, Symbol] = {}
         for keyword in node.keywords:
             symbol = self.visit(keyword.value)
             keywords.update({keyword.arg: symbol} if keyword.arg else symbol)
-        return self.call(function, args, keywords, ast.unparse(node.func))
+        return self.call(function, args, keywords, _source_of(node.func))
 
     def call(
         self, function: Symbol, args: list[Symbol], keywords: dict[str, Symbol], name: str = ""
@@ -334,10 +393,13 @@ class ExpressionVisitor:
         if isinstance(function, Helper):
             return self.inline(function, args, keywords)
         if isinstance(function, Record):
-            return self.call(self._attribute(function, "__call__"), args, keywords, name)
+            return self.call(self.attribute(function, "__call__"), args, keywords, name)
         if function is callable and len(args) == 1:
             subject = args[0]
             return callable(subject) or isinstance(subject, Helper | Partial) or _has_call(subject)
+        if function is np.interp:
+            helper = self.environment.read(read_attribute, interpolation, "interp")
+            return self.inline(helper, args, keywords)
         if function is functools.partial and args:
             return Partial(args[0], tuple(args[1:]), keywords)
         if isinstance(function, type) and issubclass(function, tuple) and function is not tuple:
@@ -352,6 +414,9 @@ class ExpressionVisitor:
             f"`{name}` cannot be called in a kernel; kernels can call plain Python functions, "
             "and the scalar functions of `math` and NumPy"
         )
+
+
+_source_of = functools.lru_cache(maxsize=4096)(ast.unparse)
 
 
 def _call_numeric_rule(function: Symbol, builder: Builder, *args: Symbol) -> Symbol:

@@ -10,11 +10,8 @@ import ast
 from collections.abc import Callable, Iterable
 from typing import TypeAlias
 
-from undertow.kernels.compiler.ir.nodes import Carry, Loop, Statement
-from undertow.kernels.compiler.ir.values import Value, as_value, cast
-
-from .builder import Builder
-from .symbols import (
+from undertow.kernels.compiler.frontend.builder import Builder
+from undertow.kernels.compiler.frontend.symbols import (
     ArrayRef,
     Choice,
     Poison,
@@ -26,6 +23,8 @@ from .symbols import (
     map_pairs,
     select_symbol,
 )
+from undertow.kernels.compiler.ir.nodes import Carry, Loop, Statement
+from undertow.kernels.compiler.ir.values import Value, as_value, cast
 
 #: The symbol that each variable of a scope holds, by name.
 Variables: TypeAlias = dict[str, Symbol]
@@ -40,6 +39,8 @@ def assigned_names(nodes: Iterable[ast.AST]) -> set[str]:
         elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
             names.add(node.id)
         elif not isinstance(node, ast.Lambda | ast.comprehension):
+            if isinstance(node, ast.MatchAs | ast.MatchStar) and node.name:
+                names.add(node.name)
             names |= assigned_names(ast.iter_child_nodes(node))
     return names
 

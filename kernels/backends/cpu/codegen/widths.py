@@ -1,0 +1,39 @@
+"""Choosing how many work items a kernel runs at once."""
+
+from __future__ import annotations
+
+from undertow.kernels.backends.common.lowering import Lowering
+from undertow.kernels.compiler.analysis.races import Sharing
+from undertow.kernels.compiler.ir.nodes import Access, nested
+from undertow.kernels.compiler.ir.values import Type, walk
+
+from .operations import LIBRARY_CALLS
+
+# The width is the same on every processor, so that sums are made in the same order on all. LLVM
+# splits a vector that is wider than the registers.
+_VECTOR_BYTES = 32
+_COST_OF_SCATTERING = 3  # moving lanes one at a time, in vector operations
+_FEWEST_OPERATIONS = 8  # a loop that does less in an iteration mostly counts and branches
+
+
+def vector_width(lowering: Lowering, sharing: Sharing) -> int:
+    """Return the number of lanes, which is 1 if vectors would be invalid or would gain nothing."""
+    if sharing.unproved or not lowering.is_flat:
+        return 1
+    lanes, operations, scattered, used = lowering.lanes, 0, 0, []
+    for statement, _ in nested(lowering.body):
+        if isinstance(statement, Access):
+            parts = lanes.split(statement.index[0])
+            if not (parts and parts[1].is_constant and parts[1].data in (0, 1)):
+                scattered += 1
+            elif not lanes.share(statement.value) or statement.writes:
+                operations += 1
+        used += statement.inputs()
+    floats = [v for v in walk(used) if v.type.is_float and not lanes.share(v)]
+    calls = sum(value.op in LIBRARY_CALLS for value in floats)
+    operations += sum(bool(value.args) for value in floats) - calls
+    if operations < _COST_OF_SCATTERING * (scattered + calls):
+        return 1
+    is_single = bool(floats) and all(value.type is Type.FLOAT32 for value in floats)
+    width = _VECTOR_BYTES // (4 if is_single else 8)
+    return 2 * width if operations < _FEWEST_OPERATIONS else width

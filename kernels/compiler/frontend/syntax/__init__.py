@@ -1,0 +1,1 @@
+"""The visitors that trace each kind of Python syntax. A new statement or expression goes here."""
