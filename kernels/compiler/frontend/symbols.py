@@ -67,7 +67,7 @@ class Snapshot(tuple[Symbol, ...]):
     @staticmethod
     def of(items: Iterable[Symbol], sources: Iterable[Symbol]) -> Snapshot:
         """Return the items, each of which was made from the same position in all the `sources`."""
-        snapshot, remembered = Snapshot(items), []
+        snapshot, remembered = Snapshot(items), list[tuple[list[Symbol], tuple[Symbol, ...]]]()
         for source in sources:
             if isinstance(source, LocalList):
                 remembered.append((source, tuple(source)))

@@ -81,11 +81,11 @@ class Blocks:
                 low, (start, stop, lengths) = variable(), tile[axis]
                 loops.enter_context(evaluate.loop(low, start, stop, n))
                 block[axis] = Span(low, apply("min", low + n, stop), piece_lengths(lengths, n))
-            for array, start in self._starts.items():
+            for array, place in self._starts.items():
                 # The pointer is offset so that the indices of the whole range serve.
                 strides = self.layouts[array].strides
                 first = sum(block[axis].start * strides[axis] for axis in self.inner)
-                offset = evaluate(start - first * array.dtype.itemsize)
+                offset = evaluate(place - first * array.dtype.itemsize)
                 evaluate.pointers[array] = b.offset(scratch, "i8", offset)
             if 0 in self.inner:
                 for stage, emit in zip(self._stages, stages, strict=True):
