@@ -60,6 +60,10 @@ class Simulation:
         computed again. With neither this nor `memory`, a gradient stores every step.
     memory : float, optional
         The most bytes that those states may take, on all the ranks together.
+    momentum_dt : float, optional
+        A shorter time step for the momentum of a `HydrostaticModel`, in s, while the tracers and
+        the clock still advance by `dt`. This accelerated stepping reaches the right steady state
+        with far fewer steps, but it slows waves and so distorts fast adjustment.
 
     Raises
     ------
@@ -84,6 +88,7 @@ class Simulation:
     callbacks: Sequence[Callable[[Any], None]] = constant(default=())
     snapshots: int | None = constant(default=None)
     memory: float | None = constant(default=None)
+    momentum_dt: float | None = constant(default=None)
 
     def __post_init__(self) -> None:
         self.callbacks = tuple(self.callbacks)

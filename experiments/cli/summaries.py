@@ -17,14 +17,12 @@ def print_objective(
 ) -> None:
     """Print J for a forward run that began at `since` seconds. A resumed run `is_partial`."""
     if J is None:
-        print(
-            f"\nThere is no J, since nothing that it counts comes after day {since / DAY:gradient}"
-        )
+        print(f"\nThere is no J, since nothing that it counts comes after day {since / DAY:g}")
         return
     objective, simulation = experiment.objective, experiment.simulation
     window = min(max(term.window for _, term in objective.terms), simulation.stop_time - since)
-    over = f", over the last {window / DAY:gradient} days" if window else ""
-    over += f"; it counts nothing from before day {since / DAY:gradient}" * is_partial
+    over = f", over the last {window / DAY:g} days" if window else ""
+    over += f"; it counts nothing from before day {since / DAY:g}" * is_partial
     units, title = objective.labels(simulation.model)[0], objective.title(simulation.model)
     print(f"\nJ = {J:.8g} ({units}), the {title}{over}")
 
@@ -46,9 +44,7 @@ def print_gradients(result: xr.Dataset) -> None:
         print("\nFinite-difference check, along one direction in each control:")
         print(f"  {'control':<{width}}{'adjoint':>18}{'differences':>18}{'relative error':>16}")
     for name, gradient in checked.items():
-        warning = (
-            f"  above {AGREEMENT:gradient}" if gradient.check_relative_error > AGREEMENT else ""
-        )
+        warning = f"  above {AGREEMENT:g}" if gradient.check_relative_error > AGREEMENT else ""
         print(
             f"  {name:<{width}}{gradient.check_adjoint:>18.10g}"
             f"{gradient.check_finite_difference:>18.10g}"

@@ -3,7 +3,7 @@
 import math
 
 from undertow.kernels.backends.cpu.codegen import blocks, heap, sweeps, tiling, widths
-from undertow.kernels.backends.cpu.codegen.builder import literal
+from undertow.kernels.backends.cpu.codegen.llvm.builder import literal
 from undertow.kernels.compiler.passes import staging
 from undertow.kernels.runtime import dispatch
 

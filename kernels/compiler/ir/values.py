@@ -35,6 +35,7 @@ True
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import math
 import operator
@@ -142,24 +143,14 @@ class Value:
 #: A value, or a Python number that stands for a constant.
 Operand: TypeAlias = Value | bool | int | float
 
-
-def _fold_gamma(function: Callable[[float], float], x: float) -> float:
-    """Call `math.gamma` or `math.lgamma`, with the results of C where Python raises an error."""
-    try:
-        return function(x)
-    except (OverflowError, ValueError):
-        if function is math.lgamma or x > -1:
-            return math.inf if function is math.lgamma else math.copysign(math.inf, x)
-        return math.nan
-
-
 _NUMPY_NAMES = {name: "arc" + name[1:] for name in "asin acos atan atan2 asinh acosh atanh".split()}
 #: The maths primitives that return a float, each with the function that folds its constants.
 FLOAT_FUNCTIONS: dict[str, Callable[..., Any]] = {
     name: getattr(np, _NUMPY_NAMES.get(name, name), None) or getattr(math, name)
     for name in """sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan asin acos atan atan2
-    sinh cosh tanh asinh acosh atanh erf erfc hypot copysign fmod floor ceil trunc rint""".split()
-} | {name: functools.partial(_fold_gamma, getattr(math, name)) for name in ("gamma", "lgamma")}
+    sinh cosh tanh asinh acosh atanh erf erfc hypot copysign fmod floor ceil trunc rint
+    gamma lgamma""".split()
+}
 _COMPARISONS = {name: getattr(operator, name) for name in ("lt", "le", "eq", "ne")}
 _LOGIC: dict[str, Callable[..., Any]] = {
     "and": operator.and_,
@@ -259,9 +250,10 @@ def apply(op: str, *operands: Operand) -> Value:
     if type is Type.INT and op in ("add", "sub"):
         return _normalise_sum(op, *args)
     if args[0].is_constant and all(arg.is_constant for arg in args):
-        with np.errstate(all="ignore"):
+        # Where a function of `math` raises an error, the C function gives infinity or NaN.
+        with np.errstate(all="ignore"), contextlib.suppress(OverflowError, ValueError):
             folded = _CONSTANT_FOLDERS[op](*(NUMPY_TYPES[type](arg.data) for arg in args))
-        return constant(folded, result_type)
+            return constant(folded, result_type)
     return _simplify(op, type, args) or _intern(op, result_type, *args)
 
 

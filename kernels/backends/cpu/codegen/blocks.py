@@ -18,9 +18,9 @@ from undertow.kernels.compiler.ir.values import Value, apply
 from undertow.kernels.compiler.passes.staging import Stage, Staging
 
 from .body import Span, piece_lengths
-from .builder import literal
 from .evaluation import Evaluator, variable
 from .heap import Heap
+from .llvm.builder import literal
 
 #: A function that adds the loops of one stage, given its range on each inner axis.
 StageEmitter: TypeAlias = Callable[[Mapping[int, Span]], None]

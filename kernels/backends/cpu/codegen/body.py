@@ -15,11 +15,11 @@ from undertow.kernels.compiler.ir.nodes import Access, Check, Loop, Pop, Push, n
 from undertow.kernels.compiler.ir.values import INT_MAX, INT_MIN, TRUE, Type, Value, apply, select
 
 from . import sweeps
-from .builder import Operand, literal
 from .evaluation import Evaluator, variable
 from .faults import Faults
 from .heap import Heap, Stack
-from .operations import ELEMENTS, pick
+from .llvm.builder import Operand, literal
+from .llvm.operations import ELEMENTS, pick
 from .sweeps import FindRange, OuterLoop, SetCarries, Step, Sweep, Sweeps
 from .widths import vector_width
 from .writes import RunningValues, Writes
@@ -111,7 +111,8 @@ class Body:
             if columns is not None and len(columns) <= (_MOST_UNROLLED if self._is_short else 1):
                 for column in columns:
                     with b.block():
-                        self._group(sweep, literal(column)._replace(level=b.level), width)
+                        # An instruction, so that what depends on it stays inside the block.
+                        self._group(sweep, b.effect("i64", 1, f"add i64 {column}, 0"), width)
                     self._running.end_loop()
                 continue
             with b.loop(evaluate(start), evaluate(stop), literal(width)) as loop:

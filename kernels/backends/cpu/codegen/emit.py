@@ -28,10 +28,10 @@ from undertow.kernels.core.errors import Location
 
 from .blocks import Blocks
 from .body import Body, Span
-from .builder import Builder, Operand, literal, load_text
 from .evaluation import Evaluator, variable
 from .faults import Faults
 from .heap import Heap
+from .llvm.builder import Builder, Operand, literal, load_text
 from .recomputed import Slabs
 from .tiling import Tiling
 

@@ -10,8 +10,8 @@ from undertow.kernels.compiler.ir.nodes import Access, ArrayVar
 from undertow.kernels.compiler.ir.values import TRUE, Type, Value, as_value, split_offset, walk
 from undertow.kernels.compiler.ir.values import Operand as Number
 
-from .builder import Builder, Operand, literal, load_text, size_of, type_name
-from .operations import ELEMENTS, expansion, operate
+from .llvm.builder import Builder, Operand, literal, load_text, size_of, type_name
+from .llvm.operations import ELEMENTS, expansion, operate
 
 _CELL_ELEMENTS = {"float64": "double", "float32": "float"}
 # A load whose guard is false reads this instead, which saves a branch.

@@ -6,9 +6,9 @@ from undertow.kernels.backends.common.checks import NO_FAULT, USES
 from undertow.kernels.compiler.ir.nodes import Access, ArrayVar, Check
 from undertow.kernels.compiler.ir.values import Value, apply, select
 
-from .builder import Operand, literal
 from .evaluation import Evaluator, variable
-from .operations import pick
+from .llvm.builder import Operand, literal
+from .llvm.operations import pick
 
 OUT_OF_MEMORY = -1  # in place of the code of a check
 

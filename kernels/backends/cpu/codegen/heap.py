@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from .builder import Builder, Operand, literal
 from .faults import OUT_OF_MEMORY
+from .llvm.builder import Builder, Operand, literal
 
 _NULL = Operand("null", "ptr")
 _CACHE_LINE = 64

@@ -6,9 +6,9 @@ from functools import cache
 
 from undertow.kernels.backends.common.checks import NO_FAULT
 
-from .builder import Builder, Operand, literal
 from .emit import HEADER
-from .operations import add, is_nonzero
+from .llvm.builder import Builder, Operand, literal
+from .llvm.operations import add, is_nonzero
 
 _WIDTH = 8
 

@@ -11,9 +11,9 @@ from undertow.kernels.compiler.analysis.footprints import footprints
 from undertow.kernels.compiler.analysis.indices import Indices
 from undertow.kernels.compiler.ir.nodes import ArrayVar
 
-from .builder import literal
 from .evaluation import Evaluator
 from .heap import Heap
+from .llvm.builder import literal
 
 
 class Slabs:

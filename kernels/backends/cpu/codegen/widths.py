@@ -7,7 +7,7 @@ from undertow.kernels.compiler.analysis.races import Sharing
 from undertow.kernels.compiler.ir.nodes import Access, nested
 from undertow.kernels.compiler.ir.values import Type, walk
 
-from .operations import LIBRARY_CALLS
+from .llvm.operations import LIBRARY_CALLS
 
 # The width is the same on every processor, so that sums are made in the same order on all. LLVM
 # splits a vector that is wider than the registers.

@@ -16,9 +16,9 @@ from undertow.kernels.compiler.analysis.races import Sharing
 from undertow.kernels.compiler.ir.nodes import Access, ArrayVar
 from undertow.kernels.compiler.ir.values import TRUE, Value, as_value, select, split_offset
 
-from .builder import Operand, literal, size_of
 from .evaluation import Evaluator, cell_element
-from .operations import add, is_nonzero
+from .llvm.builder import Operand, literal, size_of
+from .llvm.operations import add, is_nonzero
 
 _WIDEST_SHIFT = 8
 

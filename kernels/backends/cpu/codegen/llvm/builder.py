@@ -179,7 +179,7 @@ class Builder:
 
     def offset(self, pointer: Operand, element: str, count: Operand) -> Operand:
         """Return the address that lies `count` elements after `pointer`."""
-        if count.name == "0" and not count.level:
+        if count.name == "0":
             return pointer
         return self.pure("ptr", 1, f"getelementptr {element}, {pointer}, {count}", pointer, count)
 
