@@ -3,9 +3,9 @@
 An `Experiment` joins a simulation, an objective J and the controls that J depends on. Pass it to
 `sensitivity` for the gradient of J, to `check` to verify that gradient, or to `tune` to lower J.
 
-Each part imports only those before it: `core`, `objectives`, `experiment`, `results`, `analysis`,
-`optimisation`, `plots`, `datasets`, `gallery`, `cli`. The package builds on `undertow.model`,
-`undertow.ad` and `undertow.kernels`.
+Each part imports only those before it: `core`, `objectives`, `spin_up`, `experiment`, `results`,
+`analysis`, `optimisation`, `plots`, `datasets`, `gallery`, `cli`. The package builds on
+`undertow.model`, `undertow.ad` and `undertow.kernels`.
 """
 
 if __name__ != "undertow.experiments":
@@ -27,6 +27,7 @@ from .objectives.sampling import observe
 from .objectives.sections import Overturning, SectionTransport
 from .optimisation.problem import Problem
 from .optimisation.tuning import tune
+from .spin_up.running import SpinUp
 
 __all__ = [
     "BoxMean",
@@ -40,6 +41,7 @@ __all__ = [
     "PointValue",
     "Problem",
     "SectionTransport",
+    "SpinUp",
     "attribute",
     "check",
     "dt_for",

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import dataclasses
 import difflib
+import functools
 import math
+import os
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -23,6 +27,8 @@ from undertow.model.models.base import Model
 from .core.controls import Control, ControlValue
 from .core.copies import simulation_copy
 from .objectives.base import Measure, Objective
+from .spin_up.running import SpinUp
+from .spin_up.starts import Start
 
 _DEFAULT_SNAPSHOT_BYTES = 1e9  # used if the simulation sets no limit
 _MIN_SNAPSHOTS = 20
@@ -32,6 +38,7 @@ _TAPE_BYTES_PER_STEP = 2e4  # an upper bound on what the tape keeps of one step'
 _WORKING_STATES = 12
 # Result datasets use these names for their own variables.
 _RESERVED_NAMES = "J cost gradient_norm evaluations lag norm_lag time_bounds".split()
+_is_start_known = ContextVar("is_start_known", default=True)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,14 +69,20 @@ class Experiment:
         `tune` stores these beside the tuned values.
     credit : str, default ""
         The source of any data used, for the results and their pictures.
+    spin_up : SpinUp, optional
+        A run that comes first, is not differentiated, and is cached on disk. The simulation then
+        runs for its own length from the spun-up state. The clock carries on, and the times of
+        forcings and observations are read on it. By default there is none.
+    start_from : str or path-like, optional
+        A restart file, whose state and clock take the place of any spin-up.
 
     Raises
     ------
     TypeError
         If `simulation` is not a `Simulation`.
     ValueError
-        If a control is unknown or repeated, the run has no steps, or the objective does not suit
-        the model.
+        If a control is unknown or repeated, the run has no steps, or the objective or the restart
+        file does not suit the model.
     SimulationError
         If the time step is beyond the model's stable limit.
 
@@ -96,10 +109,14 @@ class Experiment:
     iterations: int = 20
     truth: Mapping[str, ControlValue] = field(default_factory=dict)
     credit: str = ""
+    spin_up: SpinUp | None = None
+    start_from: str | os.PathLike[str] | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.simulation, Simulation):
             raise TypeError("simulation must be a Simulation(model, dt=..., stop_time=...)")
+        if not isinstance(self.spin_up, SpinUp | None):
+            raise TypeError(f"spin_up must be a SpinUp(duration), not {self.spin_up!r}")
         given = [self.controls] if isinstance(self.controls, str | Control) else self.controls
         controls = tuple(c if isinstance(c, Control) else Control(c) for c in given)
         if not (isinstance(self.objective, Objective) or callable(self.objective)):
@@ -125,9 +142,39 @@ class Experiment:
                 f"the run has no steps: its stop_time, day {self.simulation.stop_time / DAY:g}, "
                 f"must be after the model's clock, day {self.simulation.model.time / DAY:g}"
             )
-        for _, term in objective.terms:
-            term.tracker(self.simulation)  # raises now if the term does not suit the model
-        self.simulation.require_stable()
+        if _is_start_known.get():
+            planned = self._start.planned()
+            for _, term in objective.terms:
+                term.tracker(planned)  # raises now if the term does not suit the model
+            planned.require_stable()
+
+    @functools.cached_property
+    def _start(self) -> Start:
+        return Start(self.simulation, self.spin_up, self.start_from)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_start"}
+
+    def spun_up(self) -> Simulation:
+        """Return the simulation as it stands after the spin-up, which is run now if need be.
+
+        Returns
+        -------
+        Simulation
+            A run of a new copy of the model, from the spun-up state or that of `start_from`, for
+            the length of `simulation`. With neither, it is `simulation` itself.
+
+        Raises
+        ------
+        SimulationError
+            If the spin-up blows up.
+        """
+        if (start := self._start.simulation(self._user_functions())) is self.simulation:
+            return start
+        return dataclasses.replace(start, model=start.model.with_parameters())
+
+    def _user_functions(self) -> list[Callable[..., Any]]:
+        return [f for _, term in self.objective.terms for f in term._user_functions()]
 
     @property
     def ranks(self) -> Ranks:
@@ -140,7 +187,7 @@ class Experiment:
         return [control.name for control in self.controls]
 
     def control_values(self) -> dict[str, ControlValue]:
-        """Return a copy of the value that the model has for each control.
+        """Return a copy of the value that the model has for each control, after any spin-up.
 
         Returns
         -------
@@ -154,7 +201,7 @@ class Experiment:
         """
         if not self.controls:
             raise ValueError("the experiment has no controls; name some of `model.parameters()`")
-        table = self.simulation.model.parameters()
+        table = self.spun_up().model.parameters()
         values = {name: table[name].value for name in self.control_names}
         return {name: copy.deepcopy(v) if fields_in(v) else float(v) for name, v in values.items()}
 
@@ -206,11 +253,12 @@ class Experiment:
         list of Array
             One 0-d array for each term, multiplied by its factor. They sum to J.
         """
-        functions = [f for _, term in self.objective.terms for f in term._user_functions()]
-        with simulation_copy(self.simulation, controls, callbacks, functions) as simulation:
+        start = self._start.simulation(functions := self._user_functions())
+        as_built = None if start is self.simulation else self.simulation.model
+        with simulation_copy(start, controls, callbacks, functions, as_built) as simulation:
             if not simulation.snapshots:
                 simulation.memory = self._memory_for_snapshots()
-            return self.run(simulation)
+            return self._run(simulation)
 
     def run(self, simulation: Simulation) -> list[Array]:
         """Run a simulation in place, with its writers, and return each term of J.
@@ -218,13 +266,19 @@ class Experiment:
         Parameters
         ----------
         simulation : Simulation
-            The simulation to run. Its model is advanced to the stop time.
+            The simulation to run. Its model is advanced to the stop time. If that is the
+            experiment's own model, it is first given the state and the clock of `spun_up()`.
 
         Returns
         -------
         list of Array
             One 0-d array for each term, multiplied by its factor. They sum to J.
         """
+        if simulation.model is self.simulation.model:
+            simulation = self._start.move(simulation, self.spun_up().model)
+        return self._run(simulation)
+
+    def _run(self, simulation: Simulation) -> list[Array]:
         trackers = [(factor, term.tracker(simulation)) for factor, term in self.objective.terms]
         callbacks = [*simulation.callbacks, *(tracker for _, tracker in trackers)]
         dataclasses.replace(simulation, callbacks=callbacks).run()
@@ -264,6 +318,16 @@ class Experiment:
             f"the gradient of {steps:,} steps, with {snapshots:,.0f} snapshots,",
             "shorten the run, coarsen the grid, or keep fewer snapshots",
         )
+
+
+@contextlib.contextmanager
+def start_to_be_replaced() -> Iterator[None]:
+    """Leave out the checks that depend on the start, for experiments that will get another."""
+    token = _is_start_known.set(False)
+    try:
+        yield
+    finally:
+        _is_start_known.reset(token)
 
 
 def did_you_mean(name: str, known: Sequence[str]) -> str:

@@ -170,8 +170,8 @@ def check(
     """
     import xarray as xr
 
-    controls = experiment.control_values()
     experiment.check_gradient_memory()
+    controls = experiment.control_values()
     rows = []
     with Progress(
         experiment.simulation.steps_left, shown=progress and not experiment.ranks.rank

@@ -97,8 +97,8 @@ def sensitivity(
     """
     if not (isinstance(bins, Integral) and 0 < bins <= _MAX_BINS):
         raise ValueError(f"bins must be a whole number from 1 to {_MAX_BINS:,}, not {bins!r}")
-    simulation, controls = experiment.simulation, experiment.control_values()
-    experiment.check_gradient_memory(more_states=2 * min(bins, simulation.steps_left))
+    experiment.check_gradient_memory(more_states=2 * min(bins, experiment.simulation.steps_left))
+    controls, simulation = experiment.control_values(), experiment.spun_up()
     table, final = simulation.model.parameters(), dict[str, "xr.DataArray"]()
     probe = AdjointProbe(simulation, [name for name in controls if table[name].is_forcing], bins)
 
@@ -143,7 +143,7 @@ def _build_dataset(
 ) -> xr.Dataset:
     import xarray as xr
 
-    simulation, objective = experiment.simulation, experiment.objective
+    simulation, objective = experiment.spun_up(), experiment.objective
     model, units = simulation.model, objective.labels(simulation.model)[0]
     window = min(max(t.window for _, t in objective.terms), simulation.stop_time - model.time) / DAY
     when = {"comment": f"Over the last {window:g} days."} if window else {}

@@ -12,6 +12,7 @@ from undertow.experiments.analysis.sensitivities import sensitivity
 from undertow.experiments.optimisation.tuning import tune
 from undertow.experiments.plots.reports import pictures
 from undertow.experiments.results import folders
+from undertow.model import DAY
 from undertow.model.io.files import open_netcdf
 
 from . import forward, scripts, summaries
@@ -31,6 +32,8 @@ def list_experiments(options: Namespace) -> None:
     model, keys = experiment.simulation.model, [key for key in settings if key != "arch"]
     print(f"{experiment.title}\n\nJ is the {experiment.objective.title(model)}.")
     print(f"Controls: {', '.join(experiment.control_names)}")
+    if spin_up := experiment.spin_up:
+        print(f"Spin-up: {spin_up.duration / DAY:g} days")
     print(f"--set: {', '.join(f'{key}={settings[key]}' for key in keys)}\n\n{model!r}")
 
 
@@ -52,8 +55,8 @@ def run_forward(options: Namespace) -> None:
         raise ValueError(f"--every must be a positive number of days, not {options.every:g}")
     job = Job(options, forward.RESTART, forward.OUTPUT, forward.SETTINGS)
     with job.claim_folder(clear=True):
-        J, since = forward.run(job, options.every, options.mean, options.resume)
-        summaries.print_objective(job.experiment, J, since, is_partial=options.resume)
+        J, since, until = forward.run(job, options.every, options.mean, options.resume)
+        summaries.print_objective(job.experiment, J, since, until, is_partial=options.resume)
         job.finish()
 
 

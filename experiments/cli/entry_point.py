@@ -56,6 +56,13 @@ def _parser() -> argparse.ArgumentParser:
                 help="where to write (default: a new folder in results/)",
             )
             add(
+                "--from",
+                dest="start_from",
+                type=Path,
+                metavar="FILE",
+                help="start from a restart file, in place of any spin-up",
+            )
+            add(
                 "--partition",
                 type=_parse_partition,
                 metavar="NYxNX",

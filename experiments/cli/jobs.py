@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import time
 from argparse import Namespace
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from undertow.experiments.experiment import Experiment
+from undertow.experiments.experiment import Experiment, start_to_be_replaced
 from undertow.experiments.plots.reports import pictures
 from undertow.experiments.results import folders
 from undertow.kernels import CPU, CUDA, Distributed
@@ -25,8 +26,14 @@ if TYPE_CHECKING:
 ARCHITECTURES = {"cpu": CPU, "cuda": CUDA}
 
 
-def build_experiment(name: str, settings: dict[str, Any]) -> Experiment:
+def build_experiment(
+    name: str, settings: dict[str, Any], start_from: Path | None = None
+) -> Experiment:
     """Call the `experiment` function of a gallery name or a script, and check what it returns."""
+    if start_from:
+        with start_to_be_replaced():
+            experiment = build_experiment(name, settings)
+        return dataclasses.replace(experiment, start_from=start_from)
     if not isinstance(experiment := scripts.load(name)(**settings), Experiment):
         raise ValueError(f"`experiment(...)` in {name} must return an Experiment")
     return experiment
@@ -84,7 +91,17 @@ class Job:
         self.folder, self.previous_run_was_killed = Path(), False  # until the folder is claimed
         self._outdated: set[str] = set()
         self.experiment = self._build(arch)
+        if options.out and self.experiment.start_from:
+            self._run_on_root(self._check_start_is_kept)
         self._announce()
+
+    def _check_start_is_kept(self) -> None:
+        start = Path(self.experiment.start_from or "").expanduser()
+        if start.resolve() in [self._options.out.resolve() / file for file in self._files]:
+            raise ValueError(
+                f"this run would replace {start}, from which it starts; choose another --out or, "
+                "to take that run further, use --resume without --from"
+            )
 
     def _build(self, arch: Any) -> Experiment:
         """Build the experiment on the requested architecture, distributed if under MPI."""
@@ -93,7 +110,7 @@ class Job:
             child = settings.get("arch")
             arch = Distributed(child if isinstance(child, CPU | CUDA) else CPU(), options.partition)
             settings |= {"arch": arch} if "arch" in settings else {}
-        experiment = build_experiment(options.experiment, settings)
+        experiment = build_experiment(options.experiment, settings, options.start_from)
         grid = experiment.simulation.model.grid
         if arch and type(grid.arch) is not type(arch):
             raise ValueError(

@@ -13,14 +13,14 @@ if TYPE_CHECKING:
 
 
 def print_objective(
-    experiment: Experiment, J: float | None, since: float, *, is_partial: bool
+    experiment: Experiment, J: float | None, since: float, until: float, *, is_partial: bool
 ) -> None:
-    """Print J for a forward run that began at `since` seconds. A resumed run `is_partial`."""
+    """Print J for a forward run from `since` to `until` seconds. A resumed run `is_partial`."""
     if J is None:
         print(f"\nThere is no J, since nothing that it counts comes after day {since / DAY:g}")
         return
     objective, simulation = experiment.objective, experiment.simulation
-    window = min(max(term.window for _, term in objective.terms), simulation.stop_time - since)
+    window = min(max(term.window for _, term in objective.terms), until - since)
     over = f", over the last {window / DAY:g} days" if window else ""
     over += f"; it counts nothing from before day {since / DAY:g}" * is_partial
     units, title = objective.labels(simulation.model)[0], objective.title(simulation.model)

@@ -9,6 +9,7 @@ from typing import Any
 
 from undertow.model import Simulation, SimulationError
 from undertow.model.io.writers import without_writers
+from undertow.model.models.base import Model
 from undertow.model.models.callbacks import ModelWatch, is_read_only
 
 
@@ -18,12 +19,14 @@ def simulation_copy(
     parameters: Mapping[str, Any],
     callbacks: Sequence[Callable[[Any], None]],
     objectives: Sequence[Callable[[Any], Any]] = (),
+    as_built: Model | None = None,
 ) -> Iterator[Simulation]:
     """Yield a copy of a simulation, with new `parameters`, more `callbacks` and no writers.
 
     An objective or a callback that reads the original model could mean either the running model or
     the initial state. Wherever those differ, this raises `SimulationError` rather than guess. It
-    also raises on exit if a callback has changed the original.
+    also raises on exit if a callback has changed the original. If the original was itself copied
+    from a model `as_built`, neither may be read.
     """
     original = simulation.model
     model = original.with_parameters(**parameters)
@@ -33,9 +36,11 @@ def simulation_copy(
     hooks = [*user_callbacks, *start_hooks]
     for what, functions in (("the objective", objectives), ("a callback", hooks)):
         named = [(function, what) for function in functions]
-        if name := original._find_use_of_original(
-            named, model, parameters, are_given_the_copy=True
-        ):
+        uses = (
+            source._find_use_of_original(named, model, parameters, are_given_the_copy=True)
+            for source in filter(None, (original, as_built))
+        )
+        if name := next(filter(None, uses), None):
             raise SimulationError(
                 f"{what} reads `{name}`, which belongs to the original model, but it is a copy "
                 "that runs. Use the model that the function is given or, if the first value is "

@@ -13,10 +13,13 @@ _REVERSE_UPDATES = 50  # about how often the bar moves during a reverse sweep
 
 
 class Progress:
-    """A progress report on standard error: a bar on a terminal, and otherwise a line a stage."""
+    """A progress report on standard error: a bar on a terminal, and otherwise a line a stage.
 
-    def __init__(self, steps: int, *, shown: bool) -> None:
-        self._steps, self._shown = steps, shown
+    With `in_tenths`, for a long run, there is also a line for each tenth of the steps.
+    """
+
+    def __init__(self, steps: int, *, shown: bool, in_tenths: bool = False) -> None:
+        self._steps, self._shown, self._in_tenths = steps, shown, in_tenths
         self._stage = ""
         self._bar: Any = None
         self._done = 0
@@ -47,6 +50,8 @@ class Progress:
         self._done += 1
         if self._bar is not None:
             self._bar.update()
+        elif self._shown and self._in_tenths and 10 * self._done % self._steps < 10:
+            print(f"{self._stage}: {self._done / self._steps:.0%}", file=sys.stderr, flush=True)
 
     @read_only
     def after_taped_step(self, model: Model) -> None:

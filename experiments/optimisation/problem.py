@@ -57,7 +57,7 @@ class Problem:
     def __init__(self, experiment: Experiment) -> None:
         experiment.check_gradient_memory()
         self._experiment, self._values = experiment, experiment.control_values()
-        self.ranks, table = experiment.ranks, experiment.simulation.model.parameters()
+        self.ranks, table = experiment.ranks, experiment.spun_up().model.parameters()
         self.variations = {c.name: ControlTransform(c, table[c.name]) for c in experiment.controls}
         sizes = [transform.size for transform in self.variations.values()]
         self._ends, self.start = np.cumsum(sizes)[:-1], np.zeros(sum(sizes))

@@ -189,6 +189,10 @@ def _load_trials(
     if (version := saved.attrs.get("undertow_tuning_version")) != FORMAT_VERSION:
         why = "is not from `tune`" if version is None else "needs a newer Undertow"
         raise InputFileError(f"cannot resume from {file}: it {why}")
+    if saved.attrs.get("start_checksum") != experiment._start.checksum:
+        origin = saved.attrs.get("start_from")
+        how = f"from {origin}, as that file was then" if origin else "without a restart file"
+        raise InputFileError(f"cannot resume from {file}: that search started {how}")
     parts = (saved[f"trial_{name}"].to_numpy().astype(float) for name in Evaluation._fields)
     trials = [Evaluation(*row) for row in zip(*parts, strict=True)]
     # One run, at the newest point, shows whether the model, data and controls are the same.
@@ -218,7 +222,7 @@ def _build_history(
 ) -> xr.Dataset:
     import xarray as xr
 
-    model, objective = experiment.simulation.model, experiment.objective
+    model, objective = experiment.spun_up().model, experiment.objective
     accepted, table = [optimiser.trials[n] for n in optimiser.iterates], model.parameters()
     terms, units = np.array([trial.terms for trial in accepted]), objective.labels(model)[0]
 

@@ -39,7 +39,7 @@ def relief_variables(model: Model) -> dict[str, xr.DataArray]:
 
 def result_attributes(experiment: Experiment, settings: Mapping[str, Any] | None) -> dict[str, Any]:
     """Return the global attributes that record which experiment and settings gave a result."""
-    simulation, model = experiment.simulation, experiment.simulation.model
+    simulation, model = (start := experiment.spun_up()), start.model
     numbers = {n: float(p.value) for n, p in model.parameters().items() if not fields_in(p.value)}
     boxes = np.ravel(experiment.objective.outlines(model.grid)).astype(float)
     return {
@@ -52,6 +52,7 @@ def result_attributes(experiment: Experiment, settings: Mapping[str, Any] | None
         "controls": " ".join(experiment.control_names),
         "days": (simulation.stop_time - model.time) / DAY,
         "dt": float(simulation.dt),
+        **experiment._start.attributes(),
         **({"outlines": boxes} if boxes.size else {}),
         **({"credit": experiment.credit} if experiment.credit else {}),
     }
