@@ -84,7 +84,7 @@ def spin_up_simulation(spin_up: SpinUp, simulation: Simulation) -> Simulation:
 
 def time_steps(simulation: Simulation) -> tuple[float, float]:
     """Return the steps of the tracers and of momentum, in s."""
-    return float(simulation.dt), float(getattr(simulation, "momentum_dt", None) or simulation.dt)
+    return float(simulation.dt), float(simulation.momentum_dt or simulation.dt)
 
 
 def run_with_cache(simulation: Simulation) -> None:
