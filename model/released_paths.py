@@ -11,9 +11,9 @@ from .grids.harmonics import Harmonics
 from .grids.metrics import LevelMetrics, Metrics
 from .io.gathering import gather
 from .io.output import NetCDFWriter
-from .io.readers.gridded import read_depth, read_field
-from .io.readers.observations import read_observations
-from .io.readers.wind import read_wind_stress
+from .io.readers.gridded.fields import read_depth, read_field
+from .io.readers.gridded.wind import read_wind_stress
+from .io.readers.points.observations import read_observations
 from .io.restarts import RestartWriter, load_restart, save_restart
 from .models.hydrostatic.free_surface import ImplicitFreeSurface, SplitExplicitFreeSurface
 from .models.hydrostatic.model import HydrostaticModel

@@ -11,11 +11,13 @@ from typing import TYPE_CHECKING, Any, Self, TypeAlias
 import numpy as np
 
 from undertow.kernels import index, kernel, launch
-from undertow.kernels.extend import KernelArray
+from undertow.kernels.extend import KernelArray, warn
+from undertow.model.core.dates import Epoch
 from undertow.model.core.locations import Location
 from undertow.model.core.parameters import constant
 from undertow.model.core.types import FieldLike
 from undertow.model.grids import Grid
+from undertow.model.regridding.times import TimeAxis, decode_dates, decode_time_axis, holds_dates
 
 from .field import Field
 
@@ -36,7 +38,8 @@ class TimeSeries:
     Parameters
     ----------
     times : sequence of float
-        Two or more strictly increasing times, in seconds on the model's clock.
+        Two or more strictly increasing times, in seconds on the model's clock. They may instead be
+        dates, which become seconds from the first.
     records : sequence
         One record for each time. Each is anything that `Field.set` takes, in the units of the
         input that the series stands for.
@@ -44,6 +47,11 @@ class TimeSeries:
         The time in seconds after which the series repeats. It must exceed the span of `times`,
         and the series runs linearly from its last record back to its first. By default the series
         does not repeat, and keeps its first and last values beyond its ends.
+    epoch : optional
+        The date of time 0, which `time_series` sets for data with dates. A simulation with a
+        `start_date` then moves the series to its own clock.
+    margin : float, default 0
+        For how many seconds beyond its ends a dated series still holds, as a series of means does.
 
     Raises
     ------
@@ -69,9 +77,13 @@ class TimeSeries:
     times: Any = constant(labels=True)
     records: Any = dataclasses.field(default=())
     period: float | None = constant(labels=True, default=None)
+    epoch: Epoch | None = constant(labels=True, default=None)
+    margin: float = constant(labels=True, default=0.0)
 
     def __post_init__(self) -> None:
         times = np.asarray(self.times)
+        if times.ndim == 1 and (dated := decode_dates(times)):
+            times, vars(self)["epoch"] = dated.from_first()[:2]
         is_seconds = times.ndim == 1 and times.dtype.kind in "fiu" and np.isfinite(times).all()
         if not (is_seconds and times.size > 1 and (np.diff(times.astype(float)) > 0).all()):
             raise ValueError(f"times must be two or more increasing seconds, not {self.times!r}")
@@ -119,6 +131,24 @@ class TimeSeries:
         """
         return dataclasses.replace(self, records=records)
 
+    @property
+    def _axis(self) -> TimeAxis:
+        return TimeAxis(np.array(self.times), self.epoch, self.period, self.margin)
+
+    def _on_clock(self, epoch: Epoch, name: str) -> Self:
+        """Return the series with its dates as times since `epoch`. An undated one is unchanged."""
+        if self.epoch in (None, epoch):
+            return self
+        axis = self._axis.on_clock(epoch)
+        (kept,) = np.nonzero(np.isfinite(axis.seconds))
+        if lost := len(self.times) - kept.size:
+            warn(
+                f"{lost} records of {name} are left out, because the {epoch.calendar} calendar "
+                "lacks their dates"
+            )
+        records = [self.records[n] for n in kept]
+        return type(self)(axis.seconds[kept], records, axis.period, epoch, self.margin)
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.typing.NDArray[Any]:
         return np.array([np.asarray(record) for record in self.records], dtype)
 
@@ -138,12 +168,11 @@ class TimeSeries:
         -------
         xarray.DataArray
             The records along a first dimension `time`, in seconds. If the series repeats, `time`
-            has a `period` attribute.
+            has a `period` attribute, and if it has dates, a `start_date` and a `calendar`.
         """
         import xarray as xr
 
-        times = xr.DataArray(list(self.times), dims="time", attrs={"units": "s"})
-        times.attrs |= {"period": self.period} if self.period else {}
+        times = xr.DataArray(list(self.times), dims="time", attrs=self._axis.attributes)
         maps: list[xr.DataArray] = [record.to_xarray(name, **attributes) for record in self.records]
         return xr.concat(maps, times)
 
@@ -155,13 +184,33 @@ def fields_in(value: object) -> Sequence[Field]:
     return [value] if isinstance(value, Field) else []
 
 
+def time_dimension(data: Any) -> str | None:
+    """Return the name of a `DataArray`'s dimension of time, or None for anything without one."""
+    for name in getattr(data, "dims", ()):
+        is_dated = holds_dates(data[name]) or " since " in str(data[name].attrs.get("units"))
+        if name.endswith("time") or (is_dated and data.sizes[name] > 1):
+            return str(name)
+    return None
+
+
+def record_times(data: xr.DataArray) -> TimeAxis:
+    """Decode the coordinate `time` of some data. Numbers without units are seconds."""
+    axis = data["time"].variable.copy()
+    axis.attrs = {"units": "s"} | axis.attrs
+    if (times := decode_time_axis(axis, "time", {}, f"`{data.name}`")) is None:
+        raise ValueError(
+            f"the times of `{data.name}` are in {axis.attrs['units']}, not a unit of time"
+        )
+    return times
+
+
 def on_grid(grid: Grid, location: Location, value: FieldLike) -> Field | TimeSeries:
     """Convert an input to a `Field`, or to a `TimeSeries` of fields if it varies in time.
 
-    A `DataArray` varies in time if it has a dimension whose name ends in "time".
+    A `DataArray` varies in time if it has a dimension of dates, or whose name ends in "time".
     """
-    if time_dims := [name for name in getattr(value, "dims", ()) if name.endswith("time")]:
-        value = time_series(value.rename({time_dims[0]: "time"}))
+    if dimension := time_dimension(value):
+        value = time_series(value.rename({dimension: "time"}))
     if isinstance(value, TimeSeries):
         return value.with_records([Field(grid, location, record) for record in value.records])
     return Field(grid, location, value)
@@ -218,7 +267,8 @@ def time_series(data: xr.DataArray) -> TimeSeries:
     Parameters
     ----------
     data : xarray.DataArray
-        Data with a dimension and coordinate `time`, in seconds, as `read_field` returns it. If
+        Data with a dimension and coordinate `time`, as `read_field` returns it. The times are
+        dates, or numbers in their `units`, by default seconds. Dates count from the first. If
         `time` has a `period` attribute in seconds, as a climatology's does, the series repeats.
 
     Returns
@@ -229,7 +279,7 @@ def time_series(data: xr.DataArray) -> TimeSeries:
     Raises
     ------
     ValueError
-        If the data has no `time` coordinate, or that does not hold two or more increasing numbers.
+        If the data has no `time` coordinate, or that does not hold two or more increasing times.
 
     Examples
     --------
@@ -245,4 +295,5 @@ def time_series(data: xr.DataArray) -> TimeSeries:
         problem = "no times in known units" if "time" in data.dims else "only one record"
         raise ValueError(f"`{data.name}` has {problem}, so it cannot be a time series")
     records = [data.isel(time=n, drop=True) for n in range(data.sizes["time"])]
-    return TimeSeries(data["time"].to_numpy(), records, data["time"].attrs.get("period"))
+    times = record_times(data)
+    return TimeSeries(times.seconds, records, times.period, times.epoch, times.margin)

@@ -1,4 +1,4 @@
-"""Interpolation of labelled data onto a grid, with the detection of its coordinates and units.
+"""Interpolation of labelled data onto a grid, with the detection of its axes, times and units.
 
 It imports only `core`, and sees a grid through the `TargetGrid` protocol.
 """

@@ -13,10 +13,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from undertow.kernels.extend import warn
 from undertow.model.core.errors import InputFileError
-from undertow.model.core.types import Floats
+from undertow.model.core.types import Floats, Mask
 
 from . import units
+from .times import holds_dates
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -26,7 +28,8 @@ _NAME_PATTERNS = {
     "lon": r"((nav|geo|grid)_?|[xytuv])?lon(g|gitude)?s?(_?[a-z]?\d*|_.*)|glam[tuvf]",
     "y": r"y[cgthuq]?(_.*)?|northing",
     "x": r"x[cgthuq]?(_.*)?|easting",
-    "z": r"z([tclw]|lev|ax.*|_.*)?|.*depth.*|height.*|o?lev(el)?s?|nav_lev|st_ocean|pres(sure)?",
+    "z": r"z([tclw]|lev|ax.*|_.*)?|.*depth.*|height.*|o?lev(el)?s?|nav_lev|st_ocean"
+    r"|pres(sure)?(_?level)?|plev\d*|isobaric.*",
     "time": r"t|.*time.*|months?|days?|years?|date",
 }
 _CF_KEYS = {
@@ -108,7 +111,7 @@ def _candidate_coordinates(
         if name != data.name
         and variable.ndim
         and set(variable.dims) <= set(data.dims)
-        and variable.dtype.kind in "fiu"
+        and (variable.dtype.kind in "fium" or holds_dates(variable))
     }
 
 
@@ -143,11 +146,23 @@ def horizontal(
         _to_degrees(part.isel({n: 0 for n in part.dims if n not in dims}).set_dims(sizes))
         for part in (lat, lon)
     )
+    is_blank = _is_blanked(y, x)
+    y, x = np.where(is_blank, np.nan, y), np.where(is_blank, np.nan, x)
     if (y == y[:, :1]).all() and (x == x[:1]).all():
         return Horizontal(y[:, 0], x[0], (dims[0], dims[1]), True)
     if (y == y[:1]).all() and (x == x[:, :1]).all():
         return Horizontal(y[0], x[:, 0], (dims[1], dims[0]), True)
     return Horizontal(y, x, (dims[0], dims[1]), True)
+
+
+def _is_blanked(lat: Floats, lon: Floats) -> Mask:
+    """Find the land tiles that a model left out, and filled with one number such as 0 or -1."""
+    is_blank, marker = np.zeros(lat.shape, bool), np.where(lat == lon, lat, np.nan)
+    for blank, values in ((is_blank, marker), (is_blank.T, marker.T)):
+        is_repeated = values[1:] == values[:-1]
+        blank[1:] |= is_repeated
+        blank[:-1] |= is_repeated
+    return is_blank
 
 
 def _to_degrees(angle: xr.Variable) -> Floats:
@@ -168,11 +183,11 @@ def _find_y_and_x(
     dims = along_y.dims[0], along_x.dims[0]
     y, x = (line.to_numpy().astype(float) for line in (along_y, along_x))
     y_units, x_units = (str(line.attrs.get("units", "")).lower() for line in (along_y, along_x))
-    y_scale, x_scale = (units.LENGTHS.get(units.canonical(text)) for text in (y_units, x_units))
-    if y_scale and x_scale:
-        return Horizontal(y * y_scale, x * x_scale, dims, False)
     if y_units.startswith("deg") and x_units.startswith("deg"):
         return Horizontal(y, x, dims, True)
+    y_scale, x_scale = (units.factor(text, "m") for text in (y_units, x_units))
+    if y_scale and x_scale:
+        return Horizontal(y * y_scale, x * x_scale, dims, False)
     if y_units or x_units:
         return None
     if spherical is None:
@@ -188,9 +203,10 @@ def along(
         n: v for n, v in _candidate_coordinates(data, variables).items() if v.dims == (dimension,)
     }
     ranks = {
-        name: (bool(line.attrs.get("units")), name == dimension, *matches)
+        name: (holds_dates(line) or bool(line.attrs.get("units")), name == dimension, *matches)
         for name, line in lines.items()
         if any(matches := _match_axis(axis, name, line.attrs))
+        or (axis == "time" and holds_dates(line))
     }
     return lines[max(ranks, key=ranks.__getitem__)] if ranks else None
 
@@ -201,18 +217,39 @@ def is_named(axis: str, dimension: Hashable) -> bool:
 
 
 def depths(
-    data: xr.DataArray, dimension: Hashable, variables: Mapping[Any, Any] | None = None
+    data: xr.DataArray,
+    dimension: Hashable,
+    variables: Mapping[Any, Any] | None = None,
+    latitude: float = 45.0,
 ) -> Floats | None:
-    """Return a dimension's depths in metres, positive down, or None if it is not vertical."""
-    if (line := along("z", data, dimension, variables)) is None:
-        return None
-    symbols = units.canonical(line.attrs.get("units", ""))
-    if not symbols and re.match(r"z|depth|height", str(dimension), re.I):
-        symbols = "m"
-    if symbols not in units.DEPTHS:
+    """Return a dimension's depths in metres, positive down, or None if it has none.
+
+    A pressure in the sea is converted at `latitude`. Heights above the sea are negative.
+    """
+    if (line := along("z", data, dimension, variables)) is None or line.dtype.kind not in "fiu":
         return None
     values: Floats = line.to_numpy().astype(float)
-    return np.abs(values) * units.DEPTHS[symbols]
+    text = units.normalise(line.attrs.get("units", ""))
+    if not text and re.match(r"z|depth|height", str(dimension), re.I):
+        text = "m"
+    if (scale := units.factor(text, "m")) is None:
+        decibars = units.factor(text, "dbar")
+        is_sea = decibars in (1, 10) or "sea_water" in str(line.attrs.get("standard_name"))
+        return depth_at_pressure(values * decibars, latitude) if decibars and is_sea else None
+    positive = str(line.attrs.get("positive", "")).strip().lower()
+    is_depth = "depth" in f"{dimension} {line.attrs.get('standard_name')}".lower()
+    if positive == "up" and not (is_depth and values.min() >= 0):
+        return -values * scale
+    if positive and values.any() and (positive == "up" or values.max() <= 0):
+        warn(f"`{dimension}` is positive {positive}, but has the other sign; taking it as depths")
+    return np.abs(values) * scale
+
+
+def depth_at_pressure(decibars: Floats, latitude: Floats | float) -> Floats:
+    """Convert sea pressure to depth in metres, by TEOS-10."""
+    import gsw
+
+    return np.asarray(0 - gsw.z_from_p(np.maximum(decibars, 0), latitude))
 
 
 def ordered(

@@ -169,7 +169,8 @@ def _split_into_layers(
             f"{_label(data)} has the dimension `{extra_dims[0]}`, but the grid has no levels: "
             f"choose one index, as in `.isel({extra_dims[0]}=0)`"
         )
-    depths = axes.depths(data, extra_dims[0]) if len(extra_dims) == 1 else None
+    latitude = float(np.mean(grid.bounds[0])) if grid.is_spherical else 45.0
+    depths = axes.depths(data, extra_dims[0], None, latitude) if len(extra_dims) == 1 else None
     if extra_dims and depths is None:
         raise ValueError(
             f"{_label(data)} must have one dimension of height or depth in metres, besides "

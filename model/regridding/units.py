@@ -1,72 +1,76 @@
-"""Parsing of unit strings, and the factors that convert them to the model's units.
-
-`canonical` reduces the many spellings of a unit to one. Each table maps such a canonical spelling
-to the factor that converts to SI units, or to g/kg for salinity. `TEMPERATURES` holds only the
-size of a degree, and not its offset.
-"""
+"""Units are converted by UDUNITS, through cf-units, behind a table of other spellings."""
 
 from __future__ import annotations
 
+import functools
 import re
 
-# Each canonical symbol, and a pattern for the words that mean it.
-_SYMBOLS = {
-    "": r"deg(ree)?s?(?=[ckf]|$)",
-    "m": r"met(er|re)s?",
-    "cm": r"centimet(er|re)s?",
-    "mm": r"millimet(er|re)s?",
-    "km": r"kilomet(er|re)s?",
-    "ft": r"feet|foot",
-    "fathom": r"fathoms",
-    "dbar": r"decibars?|dbars|db",
-    "s": r"sec(ond)?s?",
-    "min": r"mins|minutes?",
-    "h": r"hrs?|hours?",
-    "d": r"days?",
-    "week": r"weeks",
-    "month": r"mon?|months",
-    "yr": r"yrs|years?|a",
-    "g": r"gr|gm|grams?",
-    "kg": r"kilograms?",
-    "n": r"newtons?|nt",
-    "pa": r"pascals?",
-    "dyn": r"dynes?",
-    "w": r"watts?",
-    "knot": r"knots|kts?|kn",
-    "c": r"(deg(ree)?s?|o)?(c|celsius|celcius|centigrade)",
-    "k": r"(deg(ree)?s?)?(k|kelvins?)",
-    "f": r"(deg(ree)?s?)?(f|fahrenheit)",
+# Whole spellings that UDUNITS lacks or misreads. To it, "deg K" is an angle times a kelvin.
+_DEGREES = r"(deg(ree)?s?|[°ºo])?[ _.]*"
+_WHOLE_ALIASES = {
+    "": r"deg(ree)?s?|°|-+|none|unknown|n/?a|unitless|dimensionless",
+    "degC": rf"(its-?90\W*)?{_DEGREES}(c|cel[sc]ius|centigrade)(\W+its-?90\W?)?|its-?90|ipts-?68",
+    "K": rf"{_DEGREES}(k|kelvins?)",
+    "degF": rf"{_DEGREES}(f|fahrenheit)",
+    "psu": r"psu|pss(-?78)?|ppt|1\.?e-0*3|0?\.001|‰|per ?mil(le)?|practical[ _]salinity[ _]units?",
+    "kg/kg": r"msu",
+    "m": r"gpm|(m|met(er|re)s?) (above|below) .*",
+}
+# Replacements in lower-case text, for spellings that mean nothing to UDUNITS as they are.
+_WORD_ALIASES = {
+    r"square\s+([a-z]+)|([a-z]+)\s+squared": r"\1\g<2>2",
+    r"\s+per\s+": "/",
+    r"\b(k?w|n|kg|dyn|j)(c?m)(?![a-z])": r"\1 \2",
+    r"(m|\d)(s-1)": r"\1 \2",
+    r"/([^/()]+)$": r"/(\1)",
+    r"\b(k?)w\b": r"\1W",
+    r"\bnt?\b": "N",
+    r"\bj\b": "J",
+    r"\b([hk]?)pa\b": r"\1Pa",
+    r"\bdb(ars)?\b": "dbar",
+    r"\bmb\b": "mbar",
+    r"\b(gr|gm)\b": "g",
+    r"\bdyn\b": "dyne",
+    r"\b(kts|kn)\b": "knot",
+    r"\bmps\b": "m/s",
+    r"\bhrs\b": "h",
+    r"\bmon?\b": "month",
 }
 
-LENGTHS = {"m": 1.0, "cm": 1e-2, "mm": 1e-3, "km": 1e3, "ft": 0.3048, "fathom": 1.8288}
-DEPTHS = LENGTHS | {"dbar": 1.0}  # a decibar is a metre of seawater, to 2% at any depth
-DURATIONS = {"s": 1.0, "min": 60.0, "h": 3600.0, "d": 86400.0, "week": 7 * 86400.0}
-DURATIONS |= {"month": 365.25 / 12 * 86400, "yr": 365.25 * 86400}
-SPEEDS = {
-    f"{length}{duration}-1": metres / seconds
-    for length, metres in LENGTHS.items()
-    for duration, seconds in DURATIONS.items()
-} | {"knot": 1852 / 3600, "mps": 1.0}
-WATER_FLUXES = SPEEDS | {f"kgm-2{name}-1": 1e-3 / seconds for name, seconds in DURATIONS.items()}
-WATER_FLUXES |= {"kgs-1m-2": 1e-3}
-STRESSES = {"nm-2": 1.0, "pa": 1.0, "kgm-1s-2": 1.0, "dyncm-2": 0.1}
-HEAT_FLUXES = {"wm-2": 1.0, "jm-2s-1": 1.0}
-TEMPERATURES = {"c": 1.0, "k": 1.0, "f": 5 / 9}
-SALINITIES = dict.fromkeys("gkg-1 psu pss pss-78 pss78 ppt 1e-3 0001 001 1 ‰ permil".split(), 1.0)
-SALINITIES |= {"practicalsalinityunits": 1.0, "kgkg-1": 1e3, "gg-1": 1e3, "msu": 1e3}
+
+def normalise(text: object) -> str:
+    """Return the usual spelling of a unit, which is empty if the text names none."""
+    plain = str(text).translate(str.maketrans("²³¹⁻\u2212·", "231-- ", "{}")).strip()
+    names = (name for name, words in _WHOLE_ALIASES.items() if re.fullmatch(words, plain, re.I))
+    return next(names, plain)
 
 
-def canonical(units: object) -> str:
-    """Return the canonical spelling of a unit.
-
-    For example, `N/m^2`, `N m**-2` and `newtons per square metre` all become `nm-2`.
-    """
-    text = str(units).lower().translate(str.maketrans("²³¹⁻\u2212°º_·", "231--    ", "^*{}"))
-    text = re.sub(r"square\s+([a-z]+)|([a-z]+)\s+squared", r"\1\g<2>2", text)
-    numerator, _, denominator = re.sub(r"\bper\b(?! ?mil)", "/", text).partition("/")
-    denominator = re.sub(r"([a-z]+)(\d?)", lambda part: f"{part[1]}-{part[2] or 1} ", denominator)
-    return re.sub(r"[\s./()]", "", re.sub(r"[a-z]+", _symbol, f"{numerator} {denominator}"))
+def factor(text: object, target: str) -> float | None:
+    """Return the size of a unit in `target` units, or None if it is of another kind or unknown."""
+    found = conversion(normalise(text), target)
+    return found[0] if found else None
 
 
-def _symbol(word: re.Match[str]) -> str:
-    return next((s for s, names in _SYMBOLS.items() if re.fullmatch(names, word[0])), word[0])
+@functools.lru_cache(maxsize=4096)
+def conversion(text: str, target: str) -> tuple[float, float] | None:
+    """Return the scale and then the offset that convert from normalised units, or None."""
+    if text == target:  # The model's own units need no library.
+        return 1.0, 0.0
+    if not text:
+        return None
+    import cf_units
+
+    respelled = text.lower()
+    for pattern, replacement in _WORD_ALIASES.items():
+        respelled = re.sub(pattern, replacement, respelled)
+    for spelling in (text, respelled, respelled.replace("_", " ")):
+        try:
+            with cf_units.suppress_errors():
+                unit = cf_units.Unit(spelling)
+                # UDUNITS would also convert a unit to its reciprocal.
+                if unit.is_convertible(target) and (unit / target).is_dimensionless():
+                    scale = (unit / target).convert(1.0, "1")
+                    return float(f"{scale:.15g}"), round(unit.convert(0.0, target), 12)
+        except ValueError:
+            continue
+    return None

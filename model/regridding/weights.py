@@ -150,7 +150,7 @@ class _Mesh:
         from scipy.spatial import KDTree
 
         self.shape = points.shape[:2]
-        tangents = np.stack([_shorter_difference(points, axis) for axis in range(2)], axis=2)
+        tangents = np.stack([shorter_difference(points, axis) for axis in range(2)], axis=2)
         self.points, self.tangents = points.reshape(-1, 3), tangents.reshape(-1, 2, 3)
         lengths = np.linalg.norm(self.tangents, axis=-1)
         (self.usable,) = np.nonzero(lengths.min(axis=1) > 0)
@@ -186,7 +186,7 @@ class _Mesh:
         return inside[is_near], corners, weights
 
 
-def _shorter_difference(points: Floats, axis: int) -> Floats:
+def shorter_difference(points: Floats, axis: int) -> Floats:
     """Return the shorter step to either neighbour, since one may cross a seam or be missing."""
     steps = np.diff(points, axis=axis, prepend=np.nan, append=np.nan)
     steps[~steps.any(axis=-1)] = np.nan

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from undertow.kernels.extend import warn
 from undertow.model.core.errors import InputFileError
 from undertow.model.core.logs import log
 from undertow.model.core.types import Floats
@@ -26,21 +27,24 @@ class Quantity:
         What it is called in messages, and the `long_name` of the result.
     units : str
         The model's units for it.
-    factors : mapping of str to float
-        The factor that converts to `units`, for each accepted unit in canonical form.
     names, descriptions : str
         Regular expressions for a variable's name, and for its standard or long name. They are
         matched in any case, with spaces in place of underscores.
     positive : str or None
         For a flux, the direction that the model counts as positive: "up" or "down".
+    equivalents : mapping of str to float
+        Units of another dimension that are accepted too, and the size of each in `units`.
+    plausible : tuple of float
+        The range outside which values contradict their units.
     """
 
     meaning: str
     units: str
-    factors: Mapping[str, float]
     names: str
     descriptions: str
     positive: str | None = None
+    equivalents: Mapping[str, float] = field(default_factory=dict)
+    plausible: tuple[float, float] = (-np.inf, np.inf)
 
     def match_score(self, name: str, attributes: Mapping[Any, Any]) -> tuple[bool, ...]:
         """Return whether a variable's standard name, name and long name each fit the quantity.
@@ -48,6 +52,8 @@ class Quantity:
         The most reliable comes first, so a greater tuple is a better match.
         """
         standard, long = (str(attributes.get(key, "")) for key in ("standard_name", "long_name"))
+        if self.units == "degC" and is_of_the_air(name, attributes):
+            return False, False, False
         texts = (self.descriptions, standard), (self.names, name), (self.descriptions, long)
         return tuple(
             bool(re.fullmatch(pattern, text.replace("_", " ").strip(), re.I))
@@ -56,7 +62,28 @@ class Quantity:
 
     def accepts_units(self, unit_text: object) -> bool:
         """Return whether values in these units can be converted to the model's."""
-        return units.canonical(unit_text) in self.factors
+        return self.conversion(unit_text) is not None
+
+    def conversion(self, unit_text: object) -> tuple[float, float] | None:
+        """Return the scale and then the offset that give the model's units, if there are any."""
+        text = units.normalise(unit_text)
+        if self.units == "g kg-1" and not re.search("g", text, re.I):
+            return (1.0, 0.0) if text in ("psu", "1") else None  # practical salinity
+        for target, size in {self.units: 1.0, **self.equivalents}.items():
+            if found := units.conversion(text, target):
+                return found[0] * size, found[1]
+        return None
+
+
+def describe(name: object, attributes: Mapping[Any, Any]) -> str:
+    """Return a variable's name, standard name and long name as lower-case words."""
+    words = f"{name} {attributes.get('standard_name', '')} {attributes.get('long_name', '')}"
+    return words.replace("_", " ").lower()
+
+
+def is_of_the_air(name: object, attributes: Mapping[Any, Any]) -> bool:
+    """Return whether a variable says that it is a property of the air, and not of the sea."""
+    return bool(re.search(r"\b(air|dew|t2m|2 metre)\b(?!.sea)", describe(name, attributes)))
 
 
 def _vector_component(
@@ -78,13 +105,13 @@ def _vector_component(
         Quantity(
             f"{direction} velocity",
             "m s-1",
-            units.SPEEDS,
             f"{current_names}|{wind_names}",
             f"{currents}|{winds}",
+            plausible=(-200, 200),
         ),
-        Quantity(f"{direction} wind", "m s-1", units.SPEEDS, wind_names, winds),
+        Quantity(f"{direction} wind", "m s-1", wind_names, winds, plausible=(-200, 200)),
         Quantity(
-            f"{direction} wind stress", "N m-2", units.STRESSES, stress_names, stresses, "down"
+            f"{direction} wind stress", "N m-2", stress_names, stresses, "down", plausible=(-50, 50)
         ),
     )
 
@@ -95,54 +122,56 @@ QUANTITIES = {
     "depth": Quantity(
         "depth or elevation",
         "m",
-        units.LENGTHS,
         r"bathy.*|depth|deptho|elev(ation)?|topo.*|relief|rose|z|h|ht|band1",
         r"(sea floor depth|height above|bathymetry|relief|topography|elevation).*|.*altitude",
     ),
     "orography": Quantity(
         "orography or elevation",
         "m",
-        {**units.LENGTHS, "gpm": 1.0, units.canonical("m2 s-2"): 1 / 9.80665},
         r"oro(g.*)?|hgt|hsurf|phis|elev(ation)?|topo.*|relief|rose|z|h|ht|band1",
         r"(height above|relief|(top|or)ography|elevation|(surface )?geopotential).*|.*altitude",
+        equivalents={"m2 s-2": 1 / 9.80665},
     ),
     "temperature": Quantity(
         "temperature",
         "degC",
-        units.TEMPERATURES,
-        r"t|t an|p?temp(erature)?|thetao?|tos|(analysed )?sst|votemper|sosstsst|water temp",
-        r"((sea|ocean|water|surface|potential|conservative|foundation|in situ) )*temperature",
+        r"t|t an|p?temp(erature)?|thetao?|tos|(analysed )?sst|votemper|sosstsst|water temp"
+        r"|wtmp|ctd ?te?mp|temp adjusted|t[01]90c",
+        r"((sea|ocean|water|surface|potential|conservative|foundation|(sub)?skin|in.situ) )*"
+        r"temp(erature)?( water)?",
+        plausible=(-100, 70),
     ),
     "salinity": Quantity(
         "salinity",
         "g kg-1",
-        units.SALINITIES,
-        r"s|s an|so|sos|sss|p?sal|salt|salinity|vosaline|sosaline",
+        r"s|s an|so|sos|sss|p?sal|salt|salinity|vosaline|sosaline|ctd ?sal|psal adjusted|sal00",
         r"((sea|ocean|water|surface|practical|absolute) )*salinity",
+        plausible=(-20, 70),
     ),
     "heat_flux": Quantity(
         "net heat flux",
         "W m-2",
-        units.HEAT_FLUXES,
         r"(oce)?q ?net|hfds|shf|shflux|sohefldo|qt|(net )?heat ?flux",
         r"((net|total|surface|upward|downward|air-sea) )*heat flux( (in|into|out of|at) .*)?",
         "up",
+        plausible=(-5000, 5000),
     ),
     "freshwater_flux": Quantity(
         "fresh-water flux",
         "m s-1",
-        units.WATER_FLUXES,
         r"empm?r?|e-p|pme|p-e|wfo|sowaflup|(oce)?fwfl(u?x)|fresh ?water flux",
         r"((net|surface|upward|downward) )*(fresh.?)?water flux.*|(evap|precip)\w* minus .*",
         "up",
+        {"kg m-2 s-1": 1e-3},
+        (-1e-3, 1e-3),
     ),
     "sea_level": Quantity(
         "sea level",
         "m",
-        units.LENGTHS,
         r"eta[n]?|ssha?|zos|zeta|adt|sla|mdt|sossheig|sea ?level|surf el",
         r"(sea.surface (height|elevation)|(absolute |mean )?dynamic topography).*"
         r"|sea level( anomaly)?",
+        plausible=(-120, 120),
     ),
     "u": _U,
     "v": _V,
@@ -166,58 +195,59 @@ def get_quantity(name: str) -> Quantity:
     return QUANTITIES[name]
 
 
-def unit_factor(quantity: Quantity, unit_text: object, label: str) -> float:
-    """Return the factor that converts from `unit_text` to the model's units, or 1 without units."""
-    if not (symbols := units.canonical(unit_text)):
-        log.info("%s has no units: taking them as %s", label, quantity.units)
-        return 1.0
-    if symbols not in quantity.factors:
-        is_wind = quantity.factors is units.STRESSES and symbols in units.SPEEDS
+def unit_conversion(quantity: Quantity, unit_text: object, label: str) -> tuple[float, float]:
+    """Return the scale and offset from `unit_text` to the model's units, or raise an error."""
+    if not units.normalise(unit_text):
+        return 1.0, 0.0
+    if (found := quantity.conversion(unit_text)) is None:
+        is_wind = quantity.units == "N m-2" and EASTWARD_WIND.accepts_units(unit_text)
         raise InputFileError(
             f"{label} is in {unit_text}, but the {quantity.meaning} is needed, in {quantity.units}"
             + "; `read_wind_stress` makes a stress of both parts of a wind" * is_wind
         )
-    return quantity.factors[symbols]
+    return found
 
 
 def to_model_units(
     values: Floats, quantity: Quantity, name: str, attributes: Mapping[Any, Any], source: Source
 ) -> Floats:
-    """Convert a variable's values to the model's units and sign convention."""
-    label, unit_text = f"`{name}` in {source.path.name}", attributes.get("units", "")
-    symbols = units.canonical(unit_text)
-    if quantity.factors is units.TEMPERATURES:
-        if symbols:
-            unit_factor(quantity, unit_text, label)
-        return _to_celsius(values, symbols, label)
-    scale = unit_factor(quantity, unit_text, label)
-    if quantity.factors is units.SALINITIES and scale == 1 and np.nanmax(values) < 0.05:
-        log.info("%s is below 0.05: taking it as a mass fraction", label)
-        scale = 1e3
-    elif scale != 1:
+    """Convert a variable's values to the model's units and sign, and warn if they look wrong."""
+    label = f"`{name}` in {source.path.name}"
+    stated = units.normalise(attributes.get("units", ""))
+    if np.isnan(values).all():
+        return values
+    is_fraction = quantity.units == "g kg-1" and 0 <= np.nanmin(values) <= np.nanmax(values) < 0.05
+    is_anomaly = re.search(r"anom|differ|change|increment|bias", describe(name, attributes))
+    unit_text = stated or quantity.units
+    if not stated and quantity.units == "degC" and np.nanmean(values) > 150:
+        unit_text = "K"
+    elif stated in ("", "1") and is_fraction and not is_anomaly:
+        unit_text = "kg/kg"
+    if unit_text != stated:
+        log.info("%s does not give its units: taking them as %s", label, unit_text)
+    scale, offset = unit_conversion(quantity, unit_text, label)
+    if is_anomaly and np.nanmean(values) < 150:
+        offset = 0.0
+    if scale != 1 or offset:
         log.info("converting %s from %s to %s", label, unit_text, quantity.units)
     if quantity.positive:
         positive = source.positive or _stated_direction(name, attributes)
-        if positive is None and quantity.factors is not units.STRESSES:
+        if positive is None and quantity.units != "N m-2":
             raise InputFileError(
-                f"{label} does not say which way is positive. Choose {source.path}:{name}:up "
-                f"(out of the sea) or {source.path}:{name}:down (into it)"
+                f"{label} does not say which way is positive. Choose {source.hint(name, 'up')} "
+                f"(out of the sea) or {source.hint(name, 'down')} (into it)"
             )
         if positive not in (None, quantity.positive):
             log.info("%s is positive %sward: reversing its sign", label, positive)
             scale = -scale
-    return values if scale == 1 else values * scale
-
-
-def _to_celsius(values: Floats, symbols: str, label: str) -> Floats:
-    if symbols == "f":
-        log.info("converting %s from Fahrenheit", label)
-        return (values - 32) * 5 / 9
-    # The values are more reliable than the stated units: no sea is near 150 on either scale.
-    is_kelvin = np.nanmean(values) > 150
-    if is_kelvin or symbols != "c":
-        log.info("taking %s as %s", label, "kelvin" if is_kelvin else "Celsius")
-    return values - 273.15 if is_kelvin else values
+    values = values if scale == 1 and not offset else values * scale + offset
+    low, high, (least, most) = np.nanmin(values), np.nanmax(values), quantity.plausible
+    if low < least or high > most or (is_fraction and scale == 1 and not is_anomaly):
+        warn(
+            f"{label}, read as {unit_text}, runs from {low:.6g} to {high:.6g} {quantity.units}, "
+            f"which is an unlikely {quantity.meaning}. If those are not its units, pass units=..."
+        )
+    return values
 
 
 def _stated_direction(name: str, attributes: Mapping[Any, Any]) -> str | None:

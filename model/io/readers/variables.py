@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from undertow.kernels.extend import warn
 from undertow.model.core.errors import InputFileError
 from undertow.model.core.logs import log
 from undertow.model.io.files import Source
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 
 def find_maps(dataset: xr.Dataset) -> dict[str, xr.DataArray]:
     """Return the numeric variables on a horizontal grid, other than positions and cell bounds."""
-    bounds = {variable.attrs.get("bounds") for variable in dataset.variables.values()}
+    bounds = {(v.encoding | v.attrs).get("bounds") for v in dataset.variables.values()}
     found = {
         str(name): dataset[name]
         for name, variable in dataset.variables.items()
@@ -47,34 +48,40 @@ def best_matches(maps: dict[str, xr.DataArray], quantity: Quantity) -> list[str]
     return [name for name in scores if scores[name] == max(scores.values())]
 
 
-def select_variable(dataset: xr.Dataset, source: Source, quantity: Quantity | None) -> xr.DataArray:
-    """Return the variable that `source` names, or else the one that holds `quantity`.
+def select_variable(
+    candidates: dict[str, xr.DataArray],
+    source: Source,
+    quantity: Quantity | None,
+    kind: str = "map",
+) -> str:
+    """Return the candidate that `source` names, or else the one that holds `quantity`.
 
-    With neither, the file must have only one map. No match, or several, is an `InputFileError`.
+    With neither, there must be only one. No match, or several, is an `InputFileError`.
     """
-    maps, path = find_maps(dataset), source.path
-    if not maps:
-        raise InputFileError(
-            f"{path} has no variable on a grid of latitude and longitude, or of y and x in metres; "
-            f"it has {', '.join(map(str, dataset.variables)) or 'no variables'}"
-        )
+    path = source.path
     if source.variable is not None:
-        alike = [name for name in maps if name.lower() == source.variable.lower()]
-        found = [source.variable] if source.variable in maps else alike
-        problem = f"{path} has no map called `{source.variable}`"
+        alike = [name for name in candidates if name.lower() == source.variable.lower()]
+        found = [source.variable] if source.variable in candidates else alike
+        problem = f"{path} has no {kind} called `{source.variable}`"
     elif quantity is None:
-        found = [name for name in maps if name not in dataset.coords] or list(maps)
-        problem = f"cannot tell which variable of {path} to read"
+        found = [name for name, data in candidates.items() if name not in data.coords]
+        found, problem = found or [*candidates], f"cannot tell which variable of {path} to read"
     else:
-        found = best_matches(maps, quantity) or _match_by_units(maps, quantity)
+        found = best_matches(candidates, quantity) or _match_by_units(candidates, quantity)
         problem = f"cannot tell which variable of {path} is the {quantity.meaning}"
     if len(found) != 1:
         raise InputFileError(
-            f"{problem}; it has {', '.join(found or maps)}. Name it after a colon, as FILE:VARIABLE"
+            f"{problem}; it has {', '.join(found or candidates)}. Name it, as "
+            + source.hint("VARIABLE")
         )
     if source.variable is None and quantity is not None:
-        log.info("taking `%s` in %s as the %s", found[0], path.name, quantity.meaning)
-    return maps[found[0]]
+        choice = f"taking `{found[0]}` in {path.name} as the {quantity.meaning}"
+        attributes = candidates[found[0]].attrs
+        meaning = attributes.get("standard_name", attributes.get("long_name"))
+        if meaning and not any(quantity.match_score(found[0], attributes)):
+            warn(f"{choice}, but it is called {meaning!r}. If that is meant, name the variable")
+        log.info(choice)
+    return found[0]
 
 
 def _match_by_units(maps: dict[str, xr.DataArray], quantity: Quantity) -> list[str]:

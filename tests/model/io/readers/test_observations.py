@@ -49,6 +49,11 @@ def dated(first, second):
         dated("20240105", "20240117"),
         dated("45296", "45308"),
         dated("2024,1,5", "2024,1,17").replace("date", "Year,Month,Day"),
+        dated("2024,5", "2024,17").replace("date", "year,day of year"),
+        dated("2024-01-05,0000", "2024-01-17,0000").replace("date", "date,time"),
+        dated("01/05/2024,12:00 AM", "01/17/2024,00:00").replace("date", "mon/day/yr,hh:mm"),
+        dated("4", "16").replace("date", "obs_time (days since 2024-01-01)"),
+        "# lon,lat and more were logged by hand\n" + PLAIN.replace("-40.5", "\u221240.5"),
         dated("0", "12").replace("date", "time [days]"),
     ],
 )

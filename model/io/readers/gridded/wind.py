@@ -1,20 +1,21 @@
-"""`read_wind_stress` reads a stress, or computes one from a wind, from one NetCDF file or two."""
+"""`read_wind_stress` reads a stress, or computes one from a wind, from one source or two."""
 
 from __future__ import annotations
 
 import os
-import warnings
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from undertow.model.core.dates import DateLike
 from undertow.model.core.errors import InputFileError
 from undertow.model.core.logs import log
-from undertow.model.io.files import PathSpec, Source, open_netcdf
+from undertow.model.io.files import Source, SourceLike, open_source
+from undertow.model.io.readers.quantities import EASTWARD_WIND, NORTHWARD_WIND, QUANTITIES
+from undertow.model.io.readers.variables import best_matches, find_maps
 
-from .gridded import read_source
-from .quantities import EASTWARD_WIND, NORTHWARD_WIND, QUANTITIES
-from .variables import best_matches, find_maps
+from .fields import Request, gridded_source, read_source, without_notes
+from .vectors import rotate
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -27,23 +28,33 @@ _WIND = EASTWARD_WIND, NORTHWARD_WIND
 
 
 def read_wind_stress(
-    source: PathSpec, second: PathSpec | None = None, *, mean: bool = True
+    source: SourceLike,
+    second: SourceLike | None = None,
+    *,
+    mean: bool = True,
+    longitude: tuple[float, float] | None = None,
+    latitude: tuple[float, float] | None = None,
+    time: tuple[DateLike, DateLike] | None = None,
 ) -> tuple[xr.DataArray, xr.DataArray]:
-    """Read the eastward and northward wind stress from NetCDF files of stress or of wind.
+    """Read the eastward and northward wind stress from maps of stress or of wind.
 
     A wind **U** is converted record by record, before any averaging, with the bulk formula ``stress
     = 1.22 kg m-3 * 1.3e-3 * |U| * U``. If a file has both, the stress is read.
 
     Parameters
     ----------
-    source : str or path-like
+    source : str, path-like, Dataset, DataArray or DataFrame
         Where the two components are: `FILE`, `FILE:U,V`, `A.nc,B.nc` or `A.nc:U,B.nc:V`. With
         `second`, it gives only one component, as `FILE` or `FILE:VARIABLE`.
-    second : str or path-like, optional
+    second : str, path-like, Dataset, DataArray or DataFrame, optional
         The other component, as `FILE` or `FILE:VARIABLE`. The two are told apart by their names
         and attributes, and failing that the first is eastward.
     mean : bool, default True
-        Average the stress over time. If false, keep every record.
+        Average the stress over the records in which it is known. If false, keep every record.
+    longitude, latitude : pair of float, optional
+        Read only the points that enclose this region, in degrees.
+    time : pair of dates, optional
+        Read only the records that enclose this period.
 
     Returns
     -------
@@ -54,57 +65,59 @@ def read_wind_stress(
     Raises
     ------
     ValueError
-        If both components cannot be found, if one has vertical levels, or if the components of
-        a wind are not at the same points and times.
+        If both components cannot be found, if one has vertical levels, if they start at different
+        dates, or if the components of a wind are not at the same points and times.
 
     Notes
     -----
     Monthly mean winds give less stress than the gusts that they average. Vectors on a
-    curvilinear grid are not rotated to east and north.
+    curvilinear grid are rotated to east and north.
 
     Examples
     --------
-    >>> import tempfile
     >>> import xarray as xr
     >>> from undertow.model import read_wind_stress
     >>> nodes = {"lat": [0.0, 10.0], "lon": [0.0, 10.0]}
     >>> u = xr.DataArray([[10.0, 10.0], [10.0, 10.0]], nodes, attrs={"units": "m/s"})
     >>> wind = xr.Dataset({"u10": u, "v10": u.copy(data=0 * u.values)})
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     _ = wind.to_netcdf(f"{folder}/wind.nc", engine="scipy")
-    ...     taux, tauy = read_wind_stress(f"{folder}/wind.nc")
+    >>> taux, tauy = read_wind_stress(wind)
     >>> round(float(taux[0, 0]), 4)
     0.1586
     """
     sources = (
         _parse_source_pair(source)
         if second is None
-        else (Source.parse(source), Source.parse(second))
+        else (gridded_source(source), gridded_source(second))
     )
     sources, is_wind = _identify_components(sources)
-    x, y = map(read_source, sources, _WIND if is_wind else _STRESS)
+    request = Request(longitude, latitude, time).check()
+    x, y = map(read_source, sources, _WIND if is_wind else _STRESS, (request, request))
     for component in (x, y):
-        if "z" in component.dims:
+        if {"z", "pressure"} & {*component.dims}:
             raise InputFileError(
                 f"`{component.name}` in {component.source} has levels, but a surface wind cannot"
             )
-    if "j" in x.dims:
-        log.warning("`%s` is on a curvilinear grid: taking it as eastward, unrotated", x.name)
+    starts = [c.time.attrs.get("start_date") if "time" in c.coords else None for c in (x, y)]
+    if all(starts) and starts[0] != starts[1]:
+        raise InputFileError(f"`{x.name}` starts at {starts[0]}, but `{y.name}` at {starts[1]}")
+    x, y = map(without_notes, rotate(x, y))
     if is_wind:
         x, y = _bulk_stress(x, y)
     if mean and "time" in x.dims:
         log.info("averaging the wind stress over its %d records", x.sizes["time"])
     x, y = (
-        component.mean("time", skipna=False, keep_attrs=True)
-        if mean and "time" in component.dims
-        else component
+        component.mean("time", keep_attrs=True) if mean and "time" in component.dims else component
         for component in (x, y)
     )
     return x, y
 
 
-def _parse_source_pair(spec: PathSpec) -> tuple[Source, Source]:
+def _parse_source_pair(spec: SourceLike) -> tuple[Source, Source]:
     """Split `FILE`, `FILE:U,V`, `A.nc,B.nc` or `A.nc:U,B.nc:V` into two sources."""
+    if not isinstance(spec, str | os.PathLike):
+        if (whole := gridded_source(spec)).variable:
+            raise InputFileError("give both parts of the wind, as two arguments or in one Dataset")
+        return whole, whole
     text = os.path.expanduser(spec)
     if os.path.exists(text) or "," not in text:
         whole = Source.parse(text)
@@ -128,7 +141,7 @@ def _identify_components(sources: tuple[Source, Source]) -> tuple[tuple[Source, 
     """Return the eastward and northward sources, and whether they hold a wind, not a stress."""
     maps = []
     for source in sources:
-        with warnings.catch_warnings(action="ignore"), open_netcdf(source.path) as dataset:
+        with open_source(source) as dataset:
             found = find_maps(dataset)
             wanted = (source.variable or "").lower()
             named = {name: data for name, data in found.items() if name.lower() == wanted}
@@ -146,7 +159,8 @@ def _identify_components(sources: tuple[Source, Source]) -> tuple[tuple[Source, 
                 )
                 log.info("taking `%s` as eastward and `%s` as northward", x.variable, y.variable)
                 return (x, y), kind is _WIND
-    if sources[0] != sources[1] and all(
+    is_one = sources[0][:3] == sources[1][:3] and sources[0].data is sources[1].data
+    if not is_one and all(
         source.variable or len(found) == 1 for source, found in zip(sources, maps, strict=True)
     ):
         x, y = (
