@@ -114,7 +114,7 @@ def test_levels():
 
 
 def test_potential_temperature():
-    # UNESCO Technical Paper 44 has 36.89073 °C for 40 °C and a salinity of 40 at 10000 dbar, by EOS-80.
+    # UNESCO Technical Paper 44 has 36.89073 °C for 40 °C and salinity 40 at 10000 dbar, by EOS-80.
     nodes = {"depth": [0, 9712.653], "lat": [30.0], "lon": [0.0]}
     forty = xr.DataArray(np.full((2, 1, 1), 40.0), nodes)
     dataset = xr.Dataset({"temp": forty, "salt": forty})
