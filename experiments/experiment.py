@@ -338,17 +338,19 @@ def did_you_mean(name: str, known: Sequence[str]) -> str:
 
 def check_gradients(
     gradients: Mapping[str, ControlValue], ranks: Ranks, *, warn: bool = True
-) -> None:
-    """Raise if a gradient is not finite and, with `warn`, warn if one is zero everywhere."""
+) -> list[str]:
+    """Raise if a gradient is not finite. With `warn`, give and return a warning if one is zero."""
+    messages = []
     for name, gradient in gradients.items():
         if ranks.any(not np.isfinite(values := np.asarray(gradient)).all()):
             raise SimulationError(f"the gradient for {name} is NaN or infinite; try a shorter run")
         if warn and not ranks.any(values.any()):
-            warnings.warn(
+            messages.append(
                 f"J does not depend on the control `{name}` here: its gradient is exactly zero. It "
-                "may be unused, be multiplied by zero, or not reach the objective during this run",
-                stacklevel=3,
+                "may be unused, be multiplied by zero, or not reach the objective during this run"
             )
+            warnings.warn(messages[-1], stacklevel=3)
+    return messages
 
 
 def dt_for(model: Model) -> float:

@@ -5,7 +5,6 @@ That gives the adjoint state at each lag, and splits the gradient of a forcing i
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -139,8 +138,8 @@ class AdjointProbe:
         return variables
 
 
-def check_adjoint_growth(result: xr.Dataset) -> None:
-    """Warn if most of the adjoint's non-zero fields grow exponentially, right up to the start.
+def describe_adjoint_growth(result: xr.Dataset) -> str | None:
+    """Return a warning if most of the adjoint's non-zero fields grow exponentially to the start.
 
     The e-folding time is then stored in the result's attribute `adjoint_e_folding_days`.
     """
@@ -152,9 +151,9 @@ def check_adjoint_growth(result: xr.Dataset) -> None:
     if 2 * len(growths) > len(norms):
         growth = np.median(growths)
         days = result.attrs["adjoint_e_folding_days"] = (lags[-1] - lags[middle]) / np.log(growth)
-        warnings.warn(
+        return (
             f"the adjoint grows exponentially, by a factor of e every {days:.3g} days. The flow "
             "is unstable or chaotic, so this gradient holds only for tiny changes; shorten the "
-            "run, or raise the viscosity",
-            stacklevel=3,
+            "run, or raise the viscosity"
         )
+    return None

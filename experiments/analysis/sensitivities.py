@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import json
+import warnings
 from collections.abc import Mapping
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
@@ -12,13 +14,15 @@ from undertow.experiments.core.progress import Progress
 from undertow.experiments.core.units import divide_units
 from undertow.experiments.experiment import Experiment, check_gradients
 from undertow.experiments.results.labels import relief_variables, result_attributes, to_data_array
-from undertow.model import DAY, gather
+from undertow.model import DAY, Simulation, gather
 from undertow.model.fields.time_series import fields_in
 from undertow.model.models.base import Model
 from undertow.model.models.callbacks import read_only
 
 from .differences import compare_slopes, perturb_control
-from .probes import AdjointProbe, cell_sizes, check_adjoint_growth
+from .drift import DriftProbe
+from .noise import describe_noise
+from .probes import AdjointProbe, cell_sizes, describe_adjoint_growth
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -87,8 +91,10 @@ def sensitivity(
     Warns
     -----
     UserWarning
-        If a gradient is exactly zero, or if the adjoint grows exponentially. In the second case
-        the attribute `adjoint_e_folding_days` gives the rate.
+        If a gradient is exactly zero, J is still drifting strongly, a map is dominated by
+        grid-scale noise, the run has accelerated steps, or the adjoint grows exponentially. The
+        attribute `warnings` keeps these messages as a JSON list. In the last case the attribute
+        `adjoint_e_folding_days` gives the rate.
 
     See Also
     --------
@@ -101,6 +107,7 @@ def sensitivity(
     controls, simulation = experiment.control_values(), experiment.spun_up()
     table, final = simulation.model.parameters(), dict[str, "xr.DataArray"]()
     probe = AdjointProbe(simulation, [name for name in controls if table[name].is_forcing], bins)
+    drift = DriftProbe(experiment, simulation)
 
     @read_only
     def keep_final_field(model: Model) -> None:
@@ -111,15 +118,25 @@ def sensitivity(
 
     def probed_objective(controls: dict[str, ControlValue], anchor: Any) -> Any:
         probe.anchor = anchor
-        return experiment.evaluate(controls, probe, bar.after_taped_step, keep_final_field)
+        return experiment.evaluate(controls, probe, drift, bar.after_taped_step, keep_final_field)
 
     with Progress(simulation.steps_left, shown=progress and not experiment.ranks.rank) as bar:
         bar.begin("forward run")
         J, (gradients, _) = ad.value_and_grad(probed_objective, (0, 1))(controls, 0.0)
-        check_gradients(gradients, experiment.ranks)
+        messages = check_gradients(gradients, experiment.ranks)
         result = _build_dataset(experiment, J, controls, gradients, probe).assign(final)
         result.attrs |= result_attributes(experiment, settings)
-        check_adjoint_growth(result)
+        result = gather(simulation.model.grid, result)
+        findings = (
+            drift.describe_drift(),
+            experiment.ranks.run_on_root(lambda: describe_noise(result, simulation.model)),
+            describe_adjoint_growth(result),
+            _describe_acceleration(simulation),
+        )
+        for message in filter(None, findings):
+            warnings.warn(message, stacklevel=2)
+            messages.append(message)
+        result.attrs["warnings"] = json.dumps(messages)
         if check:
             bar.begin("finite-difference check", runs=2 * len(controls))
         for name in controls if check else ():
@@ -131,7 +148,19 @@ def sensitivity(
                 check_finite_difference=comparison.differences,
                 check_relative_error=comparison.relative_error,
             )
-    return gather(simulation.model.grid, result)
+    return result
+
+
+def _describe_acceleration(simulation: Simulation) -> str | None:
+    """Return a warning if momentum takes a different step from the tracers and the clock."""
+    if simulation.momentum_dt in (None, simulation.dt):
+        return None
+    return (
+        f"this run steps momentum by {simulation.momentum_dt:g} s and tracers by "
+        f"{simulation.dt:g} s. Such accelerated stepping distorts fast adjustment, so the lags and "
+        "time bins of this result are not physical. For true lags, give `momentum_dt` only to the "
+        "experiment's `SpinUp`"
+    )
 
 
 def _build_dataset(

@@ -125,8 +125,9 @@ class Misfit(Objective):
 
     Notes
     -----
-    An observation with a time is compared at that time, by linear interpolation between steps. A
-    series with a `period` is compared each time that it repeats.
+    An observation with a time is compared at that time, by linear interpolation between steps.
+    Times are on the model's clock, which includes any spin-up. A series with a `period` is compared
+    each time that it repeats.
 
     Missing observations are left out. So are those that are infinite, outside the run, outside the
     grid or on land, with a warning that counts each kind. `Experiment` raises `ValueError` if none

@@ -52,6 +52,7 @@ def result_attributes(experiment: Experiment, settings: Mapping[str, Any] | None
         "controls": " ".join(experiment.control_names),
         "days": (simulation.stop_time - model.time) / DAY,
         "dt": float(simulation.dt),
+        **({"momentum_dt": float(simulation.momentum_dt)} if simulation.momentum_dt else {}),
         **experiment._start.attributes(),
         **({"outlines": boxes} if boxes.size else {}),
         **({"credit": experiment.credit} if experiment.credit else {}),
