@@ -24,6 +24,7 @@ from undertow.model import (
 )
 
 YEAR = 360 * DAY
+FLOW = BoxMean("u")
 
 
 def warnings_of(experiment):
@@ -33,7 +34,7 @@ def warnings_of(experiment):
     return " ".join(stored)
 
 
-def channel(taux=0.1, u=0.0, objective=BoxMean("u"), **options):
+def channel(taux=0.1, u=0.0, objective=FLOW, **options):
     """The flow tends to a balance of wind and drag, with an e-folding time of a day."""
     grid = RectilinearGrid(CPU(), (8, 8), x=(0, 8e6), y=(0, 8e6), topology=("bounded", "periodic"))
     drag = LinearDrag(100 / DAY)
