@@ -57,6 +57,8 @@ class Builder:
         The variable for each array that has been used, by its `ArrayRef.leaf`.
     changed_lists : list of (LocalList, tuple)
         Each change to a list so far, with the items that it had before.
+    read_lists : list of LocalList, or None
+        The lists that the generator which is being traced has read, if there is one.
     """
 
     def __init__(self, ndim: int, location: Location) -> None:
@@ -68,6 +70,7 @@ class Builder:
         self.location = location
         self.arrays: dict[int, ArrayVar] = {}
         self.changed_lists: list[tuple[LocalList, tuple[Symbol, ...]]] = []
+        self.read_lists: list[LocalList] | None = None
         self._extents: dict[tuple[int, int], Value] = {}
 
     def undo_list_changes(self, count: int) -> None:
@@ -102,7 +105,11 @@ class Builder:
         return result
 
     def conditional(
-        self, condition: Value, if_true: Callable[[], Symbol], if_false: Callable[[], Symbol]
+        self,
+        condition: Value,
+        if_true: Callable[[], Symbol],
+        if_false: Callable[[], Symbol],
+        choose: Callable[..., Symbol] = select_symbol,
     ) -> Symbol:
         """Evaluate `if_true() if condition else if_false()`, guarding each side."""
         # A side that an enclosing test has ruled out is not traced, so it need not be valid.
@@ -110,13 +117,18 @@ class Builder:
             return if_true()
         if implies(self.path_condition, ~condition):
             return if_false()
-        return select_symbol(
+        return choose(
             condition,
             self._evaluate_if(condition, if_true),
             self._evaluate_if(~condition, if_false),
         )
 
-    def map_choices(self, symbol: Symbol, action: Callable[[Symbol], Symbol]) -> Symbol:
+    def map_choices(
+        self,
+        symbol: Symbol,
+        action: Callable[[Symbol], Symbol],
+        choose: Callable[..., Symbol] = select_symbol,
+    ) -> Symbol:
         """Apply `action` to a symbol, or to each side of a `Choice` and merge the results.
 
         Raises `TraceError` on meeting a `Poison`.
@@ -127,8 +139,9 @@ class Builder:
             return action(symbol)
         return self.conditional(
             symbol.condition,
-            lambda: self.map_choices(symbol.if_true, action),
-            lambda: self.map_choices(symbol.if_false, action),
+            lambda: self.map_choices(symbol.if_true, action, choose),
+            lambda: self.map_choices(symbol.if_false, action, choose),
+            choose,
         )
 
     def check(self, failed: Value, message: str) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 
@@ -20,6 +21,7 @@ def interp(
     assert period is None, "`np.interp` takes no period in a kernel; pass `x % period`"
     assert len(xp) == len(fp) > 0, "the tables of `np.interp` must have one length, and not 0"
     last = len(xp) - 1
+    assert not xp[0] > xp[last], "the points `xp` of `np.interp` must increase; reverse the tables"
     low, high = 0, last
     while high - low > 1:
         middle = (low + high) // 2
@@ -34,6 +36,8 @@ def interp(
         return float(fp[last] if right is None else right)
     slope = (fp[high] - fp[low]) / (xp[high] - xp[low]) if xp[high] != xp[low] else 0.0
     nearest = high if x == xp[high] else low  # so that the last point gives its value exactly
+    if x == xp[nearest] and not math.isfinite(slope):  # its neighbour is missing
+        return float(fp[nearest])
     return slope * (x - xp[nearest]) + fp[nearest]
 
 

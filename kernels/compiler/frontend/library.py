@@ -308,6 +308,11 @@ def _class_of(symbol: Symbol) -> type:
     return FunctionType if isinstance(symbol, Helper) else type(symbol)
 
 
+def extend_list(b: Builder, target: list[Symbol], items: Symbol) -> None:
+    """Trace `target.extend(items)`, or `target += items`."""
+    lists.extend(b, target, items if isinstance(items, Snapshot) else elements(items))
+
+
 def replace_fields(b: Builder, named_tuple: Symbol, /, **changes: Symbol) -> Symbol:
     """Trace a call of a named tuple's `_replace` method."""
     return named_tuple._replace(**changes)
@@ -331,7 +336,7 @@ STRUCTURAL_RULES: dict[Any, Rule] = {
     tuple: lambda b, items=(): elements(items),
     list: lambda b, items=(): lists.new_list(b, elements(items)),
     lists.append: lists.append,
-    lists.extend: lambda b, target, items: lists.extend(b, target, elements(items)),
+    lists.extend: extend_list,
     zip: lambda b, *items, strict=False: Snapshot.of(
         zip(*map(elements, items), strict=strict), items
     ),

@@ -13,6 +13,7 @@ from undertow.kernels.compiler.ir.values import FALSE, TRUE, Value
 
 from .builder import Builder
 from .symbols import (
+    Choice,
     LocalList,
     Snapshot,
     Symbol,
@@ -70,12 +71,24 @@ def extend(builder: Builder, target: list[Symbol], items: Symbol) -> None:
             "under a run-time condition or in a run-time loop; start with `[0.0] * n`, and assign "
             "its items"
         )
-    target.extend([*iterate(items)])
+    for item in iterate(items) if isinstance(items, Snapshot) else tuple(items):
+        target.append(item)
 
 
 def append(builder: Builder, target: list[Symbol], item: Symbol) -> None:
     """Trace `target.append(item)`."""
     extend(builder, target, (item,))
+
+
+def lists_in(symbol: Symbol) -> Iterator[LocalList]:
+    """Yield the kernel's own lists that a symbol is or holds."""
+    if isinstance(symbol, LocalList):
+        yield symbol
+    if isinstance(symbol, Choice):
+        symbol = symbol.if_true, symbol.if_false
+    if isinstance(symbol, tuple | list | dict):
+        for item in symbol.values() if isinstance(symbol, dict) else symbol:
+            yield from lists_in(item)
 
 
 def iterate(items: tuple[Symbol, ...] | list[Symbol]) -> Iterator[Symbol]:
@@ -86,7 +99,7 @@ def iterate(items: tuple[Symbol, ...] | list[Symbol]) -> Iterator[Symbol]:
     for n in range(len(items) + 1):
         if not items.is_current(n):
             raise TraceError(
-                "this changes an item of a list before `zip` or `enumerate` has reached it; "
-                "loop over `range(len(...))` instead"
+                "this changes an item of a list before `zip`, `enumerate` or a generator has "
+                "reached it; loop over `range(len(...))` instead"
             )
         yield from items[n : n + 1]

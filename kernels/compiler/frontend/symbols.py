@@ -7,6 +7,7 @@ symbols, or any other Python object, which is then a compile-time constant.
 from __future__ import annotations
 
 import ast
+import operator
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
@@ -60,9 +61,14 @@ class LocalList(list[Symbol]):
 
 
 class Snapshot(tuple[Symbol, ...]):
-    """What `zip` or `enumerate` yields. Python's are lazy, so this remembers the lists it read."""
+    """What `zip`, `enumerate` or a generator yields.
+
+    Python's are lazy, so this remembers the lists that it read, and what they held. An item depends
+    on the same position in each of the `sources`, and on the whole of each of the `inputs`.
+    """
 
     sources: Sequence[tuple[list[Symbol], tuple[Symbol, ...]]] = ()
+    inputs: Sequence[tuple[list[Symbol], tuple[Symbol, ...]]] = ()
 
     @staticmethod
     def of(items: Iterable[Symbol], sources: Iterable[Symbol]) -> Snapshot:
@@ -73,11 +79,15 @@ class Snapshot(tuple[Symbol, ...]):
                 remembered.append((source, tuple(source)))
             elif isinstance(source, Snapshot):
                 remembered += source.sources
+                snapshot.inputs = [*snapshot.inputs, *source.inputs]
         snapshot.sources = remembered
         return snapshot
 
     def is_current(self, n: int) -> bool:
         """Return whether item `n` would still be the same if it were made now."""
+        for now, then in self.inputs if n < len(self) else ():
+            if len(now) != len(then) or any(map(operator.is_not, now, then)):
+                return False
         return all(
             len(now) == len(then) and (n >= len(self) or now[n] is then[n])
             for now, then in self.sources

@@ -232,6 +232,42 @@ def structs(x, n, p):
     return p.gain * p.scheme.flux(x) if p.mode == "on" and p.extra is None else 0
 
 
+def shared_lists(x, n):
+    row, calls = 2 * [x], [0]
+    rows = [row, row.copy()]
+    rows[0] += [1.0]
+    rows[1].extend(2 * item for item in row)
+    _, *rest = row
+    rest[n % 2] = 7.0
+
+    def is_odd(k):
+        calls[0] += 1
+        return k % 2
+
+    found = any([is_odd(k) for k in range(n)]) + 2 * all(is_odd(k) for k in range(n))  # noqa: C419
+    return sum(row) + 2 * sum(rows[1]) + 3 * sum(rest) + 10 * calls[0] + found
+
+
+def small_matrix(x, n):
+    cube = [[[0.0] * 2 for _ in range(3)] for _ in range(2)]
+    for k in range(n + 6):
+        cube[k % 2][k % 3][n % 2] += x + cube[n % 2][-1][k % 2]
+    return sum((j + 3 * k + 1) * sum(cube[k][j]) for k in range(2) for j in range(3))
+
+
+def returns_before_an_inner_loop(x, n):
+    for k in range(n):
+        if k == 2:
+            return x
+        for j in range(n, 3):
+            x += j
+    return -x
+
+
+def table_with_a_gap(x, n):
+    return np.interp(n, (-2, 0, 1, 3), (x, 2 * x, math.nan, 5.0))
+
+
 @pytest.mark.parametrize(
     ("f", "args"),
     [
@@ -250,6 +286,10 @@ def structs(x, n, p):
             matching,
             tables,
             gammas,
+            shared_lists,
+            small_matrix,
+            returns_before_an_inner_loop,
+            table_with_a_gap,
         )
     ]
     + [(structs, (Physics(Upwind(), {"gains": [1, 2.5], "field": np.array([3], np.int32)}),))],
@@ -327,6 +367,22 @@ def changes_ahead(x, n):
         terms[1] += term
 
 
+def extends_from_itself(x, n):
+    powers = [x]
+    powers.extend(powers[-1] * x for _ in range(3))
+
+
+def changes_ahead_of_a_generator(x, n):
+    rows = ([x, x],)
+    for _, term in enumerate(2 * rows[0][k] for k in range(2)):
+        rows[0][1] += term
+
+
+def asks_which_list(x, n):
+    a, b = [1], [2]
+    return (a if x > 0 else b) is a
+
+
 def catches(x, n):
     try:
         return x
@@ -350,7 +406,11 @@ def catches(x, n):
         (lambda x, n: sum(g := (x for _ in WEIGHTS)) + sum(g), "generator must", "sum(g)"),
         (grows, "length of a list must be known", "terms.append"),
         (changes_a_copied_list, "this list cannot be changed", "a[0] = 3"),
-        (changes_ahead, "before `zip` or `enumerate` has reached", "enumerate(terms)"),
+        (changes_ahead, "a generator has reached", "enumerate(terms)"),
+        (extends_from_itself, "a generator has reached", "powers.extend"),
+        (changes_ahead_of_a_generator, "a generator has reached", "enumerate("),
+        (asks_which_list, "`is` cannot compare a list", "is a"),
+        (lambda x, n: np.interp(x, (2, 1, 0), (1, 2, 4)), "must increase", "np.interp"),
         (lambda x, n: bump(GAINS, 0), "only a list that it has", "values[k]"),
         (lambda x, n: max(k for k in range(n)), "of no items", "max(k"),
         (lambda x, n: [x for _ in range(n)][0], "must go straight into", "[x for"),  # noqa: RUF015

@@ -14,6 +14,7 @@ from undertow.kernels.compiler.frontend.library import STRUCTURAL_RULES, call_nu
 from undertow.kernels.compiler.frontend.symbols import (
     ArrayRef,
     Choice,
+    LocalList,
     Poison,
     Record,
     RuntimeRange,
@@ -63,6 +64,9 @@ def _is(builder: Builder, left: Symbol, right: Symbol) -> Symbol:
     unknown = Value | ArrayRef | Record
     if isinstance(left, unknown) and isinstance(right, unknown) and left is not right:
         raise TraceError("`is` cannot compare two arguments in a kernel; use `==` or `isinstance`")
+    are_two_lists = isinstance(left, list) and isinstance(right, list) and left is not right
+    if are_two_lists and any(isinstance(x, LocalList) and x.is_copied for x in (left, right)):
+        raise TraceError("`is` cannot compare a list that a branch or a loop has passed on")
     return is_same_symbol(left, right)
 
 

@@ -36,6 +36,7 @@ from undertow.kernels.compiler.frontend.symbols import (
     Record,
     RuntimeRange,
     Scope,
+    Snapshot,
     Symbol,
     TraceError,
     assigned_flag,
@@ -122,6 +123,8 @@ class ExpressionVisitor:
         if name in scope.variables:
             assigned = self.builder.to_bool(scope.variables.get(assigned_flag(name), True))
             self.builder.check(~assigned, f"`{name}` is read before it is assigned")
+            if self.builder.read_lists is not None:
+                self.builder.read_lists += lists.lists_in(scope.variables[name])
             return scope.variables[name]
         if name in scope.local_names:
             raise TraceError(f"`{name}` is read before it is assigned")
@@ -144,9 +147,23 @@ class ExpressionVisitor:
             if isinstance(node, ast.Starred):
                 yield from elements(*self._expand_starred([node.value]))
             elif isinstance(node, ast.GeneratorExp):
-                yield self._visit_ListComp(node)
+                yield self._generator(node)
             else:
                 yield self.visit(node)
+
+    def _generator(self, node: ast.GeneratorExp) -> Symbol:
+        """Evaluate a generator at once, and remember the lists on which its items depend."""
+        builder, outer = self.builder, self.builder.read_lists
+        read = builder.read_lists = []
+        try:
+            items = self._visit_ListComp(node)
+        finally:
+            builder.read_lists = None if outer is None else outer + read
+        if not read:
+            return items
+        snapshot = Snapshot(items)
+        snapshot.inputs = [(one, tuple(one)) for one in read]
+        return snapshot
 
     def _visit_Tuple(self, node: ast.Tuple) -> Symbol:
         return tuple(self._expand_starred(node.elts))
@@ -220,7 +237,10 @@ class ExpressionVisitor:
             cls = first.cls if isinstance(first, Record) else type(first)
             if isinstance(overload := self._class_member(first, cls, method), Partial):
                 return self.call(overload, list(operands[1:]), {})
-        if isinstance(first, tuple | list) and isinstance(op, ast.Add | ast.Mult):
+        if isinstance(op, ast.Add | ast.Mult) and (
+            isinstance(first, tuple | list)
+            or (isinstance(first, int) and isinstance(operands[-1], tuple | list))
+        ):
             return self._as_local(_evaluate_in_python(function, *operands))
         return call_numeric(self.builder, function, *operands)
 
@@ -272,13 +292,26 @@ class ExpressionVisitor:
         return from_comparison(0, self.visit(node.left))
 
     def _visit_Subscript(self, node: ast.Subscript) -> Symbol:
-        return self.subscript(self.visit(node.value), self.visit(node.slice))
+        return self.subscript(self.container(node.value), self.visit(node.slice))
 
-    def subscript(self, container: Symbol, index: Symbol) -> Symbol:
-        """Return `container[index]`. An array is loaded once all its axes are indexed."""
+    def container(self, node: ast.expr) -> Symbol:
+        """Trace what is about to be indexed. The `rows[j]` of `rows[j][i]` is not copied."""
+        if not isinstance(node, ast.Subscript):
+            return self.visit(node)
+        return self.subscript(self.container(node.value), self.visit(node.slice), _choose_in_place)
+
+    def subscript(
+        self, container: Symbol, index: Symbol, choose: Callable[..., Symbol] = select_symbol
+    ) -> Symbol:
+        """Return `container[index]`. An array is loaded once all its axes are indexed.
+
+        `choose` merges the items that a run-time index may pick.
+        """
         builder = self.builder
         if isinstance(container, Choice | Poison):
-            return builder.map_choices(container, lambda one: self.subscript(one, index))
+            return builder.map_choices(
+                container, lambda one: self.subscript(one, index, choose), choose
+            )
         if isinstance(container, ArrayRef):
             cell = builder.index_array(container, index)
             return builder.to_number(cell) if len(cell.prefix) == cell.kind.ndim else cell
@@ -294,7 +327,7 @@ class ExpressionVisitor:
             )
             position, picked = position + n * (position < 0), container[-1]
             for k in reversed(range(n - 1)):
-                picked = select_symbol(position.equals(k), container[k], picked)
+                picked = choose(position.equals(k), container[k], picked)
             return picked
         if not isinstance(container, tuple | list | dict | range | str):
             raise TraceError(f"{describe_symbol(container)} cannot be indexed")
@@ -332,6 +365,8 @@ class ExpressionVisitor:
             return self._class_member(holder, type(holder), name)
         elif isinstance(holder, list) and name in ("append", "extend"):
             return Partial(getattr(lists, name), (holder,), {})
+        elif isinstance(holder, list) and name == "copy":
+            return Partial(list, (holder,), {})
         elif holder is math or holder is np:
             symbol = getattr(holder, name, MISSING)
         elif not isinstance(holder, Helper | Partial | tuple | list | dict):
@@ -417,6 +452,13 @@ class ExpressionVisitor:
 
 
 _source_of = functools.lru_cache(maxsize=4096)(ast.unparse)
+
+
+def _choose_in_place(condition: Value, if_true: Symbol, if_false: Symbol) -> Symbol:
+    """Choose as `select_symbol` does, but leave lists whole, so that they can still be changed."""
+    if if_true is not if_false and any(True for _ in lists.lists_in((if_true, if_false))):
+        return Choice(condition, if_true, if_false)
+    return select_symbol(condition, if_true, if_false)
 
 
 def _call_numeric_rule(function: Symbol, builder: Builder, *args: Symbol) -> Symbol:

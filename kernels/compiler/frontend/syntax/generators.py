@@ -34,6 +34,11 @@ TEMPLATES: dict[Any, tuple[str, str, str]] = {
     min: _EXTREME,
     max: _EXTREME,
 }
+# A list is made in full, so these may not stop early.
+_OF_LISTS: dict[Any, tuple[str, str, str]] = {
+    any: ("result = False", "if ITEM: result = True", "return result"),
+    all: ("result = True", "if not ITEM: result = False", "return result"),
+}
 _PRIVATE = "__generator_"  # keeps the templates' variables from hiding the kernel's
 _KEYWORDS = {sum: "start", math.prod: "start", min: "default", max: "default"}
 
@@ -72,7 +77,8 @@ def as_loop(function: Symbol, generator: ast.GeneratorExp | ast.ListComp) -> ast
             ast.copy_location(node, generator)
         return list(Filler().visit(tree).body)
 
-    before, body, after = map(parse, TEMPLATES[function])
+    templates = TEMPLATES | _OF_LISTS if isinstance(generator, ast.ListComp) else TEMPLATES
+    before, body, after = map(parse, templates[function])
     for n, clause in reversed([*enumerate(generator.generators)]):
         for test in reversed(clause.ifs):
             body = [ast.copy_location(ast.If(test, body, []), test)]

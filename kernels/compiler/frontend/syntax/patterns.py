@@ -6,6 +6,7 @@ import ast
 from collections.abc import Sequence
 from typing import TypeAlias
 
+from undertow.kernels.compiler.frontend.lists import new_list
 from undertow.kernels.compiler.frontend.symbols import (
     Choice,
     Poison,
@@ -78,7 +79,7 @@ def _match_sequence(visitor: ExpressionVisitor, parts: list[ast.pattern], subjec
             if len(items) < len(parts) - 1:
                 return _NO_MATCH
             stop = len(items) - (len(parts) - n - 1)
-            items[n:stop] = [items[n:stop]]
+            items[n:stop] = [new_list(visitor.builder, items[n:stop])]
             parts = [*parts[:n], ast.MatchAs(None, part.name), *parts[n + 1 :]]
     if len(items) != len(parts):
         return _NO_MATCH

@@ -15,9 +15,11 @@ from inspect import Parameter, Signature
 from typing import TypeAlias
 
 from undertow.kernels.compiler.frontend import lists
-from undertow.kernels.compiler.frontend.library import elements
+from undertow.kernels.compiler.frontend.builder import Builder
+from undertow.kernels.compiler.frontend.library import elements, extend_list
 from undertow.kernels.compiler.frontend.symbols import (
     ArrayRef,
+    Choice,
     Helper,
     RuntimeRange,
     Scope,
@@ -128,16 +130,18 @@ class StatementVisitor(ExpressionVisitor):
                 self.scope.variables[name] = symbol
                 self.scope.variables.pop(assigned_flag(name), None)
             case ast.Tuple(elts=targets) | ast.List(elts=targets):
-                for part, member in _unpack(targets, elements(symbol)):
+                for part, member in _unpack(self.builder, targets, elements(symbol)):
                     self.assign(part, member)
             case ast.Subscript(value=array, slice=index):
-                self._store(self.visit(array), self.visit(index), symbol)
+                self._store(self.container(array), self.visit(index), symbol)
             case _:
                 raise TraceError("a kernel cannot set an attribute; write to an array instead")
 
     def _store(self, container: Symbol, index: Symbol, symbol: Symbol) -> None:
         if isinstance(container, list):
             lists.set_item(self.builder, container, index, symbol)
+        elif isinstance(container, Choice) and any(True for _ in lists.lists_in(container)):
+            self.builder.map_choices(container, lambda one: self._store(one, index, symbol))
         else:
             self.builder.write("store", container, index, symbol)
 
@@ -152,24 +156,25 @@ class StatementVisitor(ExpressionVisitor):
 
     def _visit_AugAssign(self, node: ast.AugAssign) -> None:
         if isinstance(node.target, ast.Subscript):
-            array, index = self.visit(node.target.value), self.visit(node.target.slice)
-            updated = self.apply_operator(
-                node.op, self.subscript(array, index), self.visit(node.value)
-            )
-            self._store(array, index, updated)
+            array, index = self.container(node.target.value), self.visit(node.target.slice)
+            self._store(array, index, self._updated(self.subscript(array, index), node))
             return
         old = self.visit(node.target)
-        if isinstance(old, list):
-            if not isinstance(node.op, ast.Add):
-                raise TraceError("a kernel cannot repeat a list in place; make a new list")
-            lists.extend(self.builder, old, elements(self.visit(node.value)))
-            return
         if isinstance(old, ArrayRef) and not self._is_ever_read(node.target):
             raise TraceError(
                 f"a 0-d array reads as a number, so this would not change `{old.name}`; to add to "
                 f"it, use `atomic_add({old.name}, (), value)`"
             )
-        self.assign(node.target, self.apply_operator(node.op, old, self.visit(node.value)))
+        self.assign(node.target, self._updated(old, node))
+
+    def _updated(self, old: Symbol, node: ast.AugAssign) -> Symbol:
+        """Return the result of an operator such as `+=`, which changes a list in place."""
+        if not isinstance(old, list):
+            return self.apply_operator(node.op, old, self.visit(node.value))
+        if not isinstance(node.op, ast.Add):
+            raise TraceError("a kernel cannot repeat a list in place; make a new list")
+        extend_list(self.builder, old, self.visit(node.value))
+        return old
 
     def _is_ever_read(self, target: ast.expr) -> bool:
         """Return whether the function reads this variable anywhere, other than to update it."""
@@ -305,7 +310,7 @@ class StatementVisitor(ExpressionVisitor):
             )
         builder = self.builder
         guard, entry = self._current_path()
-        entry.setdefault(_RETURNED, False)
+        entry[_RETURNED] = False  # whatever an enclosing loop carries, this path has not returned
         names = assigned_names([node])
         if any(isinstance(child, ast.Return) for child in ast.walk(node)):
             names |= {_RESULT, _RETURNED}
@@ -381,13 +386,15 @@ def _union(a: Value, b: Value) -> Value:
     return a | b
 
 
-def _unpack(targets: list[ast.expr], items: tuple[Symbol, ...]) -> list[tuple[ast.expr, Symbol]]:
+def _unpack(
+    builder: Builder, targets: list[ast.expr], items: tuple[Symbol, ...]
+) -> list[tuple[ast.expr, Symbol]]:
     """Pair the targets of an unpacking assignment with their items, allowing for a `*rest`."""
     for n, target in enumerate(targets):
         if isinstance(target, ast.Starred) and len(items) >= len(targets) - 1:
             stop = len(items) - (len(targets) - n - 1)
             targets = [*targets[:n], target.value, *targets[n + 1 :]]
-            items = (*items[:n], list(items[n:stop]), *items[stop:])
+            items = (*items[:n], lists.new_list(builder, items[n:stop]), *items[stop:])
     if len(items) != len(targets):
         raise TraceError(f"{len(items)} values cannot be unpacked into {len(targets)} names")
     return list(zip(targets, items, strict=True))
