@@ -9,6 +9,7 @@ import pytest
 from undertow.kernels import CPU, CUDA
 
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
+MODEL_TESTS = Path(__file__).with_name("model")
 
 
 def pytest_addoption(parser):
@@ -19,6 +20,21 @@ def pytest_configure(config):
     os.environ["UNDERTOW_VERIFY"] = "1"
     if not config.getoption("gpu"):
         emulation.install()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    """Leave what reads public data, and most models on emulated CUDA, to `make validate`.
+
+    g++ is slow. A test of a model that asks for `cuda` by name still runs, to compare back ends.
+    """
+    for item in items:
+        params = item.callspec.params if hasattr(item, "callspec") else {}
+        is_emulated = params.get("arch") == "cuda" and not config.getoption("gpu")
+        if "data" in set(item.fixturenames) - set(params) or (
+            is_emulated and item.path.is_relative_to(MODEL_TESTS)
+        ):
+            item.add_marker(pytest.mark.validation)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -62,6 +78,32 @@ def data():
     if not (folder / "upstream" / "etopo60.cdf").exists():
         pytest.skip(f"no public data in {folder}; set UNDERTOW_TEST_DATA")
     return folder
+
+
+@pytest.fixture
+def earth(data, monkeypatch):
+    """The gallery reads the public data."""
+    monkeypatch.setenv("UNDERTOW_DATA", str(data / "upstream"))
+
+
+@pytest.fixture(scope="session")
+def planet_files(tmp_path_factory):
+    import planet  # which imports xarray, so only when it is needed
+
+    return (folder := tmp_path_factory.mktemp("planet")), planet.write(folder)
+
+
+@pytest.fixture
+def analytic_planet(planet_files, monkeypatch):
+    """The gallery reads the files of `planet`, in this process."""
+    folder, registry = planet_files
+    monkeypatch.setenv("UNDERTOW_DATA", str(folder))
+    monkeypatch.setattr("undertow.experiments.datasets.REGISTRY", registry)
+
+
+@pytest.fixture(params=["analytic_planet", pytest.param("earth", marks=pytest.mark.validation)])
+def either_planet(request):
+    request.getfixturevalue(request.param)
 
 
 def pytest_terminal_summary(terminalreporter):

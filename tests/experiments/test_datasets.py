@@ -6,6 +6,7 @@ import threading
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import numpy as np
+import planet
 import pytest
 
 from undertow.experiments import datasets
@@ -56,8 +57,17 @@ def test_the_users_own_file_is_not_replaced(served):
     assert mine.read_bytes() == b"mine"
 
 
-def test_the_registry_matches_the_real_files(data, monkeypatch):
-    monkeypatch.setenv("UNDERTOW_DATA", str(data / "upstream"))
+def test_the_files_are_read_with_their_coordinates(analytic_planet):
+    depth = datasets.etopo_depth()
+    lat, lon = np.meshgrid(*(depth[name] for name in depth.dims), indexing="ij")
+    np.testing.assert_array_equal(depth, np.maximum(-planet.elevation(lon % 360, lat), 0))
+    maps = planet.four_degree()
+    for stress, corner in zip(datasets.trenberth_wind_stress(), [(0, -78), (2, -80)], strict=True):
+        np.testing.assert_array_equal(stress, maps[f"trenberth_{stress.name}"].mean(axis=0))
+        assert (stress.lon[0], stress.lat[0]) == corner
+
+
+def test_the_registry_matches_the_real_files(earth, data):
     assert datasets.etopo_depth().shape == (180, 360)
     converted = read_wind_stress(data / "ocean-4deg" / "wind_stress_4deg.nc")
     for raw, expected in zip(datasets.trenberth_wind_stress(), converted, strict=True):

@@ -21,9 +21,9 @@ from undertow.kernels import CPU, Array
 from undertow.model import Simulation, load_restart
 
 RELEASE = Path(__file__).with_name("0.1.0")
-SIGNATURES, FLAGS, GALLERY = (
+SIGNATURES, FLAGS, GALLERY, ON_THE_PLANET = (
     json.loads((RELEASE / f"{name}.json").read_text())
-    for name in ("signatures", "flags", "gallery")
+    for name in ("signatures", "flags", "gallery", "gallery_on_the_planet")
 )
 
 
@@ -64,27 +64,21 @@ def test_the_commands_keep_their_flags():
     assert all(set(flags) <= set(now[command]) for command, flags in FLAGS.items())
 
 
-def check_gallery(name, arch, request):
-    if name in release.NEED_DATA:
-        folder = request.getfixturevalue("data") / "upstream"
-        request.getfixturevalue("monkeypatch").setenv("UNDERTOW_DATA", str(folder))
+def check_gallery(name, arch, answers):
     found = release.gallery_values(name, arch)
-    for key, expected in GALLERY[name].items():
+    for key, expected in answers[name].items():
         scale = np.abs(expected).max()
         np.testing.assert_allclose(found[key], expected, rtol=0, atol=1e-9 * scale, err_msg=key)
 
 
 @pytest.mark.parametrize("name", GALLERY)
-def test_the_gallery_keeps_its_answers(name, request):
-    # Each takes the back end on which other tests have compiled most of its kernels.
-    on_the_cpu = name in ("double-gyre", "drake-passage")
-    check_gallery(name, CPU() if on_the_cpu else request.getfixturevalue("cuda"), request)
+def test_the_gallery_keeps_its_answers(name, analytic_planet):
+    check_gallery(name, CPU(), GALLERY | ON_THE_PLANET)
 
 
-@pytest.mark.validation
 @pytest.mark.parametrize("name", GALLERY)
-def test_the_gallery_keeps_its_answers_on_the_cpu(name, request):
-    check_gallery(name, CPU(), request)
+def test_the_gallery_keeps_its_answers_on_the_earth(name, arch, earth):
+    check_gallery(name, arch, GALLERY)
 
 
 @pytest.mark.parametrize("command", release.COMMANDS)
@@ -108,8 +102,8 @@ def test_a_run_resumes(files):
     assert_same_values(*(xr.load_dataset(files / f / "output.nc") for f in ("run", "unbroken")))
 
 
-def test_a_search_resumes(files, cuda):
-    command = ["tune", *release.COLUMN, "--arch", "cuda", "--iterations", "3", "--resume"]
+def test_a_search_resumes(files):
+    command = ["tune", *release.COLUMN, "--iterations", "3", "--resume"]
     assert main([*command, "--out", str(files / "tune")]) == 0
     new, old = (xr.load_dataset(folder / "tune/tuning.nc") for folder in (files, RELEASE))
     np.testing.assert_allclose(new.cost[:3], old.cost, rtol=1e-8)

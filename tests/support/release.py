@@ -13,18 +13,26 @@ import lzma
 import pickle
 import re
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
+import planet
+import pytest
 from atmospheres import busy_atmosphere
 from oceans import rough_world
 from stratified import DT, busy_sphere
 
 from undertow import ad, experiments, kernels, model
 from undertow.experiments import cli, datasets, sensitivity
-from undertow.experiments.cli import entry_point, scripts
 from undertow.kernels import CPU
 from undertow.model import NetCDFWriter, RestartWriter, Simulation
+
+try:
+    from undertow.experiments.cli import entry_point, scripts
+except ImportError:  # in the release, `cli` is one module
+    from undertow.experiments import cli as entry_point
+    from undertow.experiments import scripts
 
 PACKAGES = "kernels", "ad", "model", "experiments", "experiments.plots"
 GYRE = ["double-gyre", "--set", "resolution=2", "--set", "dt=600"]
@@ -112,6 +120,14 @@ def gallery_values(name, arch):
     return found
 
 
+def gallery_values_on_the_planet():
+    """Those of the experiments that read data, with the analytic planet's files."""
+    with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("UNDERTOW_DATA", folder)
+        patch.setattr(datasets, "REGISTRY", planet.write(Path(folder)))
+        return {name: gallery_values(name, CPU()) for name in NEED_DATA}
+
+
 def run_with_writers(ocean, folder, steps):
     field = ocean.primary_field
     writers = [
@@ -158,6 +174,7 @@ def record(folder):
     save("signatures.json", {name: parameters(resolve(name)) for name in public_names()})
     save("flags.json", flags())
     save("gallery.json", {name: gallery_values(name, CPU()) for name in TINY})
+    save("gallery_on_the_planet.json", gallery_values_on_the_planet())
     for name, command in COMMANDS.items():
         assert cli.main([*command, "--out", str(folder / name)]) == 0
     for picture in folder.glob("*/*.png"):

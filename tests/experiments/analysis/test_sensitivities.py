@@ -79,8 +79,8 @@ def test_the_adjoint_at_a_lag_is_the_gradient_of_a_run_from_there(gyre, result):
         xr.testing.assert_allclose(found, expected[f"dJ_d{name}_per_area"], rtol=1e-9, atol=1e-22)
 
 
-def test_series_and_levels(cuda, tmp_path):
-    simulation = Simulation(busy_sphere(cuda), dt=DT, stop_time=8 * DT)
+def test_series_and_levels(tmp_path):
+    simulation = Simulation(busy_sphere(CPU()), dt=DT, stop_time=8 * DT)
     objective = BoxMean("S", x=(2, 9), z=(-200, 0), window=DAY)
     controls = ["T", "heat_flux", "S_sponge_target"]
     result = sensitivity(
@@ -104,9 +104,9 @@ def test_series_and_levels(cuda, tmp_path):
 @pytest.mark.parametrize(
     "sizes", [pytest.param((16, 32, 64), marks=pytest.mark.validation), (8, 16, 32)]
 )
-def test_densities_converge(cuda, sizes):
+def test_densities_converge(sizes):
     def density(n):
-        grid = RectilinearGrid(cuda, (n, n), x=(0, 1e6), y=(0, 1e6))
+        grid = RectilinearGrid(CPU(), (n, n), x=(0, 1e6), y=(0, 1e6))
         parts = {"coriolis": FPlane(2e-5), "drag": LinearDrag(1e-3), "wind_stress": WindStress(0.1)}
         model = ShallowWaterModel(grid, depth=100, linear=True, **parts)
         y, x = grid.nodes()
@@ -127,8 +127,8 @@ def test_densities_converge(cuda, sizes):
     assert changes[1] < min(changes[0] / 3, 0.02)
 
 
-def test_exponential_growth_is_reported(cuda):
-    grid = RectilinearGrid(cuda, (1, 1, 1), x=(0, 1), y=(0, 1), z=(-1, 0))
+def test_exponential_growth_is_reported():
+    grid = RectilinearGrid(CPU(), (1, 1, 1), x=(0, 1), y=(0, 1), z=(-1, 0))
     growth = {"c": lambda x, y, z, t, state: state.c / DAY}
     model = HydrostaticModel(grid, tracers={"c": 1.0}, forcing=growth, ab2_offset=0.0)
     simulation = Simulation(model, dt=DAY / 16, stop_time=10 * DAY)

@@ -1,4 +1,4 @@
-"""The world ocean, on the real data: coarse here, and at 1° for `make validate`."""
+"""The world ocean: on an analytic planet here, and on the real data for `make validate`."""
 
 import numpy as np
 import pytest
@@ -12,13 +12,14 @@ from undertow.experiments.gallery.drake_passage import experiment
 SIZES = [(4, 3), pytest.param(1, 10, marks=pytest.mark.validation)]
 
 
-@pytest.fixture(autouse=True)
-def local_data(data, monkeypatch):
-    monkeypatch.setenv("UNDERTOW_DATA", str(data / "upstream"))
+def test_the_section_spans_the_passage(analytic_planet):
+    drake = experiment(resolution=2)
+    ((lon, _, south, north),) = drake.objective.outlines(drake.simulation.model.grid)
+    assert lon == 292 and abs(south + 68) <= 1 and abs(north + 56) <= 1
 
 
 @pytest.mark.parametrize("resolution", [0.5, 1, 1.7, 2, 3, 4, 5])
-def test_geography(resolution):
+def test_geography(earth, resolution):
     from scipy.ndimage import label
 
     drake = experiment(resolution=resolution)
@@ -35,7 +36,7 @@ def test_geography(resolution):
 
 
 @pytest.mark.parametrize(("resolution", "days"), SIZES)
-def test_gradients(resolution, days):
+def test_gradients(either_planet, resolution, days):
     drake = experiment(resolution=resolution, days=days)
     result = sensitivity(drake, check=True)
     print(f"\nDrake Passage at {resolution} degrees: J = {float(result.J):.4f} Sv")

@@ -5,12 +5,14 @@ import subprocess
 import sys
 
 import numpy as np
+import planet
 import pytest
 import xarray as xr
 
 from undertow.experiments import Overturning
 from undertow.experiments.cli import main
 from undertow.experiments.gallery import global_ocean
+from undertow.kernels import CPU
 from undertow.model import HydrostaticModel, LatitudeLongitudeGrid
 
 SMALL_GYRE = ["double-gyre", "--set", "resolution=2", "--set", "dt=600"]
@@ -19,11 +21,6 @@ SMALL_GYRE = ["double-gyre", "--set", "resolution=2", "--set", "dt=600"]
 @pytest.fixture(autouse=True)
 def in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-
-
-@pytest.fixture
-def upstream(data, monkeypatch):
-    monkeypatch.setenv("UNDERTOW_DATA", str(data / "upstream"))
 
 
 def test_a_run_can_be_resumed_and_is_never_overwritten(capsys):
@@ -46,8 +43,8 @@ def test_a_run_can_be_resumed_and_is_never_overwritten(capsys):
     assert xr.load_dataset("whole/output.nc").time.size == 5
 
 
-def test_a_small_channel(cuda, tmp_path):
-    settings = ["--set", "nx=6", "--set", "nz=4", "--set", "days=0.1", "--arch", "cuda"]
+def test_a_small_channel(tmp_path):
+    settings = ["--set", "nx=6", "--set", "nz=4", "--set", "days=0.1"]
     assert main(["sensitivity", "channel", *settings, "--out", "."]) == 0
     result = xr.load_dataset("gradients.nc")
     assert all(result[f"dJ_d{n}"].check_relative_error < 1e-6 for n in result.controls.split())
@@ -56,8 +53,23 @@ def test_a_small_channel(cuda, tmp_path):
     assert {"dJ_dT.png", "dJ_dT_section.png", "dJ_dheat_flux.png"} < set(os.listdir(tmp_path))
 
 
-def test_the_global_ocean_is_mitgcms(upstream, data, cuda):
-    experiment = global_ocean.experiment(arch=cuda)
+def test_the_global_ocean_puts_each_file_in_its_place(analytic_planet):
+    experiment, maps = global_ocean.experiment(), planet.four_degree()
+    model, grid = experiment.simulation.model, experiment.simulation.model.grid
+    np.testing.assert_array_equal(grid.surface.is_wet(), maps["bathymetry"] < 0)
+    assert experiment.objective.outlines(grid) == [[280, 344, 24, 24]]
+    for ours, theirs in (
+        (model.heat_flux, maps["ncep_qnet"]),
+        (model.freshwater_flux, maps["ncep_emp"]),
+        (model.tracers["S"], maps["lev_s"][0]),
+        (model.tracers["T"], np.maximum(maps["lev_t"][0], -1.9)),
+    ):
+        ours = ours.to_xarray().to_numpy()
+        np.testing.assert_array_equal(ours[ours == ours], theirs[ours == ours])
+
+
+def test_the_global_ocean_is_mitgcms(earth, data):
+    experiment = global_ocean.experiment()
     model, grid = experiment.simulation.model, experiment.simulation.model.grid
     assert [grid.surface.is_wet().sum(), grid.is_wet().sum()] == [2315, 29309]
     assert grid.volumes().sum() == pytest.approx(1.3226782436723e18, rel=1e-12)
@@ -71,10 +83,10 @@ def test_the_global_ocean_is_mitgcms(upstream, data, cuda):
         np.testing.assert_array_equal(ours[ours == ours], theirs.to_numpy()[ours == ours])
 
 
-def test_an_overturning_across_the_seam(cuda):
+def test_an_overturning_across_the_seam():
     land = np.tile([0, 0, 1, 0, 1, 0], (4, 1))
     grid = LatitudeLongitudeGrid(
-        cuda, (3, 4, 6), longitude=(0, 360), latitude=(-20, 20), z=(-300, 0), land=land
+        CPU(), (3, 4, 6), longitude=(0, 360), latitude=(-20, 20), z=(-300, 0), land=land
     )
     objective = Overturning(-30, 1, depth=190)
     assert objective.outlines(grid) == [[300, 480, 0, 0]]
@@ -85,7 +97,7 @@ def test_an_overturning_across_the_seam(cuda):
 
 
 @pytest.mark.validation
-def test_five_years_of_the_global_ocean(upstream):
+def test_five_years_of_the_global_ocean(earth):
     options = ["--set", "days=1800", "--every", "360", "--mean", "--out", "."]
     assert main(["run", "global-ocean", *options]) == 0
     year = xr.load_dataset("output.nc").isel(time=-1)
@@ -102,7 +114,7 @@ def test_five_years_of_the_global_ocean(upstream):
 
 
 @pytest.mark.validation
-def test_a_year_of_its_gradient_fits_in_two_gigabytes(upstream):
+def test_a_year_of_its_gradient_fits_in_two_gigabytes(earth):
     command = ["sensitivity", "global-ocean", "--set", "days=360", "--no-check", "--out", "."]
     child = subprocess.Popen([sys.executable, "-m", "undertow.experiments", *command])
     _, status, usage = os.wait4(child.pid, 0)

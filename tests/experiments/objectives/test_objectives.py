@@ -21,6 +21,7 @@ from undertow.experiments import (
     observe,
     sensitivity,
 )
+from undertow.kernels import CPU
 from undertow.model import Simulation, TimeSeries
 
 
@@ -33,8 +34,8 @@ def value(model, objective):
 
 
 @pytest.fixture
-def model(cuda):
-    return busy_sphere(cuda)
+def model():
+    return busy_sphere(CPU())
 
 
 @pytest.fixture

@@ -10,6 +10,7 @@ from stratified import DT, busy_sphere
 from undertow.experiments import BoxMean, Control, Experiment, Misfit, Problem, tune
 from undertow.experiments.cli import main
 from undertow.experiments.gallery import column_mixing, double_gyre, gyre_twin, heat_flux
+from undertow.kernels import CPU
 from undertow.model import Simulation, SimulationError
 
 
@@ -97,7 +98,7 @@ def test_a_prior_gives_the_least_squares_answer(twin):
     )
 
 
-def test_the_gradient_of_every_kind_of_control(cuda):
+def test_the_gradient_of_every_kind_of_control():
     controls = [
         Control("T", smoothing=3e5, prior=0.1),
         Control("heat_flux", steady=True, prior=50),
@@ -107,7 +108,7 @@ def test_the_gradient_of_every_kind_of_control(cuda):
         Control("eta", scale=0.01),
         "viscosity",
     ]
-    simulation = Simulation(busy_sphere(cuda), dt=DT, stop_time=3 * DT)
+    simulation = Simulation(busy_sphere(CPU()), dt=DT, stop_time=3 * DT)
     objective = 1e4 * BoxMean("u", x=(2, 7), y=(32, 37), z=(0, -50))
     problem = Problem(Experiment(simulation=simulation, objective=objective, controls=controls))
     random = np.random.default_rng(0)
@@ -158,8 +159,8 @@ def test_bad_controls(twin, options, message):
         tune(dataclasses.replace(twin, controls=[Control(**options)]))
 
 
-def test_the_command(tmp_path, cuda, capsys):
-    command = ["tune", "column-mixing", "--arch", "cuda", "--set", "dt=600"]
+def test_the_command(tmp_path, capsys):
+    command = ["tune", "column-mixing", "--set", "dt=600"]
     assert main([*command, "--iterations", "1"]) == 0
     assert main([*command, "--out", "results/column-mixing"]) == 1
     assert main([*command, "--iterations", "2", "--resume"]) == 0
@@ -189,7 +190,6 @@ def test_gyre_twin():
 
 
 @pytest.mark.validation
-def test_heat_flux(data, monkeypatch):
-    monkeypatch.setenv("UNDERTOW_DATA", str(data / "upstream"))
+def test_heat_flux(earth):
     history = tune(heat_flux.experiment())
     assert history.J_1[-1] < history.J_1[0] / 2

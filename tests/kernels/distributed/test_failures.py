@@ -9,15 +9,13 @@ from undertow.model import Field, RectilinearGrid
 
 SCRIPT = """
 import sys
-import emulation, numpy as np, oceans
+import numpy as np, oceans
 from undertow import ad
 from undertow.experiments import BoxMean, Experiment
-from undertow.kernels import CPU, CUDA, Distributed
+from undertow.kernels import CPU, Distributed
 from undertow.model import Simulation
 
-emulation.install()
-
-def experiment(trouble="none", arch=CUDA()):
+def experiment(trouble="none", arch=CPU()):
     def callback(model):
         if model.iteration == 2 and arch.ranks.rank == 1:
             if trouble == "nan":
@@ -31,14 +29,14 @@ def experiment(trouble="none", arch=CUDA()):
     return Experiment(simulation=simulation, objective=BoxMean("u"), controls=["drag"])
 
 if __name__ == "__main__":
-    model = experiment(arch=Distributed(CUDA())).simulation.model
+    model = experiment(arch=Distributed(CPU())).simulation.model
     ad.grad(lambda u: (model.with_parameters(u=u).u.local ** 2).sum())(model.u)
 """
 UNDERTOW = "-m", "undertow.experiments"
 
 
 @pytest.fixture
-def script(tmp_path, cuda):
+def script(tmp_path):
     (tmp_path / "script.py").write_text(SCRIPT)
     return "script.py"
 
@@ -47,7 +45,7 @@ def script(tmp_path, cuda):
     ("trouble", "message"),
     [
         ("nan", "error: the run blew up"),
-        ("value", "script.py, line 19: only on rank 1"),
+        ("value", "script.py, line 17: only on rank 1"),
         ("bug", "KeyError: 'only on rank 1'"),
         ("exit", "rank 1 ended while others waited"),
     ],

@@ -3,16 +3,14 @@
 SCRIPT = """
 import warnings
 
-import emulation
 import on_ranks
 from stratified import DT
-from undertow.kernels import CUDA, Distributed, program
+from undertow.kernels import CPU, Distributed, program
 from undertow.model import Simulation
 from undertow.model.boundaries.halos import fill_halos
 
-emulation.install()
 warnings.filterwarnings("error", "the program .* runs as plain Python")
-model = on_ranks.hydrostatic(Distributed(CUDA(), (1, 2)), "bounded", on_ranks.SURFACES["split"])
+model = on_ranks.hydrostatic(Distributed(CPU(), (1, 2)), "bounded", on_ranks.SURFACES["split"])
 Simulation(model, dt=DT / 10, stop_time=6 * DT).run()
 recordings = []
 
@@ -29,26 +27,24 @@ assert len(recordings) == 1, recordings
 """
 
 
-def test_a_program_that_exchanges_halos_is_recorded_once(mpiexec, tmp_path, cuda):
+def test_a_program_that_exchanges_halos_is_recorded_once(mpiexec, tmp_path):
     result = mpiexec(2, "-c", SCRIPT, cwd=tmp_path)
     assert result.returncode == 0, result.stderr[-3000:]
 
 
 CALLBACK = """
-import emulation
 import numpy as np
 import on_ranks
 from stratified import DT
-from undertow.kernels import CUDA, Distributed
+from undertow.kernels import CPU, Distributed
 from undertow.model import Simulation
 
 def raise_one_tile(model):
     if model.grid.tile.window[1].start == 0:
         model.eta.local[:, :columns] += 0.1
 
-emulation.install()
 found, columns = [], None
-for arch in Distributed(CUDA(), (1, 2)), CUDA():
+for arch in Distributed(CPU(), (1, 2)), CPU():
     model = on_ranks.hydrostatic(arch, "bounded", on_ranks.SURFACES["split"])
     columns = columns or model.grid.tile.whole[1] // 2
     Simulation(model, dt=DT, stop_time=3 * DT, callbacks=[raise_one_tile]).run()
@@ -60,6 +56,6 @@ assert MPI.Query_thread() == MPI.THREAD_SERIALIZED
 """
 
 
-def test_a_callback_that_changes_one_tile(mpiexec, tmp_path, cuda):
+def test_a_callback_that_changes_one_tile(mpiexec, tmp_path):
     result = mpiexec(2, "-c", CALLBACK, cwd=tmp_path)
     assert result.returncode == 0, result.stderr[-3000:]

@@ -1,7 +1,6 @@
 """Gradients, tuning, output and restarts on several ranks, against one process."""
 
 import contextlib
-import shutil
 
 import numpy as np
 import on_ranks
@@ -9,43 +8,41 @@ import pytest
 import xarray as xr
 from stratified import DT
 
-from undertow.kernels import CUDA
+from undertow.kernels import CPU
 from undertow.model import Simulation, save_restart
-
-pytestmark = pytest.mark.skipif(not shutil.which("g++"), reason="emulating CUDA needs g++")
 
 SHALLOW = ["shallow-periodic", "shallow-bounded"]
 OTHER_USES = ["tuning", "plain"]
-# Each cut meets both solvers and both domains.
+# Every rank traces every kernel, so the costliest work has the fewest ranks.
 QUICK = [
-    (1, 1, [*SHALLOW, "implicit-bounded", "split-periodic"]),
-    (1, 2, [*SHALLOW, "implicit-periodic", "split-bounded", *OTHER_USES, "files"]),
-    (3, 1, ["implicit-bounded", "split-periodic"]),
-    (2, 2, [*SHALLOW, "implicit-periodic", "split-bounded"]),
+    ("cpu", 1, 2, ["implicit-periodic", "split-bounded", "files", *OTHER_USES]),
+    ("cpu", 2, 2, ["shallow-bounded"]),
+    ("cuda", 3, 1, ["shallow-periodic"]),
 ]
 THOROUGH = [
-    *[("cuda", *cut, [*on_ranks.WORK]) for cut in [(2, 1), (1, 3), (2, 2), (3, 3)]],
-    # numba would take minutes over the hydrostatic model, for each size of tile.
-    *[("cpu", *cut, SHALLOW + OTHER_USES) for cut in [(2, 2), (1, 4)]],
-]
+    (child, *cut, [*on_ranks.WORK])
+    for child in ("cpu", "cuda")
+    for cut in [(1, 1), (1, 2), (2, 1), (1, 3), (3, 1), (2, 2), (3, 3)]
+] + [("cpu", 1, 4, SHALLOW + OTHER_USES)]
 
 
 @pytest.fixture(scope="module")
 def serial(tmp_path_factory):
     (folder := tmp_path_factory.mktemp("ranks") / "serial").mkdir()
-    model = on_ranks.hydrostatic(CUDA(), "periodic", on_ranks.SURFACES["split"])
+    model = on_ranks.hydrostatic(CPU(), "periodic", on_ranks.SURFACES["split"])
     save_restart(Simulation(model, dt=DT, stop_time=2 * DT).run(), folder.parent / "start.nc")
-    with contextlib.chdir(folder):
-        on_ranks.write(CUDA(), on_ranks.WORK)
     return folder
 
 
 @pytest.mark.parametrize(
     ("child", "ny", "nx", "names"),
-    [("cuda", *case) for case in QUICK]
-    + [pytest.param(*case, marks=pytest.mark.validation) for case in THOROUGH],
+    QUICK + [pytest.param(*case, marks=pytest.mark.validation) for case in THOROUGH],
 )
-def test_against_one_process(mpiexec, serial, child, ny, nx, names):
+def test_against_one_process(mpiexec, serial, child, ny, nx, names, request):
+    if child == "cuda":
+        request.getfixturevalue("cuda")  # which skips without g++
+    with contextlib.chdir(serial):
+        on_ranks.write(CPU(), [name for name in names if not (serial / f"{name}.nc").exists()])
     (folder := serial.parent / f"{child}-{ny}-{nx}-{len(names)}").mkdir()
     result = mpiexec(ny * nx, on_ranks.__file__, child, ny, nx, *names, cwd=folder)
     assert result.returncode == 0, result.stderr[-3000:]

@@ -189,12 +189,12 @@ def reads_a_global(x, y, z, t, state):
     return -1e-5 * SHARED.tracers["T"][0, 0, 0]
 
 
-def test_a_forcing_that_closes_over_the_model_reads_the_copy(monkeypatch, cuda):
+def test_a_forcing_that_closes_over_the_model_reads_the_copy(monkeypatch):
     def build(dye):
         def source(x, y, z, t, state, gain):
             return gain * field[0, 2, 2]
 
-        model = busy_sphere(cuda, forcing={"dye": Forcing(source, {"gain": 1e-4})})
+        model = busy_sphere(CPU(), forcing={"dye": Forcing(source, {"gain": 1e-4})})
         (field := model.tracers["dye"]).set(dye)
         return model
 
@@ -203,7 +203,7 @@ def test_a_forcing_that_closes_over_the_model_reads_the_copy(monkeypatch, cuda):
         run(build(1.0).with_parameters(dye=2.0), 3).tracers["dye"], expected
     )
 
-    monkeypatch.setitem(globals(), "SHARED", busy_sphere(cuda, forcing={"dye": reads_a_global}))
+    monkeypatch.setitem(globals(), "SHARED", busy_sphere(CPU(), forcing={"dye": reads_a_global}))
     SHARED.set(dye=1.0)
     with pytest.raises(KernelError, match=r"a forcing reads `SHARED\.tracers`"):
         SHARED.with_parameters()

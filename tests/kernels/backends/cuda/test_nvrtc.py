@@ -56,8 +56,15 @@ def compiled_parts(source, architecture):
         yield title, text, entry, int(usage[2]), int(usage[1])
 
 
-@pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
-@pytest.mark.parametrize("dtype", ["float64", "float32"])
+@pytest.mark.parametrize(
+    ("dtype", "architecture"),
+    [
+        ("float32", "sm_80"),
+        pytest.param("float32", "sm_90", marks=pytest.mark.validation),
+        pytest.param("float64", "sm_80", marks=pytest.mark.validation),
+        pytest.param("float64", "sm_90", marks=pytest.mark.validation),
+    ],
+)
 def test_the_shallow_water_kernels(cuda, monkeypatch, record_property, dtype, architecture):
     sources = launched_sources(cuda, monkeypatch, lambda: gradient_of_the_model(cuda, dtype))
     usage = {}
@@ -78,7 +85,9 @@ def test_the_shallow_water_kernels(cuda, monkeypatch, record_property, dtype, ar
     record_property("registers", (f"{dtype} {architecture}", usage))
 
 
-@pytest.mark.parametrize("make", [busy_sphere, busy_plane, busy_atmosphere])
+@pytest.mark.parametrize(
+    "make", [busy_sphere, pytest.param(busy_plane, marks=pytest.mark.validation), busy_atmosphere]
+)
 @pytest.mark.parametrize(
     ("dtype", "architecture"),
     [("float64", "sm_90"), pytest.param("float32", "sm_80", marks=pytest.mark.validation)],

@@ -22,15 +22,7 @@ def objective(model, steps=7):
     return (u * T + v * v + dye * (S - 35)).sum() + (eta * eta).sum()
 
 
-@pytest.mark.parametrize(
-    ("arch", "make"),
-    [
-        ("cpu", busy_sphere),
-        ("cuda", busy_plane),
-        pytest.param("cpu", busy_plane, marks=pytest.mark.validation),
-    ],
-    indirect=["arch"],
-)
+@pytest.mark.parametrize("make", [busy_sphere, busy_plane])
 def test_every_control_against_differences(arch, make):
     errors = errors_against_differences(objective, model := make(arch), {"S": 0.1})
     unused = {"density", "heat_capacity"} if make is busy_plane else set()  # it has no fluxes

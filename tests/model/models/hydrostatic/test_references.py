@@ -1,9 +1,8 @@
 """Against MITgcm's own statistics, and against the lock exchange."""
 
-import json
-
 import numpy as np
 import pytest
+from mitgcm import MONITOR
 
 from undertow.kernels import CPU
 from undertow.model import (
@@ -70,20 +69,17 @@ def statistics(field):
     weights = (grid.volumes(location) if field.ndim == 3 else grid.areas(location))[wet]
     mean = np.average(values, weights=weights)
     sd = np.sqrt(np.average((values - mean) ** 2, weights=weights))
-    return {"max": values.max(), "min": values.min(), "sd": sd}
+    return values.max(), values.min(), sd
 
 
 @pytest.mark.parametrize("make", [barotropic_gyre, baroclinic_gyre])
-def test_ten_steps_of_mitgcm(arch, data, make):
-    published = json.loads((data / "reference" / f"tutorial_{make.__name__}.json").read_text())
+def test_ten_steps_of_mitgcm(arch, make):
     model, errors = make(arch), []
-    names = {"eta": "eta", "u": "uvel", "v": "vvel", "T": "theta"}
 
     def compare(model):
         for name, field in model.state().items():
-            for kind, value in statistics(field).items():
-                expected = published["monitor"][f"dynstat_{names[name]}_{kind}"][model.iteration]
-                errors.append(abs(value / expected - 1))
+            expected = MONITOR[make.__name__][name][model.iteration - 1]
+            errors.extend(abs(np.divide(statistics(field), expected) - 1))
 
     Simulation(model, dt=1200, stop_time=12000, callbacks=[compare]).run()
     print(f"\n{make.__name__}: the largest relative error is {max(errors):.1e}")

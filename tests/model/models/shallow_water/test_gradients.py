@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+from architectures import assert_close
+from controls import controls
 from identities import dot_product_error
 from oceans import plane, rough_world
 
@@ -52,16 +54,12 @@ def test_the_gradient_is_shaped_like_the_model_and_the_same_for_any_snapshots(ar
             np.testing.assert_allclose(parameter.value, expected, rtol=0, atol=slack)
 
 
-@pytest.mark.parametrize(
-    ("arch", "make"),
-    [
-        ("cpu", rough_world),
-        ("cuda", rough_world),
-        ("cuda", plane),
-        pytest.param("cpu", plane, marks=pytest.mark.validation),
-    ],
-    indirect=["arch"],
-)
+def test_the_gradient_on_cuda_matches_the_cpu(cuda):
+    found, expected = (controls(ad.grad(objective)(rough_world(arch))) for arch in (cuda, CPU()))
+    assert_close([*found.values()], [*expected.values()], 1e-11)
+
+
+@pytest.mark.parametrize("make", [rough_world, plane])
 def test_dot_product_identity_for_a_checkpointed_run(arch, make):
     model = make(arch)
     names = list(model.parameters())

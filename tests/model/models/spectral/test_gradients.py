@@ -20,17 +20,15 @@ def objective(model):
     return (model.kinetic_energy() * model.density).mean() + model.eastward_transport(range(5), 0)
 
 
-@pytest.mark.parametrize(
-    ("arch", "make"), [("cpu", busy_atmosphere), ("cuda", busy_barotropic)], indirect=["arch"]
-)
+@pytest.mark.parametrize("make", [busy_atmosphere, busy_barotropic])
 def test_every_control_against_differences(arch, make):
     errors = errors_against_differences(objective, model := make(arch))
     assert errors.keys() == controls(model).keys() and max(errors.values()) < 1e-6, errors
 
 
 @pytest.mark.parametrize("make", [busy_atmosphere, busy_barotropic])
-def test_dot_product_identity_for_a_checkpointed_run(cuda, make):
-    assert dot_product_error_of_a_run(final_state, make(cuda)) < 1e-11
+def test_dot_product_identity_for_a_checkpointed_run(arch, make):
+    assert dot_product_error_of_a_run(final_state, make(arch)) < 1e-11
 
 
 def test_the_gradient_on_cuda_matches_the_cpu(cuda):
@@ -39,13 +37,13 @@ def test_the_gradient_on_cuda_matches_the_cpu(cuda):
 
 
 @pytest.mark.validation
-def test_gradcheck_takes_a_whole_model(cuda):
-    assert ad.gradcheck(objective, busy_barotropic(cuda)).passed
+def test_gradcheck_takes_a_whole_model(arch):
+    assert ad.gradcheck(objective, busy_barotropic(arch)).passed
 
 
-def test_a_gradient_by_the_wind(cuda):
+def test_a_gradient_by_the_wind(arch):
     def J(u):
-        (model := busy_barotropic(cuda)).set(u=u)
+        (model := busy_barotropic(arch)).set(u=u)
         return objective(model)
 
-    assert ad.gradcheck(J, busy_barotropic(cuda).u.to_numpy()).passed
+    assert ad.gradcheck(J, busy_barotropic(arch).u.to_numpy()).passed

@@ -152,8 +152,8 @@ def test_the_stable_limit_holds(speed, depth, rise):
     assert run(model, dt, 300 * dt).v.max() < 1
 
 
-def test_float32_follows_float64(cuda):
-    single, double = (run(busy_atmosphere(cuda, t), 900, 9000).eta for t in ("float32", "float64"))
+def test_float32_follows_float64(arch):
+    single, double = (run(busy_atmosphere(arch, t), 900, 9000).eta for t in ("float32", "float64"))
     assert single.dtype == np.float32
     assert_close(single.astype(float), double, 1e-4)
 
