@@ -144,6 +144,7 @@ class Experiment:
             )
         if _is_start_known.get():
             planned = self._start.planned()
+            planned._line_up()
             for _, term in objective.terms:
                 term.tracker(planned)  # raises now if the term does not suit the model
             planned.require_stable()

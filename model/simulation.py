@@ -15,6 +15,7 @@ from undertow.ad import steps
 from undertow.kernels.extend import warn
 
 from .core.constants import DAY
+from .core.dates import DateLike
 from .core.detaching import leaving_the_tape
 from .core.parameters import constant
 from .core.types import Floats
@@ -22,6 +23,7 @@ from .io.restarts import RestartWriter
 from .io.writers import Writer
 from .models.base import Model
 from .models.callbacks import ModelWatch, has_only_fields, is_read_only, reinitialise
+from .models.dating import as_seconds, check_coverage, line_up
 from .timesteppers.stepper import Stepper
 
 MAX_STEPS = 10**9
@@ -49,8 +51,8 @@ class Simulation:
     dt : float
         The time step in s, at most `model.max_stable_dt()`. The last step is shortened to end at
         `stop_time`. A run has at most 10⁹ steps.
-    stop_time : float
-        The time on the model's clock at which to stop, in s. It is not a duration.
+    stop_time : float or date
+        The time on the model's clock at which to stop, in s, or a date. It is not a duration.
     callbacks : sequence of callables, default ()
         Each is called with the model after every step, in order, except that a `RestartWriter`
         comes last. If one has a `start` method, that is called with the simulation before the first
@@ -64,6 +66,11 @@ class Simulation:
         A shorter time step for the momentum of a `HydrostaticModel`, in s, while the tracers and
         the clock still advance by `dt`. This accelerated stepping reaches the right steady state
         with far fewer steps, but it slows waves and so distorts fast adjustment.
+    start_date : str or date, optional
+        The date in UTC at which the model's clock reads 0, such as "2024-01-31 12:00". Forcing,
+        observations, restarts and output then line up by date. The model keeps it for later runs.
+    calendar : str, optional
+        The CF calendar of `start_date`, such as "noleap" or "360_day". By default, "standard".
 
     Raises
     ------
@@ -89,12 +96,21 @@ class Simulation:
     snapshots: int | None = constant(default=None)
     memory: float | None = constant(default=None)
     momentum_dt: float | None = constant(default=None)
+    start_date: DateLike | None = constant(default=None)
+    calendar: str | None = constant(default=None)
 
     def __post_init__(self) -> None:
         self.callbacks = tuple(self.callbacks)
         self._check_settings()
 
+    def _line_up(self) -> None:
+        """Put the model's dated inputs on its clock, and check that they cover the run."""
+        line_up(self.model, self.start_date, self.calendar)
+        check_coverage(self.model, self.stop_time)
+
     def _check_settings(self) -> None:
+        line_up(self.model, self.start_date, self.calendar)
+        self.stop_time = as_seconds(self.model, self.stop_time, "stop_time")
         if not 0 < self.dt < math.inf:
             raise ValueError(f"dt must be a positive number of seconds, not {self.dt}")
         if not math.isfinite(self.stop_time):
@@ -158,7 +174,8 @@ class Simulation:
             If `dt` is unstable, if a callback changes the grid, the clock, `dt` or `stop_time`, or
             if the state blows up. The state is checked every 100 steps and after the last one.
         ValueError
-            If two writers have the same file, or a setting or parameter has become invalid.
+            If two writers have the same file, a setting or parameter has become invalid, or a dated
+            input does not cover the run.
         """
         model = self.model
         self._check_settings()
@@ -170,6 +187,7 @@ class Simulation:
             )
         if not has_only_fields(model):
             reinitialise(model)
+        self._line_up()
         self.require_stable()
         with contextlib.ExitStack() as stack:
             run = _Run(self)
@@ -245,6 +263,7 @@ class _Run:
                     "dt or stop_time, which a run cannot follow; end the run, and start another"
                 )
             if watch.apply_changes():
+                self._simulation._line_up()
                 self._step = self._watch = None
 
         return call

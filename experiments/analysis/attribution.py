@@ -10,7 +10,9 @@ import numpy as np
 
 from undertow.kernels.extend import warn
 from undertow.model import DAY, TimeSeries, time_series
+from undertow.model.core.dates import Epoch
 from undertow.model.core.types import Floats
+from undertow.model.io.conventions import in_seconds
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -65,7 +67,7 @@ def attribute(
 
     if time_origin not in (None, "model", "run"):
         raise ValueError(f'time_origin must be "model" or "run", not {time_origin!r}')
-    known = result.attrs["controls"].split()
+    result, known = in_seconds(result), result.attrs["controls"].split()
     if not anomalies or not set(anomalies) <= set(known):
         raise ValueError(f"give an anomaly for some of the controls, {', '.join(known)}")
     parts: dict[str, xr.DataArray] = {}
@@ -116,7 +118,8 @@ def _align_anomaly(
             name, lambda t: _evaluate_at_points(name, anomaly, template, t), bounds, origin
         )
     else:
-        values = _bin_records(name, anomaly, template, bounds, origin)
+        epoch = Epoch.from_attributes(result.attrs)
+        values = _bin_records(name, anomaly, template, bounds, origin, epoch)
     return gradient.copy(data=values)
 
 
@@ -169,13 +172,20 @@ def _bin_function(
 
 
 def _bin_records(
-    name: str, anomaly: Anomaly, template: xr.DataArray, bounds: Floats, origin: str | None
+    name: str,
+    anomaly: Anomaly,
+    template: xr.DataArray,
+    bounds: Floats,
+    origin: str | None,
+    epoch: Epoch | None,
 ) -> Floats:
     """Average a series over each bin, choosing its clock if `origin` is None."""
     is_a_series = isinstance(anomaly, TimeSeries)
-    if not is_a_series and anomaly.time.dtype.kind not in "fiu":
+    if not (is_a_series or epoch) and anomaly.time.dtype.kind not in "fiu":
         raise ValueError(f"the times of the anomaly in {name} must be in seconds")
     series, start = anomaly if is_a_series else time_series(anomaly.sortby("time")), bounds.min()
+    if epoch and series.epoch:
+        series, origin = series._on_clock(epoch, f"the anomaly in {name}"), "model"
     if not (origin or series.period) and series.times[0] < start and start:
         origin = "run" if series.times[-1] <= start else "model"
         _warn_of_origin(name, start, origin)

@@ -13,9 +13,11 @@ from undertow.experiments.core.controls import ControlValue
 from undertow.experiments.core.progress import Progress
 from undertow.experiments.core.units import divide_units
 from undertow.experiments.experiment import Experiment, check_gradients
+from undertow.experiments.objectives.base import describe_window
 from undertow.experiments.results.labels import relief_variables, result_attributes, to_data_array
-from undertow.model import DAY, Simulation, gather
+from undertow.model import Simulation, gather
 from undertow.model.fields.time_series import fields_in
+from undertow.model.io.conventions import with_cf_labels
 from undertow.model.models.base import Model
 from undertow.model.models.callbacks import read_only
 
@@ -78,8 +80,8 @@ def sensitivity(
 
         The attributes `title`, `model`, `controls`, `days` and `dt` describe the run. `parameters`
         and `settings` are JSON, `outlines` holds the edges of the objective's regions, and
-        `undertow_format_version` is 1. Under MPI, rank 0 gets the whole grid and the other ranks
-        get their own tiles.
+        `undertow_format_version` is 1, or 2 if the run has a `start_date`. Under MPI, rank 0 gets
+        the whole grid and the other ranks get their own tiles.
 
     Raises
     ------
@@ -148,7 +150,7 @@ def sensitivity(
                 check_finite_difference=comparison.differences,
                 check_relative_error=comparison.relative_error,
             )
-    return result
+    return with_cf_labels(result, simulation.model.epoch)
 
 
 def _describe_acceleration(simulation: Simulation) -> str | None:
@@ -174,8 +176,8 @@ def _build_dataset(
 
     simulation, objective = experiment.spun_up(), experiment.objective
     model, units = simulation.model, objective.labels(simulation.model)[0]
-    window = min(max(t.window for _, t in objective.terms), simulation.stop_time - model.time) / DAY
-    when = {"comment": f"Over the last {window:g} days."} if window else {}
+    window = describe_window(objective, simulation.stop_time - model.time)
+    when = {"comment": f"{window[0].upper()}{window[1:]}."} if window else {}
     variables = {
         "J": to_data_array("J", J, units=units, long_name=objective.title(model), **when),
         **relief_variables(model),

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from undertow.experiments.analysis.differences import AGREEMENT
 from undertow.experiments.experiment import Experiment
+from undertow.experiments.objectives.base import describe_window
 from undertow.model import DAY
 
 if TYPE_CHECKING:
@@ -20,8 +21,7 @@ def print_objective(
         print(f"\nThere is no J, since nothing that it counts comes after day {since / DAY:g}")
         return
     objective, simulation = experiment.objective, experiment.simulation
-    window = min(max(term.window for _, term in objective.terms), until - since)
-    over = f", over the last {window / DAY:g} days" if window else ""
+    over = f", {window}" if (window := describe_window(objective, until - since)) else ""
     over += f"; it counts nothing from before day {since / DAY:g}" * is_partial
     units, title = objective.labels(simulation.model)[0], objective.title(simulation.model)
     print(f"\nJ = {J:.8g} ({units}), the {title}{over}")

@@ -11,15 +11,19 @@ from typing import Any, Protocol, TypeAlias
 import numpy as np
 
 from undertow.kernels import Array
-from undertow.model import Simulation
+from undertow.model import DAY, Simulation
+from undertow.model.core.dates import is_date
 from undertow.model.grids import Grid
 from undertow.model.models.base import Model
 from undertow.model.models.callbacks import read_only
+from undertow.model.models.dating import as_seconds
 
 #: A function that takes a model and returns one number, as a float or a 0-d `Array`.
 Diagnostic: TypeAlias = Callable[[Any], Any]
 #: The west, east, south and north edges of a region, in the grid's coordinates.
 Box: TypeAlias = list[float]
+#: A number of seconds at the end of a run, or the first and last date of a part of it.
+WindowLike: TypeAlias = float | tuple[Any, Any]
 
 
 class Tracker(Protocol):
@@ -42,20 +46,27 @@ class Objective:
 
     Parameters
     ----------
-    window : float, default 0
+    window : float or pair of dates, default 0
         J is the mean over this many seconds at the end of the run, or the final value if it is 0.
-        A window longer than the run covers the whole run.
+        A window longer than the run covers the whole run. With a `start_date`, it may be the first
+        and last date of any part of the run.
     name : str, default ""
         What J is called in results and pictures. By default a name is made up for it.
     """
 
-    window: float = 0.0
+    window: WindowLike = 0.0
     name: str = ""
 
     def __post_init__(self) -> None:
         is_a_number = isinstance(self.window, Real) and not isinstance(self.window, np.timedelta64)
-        if not (is_a_number and self.window >= 0):
-            raise ValueError(f"window must be a length, of 0 or more seconds, not {self.window!r}")
+        if isinstance(self.window, tuple | list):
+            is_valid = len(self.window) == 2 and all(map(is_date, self.window))
+        else:
+            is_valid = is_a_number and self.window >= 0
+        if not is_valid:
+            raise ValueError(
+                f"window must be a length, of 0 or more seconds, or two dates, not {self.window!r}"
+            )
 
     def labels(self, model: Model) -> tuple[str, str]:
         """Return the objective's units and its default name.
@@ -260,26 +271,43 @@ class Measure(Objective):
 
 
 class Window:
-    """The weights of the steps in a mean over the last `length` seconds of a run."""
+    """The weights of the steps in a mean over the last seconds of a run, or between two dates."""
 
-    def __init__(self, length: float, simulation: Simulation) -> None:
-        self._stop = simulation.stop_time
-        self._length = min(length, self._stop - simulation.model.time)
+    def __init__(self, window: WindowLike, simulation: Simulation) -> None:
+        model, self._stop = simulation.model, simulation.stop_time
+        if isinstance(window, tuple | list):
+            first, last = (as_seconds(model, end, "an end of the window") for end in window)
+            if model.epoch and not model.time <= first < last <= self._stop:
+                raise ValueError(
+                    f"the window, {model.epoch.describe(first, last)}, must be a part of the run, "
+                    f"{model.epoch.describe(model.time, self._stop)}"
+                )
+            self._stop, window = last, last - first
+        self._length = min(window, self._stop - model.time)
         self._counted_until = self._stop - self._length
 
     def weight(self, time: float) -> float:
         """Return the weight of the step that ends at `time`. Call it once a step, in order."""
         if not self._length:
             return float(time == self._stop)
+        time = min(time, self._stop)
         elapsed = time - self._counted_until
         self._counted_until = max(time, self._counted_until)
         return max(elapsed, 0.0) / self._length
 
 
+def describe_window(objective: Objective, duration: float) -> str:
+    """Return when an objective is measured in a run of `duration` seconds, or "" for its end."""
+    windows = [term.window for _, term in objective.terms]
+    length = min(max((w for w in windows if not isinstance(w, tuple | list)), default=0), duration)
+    spans = {f"from {w[0]} to {w[1]}": None for w in windows if isinstance(w, tuple | list)}
+    return " and ".join([*spans, *[f"over the last {length / DAY:g} days"] * bool(length)])
+
+
 class TimeMean:
     """A tracker that averages a diagnostic over the last `window` seconds of a run."""
 
-    def __init__(self, diagnostic: Diagnostic, window: float, simulation: Simulation) -> None:
+    def __init__(self, diagnostic: Diagnostic, window: WindowLike, simulation: Simulation) -> None:
         self._diagnostic, self._window = diagnostic, Window(window, simulation)
         self.value: Array = simulation.model.grid.arch.zeros(())
 

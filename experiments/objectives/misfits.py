@@ -15,11 +15,22 @@ from undertow.kernels.extend import SINGLE_PROCESS, warn
 from undertow.model import DAY, Field, Simulation, TimeSeries, regrid
 from undertow.model.core.memory import check_memory
 from undertow.model.core.types import FieldLike, Floats
+from undertow.model.fields.time_series import time_dimension
 from undertow.model.grids import Grid
 from undertow.model.models.base import Model
+from undertow.model.models.dating import observation_times
 
 from .base import Box, Objective, Tracker
-from .sampling import Points, Sampler, Table, is_in_run, locate_points, read_column, read_positions
+from .sampling import (
+    Points,
+    Sampler,
+    Table,
+    is_in_run,
+    locate_points,
+    on_model_clock,
+    read_column,
+    read_positions,
+)
 from .stencils import is_in_sea, is_on_grid
 
 log = logging.getLogger("undertow")
@@ -37,6 +48,10 @@ def _map_depth(values: FieldLike) -> float | None:
         return None
     heights = [values[name] for name in ("z", "z_w", "depth", "lev") if name in values.coords]
     return next((abs(float(z)) for z in heights if not z.ndim), 0.0)
+
+
+def _describe_days(*times: float) -> str:
+    return "days " + " to ".join(f"{time / DAY:g}" for time in times)
 
 
 def _count_on_land(record: FieldLike, field: Field) -> int:
@@ -66,7 +81,7 @@ def _repeat_times(
     check_memory(simulation.model.grid.arch, nbytes, "a misfit that repeats", advice)
     occurrences = []
     for time in times:
-        if np.isnan(time):
+        if not np.isfinite(time):
             occurrences.append(np.array([time]))
             continue
         first, last = ((t - time) / period for t in (simulation.model.time, simulation.stop_time))
@@ -111,7 +126,7 @@ class Misfit(Objective):
 
         - Anything that `Field.set` takes. A 2-D map of a field with levels is compared with the
           level nearest to its `z`, or else with the top level.
-        - A `TimeSeries` of those, or a `DataArray` with a dimension `time`, in s.
+        - A `TimeSeries` of those, or a `DataArray` with a dimension `time`.
         - A dict or `DataFrame` with the columns `x`, `y` and `value`, and optionally `z`, `time`
           and `error`. `read_observations` returns one, and `observe` describes the columns.
     error : float or field-like, default 1
@@ -127,7 +142,8 @@ class Misfit(Objective):
     -----
     An observation with a time is compared at that time, by linear interpolation between steps.
     Times are on the model's clock, which includes any spin-up. A series with a `period` is compared
-    each time that it repeats.
+    each time that it repeats. If the simulation has a
+    `start_date`, observations with dates are compared at those dates.
 
     Missing observations are left out. So are those that are infinite, outside the run, outside the
     grid or on land, with a warning that counts each kind. `Experiment` raises `ValueError` if none
@@ -144,7 +160,7 @@ class Misfit(Objective):
     observations: Any = dataclasses.field(repr=False)
     _: KW_ONLY
     error: FieldLike = 1.0
-    # The usable observations, cached by grid, start time and stop time.
+    # The usable observations, cached by grid, start date, start time and stop time.
     _known: dict[Any, Any] = dataclasses.field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -170,7 +186,7 @@ class Misfit(Objective):
     def tracker(self, simulation: Simulation) -> Tracker:
         """Return a callback that compares one run of `simulation` with the observations."""
         model = simulation.model
-        if (run := (model.grid, model.time, simulation.stop_time)) not in self._known:
+        if (run := (model.grid, model.epoch, model.time, simulation.stop_time)) not in self._known:
             self._known[run] = self._select_observations(simulation)
         return _MisfitTracker(self, self._known[run], simulation)
 
@@ -178,7 +194,8 @@ class Misfit(Objective):
         """Return the usable observations in order of time, and report those left out."""
         field, table = simulation.model.field(self.field), self.observations
         if self._is_scattered:
-            if period := getattr(table.get("time"), "attrs", {}).get("period"):
+            table, period = on_model_clock(table, simulation.model)
+            if period:
                 table = _repeat_table(table, period, simulation)
             points, values = locate_points(table, field), read_column(table, "value")
             errors = np.where(
@@ -194,13 +211,16 @@ class Misfit(Objective):
         else:
             points, values, errors = self._flatten_gridded(field, simulation)
             ranks, misplaced = field.arch.ranks, {_ON_LAND: np.zeros(len(values), bool)}
-            on_land = sum(_count_on_land(record, field) for record in self._records()[1])
-        start, stop = simulation.model.time / DAY, simulation.stop_time / DAY
+            on_land = sum(
+                _count_on_land(record, field) for record in self._records(simulation.model)[1]
+            )
+        describe = epoch.describe if (epoch := simulation.model.epoch) else _describe_days
+        run = describe(simulation.model.time, simulation.stop_time)
         reasons = {
             "missing": np.isnan(values),
             "infinite": np.isinf(values),
             **misplaced,
-            f"outside the run, days {start:g} to {stop:g}": ~is_in_run(points.times, simulation),
+            f"outside the run, {run}": ~is_in_run(points.times, simulation),
         }
         # Count each observation under the first reason that applies, or else as usable.
         first = np.argmax([*reasons.values(), np.ones(len(values), bool)], axis=0)
@@ -209,6 +229,8 @@ class Misfit(Objective):
         (kept,) = np.nonzero(first == len(reasons))
         unused = "; ".join(f"{n} {why}" for why, n in zip(reasons, counts, strict=True) if n)
         if not count:
+            if epoch and (times := points.times[np.isfinite(points.times)]).size:
+                unused += f". They are from {epoch.describe(times.min(), times.max())}"
             raise ValueError(
                 f"no observation of {self.field} can be used: {unused or 'none given'}"
             )
@@ -221,18 +243,22 @@ class Misfit(Objective):
         kept = kept[np.argsort(points.times[kept], kind="stable")]
         return points.select(kept), values[kept], errors[kept]
 
-    def _records(self) -> tuple[Any, Any, float | None]:
-        """Return the times, the records and the period of gridded observations."""
+    def _records(self, model: Model) -> tuple[Any, Any, float | None]:
+        """Return the times on the model's clock, the records and the period of gridded data."""
         if isinstance(data := self.observations, TimeSeries):
-            return data.times, data.records, data.period
-        if "time" in getattr(data, "dims", ()):
-            times = read_column({"x": data.time, "time": data.time}, "time")
-            return times, data.transpose("time", ...), data.time.attrs.get("period")
+            times = observation_times(model, data.times, data._axis.attributes)
+            return times.seconds, data.records, times.period
+        if name := time_dimension(data):
+            times = observation_times(model, data[name], data[name].attrs)
+            return times.seconds, data.transpose(name, ...), times.period
         return [np.nan], [data], None
 
     def _flatten_gridded(self, field: Field, simulation: Simulation) -> _Observations:
         """Return gridded observations as one point for each sea cell and time."""
-        (times, records, period), wet = self._records(), field.grid.is_wet(field.location)
+        (times, records, period), wet = (
+            self._records(simulation.model),
+            field.grid.is_wet(field.location),
+        )
         record_indices = np.arange(len(times))
         if period:
             times, record_indices = _repeat_times(times, period, simulation, wet.size)

@@ -9,13 +9,14 @@ from numpy.typing import NDArray
 
 from undertow.experiments.core.copies import simulation_copy
 from undertow.kernels import Array, index, kernel
-from undertow.kernels.extend import KernelArray
+from undertow.kernels.extend import KernelArray, warn
 from undertow.model import Field, Simulation
 from undertow.model.core.types import Floats, Mask
 from undertow.model.models.base import Model
 from undertow.model.models.callbacks import read_only
+from undertow.model.models.dating import observation_times
 
-from .base import Window
+from .base import Window, WindowLike
 from .stencils import interpolation_weights, is_in_sea
 
 #: Columns by name: a dict of arrays, a `pandas.DataFrame` or an `xarray.Dataset`.
@@ -45,8 +46,25 @@ def read_column(table: Table, name: str, default: float | None = None) -> Floats
         raise ValueError(f"scattered observations need a column `{name}`")
     values = np.asarray(table[name] if name in table else default)  # noqa: SIM401
     if values.dtype.kind not in "fiu":
-        raise ValueError(f"the column `{name}` must hold numbers, and times must be in seconds")
+        raise ValueError(f"the column `{name}` must hold numbers")
     return np.broadcast_to(values, np.shape(table["x"])).astype(float).ravel()
+
+
+def on_model_clock(table: Table, model: Model) -> tuple[Table, float | None]:
+    """Return a table with its times on the model's clock, and their period if they repeat."""
+    if "time" not in table:
+        return table, None
+    attributes = getattr(table["time"], "attrs", {})
+    times = observation_times(model, table["time"], attributes)
+    # Joining tables with pandas drops the date that their seconds count from.
+    is_unlabelled = hasattr(table, "iloc") and "start_date" not in attributes
+    if model.epoch and is_unlabelled and not times.epoch and np.isfinite(times.seconds).any():
+        warn(
+            "the table's times have no dates, and are taken as seconds from the start_date. To "
+            "join files and keep their dates, give `read_observations` a list"
+        )
+    names = [name for name in ("x", "y", "z", "value", "error") if name in table]
+    return {name: table[name] for name in names} | {"time": times.seconds}, times.period
 
 
 def read_positions(table: Table) -> tuple[Floats, Floats, Floats]:
@@ -107,7 +125,9 @@ class Sampler:
     It interpolates linearly between steps. A point without a time gets the mean over the window.
     """
 
-    def __init__(self, name: str, points: Points, window: float, simulation: Simulation) -> None:
+    def __init__(
+        self, name: str, points: Points, window: WindowLike, simulation: Simulation
+    ) -> None:
         model, self._name, self._step = simulation.model, name, 0
         self._arch, self._window = model.grid.arch.local, Window(window, simulation)
         before, fraction = np.divmod(_fractional_steps(points.times, simulation), 1)
@@ -160,7 +180,7 @@ def observe(simulation: Simulation, field: str, table: Table) -> Floats:
     table : dict of arrays or DataFrame
         The columns `x` and `y` are in degrees on a sphere and in m on a plane. The optional `z`
         is a height or a positive depth in m, by default 0. The optional `time` is in s on the
-        model's clock. A row without a time is sampled at the end of the run.
+        model's clock, or holds dates. A row without a time is sampled at the end of the run.
 
     Returns
     -------
@@ -168,6 +188,7 @@ def observe(simulation: Simulation, field: str, table: Table) -> Floats:
         One value for each row, in the field's units. It is NaN for a row that is on land, off the
         grid or outside the run.
     """
+    table, _ = on_model_clock(table, simulation.model)
     points = locate_points(table, simulation.model.field(field))
     order, values = np.argsort(points.times, kind="stable"), np.empty(len(points.times))
     grid = simulation.model.grid

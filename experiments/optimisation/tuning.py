@@ -14,14 +14,15 @@ import numpy as np
 
 from undertow.experiments.core.controls import ControlValue
 from undertow.experiments.experiment import Experiment
+from undertow.experiments.results import folders
 from undertow.experiments.results.labels import relief_variables, result_attributes, to_data_array
 from undertow.model import Field, TimeSeries, gather
 from undertow.model.core.errors import InputFileError
 from undertow.model.fields.time_series import fields_in, on_grid
+from undertow.model.io.conventions import DATED_VERSION, with_cf_labels
 from undertow.model.io.files import open_netcdf
 from undertow.model.io.locks import exclusive
-from undertow.model.io.netcdf3 import NetCDF3File
-from undertow.model.io.writers import replace_file, reporting_failure
+from undertow.model.io.writers import reporting_failure
 
 from .lbfgs import LBFGS
 from .problem import Evaluation, Problem
@@ -142,10 +143,9 @@ def _search(
         history = _build_history(experiment, problem, optimiser, truths)
         dataset = gather(experiment.simulation.model.grid, history)
         dataset.attrs |= {"status": status, **result_attributes(experiment, settings)}
+        dataset = with_cf_labels(dataset, experiment.spun_up().model.epoch)
         if file:
-            experiment.ranks.run_on_root(
-                lambda: replace_file(file, NetCDF3File(dataset, None).whole())
-            )
+            experiment.ranks.run_on_root(lambda: folders.write(file, folders.as_netcdf(dataset)))
         return dataset
 
     def on_iteration() -> None:
@@ -186,7 +186,10 @@ def _load_trials(
     """Return the evaluations saved in a file, and how many iterations they made."""
     with open_netcdf(file) as lazy:
         saved = lazy.load()
-    if (version := saved.attrs.get("undertow_tuning_version")) != FORMAT_VERSION:
+    if (version := saved.attrs.get("undertow_tuning_version")) not in (
+        FORMAT_VERSION,
+        DATED_VERSION,
+    ):
         why = "is not from `tune`" if version is None else "needs a newer Undertow"
         raise InputFileError(f"cannot resume from {file}: it {why}")
     if saved.attrs.get("start_checksum") != experiment._start.checksum:

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from undertow.model import DAY
 from undertow.model.core.types import Floats
+from undertow.model.io.conventions import describe_time
 
 from .style import (
     LAND_COLOUR,
@@ -198,7 +198,7 @@ def _select_frames(field: xr.DataArray, max_count: int) -> list[tuple[xr.DataArr
         lags = [f"{float(frame[axis]):.3g}" for frame in frames]
         captions = [f"{lag} day{'s' * (lag != '1')} before the end" for lag in lags]
         return [*zip(frames, captions, strict=True)]
-    return [(frame, f"Day {float(frame[axis]) / DAY:.4g}") for frame in frames]
+    return [(frame, describe_time(frame[axis]).capitalize()) for frame in frames]
 
 
 def panels(field: xr.DataArray, result: xr.Dataset | None = None) -> Figure:

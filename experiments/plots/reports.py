@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from undertow.model import DAY
+from undertow.model.io.conventions import DATED_VERSION, describe_time, in_seconds
 
 from .curves import adjoint_norms, gradient_check, tuning_progress
 from .maps import animate, map_of, panels
@@ -110,7 +110,7 @@ def _tuning_pictures(history: xr.Dataset) -> Iterator[Picture]:
 
 def _output_pictures(output: xr.Dataset) -> Iterator[Picture]:
     """Yield each field's last record, and animations of the main fields."""
-    caption = f"The last record, at day {float(output.time[-1]) / DAY:.4g}"
+    caption = f"The last record, at {describe_time(output.time[-1])}"
     for name, field in output.data_vars.items():
         field = field.reset_coords(drop=True)
         if _vertical_dims(field):
@@ -136,7 +136,7 @@ def pictures(result: xr.Dataset) -> dict[str, Callable[[Path], None]]:
     }
     for version_attribute, report in reports.items():
         if version_attribute in result.attrs:
-            if result.attrs[version_attribute] > 1:
+            if result.attrs[version_attribute] > DATED_VERSION:
                 raise ValueError("this result is from a newer Undertow")
-            return dict(report(result))
+            return dict(report(in_seconds(result)))
     raise ValueError("this is not a result of Undertow that has pictures")

@@ -43,7 +43,6 @@ def result_attributes(experiment: Experiment, settings: Mapping[str, Any] | None
     numbers = {n: float(p.value) for n, p in model.parameters().items() if not fields_in(p.value)}
     boxes = np.ravel(experiment.objective.outlines(model.grid)).astype(float)
     return {
-        "Conventions": "CF-1.8",
         "title": experiment.title,
         "source": f"Undertow {version('undertow')}",
         "model": f"{type(model).__name__} on {model.grid}",

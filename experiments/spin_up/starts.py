@@ -133,4 +133,4 @@ def _copy_state(source: Model, target: Model) -> None:
             own[...] = value
         else:
             setattr(target, name, value)
-    target.time, target.iteration = source.time, source.iteration
+    target.time, target.iteration, target.epoch = source.time, source.iteration, source.epoch

@@ -45,7 +45,7 @@ class Epoch(NamedTuple):
         name = str(calendar or getattr(date, "calendar", "") or "standard").strip().lower()
         if name not in _CALENDARS:
             raise ValueError(f"calendar must be one of {', '.join(_CALENDARS)}, not {calendar!r}")
-        text = date.date if isinstance(date, Epoch) else str(date).strip()
+        text = str(date).strip()
         if not (is_date(date) and (parts := _DATE.fullmatch(text))):
             raise ValueError(f"{date!r} is not a date; write it as 2024-01-31 or 2024-01-31 12:00")
         year, month, day, hour, minute = (int(n or 0) for n in parts.groups()[:5])
@@ -53,8 +53,8 @@ class Epoch(NamedTuple):
         name = _CALENDARS[name]
         if year == 0 and name in _REAL_CALENDARS:  # climatologies use it, and only this one has it
             name = "proleptic_gregorian"
+        month, day = month if parts[2] else 1, day if parts[3] else 1
         try:
-            month, day = month if parts[2] else 1, day if parts[3] else 1
             found = cftime.datetime(year, month, day, hour, minute, calendar=name)
         except ValueError:
             raise ValueError(f"the {name} calendar has no date {text}") from None
@@ -125,9 +125,9 @@ class Epoch(NamedTuple):
         numbers = np.array([*map(day_number, days)])[inverse].reshape(seconds.shape)
         return np.asarray(numbers * DAY + seconds % DAY - _time_of_day(own))
 
-    def describe(self, first: float, last: float) -> str:
-        """Return a range of times as dates, for a message."""
-        dates = (self.shifted(time).date[:19].removesuffix(":00") for time in (first, last))
+    def describe(self, *times: float) -> str:
+        """Return a time, or the two ends of a range, as dates, for a message."""
+        dates = (self.shifted(time).date[:19].removesuffix(":00") for time in times)
         return " to ".join(date.removesuffix(" 00:00") for date in dates)
 
     def months_at(self, seconds: float) -> float:

@@ -6,6 +6,7 @@ every moment, even if the process is killed or the disk fills.
 
 from __future__ import annotations
 
+import functools
 import itertools
 import json
 import os
@@ -23,6 +24,7 @@ from undertow.model.grids import Grid
 from undertow.model.models.base import Model
 from undertow.model.models.callbacks import read_only
 
+from .conventions import with_cf_labels
 from .means import PartialMean, partial_means
 from .netcdf3 import INT32, RECORD_COUNT_OFFSET, NetCDF3File
 from .writers import (
@@ -70,9 +72,9 @@ class NetCDFWriter(Writer):
     The model that wrote a file, or one that has loaded its restart, continues in that file from
     its present time, and replaces any later records.
 
-    The file is classic NetCDF with 64-bit offsets. `time` is in seconds, and land is NaN. Cell
-    areas, thicknesses and the depth or orography are coordinates, and the axes have the COMODO
-    attributes that `xgcm.Grid` reads.
+    The file is classic NetCDF with 64-bit offsets. `time` is in seconds, since the simulation's
+    `start_date` if it has one, and land is NaN. Cell areas, thicknesses and the depth or orography
+    are coordinates, and the axes have the COMODO attributes that `xgcm.Grid` reads.
 
     Examples
     --------
@@ -83,6 +85,7 @@ class NetCDFWriter(Writer):
     """
 
     _name = ""  # the key of this writer's mean in `partial_means`
+    _has_released_header = False  # whether the file was begun by release 0.1.0
 
     def __init__(
         self,
@@ -213,12 +216,13 @@ class NetCDFWriter(Writer):
                 f"`{clashes[0]}` is the name of a coordinate in {self.path}, so the tracer cannot "
                 "be written there; give it another name, or leave it out of `fields`"
             )
-        attributes = {
-            "Conventions": "CF-1.8",
-            "undertow_output_version": FORMAT_VERSION,
-            "run_id": model.run_id,
-        }
-        return NetCDF3File(xr.Dataset(variables, coordinates, attributes), model.grid, "time")
+        attributes = {"undertow_output_version": FORMAT_VERSION, "run_id": model.run_id}
+        dataset = xr.Dataset(variables, coordinates, attributes)
+        if self._has_released_header:
+            dataset.attrs = {"Conventions": "CF-1.8"} | attributes
+        else:
+            dataset = with_cf_labels(dataset, model.epoch)
+        return NetCDF3File(dataset, model.grid, "time")
 
     def _existing_record_times(self, model: Model) -> list[float] | None:
         """Return the end time of each record in the model's own file, or None if it has none.
@@ -228,8 +232,15 @@ class NetCDFWriter(Writer):
         known, ranks = model.outputs(), model.grid.arch.ranks
         if unknown := [name for name in self._wanted or () if name not in known]:
             raise ValueError(f"the model has no field `{unknown[0]}`; it has {', '.join(known)}")
-        header = self._make_record(model, self._output_fields(model)).header
-        ends = ranks.run_on_root(lambda: self._read_record_times(header))
+        fields = self._output_fields(model)
+        # Records are appended after the header, so a file keeps the header that it began with.
+        for is_released in (False, True):
+            self._has_released_header = is_released
+            header = self._make_record(model, fields).header
+            ends = ranks.run_on_root(functools.partial(self._read_record_times, header))
+            if ends is not None or model.epoch or not ranks.run_on_root(self.path.exists):
+                break
+        self._has_released_header &= ends is not None
         if ends is None and ranks.run_on_root(self.path.exists) and not self._overwrite:
             raise FileExistsError(f"{self.path} exists, and is not from this run; it is left alone")
         return ends

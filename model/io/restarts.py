@@ -12,11 +12,13 @@ import numpy as np
 
 from undertow.kernels import Array
 from undertow.kernels.extend import Recorder, current_recorder, warn
+from undertow.model.core.dates import Epoch
 from undertow.model.core.detaching import detached, is_active, leaving_the_tape
 from undertow.model.core.errors import InputFileError
 from undertow.model.fields.field import Field
 from undertow.model.models.base import Model
 from undertow.model.models.callbacks import read_only
+from undertow.model.models.dating import time_on_clock
 
 from .files import open_netcdf
 from .gathering import horizontal_axes
@@ -62,9 +64,9 @@ def _to_netcdf_variable(value: Any) -> Any:
 def save_restart(model: Model, path: str | os.PathLike[str]) -> None:
     """Write a model's state to a restart file, from which `load_restart` can resume it.
 
-    The file holds the prognostic fields, the time stepper's history, the clock, the `run_id` and
-    any unfinished time means of a `NetCDFWriter`. It does not hold the parameters. To save on a
-    schedule during a run, use `RestartWriter`.
+    The file holds the prognostic fields, the time stepper's history, the clock and its date, the
+    `run_id` and any unfinished time means of a `NetCDFWriter`. It does not hold the parameters. To
+    save on a schedule during a run, use `RestartWriter`.
 
     Parameters
     ----------
@@ -95,10 +97,13 @@ def save_restart(model: Model, path: str | os.PathLike[str]) -> None:
             contents[f"{_MEAN_PREFIX}{n}-{name}"] = values
     variables = {name: _to_netcdf_variable(detached(value)) for name, value in contents.items()}
     # Write version 1 whenever it can hold everything, so that older releases can read the file.
-    needs_version_2 = spans or any(name.startswith(_STATE_PREFIX) for name in contents)
+    needs_version_2 = (
+        spans or model.epoch or any(name.startswith(_STATE_PREFIX) for name in contents)
+    )
     attributes = {
         "undertow_restart_version": FORMAT_VERSION if needs_version_2 else 1,
         **({"partial_means": json.dumps(spans)} if spans else {}),
+        **(model.epoch.attributes if model.epoch else {}),
         "model": type(model).__name__,
         "grid": repr(model.grid),
         "run_id": model.run_id,
@@ -114,6 +119,7 @@ def load_restart(model: Model, path: str | os.PathLike[str]) -> None:
 
     The file holds no parameters, so build the model as it was built before. With the same time
     step, a run that is stopped after a whole step and resumed has the same bits as an unbroken one.
+    A dated state keeps its date, on the clock of the model's `start_date` if it has one.
 
     Parameters
     ----------
@@ -155,6 +161,10 @@ def load_restart(model: Model, path: str | os.PathLike[str]) -> None:
         None, grid.arch.ranks.allgather(_describe_mismatch(saved, model, contents))
     ):
         raise InputFileError(f"cannot restart from {path}: {problem}")
+    epoch, time = Epoch.from_attributes(saved.attrs), float(saved["time"])
+    if epoch and model.epoch:
+        saved["time"] = time_on_clock(time, epoch, model.epoch)
+    model.epoch = model.epoch or epoch
     for name, value in contents.items():
         if isinstance(value, Field):
             value.set(saved[name].to_numpy())

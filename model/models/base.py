@@ -11,6 +11,7 @@ import numpy as np
 
 from undertow.kernels import Array, KernelError
 from undertow.kernels.extend import Member, find_use_of_original, rebind_functions, structs
+from undertow.model.core.dates import Epoch
 from undertow.model.core.detaching import detached, leaving_the_tape
 from undertow.model.core.parameters import (
     NOT_NEGATIVE,
@@ -76,6 +77,12 @@ class Model:
     time: float
     iteration: int
     run_id: str  # tells this run's files from those of other runs
+    epoch: Epoch | None = None  # the date of time 0
+
+    @property
+    def date(self) -> Any:
+        """The date on the model's clock as a `cftime.datetime`, or None without a `start_date`."""
+        return self.epoch and self.epoch.date_at(self.time)
 
     def state(self) -> dict[str, Field]:
         """Return the prognostic fields, which a step advances, by name.
@@ -291,7 +298,8 @@ class Model:
             )
             for name, (value, units, meaning, *_) in table.items()
         }
-        return xr.Dataset(fields, {"time": ((), self.time, {"units": "s"})})
+        clock = {"units": "s"} | (self.epoch.attributes if self.epoch else {})
+        return xr.Dataset(fields, {"time": ((), self.time, clock)})
 
     def describe_blow_up(self) -> str | None:
         """Check whether the run has blown up, for example by producing NaN.

@@ -119,16 +119,16 @@ def decode_times(values: Any, attributes: Mapping[Any, Any], label: str) -> Time
     if (length := step_length(step)) is None:
         return None
     calendar = attributes.get("calendar", attributes.get("calendar_type"))
+    period, margin = attributes.get("period"), attributes.get("margin", 0.0)
     if not origin:
         if str(calendar).startswith("360") and length >= _MONTH:
             length *= 360 / 365.25
-        period, margin = attributes.get("period"), attributes.get("margin", 0.0)
         return TimeAxis(values * length, Epoch.from_attributes(attributes), period, margin)
     if (epoch := _parse_origin(origin[0], calendar, label)) is None:
         return TimeAxis(values * length)
     if length >= _MONTH:
         return TimeAxis(_add_months(values * round(length / _MONTH), epoch), epoch)
-    return TimeAxis(values * length, epoch)
+    return TimeAxis(values * length, epoch, period, margin)
 
 
 def decode_dates(values: Any) -> TimeAxis | None:

@@ -12,6 +12,7 @@ import numpy as np
 
 from undertow.kernels import Array
 from undertow.model.core.constants import EARTH_GRAVITY
+from undertow.model.core.dates import Epoch
 from undertow.model.core.detaching import leaving_the_tape
 from undertow.model.core.locations import CENTER, U_FACE, V_FACE, W_FACE
 from undertow.model.core.parameters import (
@@ -148,6 +149,8 @@ class HydrostaticModel(Model):
         The number of steps taken so far.
     run_id : str, optional
         An identifier that tells this run's files from those of other runs. By default it is random.
+    epoch : optional
+        The date of time 0, which `Simulation` sets from its `start_date`.
     tendencies : dict of str to Field, optional
         The tendencies of the previous step, for Adams-Bashforth. The model maintains them.
     last_dt : float, default 0
@@ -233,6 +236,7 @@ class HydrostaticModel(Model):
     time: float = constant(default=0.0)
     iteration: int = constant(default=0)
     run_id: str = constant(default_factory=new_run_id)
+    epoch: Epoch | None = constant(default=None)
     # Adams-Bashforth needs the tendencies and the length of the previous step.
     tendencies: Mapping[str, Field] = field(default_factory=dict)
     last_dt: float = constant(default=0.0)

@@ -9,6 +9,7 @@ import numpy as np
 from undertow.kernels import Array, KernelParameters, configure_kernel, launch, program
 from undertow.model.boundaries.halos import fill_halos
 from undertow.model.core.constants import EARTH_GRAVITY
+from undertow.model.core.dates import Epoch
 from undertow.model.core.detaching import leaving_the_tape
 from undertow.model.core.locations import CENTER, CORNER, U_FACE, V_FACE
 from undertow.model.core.parameters import POSITIVE, Parameter, constant, host_value, parameter
@@ -83,6 +84,8 @@ class ShallowWaterModel(Model):
         The number of steps taken so far.
     run_id : str, optional
         An identifier that tells this run's files from those of other runs. By default it is random.
+    epoch : optional
+        The date of time 0, which `Simulation` sets from its `start_date`.
 
     Attributes
     ----------
@@ -142,6 +145,7 @@ class ShallowWaterModel(Model):
     time: float = constant(default=0.0)
     iteration: int = constant(default=0)
     run_id: str = constant(default_factory=new_run_id)
+    epoch: Epoch | None = constant(default=None)
 
     def __post_init__(self) -> None:
         if not self.grid.is_staggered:

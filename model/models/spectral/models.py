@@ -10,6 +10,7 @@ import numpy as np
 
 from undertow.kernels import Array
 from undertow.model.core.constants import EARTH_GRAVITY
+from undertow.model.core.dates import Epoch
 from undertow.model.core.detaching import detached, leaving_the_tape
 from undertow.model.core.parameters import (
     POSITIVE,
@@ -63,6 +64,7 @@ class SpectralModel(Model):
     time: float = constant(default=0.0)
     iteration: int = constant(default=0)
     run_id: str = constant(default_factory=new_run_id)
+    epoch: Epoch | None = constant(default=None)
     # The coefficients at leapfrog's two time levels, and the step between them.
     spectra_before: Any = constant(default=None)
     spectra: Any = constant(default=None)
@@ -329,6 +331,8 @@ class BarotropicModel(SpectralModel):
         The number of steps taken so far.
     run_id : str, optional
         An identifier that tells this run's files from those of other runs. By default it is random.
+    epoch : optional
+        The date of time 0, which `Simulation` sets from its `start_date`.
     spectra_before, spectra : Array, optional
         The state's coefficients at leapfrog's two time levels. The model maintains them.
     last_dt : float, default 0
@@ -404,6 +408,8 @@ class SpectralShallowWaterModel(SpectralModel):
         The number of steps taken so far.
     run_id : str, optional
         An identifier that tells this run's files from those of other runs. By default it is random.
+    epoch : optional
+        The date of time 0, which `Simulation` sets from its `start_date`.
     spectra_before, spectra : Array, optional
         The state's coefficients at leapfrog's two time levels. The model maintains them.
     last_dt : float, default 0
