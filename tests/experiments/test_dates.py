@@ -1,15 +1,19 @@
 """A run with a start date lines up its inputs, observations, windows and files by date."""
 
+import warnings
+
 import cftime
 import numpy as np
 import pandas as pd
 import pytest
+import release
 import xarray as xr
 from numpy.testing import assert_allclose
-from oceans import rough_world
+from oceans import plane, rough_world
 
 from undertow.experiments import Experiment, Measure, Misfit, attribute, observe, sensitivity, tune
 from undertow.experiments.plots.reports import pictures
+from undertow.kernels import CPU
 from undertow.model import (
     DAY,
     NetCDFWriter,
@@ -150,14 +154,13 @@ def test_output_has_dates_and_claims_only_what_holds(wind, tmp_path):
 
 
 @pytest.mark.validation
-@pytest.mark.parametrize("kind", ["shallow_water", "hydrostatic", "spectral"])
+@pytest.mark.parametrize("kind", ["shallow_water", "plane", "hydrostatic", "spectral"])
 def test_dated_files_pass_the_compliance_checker(kind, wind, tmp_path):
-    import release
     from compliance_checker.runner import CheckSuite, ComplianceChecker
 
-    from undertow.kernels import CPU
-
-    model = windy(wind) if kind == "shallow_water" else release.MODELS[kind](CPU())
+    warnings.simplefilter("ignore")  # These random states are noisy.
+    builders = release.MODELS | {"shallow_water": lambda arch: windy(wind), "plane": plane}
+    model = builders[kind](CPU())
     dt = 0.2 * model.max_stable_dt()
     writers = [NetCDFWriter(tmp_path / f"{mean}.nc", dt, mean=mean) for mean in (False, True)]
     simulation = Simulation(model, dt=dt, stop_time=3 * dt, start_date=START, callbacks=writers)

@@ -286,17 +286,16 @@ class Table:
         `has_repeats` says that rows share a place and a time, which another column may tell apart.
         """
         found = {"depth": {"z", "pressure"}, "time": {*TIME_ROLES}}
-        is_settled = {kind: bool(roles & self.chosen.keys()) for kind, roles in found.items()}
-        for column, used in self.used.items():
-            for kind, roles in found.items():
-                is_settled[kind] |= used in roles and self._ranks[column][1] >= (2,)
+        # A role that the user or the attributes have given leaves no doubt.
+        sure = {role for column, role in self.used.items() if self._ranks[column][1] >= (2,)}
+        is_settled = {kind: bool(roles & {*sure, *self.chosen}) for kind, roles in found.items()}
         is_placed = {kind: bool(roles & {*self.used.values()}) for kind, roles in found.items()}
         for column in self.ignored():
-            kind = self._might_be(column, is_placed, has_repeats)
-            if kind and not all(is_settled[each] for each in kind.split(" or a ")):
-                role = "time" if kind == "time" else "z"
+            doubt = self._might_be(column, is_placed, has_repeats)
+            if doubt and not all(is_settled[kind] for kind in doubt.split(" or a ")):
+                role = "time" if doubt == "time" else "z"
                 warn(
-                    f"{column.label} is ignored, but it might be a {kind}. If so, pass columns="
+                    f"{column.label} is ignored, but it might be a {doubt}. If so, pass columns="
                     f"{{{role!r}: {column.heading!r}}}; if not, name the right column, or None"
                 )
 
