@@ -37,6 +37,7 @@ _MITGCM = (
     f"{_GITHUB}/MITgcm/MITgcm/1827555eb3ab527c3c300e5642540b0ceba44ef3"
     "/verification/tutorial_global_oce_latlon/input"
 )
+_MITGCM_FIT = _MITGCM.replace("oce_latlon/input", "oce_optim/input_ad")
 #: The URL of each file's folder, and the file's SHA-256 checksum.
 REGISTRY = {
     "etopo60.cdf": (_FERRET, "36b4cb72a01cf4c6dc155e52dca6c4ff148aea5958d056d3136fe2789646c4ad"),
@@ -45,6 +46,18 @@ REGISTRY = {
     "lev_sss.bin": (_MITGCM, "2c5db1deb1e28ae78ad2509397307f36d7cfe68f93dfa92f4e1418b431f39048"),
     "lev_sst.bin": (_MITGCM, "805511dabfb3332f3df0df3fd26c0edf475829cd9c683504d82e46ae207b9d1f"),
     "lev_t.bin": (_MITGCM, "adb387af31d8357a40151a584cc3e603ae15d670c8e9f5217ba4197b4a6e13c0"),
+    "lev_t_an.bin": (
+        _MITGCM_FIT,
+        "15e4eeab26154c109c709d440a136c63570c32fed8a3f8f85fedfc7e17acdcb9",
+    ),
+    "Err_hflux.bin": (
+        _MITGCM_FIT,
+        "e14fbae7e61dc13d0a3faab7e3903caf36089a4373fb802a04337bf358d7d8f2",
+    ),
+    "Err_levitus_15layer.bin": (
+        _MITGCM_FIT,
+        "4a026c46570575e8a6cb7d19c5c80d59d2293037934bc38af7345c5312025411",
+    ),
     "ncep_emp.bin": (_MITGCM, "e78f8f5b8f756a868d04d69c66efe27144caf6fc75be6d650556710c66996442"),
     "ncep_qnet.bin": (_MITGCM, "d939fde6d8758da0c28ae427fa559b6780522f97fb62a08d8a79186fa68d61fd"),
     "trenberth_taux.bin": (
@@ -129,6 +142,7 @@ def four_degree(name: str) -> np.typing.NDArray[np.float64]:
         - "bathymetry": one map of the sea floor's height in m, negative in the sea.
         - "lev_t", "lev_s": Levitus's temperature in °C and salinity, as 15 levels from the top for
           each of 12 months.
+        - "lev_t_an": the annual mean of that temperature, as 15 levels.
         - "lev_sst", "lev_sss": the monthly surface temperature and salinity.
         - "ncep_qnet": the monthly net upward heat flux, in W m⁻².
         - "ncep_emp": the monthly evaporation minus precipitation, in m s⁻¹.

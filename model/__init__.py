@@ -20,6 +20,7 @@ if __name__ != "undertow.model":
 from . import released_paths  # noqa: F401
 from .core.constants import DAY
 from .core.locations import CENTER, CORNER, U_FACE, V_FACE, W_FACE
+from .core.parameters import constant, parameter, prognostic
 from .fields.field import Field
 from .fields.time_series import TimeSeries, time_series
 from .grids import LatitudeLongitudeGrid, RectilinearGrid
@@ -31,8 +32,10 @@ from .io.readers.gridded.fields import read_depth, read_field
 from .io.readers.gridded.wind import read_wind_stress
 from .io.readers.points.observations import read_observations
 from .io.restarts import RestartWriter, load_restart, save_restart
+from .models.hydrostatic.cd_scheme import CDScheme
 from .models.hydrostatic.free_surface import ImplicitFreeSurface, SplitExplicitFreeSurface
 from .models.hydrostatic.model import HydrostaticModel
+from .models.hydrostatic.numerics import Numerics
 from .models.shallow_water.model import ShallowWaterModel
 from .models.spectral.models import BarotropicModel, SpectralShallowWaterModel
 from .physics.advection.centered import Centered
@@ -41,7 +44,11 @@ from .physics.advection.weno import WENO5
 from .physics.closures.biharmonic_viscosity import BiharmonicViscosity
 from .physics.closures.convective_adjustment import ConvectiveAdjustment
 from .physics.closures.diffusivity import Diffusivity
+from .physics.closures.freezing import Freezing
+from .physics.closures.gent_mcwilliams import GentMcWilliams
 from .physics.closures.hyperdiffusion import Hyperdiffusion
+from .physics.closures.no_slip_floor import NoSlipFloor
+from .physics.closures.tke import TKEMixing
 from .physics.closures.vertical_mixing import VerticalMixing
 from .physics.closures.viscosity import Viscosity
 from .physics.coriolis import BetaPlane, FPlane, SphericalCoriolis
@@ -49,11 +56,16 @@ from .physics.drag import LinearDrag, QuadraticDrag
 from .physics.forcing.relaxation import Relaxation
 from .physics.forcing.restoring import SurfaceRestoring
 from .physics.forcing.sponge import Sponge
+from .physics.forcing.sunlight import Sunlight
 from .physics.forcing.surface_flux import SurfaceFlux
 from .physics.forcing.user_forcing import Forcing
 from .physics.forcing.wind import WindStress
+from .physics.protocol import diagnostic
+from .physics.seawater.jmd95 import JMD95
 from .physics.seawater.linear import LinearEquationOfState
+from .physics.seawater.mdjwf import MDJWF
 from .physics.seawater.nonlinear import NonlinearEquationOfState
+from .physics.seawater.teos10 import TEOS10
 from .regridding.interpolation import cell_means, regrid
 from .simulation import Simulation, SimulationError
 from .timesteppers.leapfrog import Leapfrog
@@ -63,6 +75,9 @@ __all__ = [
     "CENTER",
     "CORNER",
     "DAY",
+    "JMD95",
+    "MDJWF",
+    "TEOS10",
     "U_FACE",
     "V_FACE",
     "WENO5",
@@ -70,13 +85,16 @@ __all__ = [
     "BarotropicModel",
     "BetaPlane",
     "BiharmonicViscosity",
+    "CDScheme",
     "Centered",
     "ConvectiveAdjustment",
     "Diffusivity",
     "FPlane",
     "Field",
     "Forcing",
+    "Freezing",
     "GaussianGrid",
+    "GentMcWilliams",
     "HydrostaticModel",
     "Hyperdiffusion",
     "ImplicitFreeSurface",
@@ -85,7 +103,9 @@ __all__ = [
     "LinearDrag",
     "LinearEquationOfState",
     "NetCDFWriter",
+    "NoSlipFloor",
     "NonlinearEquationOfState",
+    "Numerics",
     "QuadraticDrag",
     "RectilinearGrid",
     "Relaxation",
@@ -97,8 +117,10 @@ __all__ = [
     "SphericalCoriolis",
     "SplitExplicitFreeSurface",
     "Sponge",
+    "Sunlight",
     "SurfaceFlux",
     "SurfaceRestoring",
+    "TKEMixing",
     "TimeSeries",
     "Upwind3",
     "VerticalMixing",
@@ -107,9 +129,13 @@ __all__ = [
     "barrier",
     "cell_means",
     "connected_ocean",
+    "constant",
+    "diagnostic",
     "from_spectral",
     "gather",
     "load_restart",
+    "parameter",
+    "prognostic",
     "read_depth",
     "read_field",
     "read_observations",

@@ -115,6 +115,14 @@ class Simulation:
             raise ValueError(f"dt must be a positive number of seconds, not {self.dt}")
         if not math.isfinite(self.stop_time):
             raise ValueError(f"stop_time must be a finite number of seconds, not {self.stop_time}")
+        if self.momentum_dt is not None:
+            if not self.model.can_accelerate:
+                raise ValueError(f"a {type(self.model).__name__} takes no momentum_dt")
+            if not 0 < self.momentum_dt <= self.dt:
+                raise ValueError(
+                    f"momentum_dt must be positive and at most dt = {self.dt:g} s, not "
+                    f"{self.momentum_dt}"
+                )
         count, memory = self.snapshots, self.memory
         if count is not None and not (isinstance(count, Integral) and 0 < count <= MAX_STEPS):
             raise ValueError(
@@ -135,6 +143,11 @@ class Simulation:
         return math.ceil(max(0, (self.stop_time - self.model.time) / self.dt - 1e-6))
 
     @property
+    def _acceleration(self) -> tuple[float, ...]:
+        """The extra argument of the model's `stepper` and `max_stable_dt`, if there is one."""
+        return (self.dt / self.momentum_dt,) if self.momentum_dt else ()
+
+    @property
     def times(self) -> Floats:
         """The model's current time and its time after each remaining step, in s."""
         return self._times_after(np.arange(self.steps_left + 1))
@@ -152,7 +165,7 @@ class Simulation:
         SimulationError
             If `dt` exceeds `model.max_stable_dt()`.
         """
-        if self.dt > (limit := self.model.max_stable_dt()):
+        if self.dt > (limit := self.model.max_stable_dt(*self._acceleration)):
             raise SimulationError(
                 f"the time step dt = {self.dt:g} s is unstable: on this grid, waves and "
                 f"mixing need dt below {limit:.4g} s"
@@ -204,7 +217,7 @@ class _Run:
     def __init__(self, simulation: Simulation) -> None:
         self._simulation, self._model = simulation, simulation.model
         self._count, self._dt = simulation.steps_left, float(simulation.dt)
-        self._step: Stepper | None = self._model.stepper(self._dt)
+        self._step: Stepper | None = self._model.stepper(self._dt, *simulation._acceleration)
         self._watch: ModelWatch | None = None
 
     def start(self) -> None:
@@ -227,7 +240,7 @@ class _Run:
         for n in steps(count, simulation.snapshots, memory):
             if self._step is None:
                 simulation.require_stable()
-                self._step = model.stepper(dt)
+                self._step = model.stepper(dt, *simulation._acceleration)
             is_last, time = n == count - 1, (first + n + offset) * dt
             remaining = simulation.stop_time - time
             self._step(time, remaining if is_last and remaining < dt * (1 - 1e-6) else dt)

@@ -26,6 +26,20 @@ YEAR = 360 * DAY
 FREEZING = -1.9  # degC
 
 
+def four_degree_grid(arch: Architecture) -> LatitudeLongitudeGrid:
+    """Return the grid of MITgcm's global tutorials, with its sea floor."""
+    return LatitudeLongitudeGrid(
+        arch,
+        (15, 40, 90),
+        longitude=(0, 360),
+        latitude=(-80, 80),
+        z=-np.cumsum([0, *DZ]),
+        depth=-datasets.four_degree("bathymetry")[0],
+        thinnest=np.clip(50 / DZ, 0.05, 1),
+        radius=6.37e6,
+    )
+
+
 def monthly(name: str) -> TimeSeries:
     """Return one of the monthly climatologies as a series that repeats every year."""
     mid_months = (15 + 30 * np.arange(12)) * DAY
@@ -72,19 +86,9 @@ def experiment(
         J is the Atlantic's northward transport above about 1000 m near 26°N, in Sv, over the last
         360 days or the whole of a shorter run.
     """
-    grid = LatitudeLongitudeGrid(
-        arch,
-        (15, 40, 90),
-        longitude=(0, 360),
-        latitude=(-80, 80),
-        z=-np.cumsum([0, *DZ]),
-        depth=-datasets.four_degree("bathymetry")[0],
-        thinnest=np.clip(50 / DZ, 0.05, 1),
-        radius=6.37e6,
-    )
     T, S = (datasets.four_degree(name)[:15] for name in ("lev_t", "lev_s"))  # January
     model = HydrostaticModel(
-        grid,
+        four_degree_grid(arch),
         tracers={"T": np.maximum(T, FREEZING), "S": S},
         equation_of_state=NonlinearEquationOfState(),
         coriolis=SphericalCoriolis(),

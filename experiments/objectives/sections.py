@@ -133,6 +133,8 @@ class Overturning(Objective):
         The section's position, in degrees north or in m. The nearest line of cell faces is used.
     depth : float, default 1000
         The depth of the section's lower edge, in m. The nearest face between levels is used.
+    eddies : bool, default False
+        Whether to add the transport by a closure's eddies, which gives the residual overturning.
     window : float, default 0
         J is the mean over this many seconds at the end of the run, or the final value if it is 0.
         A window longer than the run covers the whole run.
@@ -149,6 +151,7 @@ class Overturning(Objective):
     y: float
     _: KW_ONLY
     depth: float = 1000.0
+    eddies: bool = False
 
     def labels(self, model: Model) -> tuple[str, str]:
         """Return the units of a sverdrup and the name "northward overturning", for any `model`."""
@@ -199,9 +202,9 @@ class Overturning(Objective):
         unwrapped, wrapped = range(columns.start, min(columns.stop, n)), range(columns.stop - n)
 
         def transport(model: Any) -> Any:
-            total = model.northward_transport(levels, row, unwrapped)
+            total = model.northward_transport(levels, row, unwrapped, self.eddies)
             if wrapped:
-                total += model.northward_transport(levels, row, wrapped)
+                total += model.northward_transport(levels, row, wrapped, self.eddies)
             return total * _TO_SVERDRUPS
 
         return transport

@@ -1,14 +1,16 @@
-"""Declarations of a model's parameters: the physical inputs that have a name and units.
+"""Declarations of a model's parameters and variables, each with a name and units.
 
 A model is a dataclass whose components, such as its drag, are dataclasses too. Each declares its
-fields with `parameter` or `constant`, which store metadata on the field. `parameters_of` and
-`with_parameters` walk the nested dataclasses and use that metadata to list or replace parameters.
+fields with `parameter`, `prognostic` or `constant`, which store metadata on the field.
+`parameters_of` and `with_parameters` walk the nested dataclasses, and use that metadata to list or
+replace parameters.
 """
 
 from __future__ import annotations
 
 import dataclasses
 import math
+import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from numbers import Integral
@@ -16,7 +18,10 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from undertow.kernels import Array
+
 from .detaching import detached
+from .locations import CENTER, Location
 
 #: The attribute names, dict keys and tuple indices that lead from a component to a parameter.
 Path: TypeAlias = tuple[Any, ...]
@@ -51,23 +56,123 @@ class Parameter(NamedTuple):
     is_forcing: bool = False
 
 
+class Declaration(NamedTuple):
+    """What `parameter` or `prognostic` says of a dataclass field. They describe the attributes."""
+
+    units: str
+    meaning: str
+    bounds: tuple[float, float] = UNBOUNDED
+    name: str | None = None
+    location: Location | None = None
+    surface: bool = False
+    always_field: bool = False
+    forcing: bool = False
+    is_prognostic: bool = False
+
+
 def parameter(
     units: str,
     meaning: str,
     bounds: tuple[float, float] = UNBOUNDED,
     *,
     name: str | None = None,
+    location: Location | None = None,
+    surface: bool = False,
+    always_field: bool = False,
     forcing: bool = False,
     **options: Any,
 ) -> Any:
-    """Declare a dataclass field as a parameter.
+    """Declare a field of a component's dataclass as a parameter, which can then be a control.
 
-    `units`, `meaning`, `bounds` and `forcing` become the attributes of its `Parameter`, and `name`
-    defaults to the name of the field. `options` go to `dataclasses.field`. In a component that is
-    held by a `parts_by_key` field, the strings may contain `{key}` and `{units}`.
+    A number stays a number. The model turns a function of position, a `DataArray` or an array that
+    fits the grid into a `Field`, and any other array into an `Array`. Read a parameter that may be
+    a number or a field with `operators.at`.
+
+    Parameters
+    ----------
+    units : str
+        The units, such as "m2 s-1", or "1" if there are none.
+    meaning : str
+        A short description, for labels and reports.
+    bounds : tuple of float, default (-inf, inf)
+        The lowest and highest valid values. The model checks them, and `tune` keeps within them.
+    name : str, optional
+        Its name among the model's parameters. By default it is the name of the field. In a
+        forcing, `{key}` in the name or the meaning stands for the forced field, and `{units}` in
+        the units for that field's units.
+    location : tuple of str, optional
+        Where the values lie if they vary in space, such as `W_FACE`. The default is `CENTER` or, in
+        a forcing, the location of the forced field.
+    surface : bool, default False
+        Whether it is a map, with no levels.
+    always_field : bool, default False
+        Whether even a number becomes a field, so that its gradient is always a map.
+    forcing : bool, default False
+        Whether it may vary in time. It then always becomes a field, or a `TimeSeries` of them, and
+        kernels see its value at the start of the step.
+    **options
+        Arguments of `dataclasses.field`, such as `default`.
+
+    Examples
+    --------
+    >>> from dataclasses import dataclass
+    >>> from undertow.model import parameter
+    >>> @dataclass
+    ... class Background:
+    ...     vertical_diffusivity: float = parameter("m2 s-1", "background mixing", default=1e-5)
     """
-    labels = name, units, meaning, bounds, forcing
-    return dataclasses.field(metadata={"parameter": labels}, **options)
+    if not (isinstance(units, str) and isinstance(meaning, str) and np.shape(bounds) == (2,)):
+        raise TypeError(
+            'a parameter is declared as `parameter("m2 s-1", "what it is", default=1e-5)`, with '
+            "its units, its meaning and perhaps a pair of bounds"
+        )
+    declared = Declaration(units, meaning, bounds, name, location, surface, always_field, forcing)
+    return dataclasses.field(metadata={"parameter": declared}, **options)
+
+
+def prognostic(
+    units: str,
+    meaning: str,
+    location: Location = CENTER,
+    *,
+    surface: bool = False,
+    default: Any = 0.0,
+) -> Any:
+    """Declare a field of a closure's dataclass as a variable that the closure steps in time.
+
+    It joins the model's state under the name of the field. So its halos are filled, it is written
+    to output and restart files, it is checked for blow-ups, and its initial value can be a control.
+    Advance it with the closure's `tendency` or `after_step`.
+
+    Parameters
+    ----------
+    units : str
+        The units, such as "m2 s-2".
+    meaning : str
+        A short description, for labels and reports.
+    location : tuple of str, default CENTER
+        Where it lies in each cell.
+    surface : bool, default False
+        Whether it is a map, with no levels.
+    default : float or callable, default 0
+        The initial value, if the closure is given none.
+    """
+    declared = Declaration(units, meaning, UNBOUNDED, None, location, surface, True, False, True)
+    return dataclasses.field(metadata={"parameter": declared}, default=default)
+
+
+def constant(*, labels: bool = False, **options: Any) -> Any:
+    """Declare a field of a component's dataclass that is neither a control nor differentiated.
+
+    Parameters
+    ----------
+    labels : bool, default False
+        Whether a gradient keeps the value, as it does the times of a series, which label it too.
+        Otherwise the field is None in a gradient.
+    **options
+        Arguments of `dataclasses.field`, such as `default`.
+    """
+    return dataclasses.field(metadata={"constant": True, "labels": labels}, **options)
 
 
 def parameters_by_key(labels: Callable[[str], tuple[str, str]], **options: Any) -> Any:
@@ -86,48 +191,103 @@ def parts_by_key(units: Callable[[str], str], **options: Any) -> Any:
     return dataclasses.field(metadata={"parts": units}, **options)
 
 
-def constant(*, labels: bool = False, **options: Any) -> Any:
-    """Declare a dataclass field that is not differentiated.
+def declaration_of(field: dataclasses.Field[Any], value: Any) -> Declaration | None:
+    """Return a field's declaration. An undeclared float or array is a parameter with no units."""
+    declared: Declaration | None = field.metadata.get("parameter")
+    if field.metadata or not field.init:
+        return declared
+    is_array = isinstance(value, Array | np.ndarray) and value.dtype.kind == "f"
+    is_whole_float = isinstance(value, Integral) and field.type in (float, "float")
+    if (
+        isinstance(value, float | np.floating)
+        or is_array
+        or is_whole_float
+        or hasattr(value, "dims")
+    ):
+        return Declaration("1", field.name.replace("_", " "))
+    return None
 
-    The field is None in a gradient. With `labels=True` it keeps its value there instead, as the
-    times of a series do, because they label the gradient too.
-    """
-    return dataclasses.field(metadata={"constant": True, "labels": labels}, **options)
+
+class _Found(NamedTuple):
+    """A parameter in a model. `owner` is the class that declares it, if that is one of a tuple."""
+
+    name: str
+    path: Path
+    parameter: Parameter
+    owner: type | None = None
 
 
-def _walk_parameters(
-    part: Any, path: Path = (), **substitutions: str
-) -> Iterator[tuple[str, Path, Parameter]]:
-    """Yield the name, path and `Parameter` of each parameter in nested dataclasses."""
+def _walk(
+    part: Any, path: Path, is_listed: bool, substitutions: dict[str, str]
+) -> Iterator[_Found]:
+    """Yield each parameter in nested dataclasses, under the name that it is declared with."""
+
+    def filled(text: str) -> str:
+        return re.sub(r"\{(key|units)\}", lambda m: substitutions.get(m[1], m[0]), text)
+
     for field in dataclasses.fields(part) if dataclasses.is_dataclass(part) else ():
-        value, field_path, metadata = getattr(part, field.name), (*path, field.name), field.metadata
+        value, here, metadata = getattr(part, field.name, None), (*path, field.name), field.metadata
         if value is None or metadata.get("constant"):
             continue
-        if "parameter" in metadata:
-            *texts, bounds, forcing = metadata["parameter"]
-            name, units, meaning = (
-                (text or field.name).format_map(substitutions) for text in texts
-            )
-            yield name, field_path, Parameter(value, units, meaning, bounds, forcing)
+        if declared := declaration_of(field, value):
+            labels = filled(declared.units), filled(declared.meaning)
+            found = Parameter(value, *labels, declared.bounds, declared.forcing)
+            owner = type(part) if is_listed and not declared.is_prognostic else None
+            yield _Found(filled(declared.name or field.name), here, found, owner)
         elif "parameters" in metadata:
             for key, item in value.items():
-                yield key, (*field_path, key), Parameter(item, *metadata["parameters"](key))
+                yield _Found(key, (*here, key), Parameter(item, *metadata["parameters"](key)))
         elif "parts" in metadata:
             for key, n in [(k, n) for k, parts in value.items() for n in range(len(parts))]:
-                yield from _walk_parameters(
-                    value[key][n], (*field_path, key, n), key=key, units=metadata["parts"](key)
-                )
+                names = {"key": key, "units": metadata["parts"](key)}
+                yield from _walk(value[key][n], (*here, key, n), True, names)
+        elif isinstance(value, tuple):
+            for n, member in enumerate(value):
+                yield from _walk(member, (*here, n), True, substitutions)
         else:
-            yield from _walk_parameters(value, field_path, **substitutions)
+            yield from _walk(value, here, is_listed, substitutions)
+
+
+def _walk_parameters(component: Any) -> list[_Found]:
+    """Return the parameters of a model, each under a name of its own.
+
+    A closure or a forcing gives way in a clash. It gets a number if an earlier one of its class has
+    the name, and otherwise the name of its class as a prefix.
+    """
+    everything = [*_walk(component, (), False, {})]
+    owners: dict[str, type | None] = {}
+    for found in everything:
+        if found.owner is None:
+            if found.name in owners:
+                raise ValueError(f"two parameters of the model are called `{found.name}`")
+            owners[found.name] = None
+    for n, found in enumerate(everything):
+        if found.owner is not None:
+            stem, count = found.name, 1
+            if owners.get(stem, found.owner) is not found.owner:
+                prefix = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", found.owner.__name__).lower()
+                stem = f"{prefix}_{stem}"
+            name = stem
+            while name in owners:
+                name = f"{stem}_{(count := count + 1)}"
+            owners[name], everything[n] = found.owner, found._replace(name=name)
+    return everything
 
 
 def parameters_of(component: Any) -> dict[str, Parameter]:
     """Return the parameters of a dataclass and of those nested in it, by name."""
-    table: dict[str, Parameter] = {}
-    for name, _, declared in _walk_parameters(component):
-        if table.setdefault(name, declared) is not declared:
-            raise ValueError(f"two parameters of the model are called `{name}`")
-    return table
+    return {found.name: found.parameter for found in _walk_parameters(component)}
+
+
+def prognostic_fields(*components: Any) -> dict[str, Any]:
+    """Return the values of the prognostic fields that some components declare, by name."""
+    return {
+        field.name: getattr(component, field.name)
+        for component in components
+        if dataclasses.is_dataclass(component)
+        for field in dataclasses.fields(component)
+        if "parameter" in field.metadata and field.metadata["parameter"].is_prognostic
+    }
 
 
 def with_parameters(component: Any, values: Mapping[str, Any]) -> Any:
@@ -135,15 +295,13 @@ def with_parameters(component: Any, values: Mapping[str, Any]) -> Any:
 
     Each dataclass that contains a new value is constructed again, so its checks run.
     """
-    slots = _walk_parameters(component)
-    return _replace_at_paths(
-        component, {path: values[name] for name, path, _ in slots if name in values}
-    )
+    changed = [found for found in _walk_parameters(component) if found.name in values]
+    return _replace_at_paths(component, {found.path: values[found.name] for found in changed})
 
 
 def make_integers_floats(component: Any) -> None:
     """Convert integer parameters to floats in place, because an integer has no gradient."""
-    for _, (field, *path), declared in [*_walk_parameters(component)]:
+    for _, (field, *path), declared, _ in _walk_parameters(component):
         if isinstance(declared.value, Integral):
             new = _replace_at_paths(getattr(component, field), {tuple(path): float(declared.value)})
             setattr(component, field, new)

@@ -14,3 +14,6 @@ Number: TypeAlias = Any  # inside a kernel: a float, in the precision of the arr
 #: function of `(x, y)` or `(x, y, z)`, or an `xarray.DataArray`. It is `Any` to the type checker,
 #: because a model replaces such an argument by a `Field` under the same name.
 FieldLike: TypeAlias = Any
+
+#: What a closure or a forcing reads: a named tuple of the model's fields, forcing and constants.
+State: TypeAlias = Any

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeAlias
 import numpy as np
 
 from undertow.kernels import index, kernel, launch
-from undertow.kernels.extend import KernelArray, warn
+from undertow.kernels.extend import KernelArray, structs, warn
 from undertow.model.core.dates import Epoch
 from undertow.model.core.locations import Location
 from undertow.model.core.parameters import constant
@@ -244,8 +244,8 @@ class TimeInterpolator:
         return self._fields[-1]
 
     def of(self, part: Any) -> Any:
-        """Return a copy of a dataclass, with each series replaced by a field that follows it."""
-        return dataclasses.replace(part, **{k: self.field(v) for k, v in vars(part).items()})
+        """Return a copy of a component, with each series replaced by a field that follows it."""
+        return structs.mapped(self.field, part, lambda leaf: isinstance(leaf, TimeSeries))
 
     def at(self, time: float) -> list[Interpolation]:
         """Return the argument of `interpolate_in_time` for a time. A program can take it too."""

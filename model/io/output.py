@@ -185,7 +185,7 @@ class NetCDFWriter(Writer):
 
     def _output_fields(self, model: Model) -> dict[str, Field]:
         outputs = model.outputs()
-        values = {name: outputs[name].value for name in self._wanted or outputs}
+        values = {name: outputs[name].value for name in self._wanted or model.default_outputs()}
         return {name: stop_gradient(v() if callable(v) else v) for name, v in values.items()}
 
     def _make_record(

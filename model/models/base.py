@@ -27,9 +27,8 @@ from undertow.model.fields.field import Field
 from undertow.model.fields.time_series import fields_in
 from undertow.model.grids import Grid
 from undertow.model.physics.closures.viscosity import Viscosity
-from undertow.model.physics.coriolis import BetaPlane, FPlane, SphericalCoriolis
-from undertow.model.physics.drag import LinearDrag, QuadraticDrag
 from undertow.model.physics.forcing.wind import WindStress
+from undertow.model.physics.protocol import check_scheme
 from undertow.model.timesteppers.stepper import Stepper
 
 if TYPE_CHECKING:
@@ -40,12 +39,19 @@ CLOCK = "time", "iteration", "last_dt", "run_id"
 
 # The allowed values of the components that several models have.
 _COMMON_CHOICES: dict[str, tuple[type | str | None, ...]] = {
-    "coriolis": (FPlane, BetaPlane, SphericalCoriolis, None),
     "wind_stress": (WindStress, None),
-    "drag": (LinearDrag, QuadraticDrag, None),
     "viscosity": (Viscosity, None),
     "walls": ("free-slip", "no-slip"),
 }
+
+
+# Any object with this method, which takes these arguments, can be one of these.
+_OPEN_SCHEMES = {"coriolis": ("at", "y"), "drag": ("speed_scale", "u", "v")}
+
+
+def _require_grid(scheme: object, grid: Grid) -> None:
+    if not isinstance(grid, needed := getattr(scheme, "grid_kind", Grid)):
+        raise ValueError(f"{type(scheme).__name__} needs {needed.description}")
 
 
 def new_run_id() -> str:
@@ -72,6 +78,8 @@ class Model:
     default_cfl: ClassVar[float]
     # The field whose final value is saved with a sensitivity.
     primary_field: ClassVar[str] = "eta"
+    # Whether `max_stable_dt` and `stepper` take an acceleration, for a shorter step of momentum.
+    can_accelerate: ClassVar[bool] = False
 
     grid: Grid
     time: float
@@ -115,6 +123,10 @@ class Model:
         """
         table = self.parameters()
         return {name: table[name] for name in self.state()}
+
+    def default_outputs(self) -> list[str]:
+        """Return the names of the outputs that are written if none are named."""
+        return [*self.outputs()]
 
     def field(self, name: str) -> Field:
         """Return the current value of a prognostic or diagnostic field.
@@ -287,11 +299,13 @@ class Model:
         Returns
         -------
         xarray.Dataset
-            The `outputs()` and the topography, with their units, NaN on land, and the model's time.
+            The `default_outputs()` and the topography, with their units and NaN on land, and the
+            model's time.
         """
         import xarray as xr
 
-        table = self.outputs() | self.relief()
+        outputs = self.outputs()
+        table = {name: outputs[name] for name in self.default_outputs()} | self.relief()
         fields = {
             name: detached(value() if callable(value) else value).to_xarray(
                 units=units, long_name=meaning
@@ -333,6 +347,10 @@ class Model:
 
     def _check_components(self, **choices: tuple[type | str | None, ...]) -> None:
         """Check each named attribute against its allowed classes, strings or None."""
+        for name, method in _OPEN_SCHEMES.items():
+            if (scheme := getattr(self, name, None)) is not None:
+                check_scheme(scheme, name, *method)
+                _require_grid(scheme, self.grid)
         for name, allowed in (_COMMON_CHOICES | choices).items():
             if not hasattr(self, name):
                 continue
@@ -342,23 +360,22 @@ class Model:
                 listed = (f"{k.__name__}(...)" if k in classes else repr(k) for k in allowed)
                 error = TypeError if classes else ValueError
                 raise error(f"{name} must be {' or '.join(listed)}, not {part!r}")
-            if not isinstance(self.grid, needed := getattr(part, "grid_kind", Grid)):
-                raise ValueError(f"{type(part).__name__} needs {needed.description}")
 
     def _check_parameters(self) -> None:
-        """Check that every parameter is finite and not below its lower bound, at wet points."""
+        """Check that every parameter is finite and within its bounds, at wet points."""
         make_integers_floats(self)
         for name, (value, _, meaning, bounds, _) in self.parameters().items():
             values = host_value(value)
             if fields := fields_in(value):
                 values = values[..., fields[0].grid.is_wet(fields[0].location)]
-            elif values.ndim or values.dtype.kind not in "fiu":
+            elif (values.ndim and not isinstance(value, Array)) or values.dtype.kind not in "fiu":
                 raise TypeError(f"{name} ({meaning}) must be one number, not {value!r}")
             summary = (
                 np.count_nonzero(~np.isfinite(values)),
                 values.astype(float).min(initial=np.inf),
+                values.astype(float).max(initial=-np.inf),
             )
-            counts, minima = zip(*self.grid.arch.ranks.allgather(summary), strict=True)
+            counts, minima, maxima = zip(*self.grid.arch.ranks.allgather(summary), strict=True)
             if bad := sum(counts):
                 extent = f" at {bad} of its points" if fields else ""
                 raise ValueError(f"{name} ({meaning}) is NaN or infinite{extent}")
@@ -366,8 +383,11 @@ class Model:
                 hint = (
                     "; mark dry cells with the grid's `land`" if name == "depth" and fields else ""
                 )
-                rule = "must be positive" if bounds == POSITIVE else "must not be negative"
+                rules = {POSITIVE[0]: "must be positive", 0: "must not be negative"}
+                rule = rules.get(bounds[0], f"must be at least {bounds[0]:g}")
                 raise ValueError(f"{name} {rule}, but it is {minimum:g}{hint}")
+            if max(maxima) > bounds[1]:
+                raise ValueError(f"{name} must be at most {bounds[1]:g}, but it is {max(maxima):g}")
 
     def _mask_and_fill_halos(self) -> None:
         """Zero every field on land and fill its halo, because a step relies on both."""
@@ -380,9 +400,9 @@ class Model:
         rows = [("name", "value", "units", "bounds", "meaning")]
         for name, (value, units, meaning, bounds, _) in table.items():
             count = len(fields_in(value))
-            shown = (
-                f"{count} fields" if count > 1 else "field" if count else f"{host_value(value):g}"
-            )
+            shown = f"{count} fields" if count > 1 else "field"
+            if not count:
+                shown = "array" if host_value(value).ndim else f"{host_value(value):g}"
             limit = {POSITIVE: "> 0", NOT_NEGATIVE: ">= 0"}.get(bounds, "")
             rows.append((name, shown, units, limit, meaning))
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]

@@ -1,8 +1,4 @@
-"""Volume transports, vertical operators and the continuity equation, on a C grid with levels.
-
-The operators follow the conventions of `horizontal`. Level `k` is counted down from the surface,
-and face `k` is its top face.
-"""
+"""Volume transports and the continuity equation, on a C grid with levels."""
 
 from __future__ import annotations
 
@@ -36,24 +32,6 @@ def transport_x(k: int, j: int, i: int, grid: LevelMetrics, flow: Flow) -> Numbe
 def transport_y(k: int, j: int, i: int, grid: LevelMetrics, flow: Flow) -> Number:
     """Return the northward volume transport through a cell's southern face, in m³ s⁻¹."""
     return flow.v[k, j, i] * grid.h_v[k, j, i] * grid.dx_f[j]
-
-
-def delta_z_c(k: int, j: int, i: int, grid: LevelMetrics, *f: FieldOrOperator) -> Number:
-    """Return the upward difference at a level's centre: its top face minus its bottom face."""
-    return at(k, j, i, grid, *f) - at(k + 1, j, i, grid, *f)
-
-
-def delta_z_f(k: int, j: int, i: int, grid: LevelMetrics, *f: FieldOrOperator) -> Number:
-    """Return the upward difference on a top face: the centre above minus the centre below."""
-    return at(k - 1, j, i, grid, *f) - at(k, j, i, grid, *f)
-
-
-def mean_z_f(k: int, j: int, i: int, grid: LevelMetrics, c: KernelArray) -> Number:
-    """Return the mean on a top face of the centres above and below it.
-
-    At the surface it is the top level's value, which is what a flow through that face carries.
-    """
-    return c[k, j, i] if k == 0 else 0.5 * (c[k - 1, j, i] + c[k, j, i])
 
 
 @kernel

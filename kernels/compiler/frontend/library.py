@@ -341,5 +341,6 @@ STRUCTURAL_RULES: dict[Any, Rule] = {
         zip(*map(elements, items), strict=strict), items
     ),
     enumerate: lambda b, items, start=0: Snapshot.of(enumerate(elements(items), start), [items]),
+    type: lambda b, symbol: _class_of(symbol),
     isinstance: lambda b, symbol, classes: issubclass(_class_of(symbol), classes),
 }

@@ -23,6 +23,7 @@ from undertow.model.core.types import Number
 from undertow.model.fields.field import Field
 from undertow.model.grids import Grid
 from undertow.model.grids.metrics import LevelMetrics
+from undertow.model.models.terms import Term
 from undertow.model.operators.horizontal import (
     delta_x_c,
     delta_x_f,
@@ -32,8 +33,6 @@ from undertow.model.operators.horizontal import (
 )
 from undertow.model.operators.transports import Flow
 from undertow.model.solvers.helmholtz import check_sweep_count, helmholtz_solver
-
-from .momentum import Term
 
 #: A function `correct(eta, before, after, dt)`. The implicit scheme is given None for `before`.
 Corrector: TypeAlias = Callable[[Field, Any, Flow, Number], Flow]

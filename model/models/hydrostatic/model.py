@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import keyword
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
@@ -13,7 +12,7 @@ import numpy as np
 from undertow.kernels import Array
 from undertow.model.core.constants import EARTH_GRAVITY
 from undertow.model.core.dates import Epoch
-from undertow.model.core.detaching import leaving_the_tape
+from undertow.model.core.detaching import detached, is_active, leaving_the_tape
 from undertow.model.core.locations import CENTER, U_FACE, V_FACE, W_FACE
 from undertow.model.core.parameters import (
     POSITIVE,
@@ -23,47 +22,67 @@ from undertow.model.core.parameters import (
     parameter,
     parameters_by_key,
     parts_by_key,
+    prognostic_fields,
 )
-from undertow.model.core.types import FieldLike, Mask, Number
+from undertow.model.core.types import FieldLike, Mask, Number, State
 from undertow.model.fields.energy import compute_kinetic_energy
 from undertow.model.fields.field import Field
-from undertow.model.fields.time_series import on_grid
+from undertow.model.fields.placement import place_inputs
+from undertow.model.fields.time_series import TimeInterpolator, interpolate_in_time, on_grid
 from undertow.model.grids import Grid
-from undertow.model.models.base import Model, as_forcing_mapping, new_run_id
+from undertow.model.models import streamfunction
+from undertow.model.models.base import Model, new_run_id
+from undertow.model.models.closures import (
+    check_field_name,
+    diagnostic_outputs,
+    placed_closures,
+    placed_forcing,
+)
 from undertow.model.operators.transports import (
     Flow,
     integrate_continuity,
     sum_over_cells,
     transport_x,
-    transport_y,
 )
 from undertow.model.physics.advection.centered import Centered
-from undertow.model.physics.advection.upwind import Upwind3
-from undertow.model.physics.advection.weno import WENO5
+from undertow.model.physics.advection.stencils import AdvectionScheme
 from undertow.model.physics.closures.biharmonic_viscosity import BiharmonicViscosity
 from undertow.model.physics.closures.convective_adjustment import ConvectiveAdjustment
 from undertow.model.physics.closures.diffusivity import Diffusivity
 from undertow.model.physics.closures.vertical_mixing import VerticalMixing
 from undertow.model.physics.closures.viscosity import Viscosity
-from undertow.model.physics.coriolis import BetaPlane, FPlane, SphericalCoriolis
-from undertow.model.physics.drag import LinearDrag, QuadraticDrag
-from undertow.model.physics.forcing.base import ForcingTerm
-from undertow.model.physics.forcing.user_forcing import Forcing
+from undertow.model.physics.coriolis import Coriolis
+from undertow.model.physics.drag import BottomDrag
 from undertow.model.physics.forcing.wind import WindStress
-from undertow.model.physics.seawater.buoyancy import REFERENCE_S, REFERENCE_T, SeawaterBuoyancy
+from undertow.model.physics.protocol import check_scheme, member
+from undertow.model.physics.seawater.buoyancy import (
+    REFERENCE_S,
+    REFERENCE_T,
+    EquationOfState,
+    Seawater,
+    density_anomaly,
+    potential_density_anomaly,
+)
 from undertow.model.physics.seawater.linear import LinearEquationOfState
-from undertow.model.physics.seawater.nonlinear import NonlinearEquationOfState
 from undertow.model.timesteppers.stepper import Stepper
 
-from . import stability, stepping
-from .equations import integrate_columns
+from . import cd_scheme, diagnostics, stability, stepping
+from .cd_scheme import CDScheme
 from .free_surface import ImplicitFreeSurface, SplitExplicitFreeSurface
+from .numerics import Numerics
+from .state import SUPPLIED, StateBuilder, integrate_columns
 
 _LABELS = {"T": ("degC", "temperature"), "S": ("g kg-1", "salinity")}
 _MAX_SPEED = 300  # m s-1; a faster current counts as a blow-up
+_NAMED_CLOSURES = {
+    "viscosity": Viscosity,
+    "biharmonic_viscosity": BiharmonicViscosity,
+    "horizontal_diffusivity": Diffusivity,
+    "vertical_mixing": VerticalMixing,
+    "convection": ConvectiveAdjustment,
+}
+_SVERDRUP = streamfunction.LABELS[0]
 _INITIAL_VALUES = {"T": REFERENCE_T, "S": REFERENCE_S}
-# A tracer may not share its name with another variable or coordinate in the model's files.
-_RESERVED_NAMES = "u v w eta depth time iteration last_dt x y z lat lon area thickness ends".split()
 
 
 def _labels(tracer: str) -> tuple[str, str]:
@@ -92,11 +111,19 @@ class HydrostaticModel(Model):
         A grid with levels. It also defines the sea floor and the land.
     coriolis : FPlane, BetaPlane or SphericalCoriolis, optional
         The rotation.
-    equation_of_state : LinearEquationOfState or NonlinearEquationOfState, optional
-        How `T` and `S` set the density. The default is `LinearEquationOfState()`.
-    advection : Centered, Upwind3 or WENO5, default Centered()
-        The advection scheme of the tracers. Momentum always uses centred advection, which needs
-        some viscosity.
+    coriolis_scheme : CDScheme, optional
+        How the Coriolis force is found. By default it is the C grid's average of four points. On a
+        coarse grid, that leaves stripes in sensitivities to the wind, which `CDScheme()` removes.
+    equation_of_state : equation of state, default LinearEquationOfState()
+        How `T` and `S` set the density: `LinearEquationOfState`, `NonlinearEquationOfState`,
+        `TEOS10`, `JMD95`, `MDJWF`, or your own object with a method `density_anomaly`.
+    advection : advection scheme, default Centered()
+        The advection of the tracers: `Centered`, `Upwind3`, `WENO5`, or your own object with a
+        method `flux`. Momentum always uses centred advection, which needs some viscosity.
+    closure : closure or sequence of closures, optional
+        Schemes for unresolved motion, whose effects are added: `GentMcWilliams`, `TKEMixing`,
+        `Freezing`, `NoSlipFloor`, any of the five below, or your own. The manual's page "Closures
+        and other components" says what a closure may do.
     free_surface : ImplicitFreeSurface or SplitExplicitFreeSurface, default ImplicitFreeSurface()
         How the surface height is stepped.
     viscosity : Viscosity, optional
@@ -123,8 +150,9 @@ class HydrostaticModel(Model):
         salinity but not the volume, and needs the tracer `S`.
     forcing : dict, optional
         Further sources and sinks. Each key is "u", "v" or the name of a tracer. Each value is a
-        `SurfaceFlux`, `SurfaceRestoring`, `Sponge` or `Forcing`, a function `f(x, y, z, t, state)`
-        as described under `Forcing`, or a list of these. The names of their parameters must differ.
+        `SurfaceFlux`, `SurfaceRestoring`, `Sponge`, `Sunlight` or `Forcing`, a function
+        `f(x, y, z, t, state)` as described under `Forcing`, your own object with a method
+        `tendency`, or a list of these. The parameters of a second term of one kind end in `_2`.
     gravity : float, default 9.80616
         The gravitational acceleration in m s⁻².
     density : float, default 1025
@@ -135,6 +163,8 @@ class HydrostaticModel(Model):
         The dimensionless offset of the Adams-Bashforth weights, which are `1.5 + ab2_offset` and
         `-0.5 - ab2_offset`. It damps inertial and internal waves, which would otherwise grow
         slowly.
+    numerics : Numerics, default Numerics()
+        Details of the discretisation, for comparisons with other models.
     u, v : float, array, callable or xarray.DataArray, default 0
         The initial eastward and northward velocity in m s⁻¹. A function takes `(x, y, z)`.
     eta : float, array, callable or xarray.DataArray, default 0
@@ -153,6 +183,8 @@ class HydrostaticModel(Model):
         The date of time 0, which `Simulation` sets from its `start_date`.
     tendencies : dict of str to Field, optional
         The tendencies of the previous step, for Adams-Bashforth. The model maintains them.
+    auxiliary : dict of str to Field, optional
+        What else the chosen schemes keep from step to step. The model maintains it.
     last_dt : float, default 0
         The length of the previous step in s, or 0 if there is none. The model maintains it.
 
@@ -203,19 +235,20 @@ class HydrostaticModel(Model):
     """
 
     default_cfl = 0.5
+    can_accelerate = True
 
     grid: Grid = constant()
     _: KW_ONLY
-    coriolis: FPlane | BetaPlane | SphericalCoriolis | None = None
-    equation_of_state: LinearEquationOfState | NonlinearEquationOfState = LinearEquationOfState()
-    advection: Centered | Upwind3 | WENO5 = Centered()
+    coriolis: Coriolis | None = None
+    equation_of_state: EquationOfState = LinearEquationOfState()
+    advection: AdvectionScheme = Centered()
     free_surface: ImplicitFreeSurface | SplitExplicitFreeSurface = ImplicitFreeSurface()
     viscosity: Viscosity | None = None
     biharmonic_viscosity: BiharmonicViscosity | None = None
     horizontal_diffusivity: Diffusivity | None = None
     vertical_mixing: VerticalMixing | None = None
     convection: ConvectiveAdjustment | None = None
-    drag: LinearDrag | QuadraticDrag | None = None
+    drag: BottomDrag | None = None
     walls: str = constant(default="free-slip")
     wind_stress: WindStress | None = None
     heat_flux: FieldLike = parameter("W m-2", "upward heat flux", forcing=True, default=None)
@@ -240,64 +273,101 @@ class HydrostaticModel(Model):
     # Adams-Bashforth needs the tendencies and the length of the previous step.
     tendencies: Mapping[str, Field] = field(default_factory=dict)
     last_dt: float = constant(default=0.0)
+    closure: Any = ()
+    coriolis_scheme: CDScheme | None = None
+    numerics: Numerics = constant(default=Numerics())
+    auxiliary: Mapping[str, Field] | None = None
 
     def __post_init__(self) -> None:
         grid = self.grid
         if not grid.z_faces:
             raise ValueError("this model needs a grid with levels: give a shape (nz, ny, nx) and z")
         self._check_components(
-            equation_of_state=(LinearEquationOfState, NonlinearEquationOfState),
-            advection=(Centered, Upwind3, WENO5),
             free_surface=(ImplicitFreeSurface, SplitExplicitFreeSurface),
-            biharmonic_viscosity=(BiharmonicViscosity, None),
-            horizontal_diffusivity=(Diffusivity, None),
-            vertical_mixing=(VerticalMixing, None),
-            convection=(ConvectiveAdjustment, None),
+            coriolis_scheme=(CDScheme, None),
+            numerics=(Numerics,),
+            **{name: (kind, None) for name, kind in _NAMED_CLOSURES.items()},
         )
+        arguments = "T", "S", "z", "pressure", "reference_density"
+        check_scheme(self.equation_of_state, "equation_of_state", "density_anomaly", *arguments)
+        check_scheme(self.advection, "advection", "flux", "transport", "c", "is_open")
         if not 0 <= self.ab2_offset < math.inf:
             raise ValueError(f"ab2_offset must not be negative, but it is {self.ab2_offset}")
+        if self.coriolis_scheme and not self.coriolis:
+            raise ValueError("a `coriolis_scheme` needs a rotation; give `coriolis` too")
         self.u, self.v = Field(grid, U_FACE, self.u), Field(grid, V_FACE, self.v)
         self.eta = Field(grid.surface, CENTER, self.eta)
         self.tracers = {name: Field(grid, CENTER, c) for name, c in self._initial_tracers().items()}
-        stepped = {"u": self.u, "v": self.v, **self.tracers}
-        self.tendencies = {
-            name: Field(grid, c.location, self.tendencies.get(name)) for name, c in stepped.items()
-        }
-        self.wind_stress = self.wind_stress and self.wind_stress.on(grid)
-        self.vertical_mixing = self.vertical_mixing and self.vertical_mixing.on(grid)
+        for name in (*_NAMED_CLOSURES, "wind_stress", "equation_of_state", "advection"):
+            setattr(self, name, place_inputs(getattr(self, name), grid))
+        self.closure = placed_closures(
+            self.closure, grid, (*self.tracers, *SUPPLIED, *self._diagnostics())
+        )
+        if self.closure and (hidden := self.tracers.keys() & SUPPLIED):
+            raise ValueError(
+                f"closures read `state.{min(hidden)}`, so no tracer can have that name"
+            )
         for flux, tracer in (("heat_flux", "T"), ("freshwater_flux", "S")):
             if (values := getattr(self, flux)) is not None:
                 if tracer not in self.tracers:
                     raise ValueError(f"{flux} needs a tracer called {tracer!r}")
                 setattr(self, flux, on_grid(grid.surface, CENTER, values))
-        self.forcing = {
-            name: _forcing_terms(name, t, stepped)
-            for name, t in as_forcing_mapping(self.forcing).items()
-        }
+        self._allocate_history()
+        state = self.state()
+        self.forcing = placed_forcing(self.forcing, {name: state[name] for name in self.tendencies})
         self._check_parameters()
 
     def _initial_tracers(self) -> Mapping[str, FieldLike]:
         given = [self.tracers] if isinstance(self.tracers, str) else self.tracers
         for name in given:
-            is_a_name = isinstance(name, str) and name.isidentifier() and name[0] != "_"
-            if not is_a_name or keyword.iskeyword(name) or name in _RESERVED_NAMES:
-                raise ValueError(
-                    f"a tracer cannot be called {name!r}; use a Python identifier that does not "
-                    f"start with an underscore and is not one of {', '.join(_RESERVED_NAMES)}"
-                )
+            check_field_name(name, "a tracer")
         return (
             given if isinstance(given, Mapping) else {n: _INITIAL_VALUES.get(n, 0.0) for n in given}
         )
 
+    def _allocate_history(self) -> None:
+        """Give the time stepper its own copy of each field that it keeps."""
+        grid, kept = self.grid, self.auxiliary or {}
+        own = prognostic_fields(*(c for c in self.closure if member(c, "tendency")))
+        self.tendencies = {
+            name: Field(c.grid, c.location, self.tendencies.get(name))
+            for name, c in {"u": self.u, "v": self.v, **self.tracers, **own}.items()
+        }
+        locations = cd_scheme.HISTORY if self.coriolis_scheme else {}
+        if self.numerics.pressure == "hydrostatic":
+            locations = locations | {"sea_pressure": CENTER}
+        self.auxiliary = {
+            name: Field(grid.surface if name == "eta_before" else grid, location, kept.get(name))
+            for name, location in locations.items()
+        } or None
+        if locations.keys() - kept.keys():
+            self.last_dt = 0.0  # a scheme that is new to the run has nothing to extrapolate from
+
+    def closures(self) -> tuple[Any, ...]:
+        """Return every closure, whether it was given under its own keyword or in `closure`.
+
+        Returns
+        -------
+        tuple
+            The closures, in the order in which the model calls them.
+        """
+        return *filter(None, (getattr(self, name) for name in _NAMED_CLOSURES)), *self.closure
+
     def state(self) -> dict[str, Field]:
-        """Return the prognostic fields by name: `u`, `v`, `eta` and the tracers.
+        """Return the prognostic fields by name: `u`, `v`, `eta`, the tracers and the closures' own.
 
         Returns
         -------
         dict of str to Field
             The model's own fields, not copies.
         """
-        return {"u": self.u, "v": self.v, "eta": self.eta, **self.tracers}
+        return {
+            "u": self.u,
+            "v": self.v,
+            "eta": self.eta,
+            **self.tracers,
+            **prognostic_fields(*self.closure),
+        }
 
     def history(self) -> dict[str, Any]:
         """Return what Adams-Bashforth remembers of the previous step, which a restart must save.
@@ -305,9 +375,10 @@ class HydrostaticModel(Model):
         Returns
         -------
         dict of str to Field or float
-            `last_dt`, and each tendency under a name such as `u_tendency`.
+            `last_dt`, each tendency under a name such as `u_tendency`, and the `auxiliary` fields.
         """
-        return {"last_dt": self.last_dt, **{f"{n}_tendency": G for n, G in self.tendencies.items()}}
+        tendencies = {f"{name}_tendency": G for name, G in self.tendencies.items()}
+        return {"last_dt": self.last_dt, **tendencies, **(self.auxiliary or {})}
 
     def outputs(self) -> dict[str, Parameter]:
         """Return the fields that can be written to a file or used in an objective.
@@ -315,9 +386,79 @@ class HydrostaticModel(Model):
         Returns
         -------
         dict of str to Parameter
-            The state and `w`, with their units. The `value` of `w` is a function that computes it.
+            The state, the closures' diagnostics, `w`, `density`, `potential_density`,
+            `mixed_layer_depth`, `barotropic_streamfunction`, `overturning_streamfunction` and
+            `eddy_overturning_streamfunction`. The `value` of a diagnostic is a function that
+            computes it.
         """
-        return super().outputs() | {"w": Parameter(lambda: self.w, "m s-1", "upward velocity")}
+        state, closures = super().outputs(), diagnostic_outputs(self.closure, self._closure_field)
+        return state | {n: p for n, p in (self._diagnostics() | closures).items() if n not in state}
+
+    def default_outputs(self) -> list[str]:
+        """Return the names of the outputs that are written if none are named: the state and `w`."""
+        return [*self.state(), "w"]
+
+    def _diagnostics(self) -> dict[str, Parameter]:
+        grid = self.grid
+        table = {
+            "w": Parameter(lambda: self.w, "m s-1", "upward velocity"),
+            "barotropic_streamfunction": Parameter(
+                self._barotropic_streamfunction, *streamfunction.LABELS
+            ),
+            "overturning_streamfunction": Parameter(
+                lambda: diagnostics.overturning(grid, Flow(self.u, self.v), self._eddies()),
+                _SVERDRUP,
+                "residual overturning streamfunction",
+            ),
+            "eddy_overturning_streamfunction": Parameter(
+                lambda: diagnostics.overturning(grid, None, self._eddies()),
+                _SVERDRUP,
+                "eddy overturning streamfunction",
+            ),
+        }
+        if self.tracers.keys().isdisjoint("TS"):
+            return table
+
+        def of_seawater(compute: Callable[..., Field], *args: object) -> Callable[[], Field]:
+            return lambda: compute(grid, *args, self._states().seawater)
+
+        return table | {
+            "density": Parameter(
+                of_seawater(diagnostics.density, density_anomaly), "kg m-3", "in-situ density"
+            ),
+            "potential_density": Parameter(
+                of_seawater(diagnostics.density, potential_density_anomaly),
+                "kg m-3",
+                "potential density",
+            ),
+            "mixed_layer_depth": Parameter(
+                of_seawater(diagnostics.mixed_layer_depth), "m", "mixed-layer depth"
+            ),
+        }
+
+    def _states(self) -> StateBuilder:
+        """Return a builder of the closures' state, with the forcing of the present time."""
+        states = StateBuilder(self, interpolator := TimeInterpolator())
+        interpolate_in_time(interpolator.at(self.time))
+        return states
+
+    def _diagnosed(self, states: StateBuilder) -> State:
+        return states.closures.diagnose(states.at(float(self.time)).state)
+
+    def _closure_field(self, name: str) -> Field:
+        states = self._states()
+        return states.closures.diagnostic_field(states.at(float(self.time)).state, name)
+
+    def _eddies(self) -> Array | None:
+        if not any(member(closure, "eddy_streamfunction") for closure in self.closure):
+            return None
+        states = self._states()
+        terms = states.closures.terms("eddy_streamfunction", self._diagnosed(states))
+        return diagnostics.eddy_streamfunction(self.grid, terms)
+
+    def _barotropic_streamfunction(self) -> Field:
+        eastward = stepping.depth_integral(self.grid, Flow(self.u, self.v)).u * self.grid.metrics.dy
+        return streamfunction.barotropic_streamfunction(self.grid.surface, eastward)
 
     def set(self, /, **values: FieldLike) -> None:
         """Overwrite some of the prognostic fields in place.
@@ -369,32 +510,40 @@ class HydrostaticModel(Model):
         """
         return compute_kinetic_energy(self.u, self.v)
 
-    def buoyancy_model(self) -> SeawaterBuoyancy | None:
-        """Return the inputs from which kernels compute the buoyancy.
+    def seawater(self) -> Seawater | None:
+        """Return the inputs from which kernels compute the density.
 
         Returns
         -------
-        SeawaterBuoyancy or None
+        Seawater or None
             The equation of state and its inputs, or None if the model has neither `T` nor `S`.
         """
         T, S = self.tracers.get("T"), self.tracers.get("S")
         if T is None and S is None:
             return None
-        return SeawaterBuoyancy(self.equation_of_state, T, S, self.gravity, self.density)
+        options = (self.auxiliary or {}).get("sea_pressure"), self.numerics.stratification
+        return Seawater(self.equation_of_state, T, S, self.gravity, self.density, *options)
 
     @leaving_the_tape("max_stable_dt")
-    def max_stable_dt(self) -> float:
-        """Estimate the longest stable time step for the current stratification.
+    def max_stable_dt(self, acceleration: float = 1.0) -> float:
+        """Estimate the longest stable time step for the current state.
 
         The estimate covers rotation, internal waves, explicit mixing, linear drag, restoring and a
         fixed number of surface substeps. It ignores advection, so a fast flow needs a shorter step.
+
+        Parameters
+        ----------
+        acceleration : float, default 1
+            The ratio of a `Simulation`'s `dt` to its `momentum_dt`.
 
         Returns
         -------
         float
             The time step in s.
         """
-        return stability.max_stable_dt(self)
+        model = detached(self) if is_active(self) else self
+        states = model._states()
+        return stability.max_stable_dt(model, states, model._diagnosed(states), acceleration)
 
     def _invalid_cells(self) -> dict[str, Mask]:
         # An unstable run takes many steps to overflow. Stop it before it writes nonsense to files.
@@ -404,13 +553,15 @@ class HydrostaticModel(Model):
         }
         return super()._invalid_cells() | fast
 
-    def stepper(self, max_dt: float) -> Stepper:
+    def stepper(self, max_dt: float, acceleration: float = 1.0) -> Stepper:
         """Build the function that takes one time step. `Simulation` calls this.
 
         Parameters
         ----------
         max_dt : float
             The longest step that the function will be asked to take, in s.
+        acceleration : float, default 1
+            The factor by which momentum's step is shorter.
 
         Returns
         -------
@@ -419,7 +570,7 @@ class HydrostaticModel(Model):
             the parameters as they are now.
         """
         self._mask_and_fill_halos()
-        return stepping.stepper(self, max_dt)
+        return stepping.stepper(self, max_dt, acceleration)
 
     def eastward_transport(self, rows: range, column: int) -> Array:
         """Return the eastward volume transport through a north-south section.
@@ -436,11 +587,12 @@ class HydrostaticModel(Model):
         Array
             The transport over the whole depth in m³ s⁻¹, as a scalar that can be differentiated.
         """
-        return self._total_transport(
-            transport_x, range(self.grid.shape[0]), rows, range(column, column + 1)
-        )
+        cells = range(self.grid.shape[0]), rows, range(column, column + 1)
+        return self.grid.total(sum_over_cells, cells, transport_x, Flow(self.u, self.v))
 
-    def northward_transport(self, levels: range, row: int, columns: range) -> Array:
+    def northward_transport(
+        self, levels: range, row: int, columns: range, eddies: bool = False
+    ) -> Array:
         """Return the northward volume transport through an east-west section.
 
         Parameters
@@ -451,30 +603,16 @@ class HydrostaticModel(Model):
             The row `j` along whose southern faces the section runs.
         columns : range
             The columns `i` that the section spans.
+        eddies : bool, default False
+            Whether to add the transport by a closure's eddies.
 
         Returns
         -------
         Array
             The transport in m³ s⁻¹, as a scalar that can be differentiated.
         """
-        return self._total_transport(transport_y, levels, range(row, row + 1), columns)
-
-    def _total_transport(self, transport: Callable[..., Number], *cells: range) -> Array:
-        return self.grid.total(sum_over_cells, cells, transport, Flow(self.u, self.v))
-
-
-def _forcing_terms(
-    name: str, given: object, fields: Mapping[str, Field]
-) -> tuple[ForcingTerm, ...]:
-    """Check the forcing that was given for one field, and put its terms on the grid."""
-    if name not in fields:
-        raise ValueError(f"there is no `{name}` to force; the model has {', '.join(fields)}")
-    terms = []
-    for term in given if isinstance(given, list | tuple) else [given]:
-        if not (isinstance(term, ForcingTerm) or callable(term)):
-            raise TypeError(
-                f"a forcing of {name} must be SurfaceFlux(...), SurfaceRestoring(...), "
-                f"Sponge(...), Forcing(...) or a function, not {term!r}"
-            )
-        terms.append((term if isinstance(term, ForcingTerm) else Forcing(term)).on(fields[name]))
-    return tuple(terms)
+        cells, flow = (levels, range(row, row + 1), columns), Flow(self.u, self.v)
+        eddy_part = self._eddies() if eddies else None
+        return self.grid.total(
+            sum_over_cells, cells, diagnostics.residual_transport, flow, eddy_part
+        )

@@ -6,12 +6,14 @@ point, and `rh` is its reciprocal, which is 0 on land.
 
 from __future__ import annotations
 
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple
 
 from undertow.kernels.extend import KernelArray
 from undertow.model.core.types import Number
 from undertow.model.grids.metrics import LevelMetrics
+from undertow.model.models.terms import Term
 from undertow.model.operators.horizontal import (
+    at,
     delta_x_c,
     delta_x_f,
     delta_y_c,
@@ -20,21 +22,16 @@ from undertow.model.operators.horizontal import (
     mean_x_f,
     mean_y_c,
     mean_y_f,
-    times,
     times_dx_f,
 )
 from undertow.model.operators.transports import (
     Flow,
-    delta_z_c,
-    delta_z_f,
-    mean_z_f,
     transport_x,
     transport_y,
 )
+from undertow.model.operators.vertical import delta_z_c, mean_z_f
+from undertow.model.physics.closures.viscosity import corner_mean
 from undertow.model.physics.drag import BottomDrag
-
-#: An operator followed by its arguments, which `at` evaluates at a point.
-Term: TypeAlias = tuple[Any, ...]
 
 
 def _momentum_flux(
@@ -100,48 +97,109 @@ def pressure_v(k: int, j: int, i: int, grid: LevelMetrics, pressure: KernelArray
     return delta_y_f(k, j, i, grid, pressure) * (-1 / grid.dy)
 
 
-def laplacian_u(k: int, j: int, i: int, grid: LevelMetrics, u: KernelArray, walls: str) -> Number:
-    """Return the horizontal Laplacian of u, with the condition `walls` at coasts.
+class Friction(NamedTuple):
+    """The options of horizontal friction: the model's `walls`, and its `viscous_thickness`."""
 
-    Neighbouring faces exchange momentum over the thickness that they share, which keeps thin faces
-    stable. Over the rest of the thickness, u is taken as 0 one cell to the east or west. At a
-    no-slip wall it is also 0 half a cell to the north or south.
-    """
-    h = grid.h_u[k, j, i]
-    along = sum(min(h, grid.h_u[k, j, n]) * u[k, j, n] - h * u[k, j, i] for n in (i - 1, i + 1))
-    across = delta_y_c(k, j, i, grid, times_dx_f, times, grid.h_z, delta_y_f, u)
-    if walls == "no-slip":
-        closed = sum((h - grid.h_z[k, side, i]) * grid.dx_f[side] for side in (j, j + 1))
-        across -= 2 * closed * u[k, j, i]
-    inflow = along * (grid.dy / grid.dx_c[j]) + across * (1 / grid.dy)
-    return inflow * grid.rh_u[k, j, i] * (1 / grid.area_c[j])
+    walls: str
+    thickness: str
 
 
-def laplacian_v(k: int, j: int, i: int, grid: LevelMetrics, v: KernelArray, walls: str) -> Number:
-    """Return the horizontal Laplacian of v, with coasts treated as in `laplacian_u`."""
-    h = grid.h_v[k, j, i]
-    along = sum(
-        (min(h, grid.h_v[k, n, i]) * v[k, n, i] - h * v[k, j, i]) * grid.dx_c[between]
-        for n, between in ((j - 1, j - 1), (j + 1, j))
+def _viscosities(
+    k: int, j: int, i: int, grid: LevelMetrics, viscosity: KernelArray | None
+) -> tuple[Number, Number]:
+    """Return the viscosity at a cell's centre and at its south-west corner, or 1 for None."""
+    if viscosity is None:
+        return 1, 1
+    return viscosity[k, j, i], corner_mean(k, j, i, grid, viscosity)
+
+
+def _stress(
+    k: int, j: int, i: int, grid: LevelMetrics, viscosity: KernelArray | None, *difference: Any
+) -> Number:
+    """Return the viscosity times the thickness times a difference of velocities, at a corner."""
+    return (
+        _viscosities(k, j, i, grid, viscosity)[1]
+        * grid.h_z[k, j, i]
+        * at(k, j, i, grid, *difference)
     )
-    across = delta_x_c(k, j, i, grid, times, grid.h_z, delta_x_f, v)
-    if walls == "no-slip":
-        across -= 2 * sum(h - grid.h_z[k, j, side] for side in (i, i + 1)) * v[k, j, i]
-    inflow = along * (1 / grid.dy) + across * (grid.dy / grid.dx_f[j])
-    return inflow * grid.rh_v[k, j, i] * (1 / grid.area_f[j])
 
 
-def vertical_friction(
+def _exchange(
+    h: Number, own: Number, h_other: Number, other: Number, h_between: Number, options: Friction
+) -> Number:
+    """Return the thickness times the difference between a velocity and the next one in line."""
+    if options.thickness == "center":
+        return h_between * (other - own)
+    return min(h, h_other) * other - h * own
+
+
+def laplacian_u(
     k: int,
     j: int,
     i: int,
     grid: LevelMetrics,
-    velocity: KernelArray,
-    rh: KernelArray,
-    conductance: KernelArray,
+    u: KernelArray,
+    options: Friction,
+    viscosity: KernelArray | None = None,
 ) -> Number:
-    """Return the acceleration of u or v by explicit vertical viscosity."""
-    return delta_z_c(k, j, i, grid, times, conductance, delta_z_f, velocity) * rh[k, j, i]
+    """Return the horizontal Laplacian of u or, given a viscosity at centres, its viscous force.
+
+    By default, neighbouring faces exchange momentum over the thickness that they share, which keeps
+    thin faces stable. Over the rest of the thickness, u is taken as 0 one cell to the east or west.
+    At a no-slip wall it is also 0 half a cell to the north or south.
+    """
+    h, own = grid.h_u[k, j, i], u[k, j, i]
+    along = sum(
+        _viscosities(k, j, between, grid, viscosity)[0]
+        * _exchange(h, own, grid.h_u[k, j, n], u[k, j, n], grid.h_c[k, j, between], options)
+        for n, between in ((i - 1, i - 1), (i + 1, i))
+    )
+    across = delta_y_c(k, j, i, grid, times_dx_f, _stress, viscosity, delta_y_f, u)
+    if options.walls == "no-slip":
+        closed = sum(
+            _viscosities(k, side, i, grid, viscosity)[1]
+            * (h - grid.h_z[k, side, i])
+            * grid.dx_f[side]
+            for side in (j, j + 1)
+        )
+        across -= 2 * closed * own
+    inflow = along * (grid.dy / grid.dx_c[j]) + across * (1 / grid.dy)
+    return inflow * grid.rh_u[k, j, i] * (1 / grid.area_c[j])
+
+
+def laplacian_v(
+    k: int,
+    j: int,
+    i: int,
+    grid: LevelMetrics,
+    v: KernelArray,
+    options: Friction,
+    viscosity: KernelArray | None = None,
+) -> Number:
+    """Return the horizontal Laplacian of v, or its viscous force, as `laplacian_u` does for u."""
+    h, own = grid.h_v[k, j, i], v[k, j, i]
+    along = sum(
+        _viscosities(k, between, i, grid, viscosity)[0]
+        * _exchange(h, own, grid.h_v[k, n, i], v[k, n, i], grid.h_c[k, between, i], options)
+        * grid.dx_c[between]
+        for n, between in ((j - 1, j - 1), (j + 1, j))
+    )
+    across = delta_x_c(k, j, i, grid, _stress, viscosity, delta_x_f, v)
+    if options.walls == "no-slip":
+        closed = sum(
+            _viscosities(k, j, side, grid, viscosity)[1] * (h - grid.h_z[k, j, side])
+            for side in (i, i + 1)
+        )
+        across -= 2 * closed * own
+    inflow = along * (1 / grid.dy) + across * (grid.dy / grid.dx_f[j])
+    return inflow * grid.rh_v[k, j, i] * (1 / grid.area_f[j])
+
+
+def biharmonic_potential(
+    k: int, j: int, i: int, grid: LevelMetrics, mean: Any, viscosity: Number, *laplacian: Any
+) -> Number:
+    """Return the field whose Laplacian is the biharmonic friction. `mean` places the viscosity."""
+    return -mean(k, j, i, grid, viscosity) * at(k, j, i, grid, *laplacian)
 
 
 def bottom_drag(

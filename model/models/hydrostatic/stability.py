@@ -2,88 +2,114 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
-from undertow.model.core.locations import U_FACE, V_FACE
-from undertow.model.core.parameters import host_value, parameters_of, with_parameters
-from undertow.model.core.types import Floats
-from undertow.model.physics.closures.biharmonic_viscosity import BiharmonicViscosity
-from undertow.model.physics.closures.diffusivity import Diffusivity
-from undertow.model.physics.closures.viscosity import Viscosity
+from undertow.model.core.locations import CENTER, U_FACE, V_FACE
+from undertow.model.core.parameters import host_value
+from undertow.model.core.types import Floats, State
+from undertow.model.models.closures import Closures
 from undertow.model.physics.drag import LinearDrag
-from undertow.model.physics.seawater.buoyancy import SeawaterBuoyancy
 
 from .configuration import HydrostaticConfiguration
-from .equations import coriolis_table
 from .free_surface import SplitExplicitFreeSurface
+from .state import StateBuilder
+from .vertical import VerticalDiffusion
 
 # With the default offset, an oscillation grows if a step advances it by more radians than this.
 _MAX_PHASE_PER_STEP = 0.5
+_LOCATIONS = {"u": U_FACE, "v": V_FACE}
 
 
-def max_stable_dt(model: HydrostaticConfiguration) -> float:
-    """Return an estimate of the longest stable time step in s, ignoring advection."""
-    grid = model.grid
-    f = host_value(coriolis_table(grid, model.coriolis))[:, None] if model.coriolis else 0
-    frequency = np.sqrt(f**2 + _internal_wave_speed(model) ** 2 * grid.wavenumbers_squared())
+def max_stable_dt(
+    model: HydrostaticConfiguration, states: StateBuilder, state: State, acceleration: float
+) -> float:
+    """Return an estimate of the longest stable time step in s, ignoring advection.
+
+    Momentum takes a step that is shorter by the factor `acceleration`.
+    """
+    grid, closures = model.grid, states.closures
+    f = host_value(state.coriolis if states.coriolis is None else states.coriolis)[:, None]
+    waves = (
+        _squared_wave_speed(model, state, is_sharp=acceleration > 1) * grid.wavenumbers_squared()
+    )
+    frequency = np.sqrt((f / acceleration) ** 2 + waves / acceleration)
+    vertical = VerticalDiffusion(grid, closures, tuple(model.tracers))
+    damping = [
+        (_damping_rate(model, closures, vertical, state, name) + closures.damping_rate(name))
+        / (acceleration if name in _LOCATIONS else 1)
+        for name in model.tendencies
+    ]
     rates = [
         grid.greatest(frequency, grid.surface.is_wet()) / _MAX_PHASE_PER_STEP,
-        _max_damping_rate(model) * (1 + model.ab2_offset),
+        max(damping) * (1 + model.ab2_offset),
     ]
     if isinstance(model.free_surface, SplitExplicitFreeSurface):
-        rates.append(1 / model.free_surface.max_stable_dt(grid, model.gravity))
+        gravity = host_value(model.gravity) / acceleration
+        rates.append(1 / model.free_surface.max_stable_dt(grid, gravity))
     return float(1 / max(*rates, 1e-300))
 
 
-def _coefficient(
-    closure: Viscosity | BiharmonicViscosity | Diffusivity | LinearDrag | None,
+def _damping_rate(
+    model: HydrostaticConfiguration,
+    closures: Closures,
+    vertical: VerticalDiffusion,
+    state: State,
+    name: str,
 ) -> float:
-    return float(host_value(closure.coefficient)) if closure else 0.0
-
-
-def _max_damping_rate(model: HydrostaticConfiguration) -> float:
-    """Return the highest damping rate among the explicit terms, in s⁻¹."""
-    grid, vertical = model.grid, model.vertical_mixing
-    k2 = grid.greatest(grid.wavenumbers_squared(), grid.surface.is_wet())
-    widths = grid.metrics.dy, float(grid.whole.metrics.dx_c.to_numpy().min())
-    # A channel one cell wide has no waves across it, but its no-slip walls still damp the flow.
-    narrow = [
-        w
-        for axis, w in enumerate(widths, 1)
-        if grid.shape[axis] == 1 and not grid.is_periodic(axis)
-    ]
-    momentum_k2 = k2 + sum(4 / width**2 for width in narrow if model.walls == "no-slip")
-    friction = momentum_k2 * (
-        _coefficient(model.viscosity) + _coefficient(model.biharmonic_viscosity) * momentum_k2
-    )
-    speeds = np.zeros(grid.shape[0])  # in m s-1; a rate is a speed over a cell's thickness
-    if vertical and vertical.explicit_viscosity:
-        conductances = 2 * float(host_value(vertical.viscosity)) / grid.metrics.dz_f.to_numpy()[1:]
-        speeds += np.append(0, conductances) + np.append(conductances, 0)
-    drag = _coefficient(model.drag) if isinstance(model.drag, LinearDrag) else 0
-    rates = [_coefficient(model.horizontal_diffusivity) * k2]
-    for h in map(grid.thicknesses, (U_FACE, V_FACE)):
-        is_lowest = np.append(h[1:], 0 * h[:1], axis=0) == 0
-        speed = speeds[:, None, None] + drag * is_lowest
-        rates.append(friction + grid.greatest(speed[h > 0] / h[h > 0]))
-    terms = [term for terms in model.forcing.values() for term in terms]
-    return max(
-        rates + [grid.greatest(host_value(term.rate)) for term in terms if hasattr(term, "rate")]
-    )
-
-
-def _internal_wave_speed(model: HydrostaticConfiguration) -> Floats | float:
-    """Return a bound on the first baroclinic mode's speed in each column, exact for two layers."""
-    if (seawater := model.buoyancy_model()) is None:
+    """Return the highest rate at which explicit mixing and linear drag damp a field, in s⁻¹."""
+    if name not in _LOCATIONS and name not in model.tracers:
         return 0.0
+    grid, is_velocity = model.grid, name in _LOCATIONS
+
+    def coefficient(role: str) -> Floats | float:
+        if not closures.has(role, name):
+            return 0.0
+        return host_value(closures.coefficient(role, state, name, CENTER))
+
+    k2 = grid.wavenumbers_squared()
+    if is_velocity:
+        # A channel one cell wide has no waves across it, but its no-slip walls still damp the flow.
+        widths = grid.metrics.dy, float(grid.whole.metrics.dx_c.to_numpy().min())
+        for axis, width in enumerate(widths, 1):
+            is_narrow = grid.shape[axis] == 1 and not grid.is_periodic(axis)
+            k2 = k2 + (4 / width**2 if is_narrow and model.walls == "no-slip" else 0)
+        sideways = k2 * (
+            coefficient("horizontal_viscosity") + coefficient("biharmonic_viscosity") * k2
+        )
+    else:
+        sideways = k2 * coefficient("horizontal_diffusivity")
+    rate = grid.greatest(sideways, grid.surface.is_wet())
+
+    role = "vertical_viscosity" if is_velocity else "vertical_diffusivity"
+    has_drag, is_mixed = (
+        is_velocity and isinstance(model.drag, LinearDrag),
+        closures.has(role, name, is_explicit=True),
+    )
+    if not (has_drag or is_mixed):
+        return rate
+    h = grid.thicknesses(_LOCATIONS.get(name, CENTER))
+    speed = np.zeros(grid.shape)  # in m s-1; a rate is a speed over a cell's thickness
+    if is_mixed:
+        conductances = host_value(vertical.conductances(state, name, True))
+        speed += 2 * (conductances + np.roll(conductances, -1, axis=0))
+    if has_drag and model.drag:
+        speed += host_value(model.drag.coefficient) * (np.append(h[1:], 0 * h[:1], axis=0) == 0)
+    return rate + grid.greatest(speed[h > 0] / h[h > 0])
+
+
+def _squared_wave_speed(model: HydrostaticConfiguration, state: State, is_sharp: bool) -> Floats:
+    """Return a bound for the first baroclinic mode in each column, which is exact for two layers.
+
+    The plain bound is the sum of the squared speeds of all the modes, and leaves room for the flow.
+    An accelerated run lives close to its limit, so it takes the root of the sum of their squares.
+    """
     grid = model.grid
-    values = {n: host_value(p.value) for n, p in parameters_of(seawater.equation).items()}
-    inputs: list[Any] = [x if x is None else host_value(x) for x in seawater[1:]]
-    on_host = SeawaterBuoyancy(with_parameters(seawater.equation, values), *inputs)
-    z, floor = grid.metrics.z_f.to_numpy()[1:, None, None], grid.thicknesses().sum(axis=0)
-    jumps = on_host.buoyancy(np.s_[:-1], z) - on_host.buoyancy(np.s_[1:], z)
-    equivalent_depths = -z * np.maximum(floor + z, 0) / np.maximum(floor, 1e-300)
-    speeds: Floats = np.sqrt((np.maximum(jumps, 0) * equivalent_depths).sum(axis=0))
-    return speeds
+    z, floor = grid.metrics.z_f.to_numpy()[:, None, None], grid.thicknesses().sum(axis=0)
+    jumps = host_value(state.stratification) * grid.metrics.dz_f.to_numpy()[:, None, None]
+    # These are the traces of the operator of the vertical modes, and of its square.
+    above, below = -z * np.maximum(jumps, 0), np.maximum(floor + z, 0) / np.maximum(floor, 1e-300)
+    if not is_sharp:
+        return np.asarray((above * below).sum(axis=0))
+    shallower = np.cumsum(-z * above, axis=0) + z * above
+    off_diagonal = 2 * shallower * np.maximum(jumps, 0) * below**2
+    return np.asarray(np.sqrt(((above * below) ** 2 + off_diagonal).sum(axis=0)))

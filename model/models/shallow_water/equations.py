@@ -9,7 +9,7 @@ Sadourny's, which conserves energy over any bathymetry. Throughout, `s` is the `
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from undertow.kernels import atomic_add, index, kernel
 from undertow.kernels.extend import KernelArray
@@ -28,11 +28,19 @@ from undertow.model.operators.horizontal import (
     mean_xy_f,
     mean_y_c,
     mean_y_f,
+    times,
     vorticity,
 )
-from undertow.model.physics.closures.viscosity import stress_divergence_x, stress_divergence_y
+from undertow.model.physics.closures.viscosity import (
+    corner_mean,
+    stress_divergence_x,
+    stress_divergence_y,
+)
 from undertow.model.physics.coriolis import Coriolis
 from undertow.model.physics.drag import BottomDrag
+
+#: The tendency from closures and forcings, if there are any.
+Source: TypeAlias = KernelArray | None
 
 
 class StepInputs(NamedTuple):
@@ -135,16 +143,30 @@ def _step_velocity(
     )
 
 
+def _viscous_stress(
+    k: int, j: int, i: int, grid: Metrics, s: StepInputs, divergence: Any
+) -> Number:
+    if not s.viscosity.ndim:
+        return s.viscosity * divergence(k, j, i, grid, s.u, s.v, ((s.depth,), (s.viscous_depth,)))
+    weighted = (times, s.depth, s.viscosity), (times, s.viscous_depth, corner_mean, s.viscosity)
+    return divergence(k, j, i, grid, s.u, s.v, weighted)
+
+
+def _plus(tendency: Number, j: int, i: int, source: Source) -> Number:
+    return tendency if source is None else tendency + source[j, i]
+
+
 @kernel
-def step_eta(new: KernelArray, grid: Metrics, s: StepInputs, dt: Number) -> None:
+def step_eta(new: KernelArray, grid: Metrics, s: StepInputs, dt: Number, source: Source) -> None:
     """Write the surface height after a step of `dt` to `new`."""
     k, (j, i) = 0, index()
     outflow = delta_x_c(k, j, i, grid, transport_x, s) + delta_y_c(k, j, i, grid, transport_y, s)
-    new[j, i] = s.eta[j, i] - outflow * (dt / grid.area_c[j])
+    eta = s.eta[j, i] - outflow * (dt / grid.area_c[j])
+    new[j, i] = eta if source is None else eta + dt * source[j, i]
 
 
 @kernel
-def step_u(new: KernelArray, grid: Metrics, s: StepInputs, dt: Number) -> None:
+def step_u(new: KernelArray, grid: Metrics, s: StepInputs, dt: Number, source: Source) -> None:
     """Write the eastward velocity after a step of `dt` to `new`."""
     k, (j, i) = 0, index()
     circulation = mean_y_c(k, j, i, grid, _vorticity_flux_y, s) - delta_x_f(
@@ -152,16 +174,16 @@ def step_u(new: KernelArray, grid: Metrics, s: StepInputs, dt: Number) -> None:
     )
     stress = 0 if s.taux is None else s.taux[j, i] * (1 / s.density)
     if s.viscosity is not None:
-        stress += s.viscosity * stress_divergence_x(
-            k, j, i, grid, s.u, s.v, (s.depth, s.viscous_depth)
-        )
+        stress += _viscous_stress(k, j, i, grid, s, stress_divergence_x)
     h, v = mean_x_f(k, j, i, grid, thickness, s), mean_x_f(k, j, i, grid, mean_y_c, s.v)
-    u = _step_velocity(s, dt, s.u[j, i], v, h, circulation * (1 / grid.dx_c[j]), stress)
+    u = _step_velocity(
+        s, dt, s.u[j, i], v, h, _plus(circulation * (1 / grid.dx_c[j]), j, i, source), stress
+    )
     new[j, i] = u if is_wet(k, j, i, grid, U_FACE) else 0
 
 
 @kernel
-def step_v(new: KernelArray, grid: Metrics, s: StepInputs, dt: Number) -> None:
+def step_v(new: KernelArray, grid: Metrics, s: StepInputs, dt: Number, source: Source) -> None:
     """Write the northward velocity after a step of `dt` to `new`."""
     k, (j, i) = 0, index()
     circulation = -mean_x_c(k, j, i, grid, _vorticity_flux_x, s) - delta_y_f(
@@ -169,11 +191,11 @@ def step_v(new: KernelArray, grid: Metrics, s: StepInputs, dt: Number) -> None:
     )
     stress = 0 if s.tauy is None else s.tauy[j, i] * (1 / s.density)
     if s.viscosity is not None:
-        stress += s.viscosity * stress_divergence_y(
-            k, j, i, grid, s.u, s.v, (s.depth, s.viscous_depth)
-        )
+        stress += _viscous_stress(k, j, i, grid, s, stress_divergence_y)
     h, u = mean_y_f(k, j, i, grid, thickness, s), mean_y_f(k, j, i, grid, mean_x_c, s.u)
-    v = _step_velocity(s, dt, s.v[j, i], u, h, circulation * (1 / grid.dy), stress)
+    v = _step_velocity(
+        s, dt, s.v[j, i], u, h, _plus(circulation * (1 / grid.dy), j, i, source), stress
+    )
     new[j, i] = v if is_wet(k, j, i, grid, V_FACE) else 0
 
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
+from typing import Any
 
 import numpy as np
 
@@ -10,19 +12,38 @@ from undertow.kernels import Array, KernelParameters, configure_kernel, launch, 
 from undertow.model.boundaries.halos import fill_halos
 from undertow.model.core.constants import EARTH_GRAVITY
 from undertow.model.core.dates import Epoch
-from undertow.model.core.detaching import leaving_the_tape
+from undertow.model.core.detaching import detached, is_active, leaving_the_tape
 from undertow.model.core.locations import CENTER, CORNER, U_FACE, V_FACE
-from undertow.model.core.parameters import POSITIVE, Parameter, constant, host_value, parameter
-from undertow.model.core.types import FieldLike, Mask, Number
+from undertow.model.core.parameters import (
+    POSITIVE,
+    Parameter,
+    constant,
+    host_value,
+    parameter,
+    parts_by_key,
+    prognostic_fields,
+)
+from undertow.model.core.types import FieldLike, Mask, Number, State
 from undertow.model.fields.energy import compute_kinetic_energy
 from undertow.model.fields.field import Field
+from undertow.model.fields.placement import place_inputs
 from undertow.model.fields.time_series import Interpolation, TimeInterpolator, interpolate_in_time
 from undertow.model.grids import Grid
+from undertow.model.models import streamfunction
 from undertow.model.models.base import Model, new_run_id
+from undertow.model.models.closures import (
+    Closures,
+    diagnostic_outputs,
+    placed_closures,
+    placed_forcing,
+)
+from undertow.model.models.terms import add_to, sum_terms, tabulate
+from undertow.model.operators import times
 from undertow.model.physics.closures.viscosity import Viscosity
-from undertow.model.physics.coriolis import BetaPlane, FPlane, SphericalCoriolis
-from undertow.model.physics.drag import LinearDrag, QuadraticDrag
+from undertow.model.physics.coriolis import Coriolis
+from undertow.model.physics.drag import BottomDrag
 from undertow.model.physics.forcing.wind import WindStress
+from undertow.model.physics.protocol import COEFFICIENTS, FLUXES
 from undertow.model.timesteppers.stepper import Stepper
 
 from .equations import (
@@ -33,9 +54,21 @@ from .equations import (
     step_u,
     step_v,
     sum_transport_x,
+    transport_x,
 )
 
 _STATE = {"u": U_FACE, "v": V_FACE, "eta": CENTER}
+# What the closures' state holds besides the prognostic fields and their own diagnostics.
+_SUPPLIED = "time", "depth", "taux", "tauy", "gravity", "reference_density"
+_NEED_LEVELS = (
+    *(n for n in COEFFICIENTS if n != "horizontal_viscosity"),
+    *FLUXES,
+    "eddy_streamfunction",
+)
+
+
+def _units(name: str) -> str:
+    return {"u": "m s-1", "v": "m s-1", "eta": "m"}.get(name, "1")
 
 
 @dataclass(eq=False, repr=False)
@@ -65,6 +98,14 @@ class ShallowWaterModel(Model):
     viscosity : Viscosity, optional
         Horizontal friction. In the nonlinear equations, a fast flow needs a viscosity of about its
         speed times the speed of gravity waves times the time step.
+    closure : closure or sequence of closures, optional
+        Further schemes for unresolved motion. They may give a `horizontal_viscosity` or a
+        `tendency`, and have fields of their own. The manual's page "Closures and other components"
+        says how.
+    forcing : dict, optional
+        Further sources and sinks of "u", "v" or "eta", stepped by forward Euler. Each value is a
+        `Sponge`, a `Forcing`, a function `f(x, y, z, t, state)` in which `z` is 0, your own object
+        with a method `tendency`, or a list of these.
     walls : {"free-slip", "no-slip"}, default "free-slip"
         The condition on the flow along walls and coasts.
     linear : bool, default False
@@ -129,9 +170,9 @@ class ShallowWaterModel(Model):
     grid: Grid = constant()
     _: KW_ONLY
     depth: FieldLike = parameter("m", "sea-floor depth", POSITIVE)
-    coriolis: FPlane | BetaPlane | SphericalCoriolis | None = None
+    coriolis: Coriolis | None = None
     wind_stress: WindStress | None = None
-    drag: LinearDrag | QuadraticDrag | None = None
+    drag: BottomDrag | None = None
     viscosity: Viscosity | None = None
     walls: str = constant(default="free-slip")
     linear: bool = constant(default=False)
@@ -146,6 +187,8 @@ class ShallowWaterModel(Model):
     iteration: int = constant(default=0)
     run_id: str = constant(default_factory=new_run_id)
     epoch: Epoch | None = constant(default=None)
+    closure: Any = ()
+    forcing: Mapping[str, Any] | None = parts_by_key(_units, default=None)
 
     def __post_init__(self) -> None:
         if not self.grid.is_staggered:
@@ -157,18 +200,63 @@ class ShallowWaterModel(Model):
         self._check_components()
         for name, location in {"depth": CENTER, **_STATE}.items():
             setattr(self, name, Field(self.grid, location, getattr(self, name)))
-        self.wind_stress = self.wind_stress and self.wind_stress.on(self.grid)
+        self.wind_stress = place_inputs(self.wind_stress, self.grid)
+        self.viscosity = place_inputs(self.viscosity, self.grid)
+        taken = *_SUPPLIED, "barotropic_streamfunction"
+        self.closure = placed_closures(self.closure, self.grid, taken, _NEED_LEVELS)
+        self.forcing = placed_forcing(self.forcing, self.state()) or None
         self._check_parameters()
 
     def state(self) -> dict[str, Field]:
-        """Return the prognostic fields by name: `u`, `v` and `eta`.
+        """Return the prognostic fields by name: `u`, `v`, `eta` and the closures' own.
 
         Returns
         -------
         dict of str to Field
             The model's own fields, not copies.
         """
-        return {name: getattr(self, name) for name in _STATE}
+        return {name: getattr(self, name) for name in _STATE} | prognostic_fields(*self.closure)
+
+    def outputs(self) -> dict[str, Parameter]:
+        """Return the fields that can be written to a file or used in an objective.
+
+        Returns
+        -------
+        dict of str to Parameter
+            The state, the closures' diagnostics and `barotropic_streamfunction`. The `value` of a
+            diagnostic is a function that computes it.
+        """
+        flow = Parameter(self._barotropic_streamfunction, *streamfunction.LABELS)
+        closures = diagnostic_outputs(self.closure, self._closure_field)
+        return super().outputs() | {"barotropic_streamfunction": flow} | closures
+
+    def default_outputs(self) -> list[str]:
+        """Return the names of the outputs that are written if none are named: the state."""
+        return [*self.state()]
+
+    def _barotropic_streamfunction(self) -> Field:
+        transports = sum_terms(self.grid, [(transport_x, self._state_inputs())])
+        return streamfunction.barotropic_streamfunction(self.grid, transports)
+
+    def _closures(self, interpolator: TimeInterpolator) -> tuple[Closures, dict[str, Any]]:
+        """Return the closures for a run, and what the model supplies to their state."""
+        given, wind = (
+            (*filter(None, [self.viscosity]), *self.closure),
+            interpolator.of(self.wind_stress),
+        )
+        closures = Closures(self.grid, self.state(), ("u", "v"), given, self.forcing, interpolator)
+        stresses = (wind.taux, wind.tauy) if wind else (0.0, 0.0)
+        values = self.time, self.depth, *stresses, self.gravity, self.density
+        return closures, dict(zip(_SUPPLIED, values, strict=True))
+
+    def _present_state(self) -> tuple[Closures, State]:
+        closures, supplied = self._closures(interpolator := TimeInterpolator())
+        interpolate_in_time(interpolator.at(self.time))
+        return closures, closures.state(supplied | {"time": float(self.time)})
+
+    def _closure_field(self, name: str) -> Field:
+        closures, state = self._present_state()
+        return closures.diagnostic_field(state, name)
 
     def relief(self) -> dict[str, Parameter]:
         """Return the topography, which is saved with the model's results.
@@ -194,7 +282,7 @@ class ShallowWaterModel(Model):
 
     @leaving_the_tape("max_stable_dt")
     def max_stable_dt(self) -> float:
-        """Return the longest time step that gravity waves, rotation and viscosity allow.
+        """Return the longest time step that gravity waves, rotation, viscosity and restoring allow.
 
         It ignores advection, so a fast flow needs a shorter step.
 
@@ -205,9 +293,13 @@ class ShallowWaterModel(Model):
         """
         wet, k2 = self.grid.is_wet(), self.grid.wavenumbers_squared() / 4
         h = host_value(self.depth) + (0 if self.linear else np.maximum(host_value(self.eta), 0))
-        damping = np.broadcast_to(
-            host_value(self.viscosity.coefficient) * k2 if self.viscosity else 0, wet.shape
-        )
+        closures, state = (detached(self) if is_active(self) else self)._present_state()
+        damping = np.full(wet.shape, max(map(closures.damping_rate, self.state())) / 4)
+        for name in (name for name in "uv" if closures.has("horizontal_viscosity", name)):
+            viscosity = closures.coefficient(
+                "horizontal_viscosity", closures.diagnose(state), name, CENTER
+            )
+            damping = np.maximum(damping, host_value(viscosity) * k2)
         waves = host_value(self.gravity) * h * k2
         fastest = self.grid.greatest(damping + np.sqrt(damping**2 + waves), wet)
         half_f = self.grid.greatest(np.abs(host_value(self._step_inputs().coriolis))) / 2
@@ -237,16 +329,13 @@ class ShallowWaterModel(Model):
             self.u, self.v, self.eta, self.depth, "linear" if self.linear else "nonlinear"
         )
 
-    def _step_inputs(self, wind: WindStress | None = None) -> StepInputs:
+    def _step_inputs(self) -> StepInputs:
         """Build the inputs anew, so that they follow the current parameters and their gradients."""
         grid = self.grid
         inputs = self._state_inputs()._replace(
             gravity=self.gravity,
             density=self.density,
-            taux=wind and wind.taux,
-            tauy=wind and wind.tauy,
             drag=self.drag,
-            viscosity=self.viscosity and self.viscosity.coefficient,
             coriolis=Field(grid, CORNER),
             wet_fraction=Field(grid, CORNER),
             slip=Field(grid, CORNER),
@@ -283,24 +372,47 @@ class ShallowWaterModel(Model):
         """
         grid, interpolator = self.grid, TimeInterpolator()
         self._mask_and_fill_halos()
-        inputs = self._step_inputs(self.wind_stress and interpolator.of(self.wind_stress))
+        (closures, supplied), inputs = self._closures(interpolator), self._step_inputs()
+        if self.wind_stress:
+            inputs = inputs._replace(taux=supplied["taux"], tauy=supplied["tauy"])
+        supplied, own = supplied | {"time": None}, prognostic_fields(*self.closure)
         new = grid.arch.zeros(grid.shape, grid.dtype)
         copy_back, *updates = (
             configure_kernel(grid.arch, grid, "xy", k)[0]
             for k in (copy_interior, step_eta, step_u, step_v)
         )
 
-        fields = self.eta, self.u, self.v
+        fields = {"eta": self.eta, "u": self.u, "v": self.v}
+
+        def source(name: str, state: State) -> Array | None:
+            terms = closures.terms("tendency", state, name) + closures.terms("forcing", state, name)
+            return tabulate(grid, getattr(state.locations, name), terms) if terms else None
+
+        def with_viscosity(name: str, state: State) -> StepInputs:
+            if not closures.has("horizontal_viscosity", name):
+                return inputs
+            return inputs._replace(
+                viscosity=closures.coefficient("horizontal_viscosity", state, name, CENTER)
+            )
 
         @program
-        def step(dt: float, forcing: list[Interpolation]) -> None:
+        def step(time: float, dt: float, forcing: list[Interpolation]) -> None:
             interpolate_in_time(forcing)
-            for update, field in zip(updates, fields, strict=True):
-                update(new, grid.metrics, inputs, dt)
+            closures.call("before_step", state := closures.state(supplied | {"time": time}))
+            state = closures.diagnose(state)
+            sources = {name: source(name, state) for name in (*fields, *own)}
+            parts = {name: with_viscosity(name, state) for name in fields}
+            for update, (name, field) in zip(updates, fields.items(), strict=True):
+                update(new, grid.metrics, parts[name], dt, sources[name])
                 copy_back(field, new)
                 fill_halos(grid, field)
+            for name, field in own.items():
+                if sources[name] is not None:
+                    add_to(field, grid, [(times, dt, sources[name])])
+                    fill_halos(grid, field)
+            closures.call("after_step", state, dt)
 
-        return lambda time, dt: step(dt, interpolator.at(time))
+        return lambda time, dt: step(float(time), dt, interpolator.at(time))
 
     def _invalid_cells(self) -> dict[str, Mask]:
         faults = super()._invalid_cells()

@@ -22,6 +22,7 @@ from undertow.model.core.parameters import (
 )
 from undertow.model.core.types import FieldLike, Mask, Number
 from undertow.model.fields.field import Field
+from undertow.model.fields.placement import place_inputs
 from undertow.model.grids.gaussian import GaussianGrid
 from undertow.model.models.base import Model, as_forcing_mapping, new_run_id
 from undertow.model.physics.closures.hyperdiffusion import Hyperdiffusion
@@ -99,7 +100,7 @@ class SpectralModel(Model):
             raise TypeError(f"a forcing of {name} must be one Relaxation(...), not {given!r}")
         if not self.timestepper.robert:
             raise ValueError("leapfrog is unstable with relaxation, unless `robert` is above 0")
-        return (part.on(self.grid),)
+        return (place_inputs(part, self.grid),)
 
     def state(self) -> dict[str, Field]:
         """Return the prognostic fields: `vorticity` and, in shallow water, `divergence` and `eta`.

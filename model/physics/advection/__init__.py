@@ -1,6 +1,5 @@
 """Advection schemes for tracers, and the flux divergence that they share.
 
 A new scheme goes in its own file, as a frozen dataclass that follows `stencils.AdvectionScheme`.
-List it among the choices in `HydrostaticModel`. This folder may import `core`, `grids` and
-`operators`.
+This folder may import `core`, `grids` and `operators`.
 """

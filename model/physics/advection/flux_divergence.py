@@ -6,7 +6,8 @@ from undertow.kernels.extend import KernelArray
 from undertow.model.core.types import Number
 from undertow.model.grids.metrics import LevelMetrics
 from undertow.model.operators.horizontal import delta_x_c, delta_y_c
-from undertow.model.operators.transports import Flow, delta_z_c, transport_x, transport_y
+from undertow.model.operators.transports import Flow, transport_x, transport_y
+from undertow.model.operators.vertical import delta_z_c
 
 from .stencils import AdvectionScheme
 

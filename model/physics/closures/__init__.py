@@ -1,4 +1,5 @@
-"""Closures for unresolved motion: viscosity, diffusion and convective adjustment.
+"""Closures for unresolved motion: viscosity, diffusion, eddies, turbulence and convection.
 
-It may import `physics.seawater`, `fields` and the folders that `fields` may import.
+A new one goes in its own file, and follows `physics.protocol`. It may import that, `fields` and the
+folders that `fields` may import.
 """

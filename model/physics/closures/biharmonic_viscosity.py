@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from undertow.model.core.locations import CENTER
 from undertow.model.core.parameters import NOT_NEGATIVE, parameter
-from undertow.model.core.types import Number
+from undertow.model.core.types import FieldLike
 
 
 @dataclass(frozen=True)
@@ -18,9 +19,9 @@ class BiharmonicViscosity:
 
     Parameters
     ----------
-    coefficient : float
-        The biharmonic viscosity in m⁴ s⁻¹, which must not be negative. Among the model's parameters
-        it is called `biharmonic_viscosity`.
+    coefficient : float, array, callable or xarray.DataArray
+        The biharmonic viscosity in m⁴ s⁻¹, which must not be negative and may vary in space. Among
+        the model's parameters it is called `biharmonic_viscosity`.
 
     Examples
     --------
@@ -28,6 +29,11 @@ class BiharmonicViscosity:
     >>> friction = BiharmonicViscosity(1e11)
     """
 
-    coefficient: Number = parameter(
-        "m4 s-1", "biharmonic viscosity", NOT_NEGATIVE, name="biharmonic_viscosity"
+    coefficient: FieldLike = parameter(
+        "m4 s-1", "biharmonic viscosity", NOT_NEGATIVE, name="biharmonic_viscosity", location=CENTER
     )
+
+    @property
+    def biharmonic_viscosity(self) -> FieldLike:
+        """The coefficient, under the name that a closure gives it."""
+        return self.coefficient

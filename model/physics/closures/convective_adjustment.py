@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import KW_ONLY, dataclass
 
 from undertow.model.core.parameters import NOT_NEGATIVE, constant, parameter
-from undertow.model.core.types import Number
+from undertow.model.core.types import Number, State
 from undertow.model.grids.metrics import LevelMetrics
-from undertow.model.physics.seawater.buoyancy import SeawaterBuoyancy, stratification
+from undertow.model.operators import at
 
 
 @dataclass(frozen=True)
@@ -71,14 +71,8 @@ class ConvectiveAdjustment:
         x = min(max(squared_frequency * (-1 / self.ramp), 0), 1)
         return self.diffusivity * x * x * (3 - 2 * x)  # the smoothstep function
 
-
-def convective_diffusivity(
-    k: int,
-    j: int,
-    i: int,
-    grid: LevelMetrics,
-    convection: ConvectiveAdjustment,
-    seawater: SeawaterBuoyancy,
-) -> Number:
-    """Return the diffusivity that convection adds on a top face, in m² s⁻¹."""
-    return convection.at(stratification(k, j, i, grid, seawater))
+    def vertical_diffusivity(
+        self, k: int, j: int, i: int, grid: LevelMetrics, state: State
+    ) -> Number:
+        """Return the diffusivity that convection adds on a top face, in m² s⁻¹."""
+        return self.at(at(k, j, i, grid, state.stratification))

@@ -8,16 +8,21 @@ it. Over a flat floor on a plane it equals the Laplacian.
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 from undertow.kernels.extend import KernelArray
+from undertow.model.core.locations import CENTER
 from undertow.model.core.parameters import NOT_NEGATIVE, parameter
-from undertow.model.core.types import Number
+from undertow.model.core.types import FieldLike, Number
 from undertow.model.grids.metrics import Metrics
 from undertow.model.operators.horizontal import (
+    at,
     delta_x_c,
     delta_x_f,
     delta_y_c,
     delta_y_f,
+    is_wet,
+    mean_xy_f,
     over_dx_c,
     over_dx_f,
     times_dx_c,
@@ -34,9 +39,9 @@ class Viscosity:
 
     Parameters
     ----------
-    coefficient : float
-        The kinematic viscosity in m² s⁻¹, which must not be negative. Among the model's parameters
-        it is called `viscosity`.
+    coefficient : float, array, callable or xarray.DataArray
+        The kinematic viscosity in m² s⁻¹, which must not be negative. It may vary in space, except
+        in the spectral models. Among the model's parameters it is called `viscosity`.
 
     Notes
     -----
@@ -51,23 +56,37 @@ class Viscosity:
     >>> friction = Viscosity(400.0)
     """
 
-    coefficient: Number = parameter(
-        "m2 s-1", "horizontal viscosity", NOT_NEGATIVE, name="viscosity"
+    coefficient: FieldLike = parameter(
+        "m2 s-1", "horizontal viscosity", NOT_NEGATIVE, name="viscosity", location=CENTER
+    )
+
+    @property
+    def horizontal_viscosity(self) -> FieldLike:
+        """The coefficient, under the name that a closure gives it."""
+        return self.coefficient
+
+
+def corner_mean(k: int, j: int, i: int, grid: Metrics, field: KernelArray) -> Number:
+    """Return the mean at a corner of a field over those of the four centres that are wet."""
+    centre = CENTER if field.ndim == 2 else ("center", *CENTER)
+    count = sum(is_wet(k, j - dj, i - di, grid, centre) for dj in (0, 1) for di in (0, 1))
+    return mean_xy_f(k, j, i, grid, field) * (
+        4 if count < 2 else 2 if count == 2 else 4 / 3 if count == 3 else 1
     )
 
 
 def tension(
-    k: int, j: int, i: int, grid: Metrics, u: KernelArray, v: KernelArray, depth: KernelArray
+    k: int, j: int, i: int, grid: Metrics, u: KernelArray, v: KernelArray, depth: tuple[Any, ...]
 ) -> Number:
     """Return the depth times the tension strain rate, `du/dx - dv/dy`, at a centre."""
     dx, dy = grid.dx_c[j], grid.dy
     du_dx = delta_x_c(k, j, i, grid, u) * (1 / dx)
     dv_dy = delta_y_c(k, j, i, grid, over_dx_f, v) * (dx / dy)
-    return depth[j, i] * (du_dx - dv_dy)
+    return at(k, j, i, grid, *depth) * (du_dx - dv_dy)
 
 
 def shear(
-    k: int, j: int, i: int, grid: Metrics, u: KernelArray, v: KernelArray, depth: KernelArray
+    k: int, j: int, i: int, grid: Metrics, u: KernelArray, v: KernelArray, depth: tuple[Any, ...]
 ) -> Number:
     """Return the depth times the shear strain rate, `du/dy + dv/dx`, at a corner.
 
@@ -76,7 +95,7 @@ def shear(
     dx, dy = grid.dx_f[j], grid.dy
     du_dy = delta_y_f(k, j, i, grid, over_dx_c, u) * (dx / dy)
     dv_dx = delta_x_f(k, j, i, grid, v) * (1 / dx)
-    return depth[j, i] * (du_dy + dv_dx)
+    return at(k, j, i, grid, *depth) * (du_dy + dv_dx)
 
 
 def stress_divergence_x(
@@ -86,11 +105,11 @@ def stress_divergence_x(
     grid: Metrics,
     u: KernelArray,
     v: KernelArray,
-    depths: tuple[KernelArray, KernelArray],
+    depths: tuple[tuple[Any, ...], tuple[Any, ...]],
 ) -> Number:
     """Return the eastward divergence of the stress at a u point, for a viscosity of 1.
 
-    `depths` holds the depth at centres and the depth at corners.
+    `depths` holds the operators, with their arguments, for the depth at centres and at corners.
     """
     along = delta_x_f(k, j, i, grid, tension, u, v, depths[0])
     across = delta_y_c(k, j, i, grid, times_dx_f, times_dx_f, shear, u, v, depths[1])
@@ -104,7 +123,7 @@ def stress_divergence_y(
     grid: Metrics,
     u: KernelArray,
     v: KernelArray,
-    depths: tuple[KernelArray, KernelArray],
+    depths: tuple[tuple[Any, ...], tuple[Any, ...]],
 ) -> Number:
     """Return the northward divergence of the stress at a v point, for a viscosity of 1."""
     along = delta_y_f(k, j, i, grid, times_dx_c, times_dx_c, tension, u, v, depths[0])

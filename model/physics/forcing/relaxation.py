@@ -2,15 +2,10 @@
 
 from __future__ import annotations
 
-import dataclasses
 from dataclasses import dataclass
-from typing import Self
 
-from undertow.model.core.locations import CENTER
 from undertow.model.core.parameters import NOT_NEGATIVE, parameter
 from undertow.model.core.types import FieldLike
-from undertow.model.fields.time_series import on_grid
-from undertow.model.grids import Grid
 
 
 @dataclass(frozen=True)
@@ -42,19 +37,3 @@ class Relaxation:
     rate: FieldLike = parameter(
         "s-1", "relaxation of {key}", NOT_NEGATIVE, name="{key}_rate", forcing=True
     )
-
-    def on(self, grid: Grid) -> Self:
-        """Return a copy whose inputs are fields on a grid. A model calls this when it is built.
-
-        Parameters
-        ----------
-        grid : Grid
-            The grid of the model.
-
-        Returns
-        -------
-        Relaxation
-            The copy.
-        """
-        inputs = {name: on_grid(grid, CENTER, value) for name, value in vars(self).items()}
-        return dataclasses.replace(self, **inputs)

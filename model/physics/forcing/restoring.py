@@ -5,43 +5,29 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from undertow.model.core.parameters import NOT_NEGATIVE, parameter
-from undertow.model.core.types import FieldLike, Number
+from undertow.model.core.types import FieldLike, Number, State
+from undertow.model.grids import Grid
 from undertow.model.grids.metrics import LevelMetrics
 from undertow.model.operators.horizontal import at
 
-from .base import ForcingContext, ForcingTerm
-
 
 @dataclass(frozen=True)
-class Restoring(ForcingTerm):
+class Restoring:
     """The base class of terms whose tendency is `rate * (target - field)`."""
-
-    _inputs = "target", "rate"
 
     target: FieldLike
     rate: FieldLike
 
     def tendency(
-        self, k: int, j: int, i: int, grid: LevelMetrics, context: ForcingContext
+        self, k: int, j: int, i: int, grid: LevelMetrics, state: State, name: str
     ) -> Number:
-        """Return this term's contribution to the tendency at one point. Kernels call this.
-
-        Parameters
-        ----------
-        k, j, i : int
-            The level, row and column of the point.
-        grid : LevelMetrics
-            The metrics of the grid.
-        context : ForcingContext
-            The forced field, the time and the state of the model.
-
-        Returns
-        -------
-        float
-            The tendency, in the field's units per second.
-        """
+        """Return this term's part of the tendency of the field `name`, at one point."""
         target, rate = at(k, j, i, grid, self.target), at(k, j, i, grid, self.rate)
-        return rate * (target - context.field[k, j, i])
+        return rate * (target - at(k, j, i, grid, getattr(state, name)))
+
+    def damping_rate(self, grid: Grid) -> FieldLike:
+        """Return the rate of restoring, which limits the time step, on any `grid`."""
+        return self.rate
 
 
 @dataclass(frozen=True)
@@ -69,11 +55,20 @@ class SurfaceRestoring(Restoring):
     >>> forcing = {"T": restoring}
     """
 
-    is_at_the_surface = True
+    at_surface = True
 
     target: FieldLike = parameter(
-        "{units}", "target of {key} at the surface", name="{key}_surface_target", forcing=True
+        "{units}",
+        "target of {key} at the surface",
+        name="{key}_surface_target",
+        surface=True,
+        forcing=True,
     )
     rate: FieldLike = parameter(
-        "s-1", "surface restoring of {key}", NOT_NEGATIVE, name="{key}_surface_rate", forcing=True
+        "s-1",
+        "surface restoring of {key}",
+        NOT_NEGATIVE,
+        name="{key}_surface_rate",
+        surface=True,
+        forcing=True,
     )

@@ -14,9 +14,10 @@ from .restoring import Restoring
 class Sponge(Restoring):
     """Restoring of a field towards a target at every level: `dc/dt = rate * (target - c)`.
 
-    Pass it in the `forcing` of `HydrostaticModel`. Choose it to absorb waves, or to hold the
-    stratification beside a wall that stands in for an open boundary. `SurfaceRestoring` acts on the
-    top level alone. It is stepped explicitly, so a high rate limits the time step.
+    Pass it in the `forcing` of `HydrostaticModel` or `ShallowWaterModel`. Choose it to absorb
+    waves, or to hold the stratification beside a wall that stands in for an open boundary.
+    `SurfaceRestoring` acts on the top level alone. It is stepped explicitly, so a high rate limits
+    the time step.
 
     Parameters
     ----------

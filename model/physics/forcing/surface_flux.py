@@ -7,14 +7,12 @@ from dataclasses import dataclass
 
 from undertow.kernels.extend import KernelArray
 from undertow.model.core.parameters import parameter
-from undertow.model.core.types import FieldLike, Number
+from undertow.model.core.types import FieldLike, Number, State
 from undertow.model.grids.metrics import LevelMetrics
-
-from .base import ForcingContext, ForcingTerm
 
 
 @dataclass(frozen=True)
-class SurfaceFlux(ForcingTerm):
+class SurfaceFlux:
     """A prescribed upward flux of a field through the sea surface.
 
     Pass it in the `forcing` of `HydrostaticModel`. The top level, of thickness `h`, gets the
@@ -36,33 +34,18 @@ class SurfaceFlux(ForcingTerm):
     >>> forcing = {"dye": SurfaceFlux(-1e-6)}
     """
 
-    is_at_the_surface = True
-    _inputs = ("flux",)
+    at_surface = True
 
     flux: FieldLike = parameter(
-        "{units} m s-1", "upward flux of {key}", name="{key}_flux", forcing=True
+        "{units} m s-1", "upward flux of {key}", name="{key}_flux", surface=True, forcing=True
     )
 
     def tendency(
-        self, k: int, j: int, i: int, grid: LevelMetrics, context: ForcingContext
+        self, k: int, j: int, i: int, grid: LevelMetrics, state: State, name: str
     ) -> Number:
-        """Return this term's contribution to the tendency at one point. Kernels call this.
-
-        Parameters
-        ----------
-        k, j, i : int
-            The level, row and column of the point.
-        grid : LevelMetrics
-            The metrics of the grid.
-        context : ForcingContext
-            The forced field, the time and the state of the model.
-
-        Returns
-        -------
-        float
-            The tendency, in the field's units per second.
-        """
-        return -self.flux[j, i] * context.rh[k, j, i]
+        """Return this term's part of the tendency of the field `name`, at one point."""
+        rh = grid.rh_u if name == "u" else grid.rh_v if name == "v" else grid.rh_c
+        return -self.flux[j, i] * rh[k, j, i]
 
 
 def surface_flux_tendency(

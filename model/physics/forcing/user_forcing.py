@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from undertow.model.core.locations import Location
 from undertow.model.core.parameters import constant, parameters_by_key
-from undertow.model.core.types import Number
+from undertow.model.core.types import Number, State
 from undertow.model.grids.metrics import LevelMetrics
 from undertow.model.operators.horizontal import (
     FieldOrOperator,
@@ -17,18 +17,17 @@ from undertow.model.operators.horizontal import (
     mean_y_c,
     mean_y_f,
 )
-
-from .base import ForcingContext, ForcingTerm
+from undertow.model.operators.vertical import mean_z_c, mean_z_f
 
 
 @dataclass(frozen=True)
-class Forcing(ForcingTerm):
+class Forcing:
     """A source or sink that is computed by your own function, with named parameters.
 
-    Pass it in the `forcing` of `HydrostaticModel`. Choose it when the tendency depends on the state
-    in a way that `SurfaceFlux`, `SurfaceRestoring` and `Sponge` cannot express. A function without
-    parameters can be passed directly, without this class. The term is stepped explicitly, and
-    `max_stable_dt` does not account for it.
+    Pass it in the `forcing` of `HydrostaticModel` or `ShallowWaterModel`. Choose it when the
+    tendency depends on the state at one point. A function without parameters can be passed
+    directly, without this class. For a tendency that reads neighbouring cells, write a class with a
+    method `tendency`. The term is stepped explicitly, and `max_stable_dt` does not account for it.
 
     Parameters
     ----------
@@ -37,7 +36,7 @@ class Forcing(ForcingTerm):
         field's units per second. It is compiled into a kernel, so it must be written in the kernel
         language. `x` and `y` are in m, or in degrees on a sphere. `z` is the height in m, and `t`
         is the model's time in s. `state` has the attributes `u`, `v`, `eta` and one for each
-        tracer, all averaged to the point.
+        tracer or other prognostic field, all averaged to the point.
     parameters : dict of str to float, optional
         Numbers that are passed to the function by keyword. Each becomes a parameter of the model
         under its name, so it can be differentiated and tuned. By default there are none.
@@ -56,36 +55,21 @@ class Forcing(ForcingTerm):
     )
 
     def tendency(
-        self, k: int, j: int, i: int, grid: LevelMetrics, context: ForcingContext
+        self, k: int, j: int, i: int, grid: LevelMetrics, state: State, name: str
     ) -> Number:
-        """Return this term's contribution to the tendency at one point. Kernels call this.
-
-        Parameters
-        ----------
-        k, j, i : int
-            The level, row and column of the point.
-        grid : LevelMetrics
-            The metrics of the grid.
-        context : ForcingContext
-            The forced field, the time and the state of the model.
-
-        Returns
-        -------
-        float
-            The tendency, in the field's units per second.
-        """
-        _, along_y, along_x = target = context.location
-        x = grid.x_f[i] if along_x == "face" else grid.x_c[i]
-        y = grid.y_f[j] if along_y == "face" else grid.y_c[j]
-        pairs = zip(context.state, context.locations, strict=True)
-        state = context.state_type(
-            *[at(k, j, i, grid, *_interpolation(source, target), f) for f, source in pairs]
-        )
-        return self.function(x, y, grid.z_c[k], context.time, state, **self.parameters)
+        """Return this term's part of the tendency of the field `name`, at one point."""
+        target = getattr(state.locations, name)
+        x = grid.x_f[i] if target[-1] == "face" else grid.x_c[i]
+        y = grid.y_f[j] if target[-2] == "face" else grid.y_c[j]
+        z = grid.z_c[k] if len(target) == 3 else 0.0
+        pairs = zip(state, state.locations, strict=False)
+        values = [at(k, j, i, grid, *_interpolation(source, target), f) for f, source in pairs]
+        here = type(state.locations)(*values)
+        return self.function(x, y, z, state.time, here, **self.parameters)
 
 
 def _interpolation(source: Location, target: Location) -> tuple[FieldOrOperator, ...]:
     """Return the averaging operators that take a field from one location to another."""
-    along_y = (mean_y_f if target[-2] == "face" else mean_y_c,) if source[-2] != target[-2] else ()
-    along_x = (mean_x_f if target[-1] == "face" else mean_x_c,) if source[-1] != target[-1] else ()
-    return *along_y, *along_x
+    means = (mean_x_c, mean_x_f), (mean_y_c, mean_y_f), (mean_z_c, mean_z_f)
+    axes = zip(source[::-1], target[::-1], means, strict=False)
+    return tuple([mean[wanted == "face"] for given, wanted, mean in axes if given != wanted])[::-1]

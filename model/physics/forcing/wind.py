@@ -7,8 +7,6 @@ from dataclasses import dataclass
 from undertow.model.core.locations import U_FACE, V_FACE
 from undertow.model.core.parameters import parameter
 from undertow.model.core.types import FieldLike
-from undertow.model.fields.time_series import on_grid
-from undertow.model.grids import Grid
 
 
 @dataclass(frozen=True)
@@ -36,21 +34,9 @@ class WindStress:
     >>> wind = WindStress(taux=lambda x, y: -0.1 * np.cos(np.pi * y / 1e6))
     """
 
-    taux: FieldLike = parameter("N m-2", "eastward wind stress", forcing=True, default=0.0)
-    tauy: FieldLike = parameter("N m-2", "northward wind stress", forcing=True, default=0.0)
-
-    def on(self, grid: Grid) -> WindStress:
-        """Return a copy whose inputs are fields on a grid. A model calls this when it is built.
-
-        Parameters
-        ----------
-        grid : Grid
-            The grid of the model.
-
-        Returns
-        -------
-        WindStress
-            The copy.
-        """
-        surface = grid.surface
-        return WindStress(on_grid(surface, U_FACE, self.taux), on_grid(surface, V_FACE, self.tauy))
+    taux: FieldLike = parameter(
+        "N m-2", "eastward wind stress", location=U_FACE, surface=True, forcing=True, default=0.0
+    )
+    tauy: FieldLike = parameter(
+        "N m-2", "northward wind stress", location=V_FACE, surface=True, forcing=True, default=0.0
+    )

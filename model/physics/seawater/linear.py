@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from undertow.model.core.parameters import parameter
 from undertow.model.core.types import Number
 
+from .buoyancy import REFERENCE_S, REFERENCE_T
+
 
 @dataclass(frozen=True)
 class LinearEquationOfState:
@@ -37,26 +39,26 @@ class LinearEquationOfState:
         "kg g-1", "haline contraction coefficient", default=7.8e-4
     )
 
-    def buoyancy_over_gravity(
-        self, T_anomaly: Number, S_anomaly: Number, z: Number, density: Number
+    def density_anomaly(
+        self, T: Number, S: Number, z: Number, pressure: Number, reference_density: Number
     ) -> Number:
-        """Return the buoyancy divided by gravity. Kernels call this.
+        """Return the density minus the reference density, in kg m⁻³. Kernels call this.
 
         Parameters
         ----------
-        T_anomaly : float
-            The temperature minus 10 °C.
-        S_anomaly : float
-            The salinity minus 35 g kg⁻¹.
+        T, S : float
+            The temperature in °C and the salinity.
         z : float
-            The height in m, negative in the sea. It is ignored.
-        density : float
-            The reference density in kg m⁻³. It is ignored.
+            The height in m, negative in the sea.
+        pressure : float
+            The sea pressure in dbar, which is 0 at the surface.
+        reference_density : float
+            The model's reference density in kg m⁻³.
 
         Returns
         -------
         float
-            Minus the density anomaly over the reference density. The anomaly is measured from water
-            of 10 °C and 35 g kg⁻¹ at the same height.
+            The density anomaly, measured from water of 10 °C and 35 g kg⁻¹ at the same height.
         """
-        return self.thermal_expansion * T_anomaly - self.haline_contraction * S_anomaly
+        lighter = self.thermal_expansion * (T - REFERENCE_T)
+        return reference_density * (self.haline_contraction * (S - REFERENCE_S) - lighter)

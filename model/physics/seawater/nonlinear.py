@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 from undertow.model.core.types import Number
 
+from .buoyancy import REFERENCE_S, REFERENCE_T
+
 
 @dataclass(frozen=True)
 class NonlinearEquationOfState:
@@ -25,29 +27,28 @@ class NonlinearEquationOfState:
         - 2.4341e-3 * T' * S'
     """
 
-    def buoyancy_over_gravity(
-        self, T_anomaly: Number, S_anomaly: Number, z: Number, density: Number
+    def density_anomaly(
+        self, T: Number, S: Number, z: Number, pressure: Number, reference_density: Number
     ) -> Number:
-        """Return the buoyancy divided by gravity. Kernels call this.
+        """Return the density minus the reference density, in kg m⁻³. Kernels call this.
 
         Parameters
         ----------
-        T_anomaly : float
-            The temperature minus 10 °C.
-        S_anomaly : float
-            The salinity minus 35 g kg⁻¹.
+        T, S : float
+            The temperature in °C and the salinity.
         z : float
             The height in m, negative in the sea.
-        density : float
-            The reference density in kg m⁻³.
+        pressure : float
+            The sea pressure in dbar, which is 0 at the surface.
+        reference_density : float
+            The model's reference density in kg m⁻³.
 
         Returns
         -------
         float
-            Minus the density anomaly over the reference density. The anomaly is measured from water
-            of 10 °C and 35 g kg⁻¹ at the same height.
+            The density anomaly, measured from water of 10 °C and 35 g kg⁻¹ at the same height.
         """
+        T_anomaly, S_anomaly = T - REFERENCE_T, S - REFERENCE_S
         expansion = 0.1655 * (1 - 1.4970e-4 * z) + (0.1655 * 5.9520e-2 / 2) * T_anomaly
         contraction = 0.76554 * (1 + 1.1090e-5 * z) - (0.76554 * 7.4914e-4 / 2) * S_anomaly
-        deficit = (expansion + 2.4341e-3 * S_anomaly) * T_anomaly - contraction * S_anomaly
-        return deficit * (1 / density)
+        return contraction * S_anomaly - (expansion + 2.4341e-3 * S_anomaly) * T_anomaly

@@ -432,6 +432,8 @@ class ExpressionVisitor:
         if function is callable and len(args) == 1:
             subject = args[0]
             return callable(subject) or isinstance(subject, Helper | Partial) or _has_call(subject)
+        if function is getattr and len(args) == 2 and isinstance(args[1], str):
+            return builder.map_choices(args[0], lambda holder: self.attribute(holder, args[1]))
         if function is np.interp:
             helper = self.environment.read(read_attribute, interpolation, "interp")
             return self.inline(helper, args, keywords)

@@ -230,7 +230,7 @@ def test_the_nonlinear_equation_against_teos_10():
         (-1.5, 34.7, -3000): 1.868,
     }
     for (T, S, z), expected in cases.items():
-        found = -NonlinearEquationOfState().buoyancy_over_gravity(T - 10, S - 35, z, 1.0)
+        found = NonlinearEquationOfState().density_anomaly(T, S, z, -z, 1025.0)
         assert found == pytest.approx(expected, abs=0.03)
 
 
