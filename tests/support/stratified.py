@@ -6,25 +6,33 @@ import numpy as np
 
 from undertow.model import (
     DAY,
+    JMD95,
     WENO5,
     BetaPlane,
     BiharmonicViscosity,
+    CDScheme,
     ConvectiveAdjustment,
     Diffusivity,
     Forcing,
+    Freezing,
+    GentMcWilliams,
     HydrostaticModel,
     ImplicitFreeSurface,
     LatitudeLongitudeGrid,
     LinearDrag,
     NonlinearEquationOfState,
+    NoSlipFloor,
+    Numerics,
     QuadraticDrag,
     RectilinearGrid,
     SphericalCoriolis,
     SplitExplicitFreeSurface,
     Sponge,
+    Sunlight,
     SurfaceFlux,
     SurfaceRestoring,
     TimeSeries,
+    TKEMixing,
     VerticalMixing,
     Viscosity,
     WindStress,
@@ -106,3 +114,36 @@ def busy_plane(arch, dtype=float, **changes):
     }
     state = _in_motion(np.random.default_rng(2))
     return HydrostaticModel(plane(arch, dtype=dtype), **state | parts | changes)
+
+
+def eddying_sphere(arch, dtype=float, grid=None):
+    """The schemes of a coarse global model, with stable water so that slopes are smooth."""
+    grid = grid or sphere(arch, dtype=dtype)
+    random, shape = np.random.default_rng(4), (len(Z) - 1, *grid.whole.shape)
+    state = _in_motion(random, shape)
+    state["tracers"]["T"] = np.reshape([20, 15, 10, 4], (4, 1, 1)) + random.normal(0, 0.5, shape)
+    eddies = GentMcWilliams(
+        random.uniform(500, 2000, shape), isopycnal_diffusivity=700, max_slope=1e-3
+    )
+    return HydrostaticModel(
+        grid,
+        **state,
+        equation_of_state=JMD95(),
+        coriolis=SphericalCoriolis(),
+        coriolis_scheme=CDScheme(),
+        free_surface=ImplicitFreeSurface(1e-15),
+        closure=(
+            eddies,
+            TKEMixing(tke=random.uniform(1e-3, 2e-3, shape)),
+            NoSlipFloor(1e-3),
+            Freezing(),
+        ),
+        wind_stress=WindStress(*random.normal(0, 0.1, (2, *shape[1:]))),
+        forcing={"T": Sunlight(200.0)},
+        numerics=Numerics(
+            stratification="below",
+            pressure="hydrostatic",
+            viscous_thickness="center",
+            tracer_forcing="forward",
+        ),
+    )

@@ -1,0 +1,52 @@
+"""MITgcm's tutorial_global_oce_optim, checkpoint 68x, over ten days. It needs the public data."""
+
+import numpy as np
+import pytest
+
+from undertow import ad
+from undertow.experiments import sensitivity, tune
+from undertow.experiments.gallery import levitus_fit, overturning
+
+pytestmark = [pytest.mark.validation, pytest.mark.usefixtures("upstream")]
+LAST_STEP = {
+    "eta": {"max": [0.86412680344576], "min": [-1.3753143536171]},
+    "u": {"max": [0.17213304377365], "min": [-0.086308021638214]},
+    "v": {"max": [0.097975170634169], "min": [-0.11617501604504]},
+    "T": {"max": [29.819148752622], "min": [-1.914818848721]},
+    "S": {"max": [37.429039897076], "min": [29.752074562627]},
+}
+
+
+@pytest.fixture
+def upstream(data, monkeypatch):
+    monkeypatch.setenv("UNDERTOW_DATA", str(data / "upstream"))
+
+
+def test_the_cost_the_adjoint_and_the_state_are_mitgcms(arch):
+    experiment = levitus_fit.experiment(10, arch=arch)
+    controls = experiment.control_values()
+    J, gradient = ad.value_and_grad(experiment.evaluate)(controls)
+    assert pytest.approx(6.20023228182337, rel=1e-11) == J
+    published = [-2.70384203444403e-06, -2.77397605795952e-06, -2.69091500991181e-06]
+    np.testing.assert_allclose(gradient["heat_flux"].to_numpy()[1, 42:45], published, rtol=1e-10)
+    controls["heat_flux"][1, 42] = 0.1
+    assert float(experiment.evaluate(controls)) == pytest.approx(6.20023202518715, rel=1e-11)
+    final = experiment.simulation.run().to_xarray()
+    for name, extremes in LAST_STEP.items():
+        found = float(final[name].max()), float(final[name].min())
+        np.testing.assert_allclose(found, [*extremes["max"], *extremes["min"]], rtol=1e-9)
+
+
+def test_fifteen_iterations_fit_as_well_as_mitgcms_manual():
+    cost = tune(levitus_fit.experiment()).cost
+    assert cost[0] == pytest.approx(6.1, abs=0.1) and cost[-1] < 2.8
+
+
+def test_the_overturning_answers_the_wind_on_its_section_as_ekman_says():
+    result = sensitivity(overturning.experiment(days=30), bins=1)
+    assert 12 < float(result.J) < 25
+    # An eastward stress drives a transport of tau / (rho f) to the south, across the whole basin.
+    band = result.dJ_dtaux.sel(lat=slice(16, 32), lon_u=slice(280, 345))
+    width = 64 * np.pi / 180 * 6.37e6 * np.cos(np.radians(24))
+    ekman = -width / (1035 * 2 * 7.292e-5 * np.sin(np.radians(24))) / 1e6
+    assert 0.5 < float(band.sum()) / ekman < 1.2
