@@ -102,13 +102,15 @@ def test_every_new_scheme_differentiates_and_restarts(arch, tmp_path):
         final = run(model.with_parameters(**values), 3)
         outputs = (
             "v",
+            "S",
             "potential_density",
             "overturning_streamfunction",
             "barotropic_streamfunction",
         )
         return sum(np.sin(final.field(name)).sum() for name in outputs)
 
-    assert ad.gradcheck(objective, values)
+    report = ad.gradcheck(objective, values)
+    assert report, str(report)
     save_restart(run(model.with_parameters(), 2), tmp_path / "restart.nc")
     load_restart(resumed := eddying_sphere(arch), tmp_path / "restart.nc")
     assert_close(*([*run(m, 3).state().values()] for m in (resumed, model)), 0)
