@@ -45,10 +45,6 @@ _COMMON_CHOICES: dict[str, tuple[type | str | None, ...]] = {
 }
 
 
-# Any object with this method, which takes these arguments, can be one of these.
-_OPEN_SCHEMES = {"coriolis": ("at", "y"), "drag": ("speed_scale", "u", "v")}
-
-
 def _require_grid(scheme: object, grid: Grid) -> None:
     if not isinstance(grid, needed := getattr(scheme, "grid_kind", Grid)):
         raise ValueError(f"{type(scheme).__name__} needs {needed.description}")
@@ -347,9 +343,9 @@ class Model:
 
     def _check_components(self, **choices: tuple[type | str | None, ...]) -> None:
         """Check each named attribute against its allowed classes, strings or None."""
-        for name, method in _OPEN_SCHEMES.items():
+        for name in ("coriolis", "drag"):
             if (scheme := getattr(self, name, None)) is not None:
-                check_scheme(scheme, name, *method)
+                check_scheme(scheme, name)
                 _require_grid(scheme, self.grid)
         for name, allowed in (_COMMON_CHOICES | choices).items():
             if not hasattr(self, name):

@@ -33,6 +33,17 @@ METHODS: dict[str, tuple[str, ...]] = {
     "after_step": ("grid", "state", "dt"),
     "damping_rate": ("grid",),
 }
+#: For each role that needs only one method: a built-in example, that method, and its arguments.
+SCHEMES = {
+    "advection": ("Centered", "flux", ("transport", "c", "is_open")),
+    "coriolis": ("FPlane", "at", ("y",)),
+    "drag": ("LinearDrag", "speed_scale", ("u", "v")),
+    "equation_of_state": (
+        "TEOS10",
+        "density_anomaly",
+        ("T", "S", "z", "pressure", "reference_density"),
+    ),
+}
 # These may take the name of the field that they are asked about, as one more argument.
 _MAY_TAKE_A_NAME = {"vertical_viscosity", "vertical_diffusivity", "tendency", *FLUXES}
 _DIAGNOSTIC_ARGUMENTS = {
@@ -189,12 +200,13 @@ def check_closure(closure: object, role: str = "a closure") -> None:
         )
 
 
-def check_scheme(component: object, role: str, method: str, *arguments: str) -> None:
+def check_scheme(component: object, role: str) -> None:
     """Raise `TypeError` unless an object has the one method that its role in a model needs."""
+    example, method, arguments = SCHEMES[role]
     _require_instance(component, role)
     if not callable(getattr(component, method, None)):
         raise TypeError(
-            f"{role} must be an object with a method `{method}({', '.join(arguments)})`, such as "
-            f"one of the built-in schemes, not {component!r}"
+            f"{role} must be {example}(...) or another object with a method "
+            f"`{method}({', '.join(arguments)})`, not {component!r}"
         )
     _require_arguments(component, method, arguments)

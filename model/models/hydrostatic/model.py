@@ -122,8 +122,8 @@ class HydrostaticModel(Model):
         method `flux`. Momentum always uses centred advection, which needs some viscosity.
     closure : closure or sequence of closures, optional
         Schemes for unresolved motion, whose effects are added: `GentMcWilliams`, `TKEMixing`,
-        `Freezing`, `NoSlipFloor`, any of the five below, or your own. The manual's page "Closures
-        and other components" says what a closure may do.
+        `Freezing`, `NoSlipFloor`, those that also have a keyword below, or your own. The manual's
+        page "Closures and other components" says what a closure may do.
     free_surface : ImplicitFreeSurface or SplitExplicitFreeSurface, default ImplicitFreeSurface()
         How the surface height is stepped.
     viscosity : Viscosity, optional
@@ -288,9 +288,8 @@ class HydrostaticModel(Model):
             numerics=(Numerics,),
             **{name: (kind, None) for name, kind in _NAMED_CLOSURES.items()},
         )
-        arguments = "T", "S", "z", "pressure", "reference_density"
-        check_scheme(self.equation_of_state, "equation_of_state", "density_anomaly", *arguments)
-        check_scheme(self.advection, "advection", "flux", "transport", "c", "is_open")
+        for role in ("equation_of_state", "advection"):
+            check_scheme(getattr(self, role), role)
         if not 0 <= self.ab2_offset < math.inf:
             raise ValueError(f"ab2_offset must not be negative, but it is {self.ab2_offset}")
         if self.coriolis_scheme and not self.coriolis:

@@ -26,6 +26,9 @@ def objective(model, steps=7):
 def test_every_control_against_differences(arch, make):
     errors = errors_against_differences(objective, model := make(arch), {"S": 0.1})
     unused = {"density", "heat_capacity"} if make is busy_plane else set()  # it has no fluxes
+    if unused:  # the density cancels out of the buoyancy, to round-off
+        errors.pop("density", None)
+        assert abs(ad.grad(objective)(model).density * model.density) < 1e-11
     assert controls(model).keys() - errors.keys() == unused
     assert max(errors.values()) < 1e-6, errors
 
