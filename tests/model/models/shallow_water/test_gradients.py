@@ -74,7 +74,7 @@ def test_dot_product_identity_for_every_kernel(arch):
     model = rough_world(arch)
     grid, inputs, K = model.grid, model._step_inputs(), equations
     inputs = inputs._replace(taux=model.wind_stress.taux, tauy=model.wind_stress.tauy)
-    inputs = inputs._replace(viscosity=model.viscosity.viscosity)
+    inputs = inputs._replace(viscosity=model.viscosity.horizontal_viscosity)
     names = [name for name, value in inputs._asdict().items() if isinstance(value, Field | float)]
     ny, nx = grid.shape
     launches = {
