@@ -78,9 +78,9 @@ def test_dot_product_identity_for_every_kernel(arch):
     names = [name for name, value in inputs._asdict().items() if isinstance(value, Field | float)]
     ny, nx = grid.shape
     launches = {
-        K.step_eta: lambda s, out: ("xy", out, grid.metrics, s, 900.0),
-        K.step_u: lambda s, out: ("xy", out, grid.metrics, s, 900.0),
-        K.step_v: lambda s, out: ("xy", out, grid.metrics, s, 900.0),
+        K.step_eta: lambda s, out: ("xy", out, grid.metrics, s, 900.0, s.eta),
+        K.step_u: lambda s, out: ("xy", out, grid.metrics, s, 900.0, s.eta),
+        K.step_v: lambda s, out: ("xy", out, grid.metrics, s, 900.0, s.eta),
         K.copy_interior: lambda s, out: ("xy", out, s.u),
         K.prepare_corners: lambda s, out: ("xy", grid.metrics, s, model.coriolis, "no-slip"),
         K.sum_transport_x: lambda s, out: ("xy", out[:1, :1].reshape(()), grid.metrics, s),
