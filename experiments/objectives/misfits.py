@@ -251,6 +251,11 @@ class Misfit(Objective):
         if name := time_dimension(data):
             times = observation_times(model, data[name], data[name].attrs)
             return times.seconds, data.transpose(name, ...), times.period
+        if model.epoch and not self.window and "time" in getattr(data, "coords", ()):
+            # A single map that has a date is compared at that date.
+            times = observation_times(model, np.ravel(data.time), data.time.attrs)
+            if times.epoch:
+                return times.seconds, [data], times.period
         return [np.nan], [data], None
 
     def _flatten_gridded(self, field: Field, simulation: Simulation) -> _Observations:

@@ -204,7 +204,9 @@ def decode_time_axis(
         return times
     edges = _decode_bounds(times, attributes, variables, label)
     if edges is not None and "climatology" not in attributes:
-        times = times._replace(seconds=edges.mean(axis=1), margin=np.ptp(edges, axis=1).max() / 2)
+        times = times._replace(
+            seconds=edges.mean(axis=1), margin=float(np.ptp(edges, axis=1).max() / 2)
+        )
 
     step = step_length(str(attributes["units"]).split(" ")[0]) or 1.0
     if isinstance(length := attributes.get("cycle_length"), int | float | np.number):

@@ -132,6 +132,7 @@ def test_observations_and_windows(wind):
     with pytest.raises(ValueError, match=r"outside the run, 2020-03-01 to .* from 1999-01-01"):
         J(Misfit("eta", table.assign(time=pd.Timestamp("1999-01-01"))))
     assert J(Misfit("eta", maps([after(1), after(3)]))) == J(Misfit("eta", maps([DT, 3 * DT])))
+    assert J(Misfit("eta", read_field(maps([after(1)])))) == J(Misfit("eta", maps([DT])))
     # The states after steps 2 and 3 stand for the window.
     assert J(Measure(lambda model: model.time, window=(after(1), after(3)))) == pytest.approx(
         2.5 * DT

@@ -168,7 +168,7 @@ QUANTITIES = {
     "sea_level": Quantity(
         "sea level",
         "m",
-        r"eta[n]?|ssha?|zos|zeta|adt|sla|mdt|sossheig|sea ?level|surf el",
+        r"eta[n]?|ssha?|zos|zeta|adt|sla|mdt|sossheig|(sea|water) ?level|surf el",
         r"(sea.surface (height|elevation)|(absolute |mean )?dynamic topography).*"
         r"|sea level( anomaly)?",
         plausible=(-120, 120),

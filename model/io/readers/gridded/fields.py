@@ -119,8 +119,9 @@ def read_field(
     xarray.DataArray
         Float64 values with the dimensions `([time,] [z,] lat, lon)`, and NaN where missing. Data
         on a plane has `(y, x)` in m, and a curvilinear grid has `(j, i)` with 2-D `lat` and `lon`.
-        Levels in the air are on `pressure`, in hPa. A dimension of length 1 is dropped. A very
-        large variable is read only when, and only where, its values are used.
+        Levels in the air are on `pressure`, in hPa. A dimension of length 1 is dropped, though a
+        lone date or depth stays as a scalar coordinate. A very large variable is read only when,
+        and only where, its values are used.
 
     Raises
     ------
@@ -253,7 +254,7 @@ def read_source(source: Source, quantity: Quantity | None, request: Request) -> 
     data = xr.DataArray(xr.Variable([*layout.dims], values, attributes), layout.table.coords)
     data = data.rename(name)
     if data.sizes.get("time") == 1:
-        data = data.isel(time=0, drop=True)
+        data = data.isel(time=0, drop="period" in data.time.attrs)
     return _first_map(data, layout.label) if quantity in (_DEPTH, _OROGRAPHY) else data
 
 
@@ -323,7 +324,7 @@ def _point_in_the_sea(name: str, attributes: dict[Any, Any], quantity: Quantity 
 
 def _first_map(data: xr.DataArray, label: str) -> xr.DataArray:
     """Drop the leading axes of a relief that is repeated at every time, as in reanalyses."""
-    first = data.isel(dict.fromkeys(data.dims[:-2], 0), drop=True)
+    first = data.isel(dict.fromkeys(data.dims[:-2], 0)).drop_vars(["time", "z"], errors="ignore")
     if data.ndim > 2 and not np.allclose(data, first):
         raise InputFileError(
             f"{label} varies with {data.dims[0]}, so it is not a map of relief; name another "

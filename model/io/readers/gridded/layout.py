@@ -95,7 +95,7 @@ class Layout:
         return Layout(self.dims, table, self.label)
 
     def _cut_period(self, *ends: Any) -> Layout:
-        if "time" not in self.table.coords:
+        if "time" not in self.table.indexes:
             raise InputFileError(f"{self.label} has no times to choose from")
         times = decode_times(self.table.time.to_numpy(), self.table.time.attrs, self.label)
         assert times is not None
@@ -165,6 +165,10 @@ def find_layout(stored: xr.DataArray, dataset: xr.Dataset, label: str) -> Layout
             depths = axes.depths(stored, dimension, dataset.variables, latitude)
             if depths is not None and depths[0] > 0 and "height" not in str(dimension):
                 coordinates["z"] = (), -depths[0], {"units": "m", "positive": "up"}
+            if axes.along("time", stored, dimension, dataset.variables) is not None:
+                axis, nodes, attributes = _identify_axis(stored, dimension, dataset, 0, label)
+                if axis == "time" and "start_date" in attributes and "period" not in attributes:
+                    coordinates["time"] = (), 0.0, attributes
             continue
         axis, nodes, attributes = _identify_axis(stored, dimension, dataset, latitude, label)
         if axis in dims:

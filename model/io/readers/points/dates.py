@@ -197,6 +197,8 @@ def _parse_dates(column: Column, dayfirst: bool | None, original: Column | None 
     cells = _reorder_year_first(column, dayfirst) if is_year_last else column.cells
     codes, distinct = pd.factorize(np.array(cells, object))
     seconds, texts = np.full(len(distinct), np.nan), pd.Series(distinct, dtype=object)
+    if re.search("UTC|GMT", column.text):  # pandas reads UTC+10 as ten hours behind
+        texts = texts.str.replace(r"(UTC|GMT) ?(?=[-+])", "", regex=True)
     if re.search(r"(?m)^\d{5}([.,]\d+)?$", column.text):  # a spreadsheet's count of days
         is_count = texts.str.fullmatch(r"\d{5}([.,]\d+)?").to_numpy(bool)
         days = texts[is_count].str.replace(",", ".").to_numpy(float)
@@ -229,6 +231,10 @@ def _reorder_year_first(column: Column, dayfirst: bool | None) -> list[str]:
     """Rewrite dates as year-month-day, with one order for the whole column, unlike pandas."""
     cells = column.cells
     found = {row: m for row, cell in enumerate(cells) if (m := _YEAR_LAST.fullmatch(cell))}
+    if re.search(r"\byy\W?mm\W?dd", f"{column.heading} {column.units}", re.I):
+        for row, parts in found.items():
+            cells[row] = f"{19 if int(parts[1]) > 68 else 20}{cells[row]}"
+        return cells
     if dayfirst is None and found:
         dayfirst = _is_day_first(column, found)
         log.info("reading the dates of %s %s first", column.path.name, ("month", "day")[dayfirst])

@@ -63,6 +63,20 @@ def _parse_angles(table: Table, column: Column, hemispheres: str, limit: float) 
         sign = np.where(letters == "", sign, np.where(letters == hemispheres[1], -1.0, 1.0))
     else:
         angles = table.numbers(column, True)
+    for other in table.with_role(None):
+        # Minutes and hemispheres may have columns of their own.
+        if part := re.fullmatch(rf"{column.name[:3]}\w* ?(min|sec)\w*", other.name):
+            fractions = table.numbers(other, True) / (60 if part[1] == "min" else 3600)
+            angles += np.copysign(fractions, angles)
+        elif other.sample and {*map(str.lower, other.sample)} <= {*hemispheres}:
+            is_beside = 0 < table.columns.index(other) - table.columns.index(column) <= 3
+            if not is_beside or not re.search("^$|hem|^(n|e) ?[sw]?$|^l(at|on)", other.name):
+                continue
+            is_negative = np.char.lower(other.cells) == hemispheres[1]
+            sign = np.where(is_negative & (angles > 0), -1.0, 1.0)
+        else:
+            continue
+        table.used[other] = str(table.role(column))
     if stated.startswith("rad"):
         angles = np.degrees(angles)
     if np.any(np.abs(angles) > limit):
@@ -100,8 +114,14 @@ def read_heights(table: Table, value: Column, latitude: Floats | float) -> Float
         else:
             found[depth] = np.where(np.isnan(found[depth]), found[pressure], found[depth])
     table.used |= {column: str(table.role(column)) for column in found}
-    if found:
-        return 0 - next(iter(found.values()))
+    for column, depths in found.items():
+        is_surface = re.fullmatch("ss[tsh]|sea surface .*", value.name) and np.nanmax(depths) > 100
+        if is_surface and not {"z", "pressure"} & table.chosen.keys():
+            warn(
+                f"{column.label} is taken as the depth of `{value.heading}`. If it is that of the "
+                "sea floor, pass columns={'z': None}"
+            )
+        return 0 - depths
     stated = re.search(r"(?<![\d.])(\d+(\.\d+)?)[ _]?m\b(?![-/^\d]| s)", value.heading)
     if stated and not re.search("wind|air|^[uv]", value.name):
         log.info("taking the depth of %s from its heading", value.label)
@@ -131,7 +151,9 @@ def _read_depths(table: Table, column: Column, latitude: Floats | float) -> Floa
     table.flagged = table.flagged | is_bad
     depths = mask_fill_values(depths, column.label) if (np.abs(depths) > 11500).any() else depths
     if (depths > 0).any():  # depths are positive here, so -999 is a fill value
-        depths[np.isin(np.ceil(depths), (-99, -999, -9999))] = np.nan
+        depths[np.isin(np.ceil(depths), (-99, -999, -9999)) | np.isin(depths, (9999, 9999.9))] = (
+            np.nan
+        )
     text = units.normalise(column.units) or ("m" if table.role(column) == "z" else "dbar")
     if scale := units.factor(text, "dbar"):
         return depth_at_pressure(np.abs(depths) * scale, latitude)

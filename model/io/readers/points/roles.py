@@ -61,6 +61,7 @@ _STANDARD_NAMES = {
     "error": r".* standard_error",
 }
 _UNITS = {"lon": r"degrees?_e(ast)?", "lat": r"degrees?_n(orth)?", "time": r".* since .*"}
+_UNITS["pressure"] = r"d(eci)?bars?"
 _DATE_FORMAT = r"(y+|yr|year|m+|mon|d+|day)([-/.](y+|yr|year|m+|mon|d+|day)){2}([t ]hh.*)?"
 _SYNONYMS = {"longitude": "lon", "latitude": "lat", "depth": "z"}
 ROLES = [*(role for role in _NAMES if role != "label"), "value", "salinity"]
@@ -68,8 +69,10 @@ TIME_ROLES = "date", "time", "year", "month", "day", "day_of_year", "hour", "min
 
 # Words that suggest that a column places an observation, and words that clear it of that.
 _MIGHT_BE = {
-    "depth": r"dep(th|h\b)|\bpres|prs|(?<!sea )level|altitude|elevation|height|tiefe|prof[ou]nd",
-    "time": r"time|dat(e\b|um)|hour|\bdays?\b|year|month|\bjul|\bmjd|utc|gmt|epoch|zeit|fecha",
+    "depth": r"^[dhp] *$|dep(th|h\b)|\bpres|prs|(?<!sea )level"
+    r"|altitude|elevation|height|tiefe|prof[ou]nd",
+    "time": r"^t *$|^tz|zone|time|dat(e\b|um)|hour|\bdays?\b|year|month"
+    r"|\bjul|\bmjd|utc|gmt|epoch|zeit|fecha",
 }
 _HARMLESS = (
     r"\bbot|floor|mixed|secchi|wave|wvht|tide|\bvis|\bair|atm|baro|creation|update|reference"
@@ -303,7 +306,8 @@ class Table:
         self, column: Column, is_placed: dict[str, bool], has_repeats: bool
     ) -> str | None:
         role, words = self.role(column), describe(column.name, column.attributes)
-        is_known = any(matches_quantity(column, q) for q in [*QUANTITIES.values()][2:])
+        others = (q for name, q in QUANTITIES.items() if name not in ("depth", "orography"))
+        is_known = column.heading != "t" and any(matches_quantity(column, q) for q in others)
         if role in ("flag", "error", "unused") or is_known or re.search(_HARMLESS, words):
             return None
         if column.is_text and not column.sample:

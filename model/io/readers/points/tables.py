@@ -165,19 +165,21 @@ def _read_rows(
             block.append(join_cells(cells[n::count]))
         cells.clear()
 
-    for offset, row in _split_rows(path, itertools.islice(lines, start, None), separator):
-        text, line = "\0".join(row), start + offset
+    def is_data(row: list[str], line: int) -> bool:
+        text = "\0".join(row)
         is_comment = _COMMENT.match(text) or (separator == " " and text[:1] in "#%")
-        if not _NUMBER.search(text):
-            if not numbers and (len(row) == count or not is_comment):
-                _take_units(columns, row)
-            elif text.strip("\0 \t") and not is_comment:
-                log.info("skipping line %d of %s, which has no numbers", line, path.name)
-            continue
-        if is_comment or (row[0] == headings[0] and [*map(str.strip, row)] == headings):
-            continue
-        if not numbers and _is_units(row):
+        if _NUMBER.search(text) and (numbers or not _is_units(row)):
+            return not is_comment and (row[0] != headings[0] or [*map(str.strip, row)] != headings)
+        if not numbers and (len(row) == count or not is_comment):
             _take_units(columns, row)
+        elif text.strip("\0 \t") and not is_comment:
+            log.info("skipping line %d of %s, which has no numbers", line, path.name)
+        return False
+
+    for offset, row in _split_rows(path, itertools.islice(lines, start, None), separator):
+        line = start + offset
+        is_plain = numbers and row and row[0][:1].isdigit()  # most rows, which need no patterns
+        if not (is_plain or is_data(row, line)):
             continue
         if len(row) != count:
             row = _fit_row(row, count, separator, f"{path}, line {line}")

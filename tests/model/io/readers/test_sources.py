@@ -112,6 +112,8 @@ def test_columns_settle_any_table(read):
         ("date,time", "2020-01-01,063000", 6.5),
         ("date,time (h)", "2020-01-01,6.5", 6.5),
         ("date,time (UTC-3:30)", "2020-01-01,06:30", 10),
+        ("time", "2020-01-01 16:00 UTC+10", 6),
+        ("date (yy/mm/dd)", "20/01/02", 24),
         ("JULD", "25567.25", 6),
     ],
 )
@@ -135,6 +137,11 @@ def test_times_of_day(read, headings, cells, hours):
 def test_doubts_are_refused(read, headings, cells, cause):
     with pytest.raises(ValueError, match=cause):
         read(f"{headings},lat,lon,sst\n{cells},1,2,3\n")
+
+
+def test_minutes_and_hemispheres_in_columns_of_their_own(read):
+    found = read("lat_deg,lat_min,N/S,lon_deg,lon_min,E/W,temp\n10,30,S,20,15,W,20\n")
+    assert_allclose(found[["x", "y"]], [[-20.25, -10.5]])
 
 
 def test_flags_of_no_known_scheme(read):
