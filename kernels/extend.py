@@ -43,7 +43,7 @@ from .memory.coverage import Coverage
 from .memory.places import TABLE, Place, RegionAllocator
 from .memory.storage import HOST_POOL, Storage
 from .memory.transfer import addresses, all_in_backend, run_with_transfers
-from .ops.reductions import have_same_bytes
+from .ops.comparison import have_same_bytes
 from .programs.batch import WORD, Batch, Observer, Replay, Slot
 from .programs.capture import Capture, ProgramError
 from .programs.closures import Member, find_use_of_original, rebind_functions

@@ -16,7 +16,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import DTypeLike, NDArray
 
 from undertow.kernels.backends.cpu.runtime.backend import HOST
-from undertow.kernels.core.errors import ArgumentError
+from undertow.kernels.core.errors import ArgumentError, KernelError
 from undertow.kernels.core.layout import Layout, layout_of
 from undertow.kernels.core.ranges import as_integers
 from undertow.kernels.core.ranks import SINGLE_PROCESS, Ranks
@@ -27,6 +27,7 @@ from undertow.kernels.memory.transfer import host_write_access, numpy_view, offs
 
 from .exports import Exports
 from .external import CuPyArray
+from .methods import NumPyMethods
 from .sharding import check_slice, unsupported_error
 
 _ZERO_WHOLE_BELOW = 2**20  # bytes; a larger array has only its halo zeroed
@@ -48,8 +49,14 @@ class Operations(Protocol):
     def fill_untracked(self, target: Array, source: Array, add: bool) -> None:
         """Copy or add one GPU array to another of the same shape, unseen by any recorder."""
 
-    def sum(self, terms: Array, axis: Axes, keepdims: bool) -> Array:
+    def sum(self, terms: Array, axis: Axes, keepdims: bool, /) -> Array:
         """Return the sum of the interior over some axes."""
+
+    def gather(self, array: Array, key: Any) -> Array:
+        """Return `array[key]`, for a key that holds arrays."""
+
+    def scatter(self, array: Array, key: Any, values: Any) -> None:
+        """Set `array[key] = values`, for a key that holds arrays."""
 
     def is_operand(self, value: object) -> bool:
         """Return whether arithmetic with an `Array` accepts this value."""
@@ -176,15 +183,15 @@ class Architecture:
         self.backend.synchronize()
 
 
-class Array(Exports, NDArrayOperatorsMixin):
+class Array(Exports, NumPyMethods, NDArrayOperatorsMixin):
     """An array with a halo, in the memory of an architecture.
 
     Make one with `arch.array` or `arch.zeros`, not with this constructor. In a kernel, the indices
     from `-halo` to `n + halo - 1` are valid, and a negative index never wraps around.
 
     On the host it behaves like a NumPy array of its interior. Slices are views. Assignment,
-    arithmetic, ufuncs, `np.where`, `np.clip`, `copy`, `astype`, `sum` and `mean` launch kernels, so
-    they are differentiable. Other NumPy functions work on a copy, and are refused while a gradient
+    arithmetic, indexing, reductions, products and most other everyday NumPy functions launch
+    kernels, so they are differentiable. The rest work on a copy, and are refused while a gradient
     is being taken through the array.
 
     Parameters
@@ -332,33 +339,36 @@ class Array(Exports, NDArrayOperatorsMixin):
         layout = layout_of(self.dtype, part.shape, (0,) * part.ndim, strides, self.layout.kind.weak)
         return Array(self.arch, self.buffer, offset_of(part) if part.size else 0, layout)
 
-    def _slice(self, key: Any) -> Array:
+    def _slice(self, key: Any) -> Array | None:
+        """Return the view that a key selects, or None if it holds arrays and so needs a copy."""
         if key is Ellipsis:
             return self._view_without_halo(halo=False)
         parts = key if isinstance(key, tuple) else (key,)
-        parts = tuple(operator.index(p) if _is_one_integer(p) else p for p in parts)
-        for part in parts:
-            basic = part is None or part is Ellipsis or isinstance(part, slice | int | np.integer)
-            if not basic or isinstance(part, bool):
-                raise ArgumentError(
-                    "on the host an Array takes only integers and slices as indices; "
-                    "select with `np.where` or a product with a mask, or gather in a kernel"
-                )
+        if not all(map(_is_basic, parts)):
+            return None
+        try:
+            parts = tuple(operator.index(p) if isinstance(p, Array) else p for p in parts)
+        except KernelError:  # a program cannot read the index, so a kernel must
+            return None
         if self.is_sharded:
             check_slice(parts, self.ndim)
         # With an ellipsis NumPy gives a view even of one cell.
         return self.view_of(self.outline[parts if Ellipsis in parts else (*parts, ...)])
 
     def __getitem__(self, key: Any) -> Array:
-        part = self._slice(key)
-        if part.ndim or key is Ellipsis:
+        if (part := self._slice(key)) is None:
+            return self._operations.gather(self, key)
+        if part.ndim or key is Ellipsis or (type(key) is tuple and any(p is Ellipsis for p in key)):
             return part
         cell = part.copy()  # as in NumPy, one cell is a value and not a view
         cell._is_scalar = True
         return cell
 
     def __setitem__(self, key: Any, values: Any) -> None:
-        self._operations.assign(self._slice(key), values)
+        if (part := self._slice(key)) is None:
+            self._operations.scatter(self, key, values)
+        else:
+            self._operations.assign(part, values)
 
     @property
     def T(self) -> Array:
@@ -382,23 +392,15 @@ class Array(Exports, NDArrayOperatorsMixin):
             raise unsupported_error("a transpose")
         return self.view_of(self.outline.transpose(*axes))
 
-    def ravel(self) -> Array:
-        """Return the interior with one axis.
-
-        Returns
-        -------
-        Array
-            A view if the interior is contiguous, and otherwise a copy.
-        """
-        return self.reshape(-1)
-
-    def reshape(self, *shape: Any) -> Array:
+    def reshape(self, *shape: Any, order: str = "C") -> Array:
         """Return the interior with another shape.
 
         Parameters
         ----------
         *shape : int or tuple of int
             The new shape, as in NumPy. One size may be -1.
+        order : {"C", "F"}, default "C"
+            Whether the last index or the first varies fastest.
 
         Returns
         -------
@@ -407,7 +409,12 @@ class Array(Exports, NDArrayOperatorsMixin):
         """
         if self.is_sharded:
             raise unsupported_error("a new shape")
-        if offset_of(reshaped := self.outline.reshape(*shape)) != self.offset and self.size:
+        reshaped = self.outline.reshape(*shape)
+        if order == "F":
+            return self.T.reshape(reshaped.shape[::-1]).T
+        if order != "C":
+            raise ArgumentError(f'the order must be "C" or "F", not {order!r}')
+        if offset_of(reshaped) != self.offset and self.size:
             return self._arch.array(self).reshape(*shape)
         return self.view_of(reshaped)
 
@@ -445,65 +452,26 @@ class Array(Exports, NDArrayOperatorsMixin):
     def __deepcopy__(self, memo: Any) -> Self:
         return self.copy()
 
-    def astype(self, dtype: DTypeLike) -> Array:
+    def astype(self, dtype: DTypeLike, *, copy: bool = True) -> Array:
         """Return a differentiable copy of the interior with another dtype.
 
         Parameters
         ----------
         dtype : dtype
             The type of the new elements.
+        copy : bool, default True
+            If False, return this array itself if it already has that dtype.
 
         Returns
         -------
         Array
             The copy, without a halo.
         """
+        if not copy and self.dtype == dtype:
+            return self
         converted = self._arch.zeros(self.shape, dtype)
         converted[...] = self
         return converted
-
-    def sum(self, axis: Axes = None, keepdims: bool = False) -> Array:
-        """Return the differentiable sum of the interior.
-
-        The terms are added in the same order for any number of threads, and in float64.
-
-        Parameters
-        ----------
-        axis : int or tuple of int, optional
-            The axes to sum over, by default all. A distributed array is summed over both of its
-            last two axes or over neither.
-        keepdims : bool, default False
-            Keep each summed axis with a size of 1.
-
-        Returns
-        -------
-        Array
-            The sum. Use `float` to get a Python number from a 0-d result.
-        """
-        total = self._operations.sum(self, axis, keepdims)
-        total._is_scalar = not total.ndim
-        return total
-
-    def mean(self, axis: Axes = None, keepdims: bool = False) -> Array:
-        """Return the differentiable, unweighted mean of the interior.
-
-        Parameters
-        ----------
-        axis : int or tuple of int, optional
-            The axes to average over, by default all.
-        keepdims : bool, default False
-            Keep each averaged axis with a size of 1.
-
-        Returns
-        -------
-        Array
-            The mean.
-        """
-        total = self.sum(axis, keepdims)
-        count = self.size // (total.size or 1)
-        is_across_ranks = self.is_sharded and not total.is_sharded
-        mean: Array = total / (int(self.arch.ranks.sum(count)) if is_across_ranks else count)
-        return mean
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
         return self._operations.array_ufunc(self, ufunc, method, inputs, options)
@@ -524,7 +492,11 @@ class Array(Exports, NDArrayOperatorsMixin):
         return (self[n] for n in range(len(self)))
 
     def __format__(self, spec: str) -> str:
-        return format(self._export("formatting").item(), spec) if spec else repr(self)
+        return format(self._export("formatting").item(), spec) if spec else str(self)
+
+    def __str__(self) -> str:
+        is_number = self._is_scalar and self.buffer.owner is None
+        return str(self.untracked_view()) if is_number else repr(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
         state = {k: v for k, v in vars(self).items() if k not in ("buffer", "offset", "layout")}
@@ -550,8 +522,12 @@ def _checked_layout(shape: ShapeLike, dtype: DTypeLike, halo: ShapeLike) -> Layo
     return layout_of(np.dtype(dtype).newbyteorder("="), shape, widths)
 
 
-def _is_one_integer(value: Any) -> bool:
-    return isinstance(value, Array) and not value.ndim and value.dtype.kind in "iu"
+def _is_basic(part: Any) -> bool:
+    """Return whether one part of a key selects a view."""
+    if isinstance(part, Array):
+        return not part.ndim and part.dtype.kind in "iu"
+    is_integer = isinstance(part, int | np.integer) and not isinstance(part, bool)
+    return is_integer or part is None or part is Ellipsis or isinstance(part, slice)
 
 
 def _unpickle(cls: type[Array], cells: NDArray[Any], shape: Any, halo: Any, weak: bool) -> Array:

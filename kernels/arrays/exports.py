@@ -16,7 +16,6 @@ from undertow.kernels.backends.cpu.runtime.backend import HOST
 from undertow.kernels.backends.cuda.runtime.backend import gpu
 from undertow.kernels.core.errors import KernelError
 from undertow.kernels.core.layout import Layout
-from undertow.kernels.core.types import Axes
 from undertow.kernels.memory.backend import Backend
 from undertow.kernels.memory.buffers import Buffer
 from undertow.kernels.memory.monitor import current_monitor
@@ -128,6 +127,24 @@ class Exports:
         """
         return self._export("`item`").item()
 
+    def tolist(self) -> Any:
+        """Return the values as nested lists of Python numbers.
+
+        Returns
+        -------
+        list, float, int or bool
+            The values. A 0-d array gives a number.
+
+        Raises
+        ------
+        KernelError
+            If a gradient is being taken through the array. Use `ad.stop_gradient` first.
+        """
+        return self._export("`tolist`").tolist()
+
+    def __round__(self, ndigits: int | None = None) -> Any:
+        return round(self._export("`round`").item(), ndigits)
+
     def __float__(self) -> float:
         return float(self._export("`float`").item())
 
@@ -139,53 +156,3 @@ class Exports:
 
     def __bool__(self) -> bool:
         return bool(self._for_control_flow())
-
-    def max(self, axis: Axes = None) -> Any:
-        """Return the maximum of the interior. It is not differentiable.
-
-        Parameters
-        ----------
-        axis : int or tuple of int, optional
-            The axes to reduce, by default all.
-
-        Returns
-        -------
-        number or numpy.ndarray
-            The result, computed by NumPy.
-        """
-        return self._export("`max`").max(axis)
-
-    def min(self, axis: Axes = None) -> Any:
-        """Return the minimum of the interior. It is not differentiable.
-
-        Parameters
-        ----------
-        axis : int or tuple of int, optional
-            The axes to reduce, by default all.
-
-        Returns
-        -------
-        number or numpy.ndarray
-            The result, computed by NumPy.
-        """
-        return self._export("`min`").min(axis)
-
-    def any(self) -> bool:
-        """Return whether any cell of the interior is nonzero.
-
-        Returns
-        -------
-        bool
-            The answer, which may be asked for under a gradient.
-        """
-        return bool(self._for_control_flow().any())
-
-    def all(self) -> bool:
-        """Return whether every cell of the interior is nonzero.
-
-        Returns
-        -------
-        bool
-            The answer, which may be asked for under a gradient.
-        """
-        return bool(self._for_control_flow().all())

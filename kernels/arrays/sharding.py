@@ -20,10 +20,10 @@ def unsupported_error(what: str) -> ArgumentError:
 
 
 def check_slice(parts: Sequence[Any], ndim: int) -> None:
-    """Raise an error if the indices in `parts` slice either of the two distributed axes."""
-    parts = [part for part in parts if part is not None]
+    """Raise an error if the indices in `parts` slice or move the two distributed axes."""
+    added = sum(part is None for part in parts)
     at = next((n for n, part in enumerate(parts) if part is Ellipsis), len(parts))
     before, after = parts[:at], parts[at + 1 :]
-    by_axis = [*before, *[slice(None)] * (ndim - len(before) - len(after)), *after]
-    if any(part != slice(None) for part in by_axis[-2:]):
+    by_axis = [*before, *[slice(None)] * (ndim + added - len(before) - len(after)), *after]
+    if any(part != slice(None) for part in by_axis[-min(ndim, 2) :]):
         raise unsupported_error("an index along y or x")

@@ -5,6 +5,7 @@ One kernel with a dynamic range serves every operation, which it takes as an arg
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -17,6 +18,9 @@ from undertow.kernels.arrays.overlap import overlap
 from undertow.kernels.compiler.frontend.intrinsics import index
 from undertow.kernels.core.layout import layout_of
 from undertow.kernels.runtime.kernel import kernel
+
+from .operands import arrays_among, as_arrays, shared_architecture
+from .table import NoKernel, implements, xp
 
 
 def own_cell(array: Any) -> Any:
@@ -43,6 +47,22 @@ def _power(exponent: int) -> Callable[[Any], Any]:
     return lambda x: x**exponent
 
 
+def _log_add_exp(x: Any, y: Any) -> Any:
+    if x == y and math.isinf(x):
+        return x
+    # Each side is smooth where they meet, so that derivatives of any order are right there.
+    return x + np.log1p(np.exp(y - x)) if x > y else y + np.log1p(np.exp(x - y))
+
+
+#: The ufuncs that the kernel language lacks, written in it.
+COMPOSITE_UFUNCS: dict[Any, Callable[..., Any]] = {
+    np.conjugate: _identity,
+    np.heaviside: lambda x, middle: middle if x == 0 else x if math.isnan(x) else float(x > 0),
+    np.logaddexp: _log_add_exp,
+    np.signbit: lambda x: math.copysign(1.0, x) < 0,
+}
+
+
 def is_operand(value: Any) -> bool:
     """Return whether arithmetic with an `Array` accepts this value."""
     return isinstance(value, Array | ExternalArray | np.generic | int | float | list | tuple)
@@ -53,7 +73,7 @@ def _as_array(value: Any, arch: Architecture) -> Array:
         return value
     if isinstance(value, ExternalArray) and value.dtype.isnative:
         return borrow(value)
-    return arch.array(value)
+    return as_arrays(value)[0] if arrays_among(value) else arch.array(value)
 
 
 def broadcast(array: Array, shape: tuple[int, ...]) -> Array:
@@ -74,6 +94,13 @@ def _launch(function: Any, out: Array, operands: Sequence[Any], arch: Architectu
             operand = broadcast(operand, out.shape)
         ready.append(operand)
     apply_elementwise(arch)(function, out, *ready, ndrange=out.shape or 1)
+
+
+def apply(function: Any, out: Array, inputs: Sequence[Any]) -> Array:
+    """Set `out[...] = function(*inputs)` for a function in the kernel language. Return `out`."""
+    operands = _operands(inputs, out.arch.local)
+    _launch(function, out, operands, choose_architecture([out, *operands], out.arch))
+    return out
 
 
 def _operands(values: Sequence[Any], arch: Architecture) -> list[Any]:
@@ -137,6 +164,7 @@ def elementwise(function: Any, inputs: Sequence[Any], arch: Architecture, out: A
         function, operands = _with_constant_exponent(operands, inputs[1], dtype)
     elif function in (np.floor, np.ceil, np.trunc) and dtype.kind != "f":
         function = _identity
+    function = COMPOSITE_UFUNCS.get(function, function)
 
     if out is None:
         all_weak = not any(isinstance(kind, np.dtype) and kind.kind != "b" for kind in kinds)
@@ -159,3 +187,50 @@ def _with_constant_exponent(
     if exponent in range(-4, 5) and dtype.kind == "f":
         return _power(int(exponent)), operands[:1]
     return np.power, operands
+
+
+def _select(function: Any, *inputs: Any) -> Any:
+    result = elementwise(function, inputs, shared_architecture(arrays_among(inputs)), None)
+    if result is NotImplemented:
+        raise NoKernel("with arguments of these types")
+    return result
+
+
+@implements("where")
+def _where(condition: Any, x: Any, y: Any) -> Any:
+    return _select(np.where, condition, x, y)
+
+
+@implements("clip")
+def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
+    low, high = a_min if min is None else min, a_max if max is None else max
+    if low is None:
+        return a[...].copy() if high is None else np.minimum(a, high)
+    return np.maximum(a, low) if high is None else _select(np.clip, a, low, high)
+
+
+@implements("round", "around")
+def _round(a: Any, decimals: int = 0) -> Any:
+    if a.dtype.kind != "f" and decimals >= 0:
+        return a[...].copy()
+    scale = 10.0 ** abs(decimals)
+    rounded = np.rint(a * scale) / scale if decimals >= 0 else np.rint(a / scale) * scale
+    return rounded.astype(a.dtype, copy=False)
+
+
+@implements("nan_to_num")
+def _nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
+    if x.dtype.kind != "f":
+        return x[...].copy()
+    largest = float(np.finfo(x.dtype).max)
+    ends = largest if posinf is None else posinf, -largest if neginf is None else neginf
+    return apply(_finite, xp.zeros_like(x), [x, nan, *ends])
+
+
+def _finite(x: Any, nan: Any, high: Any, low: Any) -> Any:
+    return x if math.isfinite(x) else high if x > 0 else low if x < 0 else nan
+
+
+@implements("real")
+def _real(val: Array) -> Array:
+    return val[...]

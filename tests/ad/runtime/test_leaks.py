@@ -37,7 +37,7 @@ def assign_into_numpy(x):
         lambda x: x.to_numpy(),
         lambda x: f"{x[0]:.3f}",
         lambda x: np.array([x[0], x[1]]),
-        lambda x: np.dot(x, x),
+        lambda x: np.median(x),
         lambda x: np.add(x, 1, out=np.zeros(2)),
         lambda x: launch(arch, None, (2,), triple, np.zeros(2), x),
         lambda x: ad.stop_gradient(SimpleNamespace(x=x)),

@@ -284,7 +284,7 @@ def swaps(pair, n):
         (lambda pair, n: list(ad.steps(3, snapshots=2)), "checkpointed"),
         (lambda pair, n: ad.grad(lambda x: x.sum())(pair.a), "derivative"),
         (swaps, "replaces a member"),
-        (lambda pair, n: pair.a[n], "on the host"),
+        (lambda pair, n: pair.a[:n], "on the host"),
         (lambda pair, n: np.zeros(2), "return a NumPy"),
     ],
 )
