@@ -8,6 +8,8 @@ EMULATED ?= 400
 SEED ?= 1
 # The extra that suits the NVIDIA driver. The tests use its compiler even where there is no GPU.
 CUDA ?= cuda13
+# The bridges are tested at PyTorch's lower bound, for which a CPU build is enough.
+TORCH ?= torch==2.13.0
 ifeq ($(shell nvidia-smi -L 2>/dev/null | grep ^GPU),)
 BENCH_PACKAGES := ".[bench,mpi]" mpich
 else
@@ -16,7 +18,7 @@ endif
 PACKAGES := kernels ad model experiments
 LINKS := $(PACKAGES:%=build/typecheck/undertow/%)
 
-.PHONY: demo test test-gpu validate test-lowest fuzz bench lint typecheck docs format clean
+.PHONY: demo test test-bridges test-gpu validate test-lowest fuzz bench lint typecheck docs format clean
 
 demo: $(VENV)/.installed
 	$(BIN)/undertow sensitivity double-gyre --out results/double-gyre --overwrite
@@ -25,6 +27,9 @@ demo: $(VENV)/.installed
 test: $(VENV)/.installed-dev
 	$(BIN)/python -m compileall -q $(PACKAGES) tests/support
 	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
+
+test-bridges: $(VENV)/.installed-bridges
+	$(BIN)/pytest -n 2 --dist loadfile -m bridges
 
 test-gpu: $(VENV)/.installed-dev
 	$(BIN)/python -c "from undertow.kernels import CUDA; CUDA()"
@@ -78,6 +83,10 @@ $(VENV)/.installed: pyproject.toml | $(BIN)/python
 $(VENV)/.installed-dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[dev,mpi,$(CUDA)]"
 	touch $@ $(VENV)/.installed
+
+$(VENV)/.installed-bridges: $(VENV)/.installed-dev
+	$(BIN)/python -m pip install --quiet --editable ".[jax,torch]" "$(TORCH)"
+	touch $@
 
 $(VENV)/.installed-docs: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[docs]"

@@ -5,7 +5,7 @@ array of the same layout that holds its derivative: a tangent in forward mode, a
 (an adjoint variable) in reverse mode.
 
 The folders, each of which may import only those before it, are `transforms`, `runtime`,
-`checkpointing`, `rules`, `api` and `debug`.
+`checkpointing`, `rules`, `api`, and then `debug` and `bridges`.
 """
 
 if __name__ != "undertow.ad":
@@ -15,6 +15,8 @@ from . import released_paths  # noqa: F401
 from .api.functional import grad, jvp, value_and_grad, vjp
 from .api.inplace import Active, Const, Duplicated, Forward, Reverse, autodiff
 from .api.steps import steps
+from .bridges.jax_bridge import from_jax, to_jax
+from .bridges.torch_bridge import from_torch, to_torch
 from .debug.gradcheck import gradcheck
 from .debug.inspection import generated_source
 from .debug.nans import debug_nans
@@ -29,6 +31,8 @@ __all__ = [
     "autodiff",
     "custom_rule",
     "debug_nans",
+    "from_jax",
+    "from_torch",
     "generated_source",
     "grad",
     "gradcheck",
@@ -36,6 +40,8 @@ __all__ = [
     "linear_rule",
     "steps",
     "stop_gradient",
+    "to_jax",
+    "to_torch",
     "value_and_grad",
     "vjp",
 ]

@@ -38,8 +38,13 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
 
 
+def with_marks(page):
+    needs_a_bridge = re.search("^import (jax|torch)", page.read_text("utf-8"), re.MULTILINE)
+    return pytest.param(page, id=page.stem, marks=[pytest.mark.bridges] if needs_a_bridge else [])
+
+
 @pytest.mark.parametrize(
-    "page", [p for p in PAGES if "```python" in p.read_text("utf-8")], ids=lambda p: p.stem
+    "page", [with_marks(p) for p in PAGES if "```python" in p.read_text("utf-8")]
 )
 def test_examples(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -54,7 +54,8 @@ def test_a_bare_import_names_the_right_one(package):
 def test_heavy_libraries_are_imported_lazily():
     loaded = run(sys.executable, "-c", "import sys, undertow.experiments.cli; print(*sys.modules)")
     assert "undertow.model" in loaded.stdout.split()
-    assert not {"numba", "xarray", "matplotlib", "scipy", "pooch"} & set(loaded.stdout.split())
+    heavy = {"numba", "xarray", "matplotlib", "scipy", "pooch", "jax", "torch"}
+    assert not heavy & set(loaded.stdout.split())
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
