@@ -151,7 +151,8 @@ class _Invocation:
         wanted = [mark is not None for mark in marks]
         shapes = [self._shape_of(x) for x in itertools.compress(inputs, wanted)]
         zero = self._jax.custom_derivatives.SymbolicZero
-        seeds = [None if isinstance(c, zero) or c.dtype.kind != "f" else c for c in cotangents]
+        pairs = zip(cotangents, outputs, strict=True)
+        seeds = [None if isinstance(c, zero) or y.dtype.kind != "f" else c for c, y in pairs]
 
         def sweep(inputs: Any, outputs: Any, seeds: Any) -> list[Any]:
             call = self._eager or self._tapes.take(self._key(inputs, wanted))

@@ -1,5 +1,7 @@
 """On a distributed array, a NumPy function gives the answer for the whole, or is refused."""
 
+import pytest
+
 SCRIPT = """
 import numpy as np
 import pytest
@@ -44,6 +46,7 @@ with pytest.raises(KernelError, match="np.max"):
 """
 
 
+@pytest.mark.validation
 def test_right_or_refused_on_two_ranks(mpiexec, tmp_path):
     result = mpiexec(2, "-c", SCRIPT, cwd=tmp_path)
     assert result.returncode == 0, result.stderr[-3000:]

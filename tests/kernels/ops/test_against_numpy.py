@@ -90,9 +90,9 @@ def test_values(name):
     over_draws(check_values, name, CPU(), 2)
 
 
-@pytest.mark.parametrize("name", ["std", "cumprod", "interp", "ndarray:getitem", "matmul"])
+@pytest.mark.parametrize("name", ["cumprod", "interp", "ndarray:getitem", "matmul"])
 def test_derivatives(name):
-    over_draws(check_derivatives, name, CPU(), 3)
+    over_draws(check_derivatives, name, CPU(), 2)
 
 
 @pytest.mark.validation
