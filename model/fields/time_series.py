@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
 
-from undertow.kernels import index, kernel, launch
+from undertow.kernels import KernelParameters, index, kernel, launch
 from undertow.kernels.extend import KernelArray, structs, warn
 from undertow.model.core.dates import Epoch
 from undertow.model.core.locations import Location
@@ -256,7 +256,12 @@ class TimeInterpolator:
 def interpolate_in_time(updates: list[Interpolation]) -> None:
     """Update each field of a `TimeInterpolator` from the two records around the current time."""
     for current, *records in updates:
-        launch(current.arch, None, current.shape, interpolate_records, current, *records)
+        # The records' halos are filled, and a closure may read the forcing beside a point.
+        halo = 0, *current.grid.halo[-2:]
+        cells = (
+            range(-h, n + h) for n, h in zip(current.shape, halo[-current.ndim :], strict=True)
+        )
+        launch(current.arch, None, KernelParameters(*cells), interpolate_records, current, *records)
 
 
 def time_series(data: xr.DataArray) -> TimeSeries:

@@ -107,3 +107,16 @@ def test_over_a_rough_floor_the_energy_stays_in_the_sea_and_above_its_floor():
     tke = Simulation(model, dt=DT, stop_time=5 * DT).run().field("tke").to_numpy()
     wet = model.grid.is_wet()
     assert tke[wet].min() >= 1e-7 and tke[1:].max() > 1e-5 and not tke[~wet].any()
+
+
+def test_a_wind_that_is_a_series_stirs_as_the_same_steady_wind_does():
+    def energy(taux):
+        model = HydrostaticModel(
+            column(CPU(), [0.5] * 100),
+            tracers={"T": lambda x, y, z: 20 + 0.05 * z},
+            closure=TKEMixing(),
+            wind_stress=WindStress(taux),
+        )
+        return Simulation(model, dt=60, stop_time=180).run().field("tke").to_numpy()
+
+    np.testing.assert_allclose(energy(TimeSeries([0, DAY], [0.1, 0.1])), energy(0.1), rtol=1e-12)
