@@ -15,6 +15,7 @@ from . import (
     peers,
     ranges,
     ranks,
+    reading,
     snapshots,
     sphere,
 )
@@ -32,6 +33,7 @@ GROUPS = {
     "ensemble": parallel.ensemble,
     "ranges": ranges.static_and_dynamic,
     "observations": observations.misfit,
+    "reading": reading.tables,
     "ocean": ocean.measure_all,
     "sphere": sphere.measure_all,
     "ranks": ranks.measure_all,

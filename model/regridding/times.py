@@ -215,7 +215,8 @@ def decode_time_axis(
         values.size == 12 and (np.abs(np.diff(np.sort(times.seconds)) / _MONTH - 1) < 0.1).all()
     )
     span = np.ptp(times.seconds)
-    is_declared = span < _YEAR and re.search("climatolog|modulo", str(attributes), re.I)
+    words = str(axis.attrs if is_monthly else [*axis.attrs])
+    is_declared = span < _YEAR and re.search("climatolog|climo_|modulo", words, re.I)
     year = times.epoch.date_at(times.seconds.min()).year if times.epoch else None
     if times.epoch is None:
         is_climatology = is_monthly and (is_declared or (step > 1 and times.seconds[0] < 2 * _YEAR))

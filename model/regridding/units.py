@@ -12,7 +12,9 @@ _WHOLE_ALIASES = {
     "degC": rf"(its-?90\W*)?{_DEGREES}(c|cel[sc]ius|centigrade)(\W+its-?90\W?)?|its-?90|ipts-?68",
     "K": rf"{_DEGREES}(k|kelvins?)",
     "degF": rf"{_DEGREES}(f|fahrenheit)",
-    "psu": r"psu|pss(-?78)?|ppt|1\.?e-0*3|0?\.001|‰|per ?mil(le)?|practical[ _]salinity[ _]units?",
+    "psu": r"p\.?s\.?u\.?( .*)?|pss(-?78)?|ppt|1\.?e-0*3|0?\.001|‰"
+    r"|per ?mil(le)?|practical[ _]salinity[ _]units?",
+    "1": r"1\.0*",
     "kg/kg": r"msu",
     "m": r"gpm|(m|met(er|re)s?) (above|below) .*",
 }
@@ -21,7 +23,7 @@ _WORD_ALIASES = {
     r"square\s+([a-z]+)|([a-z]+)\s+squared": r"\1\g<2>2",
     r"\s+per\s+": "/",
     r"\b(k?w|n|kg|dyn|j)(c?m)(?![a-z])": r"\1 \2",
-    r"(m|\d)(s-1)": r"\1 \2",
+    r"(\b[ckm]?m|\d)((s|h|d|day|month|yr|year)(-1|$))": r"\1 \2",
     r"/([^/()]+)$": r"/(\1)",
     r"\b(k?)w\b": r"\1W",
     r"\bnt?\b": "N",
@@ -34,6 +36,7 @@ _WORD_ALIASES = {
     r"\b(kts|kn)\b": "knot",
     r"\bmps\b": "m/s",
     r"\bhrs\b": "h",
+    r"\b(a|yrs)\b": "year",
     r"\bmon?\b": "month",
 }
 
@@ -41,6 +44,7 @@ _WORD_ALIASES = {
 def normalise(text: object) -> str:
     """Return the usual spelling of a unit, which is empty if the text names none."""
     plain = str(text).translate(str.maketrans("²³¹⁻\u2212·", "231-- ", "{}")).strip()
+    plain = re.sub(r"^\(([^()]*)\)$", r"\1", plain)
     names = (name for name, words in _WHOLE_ALIASES.items() if re.fullmatch(words, plain, re.I))
     return next(names, plain)
 
@@ -60,10 +64,10 @@ def conversion(text: str, target: str) -> tuple[float, float] | None:
         return None
     import cf_units
 
-    respelled = text.lower()
+    respelled = text.lower().replace("_", " ")
     for pattern, replacement in _WORD_ALIASES.items():
         respelled = re.sub(pattern, replacement, respelled)
-    for spelling in (text, respelled, respelled.replace("_", " ")):
+    for spelling in (text, respelled):
         try:
             with cf_units.suppress_errors():
                 unit = cf_units.Unit(spelling)

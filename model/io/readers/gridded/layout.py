@@ -165,10 +165,6 @@ def find_layout(stored: xr.DataArray, dataset: xr.Dataset, label: str) -> Layout
             depths = axes.depths(stored, dimension, dataset.variables, latitude)
             if depths is not None and depths[0] > 0 and "height" not in str(dimension):
                 coordinates["z"] = (), -depths[0], {"units": "m", "positive": "up"}
-            if axes.along("time", stored, dimension, dataset.variables) is not None:
-                axis, nodes, attributes = _identify_axis(stored, dimension, dataset, 0, label)
-                if axis == "time" and "start_date" in attributes and "period" not in attributes:
-                    coordinates["time"] = (), 0.0, attributes
             continue
         axis, nodes, attributes = _identify_axis(stored, dimension, dataset, latitude, label)
         if axis in dims:
@@ -181,6 +177,8 @@ def find_layout(stored: xr.DataArray, dataset: xr.Dataset, label: str) -> Layout
                 warn(
                     f"{label} repeats {repeats} values of `{dimension}`; the first of each is used"
                 )
+    if "time" not in dims and (date := _lone_date(stored, dataset, label)):
+        coordinates["time"] = (), 0.0, date
     dims = dict(sorted(dims.items(), key=lambda item: item[0] != "time"))
     dims |= zip(names, horizontal.dims, strict=True)
     variables = {
@@ -188,6 +186,18 @@ def find_layout(stored: xr.DataArray, dataset: xr.Dataset, label: str) -> Layout
         for new, old in dims.items()
     }
     return Layout(dims, xr.Dataset(variables, coordinates), label)
+
+
+def _lone_date(stored: xr.DataArray, dataset: xr.Dataset, label: str) -> dict[str, Any] | None:
+    """Return the attributes of a time axis for a variable's only record, if that has a date."""
+    for name, coordinate in stored.coords.items():
+        is_time = axes.is_named("time", name) and "reference" not in str(name)
+        if is_time and coordinate.size == 1 and not coordinate.isnull():
+            axis = coordinate.variable.squeeze().set_dims("time")
+            times = decode_time_axis(axis, str(name), dataset.variables, label)
+            if times and times.epoch and not times.period:
+                return times.from_first().attributes
+    return None
 
 
 def _identify_axis(
