@@ -113,8 +113,6 @@ def open_source(source: Source) -> Iterator[xr.Dataset]:
     import xarray as xr
 
     if source.data is None:
-        if source.path.is_dir():
-            raise InputFileError(f"{source.path} is a folder; open a Zarr store with xarray first")
         with open_netcdf(source.path) as dataset:
             yield dataset
     else:
