@@ -75,6 +75,10 @@ class Experiment:
         forcings and observations are read on it. By default there is none.
     start_from : str or path-like, optional
         A restart file, whose state and clock take the place of any spin-up.
+    check : bool, default True
+        Whether `undertow sensitivity` checks the gradient by finite differences unless told not to.
+        That takes 2 to 8 runs for each control, so a long experiment may leave it to
+        `undertow check`.
 
     Raises
     ------
@@ -111,6 +115,7 @@ class Experiment:
     credit: str = ""
     spin_up: SpinUp | None = None
     start_from: str | os.PathLike[str] | None = None
+    check: bool = True
 
     def __post_init__(self) -> None:
         if not isinstance(self.simulation, Simulation):

@@ -67,12 +67,14 @@ def run_sensitivity(options: Namespace) -> None:
         result = sensitivity(
             job.experiment,
             bins=options.bins,
-            check=not options.no_check,
+            check=job.experiment.check and not options.no_check,
             progress=True,
             settings=job.settings,
         )
         job.save(result)
         summaries.print_gradients(result)
+        if not (job.experiment.check or options.no_check):
+            print("This experiment leaves its finite-difference check to `undertow check`.")
         job.finish(result)
 
 

@@ -4,7 +4,14 @@ import numpy as np
 
 from undertow.experiments import Experiment, Overturning, SpinUp, datasets
 from undertow.kernels import CPU, Architecture
-from undertow.model import DAY, ConvectiveAdjustment, GentMcWilliams, Simulation, SurfaceRestoring
+from undertow.model import (
+    DAY,
+    ConvectiveAdjustment,
+    GentMcWilliams,
+    Numerics,
+    Simulation,
+    SurfaceRestoring,
+)
 
 from .global_ocean import YEAR, monthly
 from .levitus_fit import MOMENTUM_DT, tutorial_ocean
@@ -12,7 +19,7 @@ from .levitus_fit import MOMENTUM_DT, tutorial_ocean
 
 def experiment(
     days: float = 180,
-    years: float = 30,
+    years: float = 20,
     window: float = 30,
     eddy_diffusivity: float = 1000,
     dt: float = 2880,
@@ -28,7 +35,7 @@ def experiment(
     ----------
     days : float, default 180
         The length of the differentiated run, which is the longest lag, in days.
-    years : float, default 30
+    years : float, default 20
         The length of the spin-up, in years of 360 days. The upper ocean adjusts in this time, but
         the abyss takes centuries.
     window : float, default 30
@@ -51,6 +58,7 @@ def experiment(
         arch,
         GentMcWilliams(np.full((15, 1, 1), float(eddy_diffusivity))),
         convection=ConvectiveAdjustment(1.0, ramp=1e-6),  # smooth, so that its onset has a gradient
+        numerics=Numerics(stratification="below"),  # MITgcm's friction would need shorter steps
         heat_flux=monthly("ncep_qnet"),
         freshwater_flux=monthly("ncep_emp"),
         forcing={
@@ -73,5 +81,6 @@ def experiment(
             "eddy_diffusivity",
             "diffusivity",
         ),
+        check=False,  # it would take several times as long as the gradient
         credit=datasets.FOUR_DEGREE_CREDIT,
     )

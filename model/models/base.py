@@ -28,7 +28,7 @@ from undertow.model.fields.time_series import fields_in
 from undertow.model.grids import Grid
 from undertow.model.physics.closures.viscosity import Viscosity
 from undertow.model.physics.forcing.wind import WindStress
-from undertow.model.physics.protocol import check_scheme
+from undertow.model.physics.protocol import METHODS, check_scheme
 from undertow.model.timesteppers.stepper import Stepper
 
 if TYPE_CHECKING:
@@ -355,7 +355,9 @@ class Model:
             if not (part in allowed if is_plain else isinstance(part, tuple(classes))):
                 listed = (f"{k.__name__}(...)" if k in classes else repr(k) for k in allowed)
                 error = TypeError if classes else ValueError
-                raise error(f"{name} must be {' or '.join(listed)}, not {part!r}")
+                is_closure = hasattr(self, "closure") and any(hasattr(part, m) for m in METHODS)
+                hint = "; pass it as a `closure`" * is_closure
+                raise error(f"{name} must be {' or '.join(listed)}, not {part!r}{hint}")
 
     def _check_parameters(self) -> None:
         """Check that every parameter is finite and within its bounds, at wet points."""

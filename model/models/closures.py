@@ -25,6 +25,7 @@ from undertow.model.grids import Grid
 from undertow.model.physics.forcing.user_forcing import Forcing
 from undertow.model.physics.protocol import (
     COEFFICIENTS,
+    FLUXES,
     METHODS,
     Diagnostic,
     check_closure,
@@ -150,6 +151,33 @@ class _Member(NamedTuple):
     is_steady: bool
 
 
+def _fields_acted_on(closure: object, stepped: Collection[str]) -> tuple[str, ...]:
+    """Return the fields that a closure applies to, if each of its members is clear about that."""
+    kind, allowed = type(closure).__name__, (*stepped, *prognostic_fields(closure))
+    named = _as_tuple(getattr(closure, "applies_to", None))
+    if unknown := [name for name in named if name not in allowed]:
+        raise ValueError(
+            f"{kind} applies to `{unknown[0]}`, but in this model it can act only on "
+            f"{', '.join(allowed)}"
+        )
+    tracers = [name for name in stepped if name not in ("u", "v")]
+    for role in (*COEFFICIENTS, *FLUXES, "tendency"):
+        if (value := member(closure, role)) is None:
+            continue
+        targets = allowed if role == "tendency" else ("u", "v") if "viscosity" in role else tracers
+        if named and not set(named) & set(targets):
+            raise ValueError(
+                f"the model would ignore `{kind}.{role}`, which acts on "
+                f"{', '.join(targets) or 'tracers'}, because `applies_to` names none of them"
+            )
+        if not (named or role in COEFFICIENTS or takes_name(value) or len(targets) < 2):
+            raise ValueError(
+                f"`{kind}.{role}` would be the same for {', '.join(targets)}. Give it a last "
+                "argument `name`, or list the fields in the class's `applies_to`"
+            )
+    return named or allowed
+
+
 class Closures:
     """A model's closures and forcings, as one run uses them.
 
@@ -172,14 +200,8 @@ class Closures:
         self._members: dict[str, list[_Member]] = {name: [] for name in (*METHODS, "forcing")}
         self._diagnostics: dict[str, tuple[Any, Diagnostic]] = {}
         for original in closures:
-            closure, own = interpolator.of(original), prognostic_fields(original)
-            fields_acted_on = getattr(closure, "applies_to", None) or (*stepped, *own)
-            fields_acted_on = _as_tuple(fields_acted_on)
-            if unknown := set(fields_acted_on) - {*stepped, *own}:
-                raise ValueError(
-                    f"{type(closure).__name__} applies to `{min(unknown)}`, which the model does "
-                    "not have"
-                )
+            closure = interpolator.of(original)
+            fields_acted_on = _fields_acted_on(original, stepped)
             for name in METHODS:
                 self._add_member(name, name, closure, fields_acted_on)
             for name, declared in diagnostics_of(closure):

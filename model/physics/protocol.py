@@ -7,8 +7,13 @@ each member.
 
 from __future__ import annotations
 
+import ast
+import contextlib
+import dataclasses
 import difflib
+import functools
 import inspect
+import textwrap
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, TypeVar
 
@@ -44,6 +49,7 @@ SCHEMES = {
         ("T", "S", "z", "pressure", "reference_density"),
     ),
 }
+_OPTIONS = "applies_to", "explicit_viscosity", "explicit_diffusivity", "at_surface"
 # These may take the name of the field that they are asked about, as one more argument.
 _MAY_TAKE_A_NAME = {"vertical_viscosity", "vertical_diffusivity", "tendency", *FLUXES}
 _DIAGNOSTIC_ARGUMENTS = {
@@ -168,6 +174,47 @@ def _require_arguments(component: object, name: str, arguments: tuple[str, ...])
 def _require_instance(component: object, role: str) -> None:
     if isinstance(component, type):
         raise TypeError(f"{role} must be an instance, as in `{component.__name__}()`, not a class")
+    if any(isinstance(value, dataclasses.Field) for value in vars(type(component)).values()):
+        raise TypeError(
+            f"{type(component).__name__} declares fields, so put `@dataclass` above the class"
+        )
+
+
+@functools.lru_cache(maxsize=256)
+def _method_bodies(cls: type) -> dict[str, list[ast.AST]]:
+    """Return the syntax of each of a class's methods, as far as Python has kept their source."""
+    bodies = {}
+    for name, method in inspect.getmembers(cls, inspect.isfunction):
+        with contextlib.suppress(OSError, SyntaxError):
+            lines = f"if True:\n{textwrap.indent(inspect.getsource(method), ' ')}"
+            bodies[name] = [*ast.walk(ast.parse(lines))]
+    return bodies
+
+
+def _refuse_ignored_members(closure: object) -> None:
+    """Raise `TypeError` for a slip that would leave a term out of the equations without a word."""
+    kind, bodies = type(closure).__name__, _method_bodies(type(closure))
+    used = {n.attr for body in bodies.values() for n in body if isinstance(n, ast.Attribute)}
+    diagnostics, known = dict(diagnostics_of(closure)), (*METHODS, *_OPTIONS)
+    for name in dir(closure):
+        if name.startswith("_") or name in (*known, *diagnostics, *used):
+            continue
+        method = inspect.getattr_static(closure, name)
+        is_at_a_point = inspect.isfunction(method) and (
+            tuple(inspect.signature(method).parameters)[1:6] == _POINT
+        )
+        if close := difflib.get_close_matches(name, known, 1, 0 if is_at_a_point else 0.9):
+            raise TypeError(
+                f"the model would ignore `{kind}.{name}`; did you mean `{close[0]}`? If it is only "
+                "a helper, start its name with an underscore"
+            )
+    valued = [name for name, arguments in METHODS.items() if arguments == _POINT]
+    for name in (*valued, *(n for n, d in diagnostics.items() if d.scope != "column")):
+        if name in bodies and not any(
+            isinstance(node, ast.Lambda) or (isinstance(node, ast.Return) and node.value)
+            for node in bodies[name]
+        ):
+            raise TypeError(f"`{kind}.{name}` must return its value, but it has no `return`")
 
 
 def check_closure(closure: object, role: str = "a closure") -> None:
@@ -185,14 +232,7 @@ def check_closure(closure: object, role: str = "a closure") -> None:
     for name in present:
         if name not in COEFFICIENTS or callable(getattr(closure, name)):
             _require_arguments(closure, name, METHODS[name])
-    # A misspelt method would otherwise be left out of the equations without a word.
-    for name, _ in inspect.getmembers(type(closure), inspect.isfunction):
-        is_other = name not in METHODS and name not in diagnostics and not name.startswith("_")
-        if is_other and (close := difflib.get_close_matches(name, METHODS, 1, 0.9)):
-            raise TypeError(
-                f"the model would ignore `{kind}.{name}`; did you mean `{close[0]}`? If it is only "
-                "a helper, start its name with an underscore"
-            )
+    _refuse_ignored_members(closure)
     if not (present or diagnostics):
         raise TypeError(
             f"{role} must have a diagnostic or one of {', '.join(METHODS)}, but {closure!r} has "

@@ -2,12 +2,13 @@
 
 import dataclasses
 import sys
+from pathlib import Path
 
 import emulation
 import numpy as np
 import oceans
 import xarray as xr
-from stratified import DT, busy_sphere, rough_floor, sphere
+from stratified import DT, busy_sphere, eddying_sphere, rough_floor, sphere, stirring
 
 from undertow import ad
 from undertow.experiments import (
@@ -36,9 +37,11 @@ from undertow.model import (
     SplitExplicitFreeSurface,
     gather,
     load_restart,
+    save_restart,
 )
 
 SHAPE = 4, 9, 10
+READ = "u", "S", "mixed_layer_depth", "overturning_streamfunction", "barotropic_streamfunction"
 PASSIVE = {"dye", "dye_flux", "decay_rate"}  # which no objective here depends on
 
 
@@ -54,10 +57,13 @@ def shallow_water(arch, walls):
     return dataclasses.replace(model, grid=grid, depth=depth, wind_stress=stress, **values)
 
 
-def hydrostatic(arch, walls, surface):
+def levels(arch, walls):
     floor = np.maximum(rough_floor(SHAPE), 300 * (np.arange(SHAPE[1]) % 4 == 0)[:, None])
-    grid = sphere(arch, SHAPE, topology=("bounded", walls), depth=floor)
-    return busy_sphere(arch, grid=grid, free_surface=surface, advection=WENO5())
+    return sphere(arch, SHAPE, topology=("bounded", walls), depth=floor)
+
+
+def hydrostatic(arch, walls, surface):
+    return busy_sphere(arch, grid=levels(arch, walls), free_surface=surface, advection=WENO5())
 
 
 def objective_for(model):
@@ -118,6 +124,30 @@ def by_plain_arrays(model):
     )
 
 
+def closures(model, names):
+    """Every output after a restart, and the derivatives of them all in each mode."""
+
+    def run(values):
+        copy = model.with_parameters(**values)
+        return Simulation(copy, dt=DT, stop_time=model.time + 3 * DT).run()
+
+    def f(values):
+        final = run(values)
+        return sum(np.sin(final.field(name)).mean() for name in final.outputs() if name in READ)
+
+    save_restart(run({}), "closures.restart")
+    load_restart(model, "closures.restart")
+    model.grid.arch.ranks.run_on_root(lambda: Path("closures.restart").unlink())
+    values = {name: model.parameters()[name].value for name in names.split()}
+    gradients, final = ad.grad(f)(values), run({})
+    result = {name: final.field(name).to_xarray() for name in final.outputs()}
+    for name, gradient in gradients.items():
+        is_field = isinstance(gradient, Field)
+        result[f"by_{name}"] = gradient.to_xarray() if is_field else (name, np.ravel(gradient))
+    result["tangent"] = float(ad.jvp(f, (values,), (values,))[1])
+    return gather(model.grid, xr.Dataset(result))
+
+
 def files(model, restart):
     """It carries on from a restart that one process wrote."""
     load_restart(model, restart)
@@ -142,6 +172,14 @@ WORK = {
     },
     "tuning": lambda arch: tuning(shallow_water(arch, "bounded")),
     "plain": lambda arch: by_plain_arrays(shallow_water(arch, "periodic")),
+    "closures": lambda arch: closures(
+        eddying_sphere(arch, grid=levels(arch, "periodic")),
+        "T taux eddy_diffusivity max_slope c_k tke cd_coupling_time blue_length length rates",
+    ),
+    "shallow-closure": lambda arch: closures(
+        dataclasses.replace(shallow_water(arch, "periodic"), closure=stirring()),
+        "u length rates enstrophy",
+    ),
     "files": lambda arch: files(hydrostatic(arch, "periodic", SURFACES["split"]), "../start.nc"),
 }
 

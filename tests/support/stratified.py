@@ -1,10 +1,12 @@
 """Small three-dimensional oceans. They share a grid's shape, and so their compiled kernels."""
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 
 from undertow.model import (
+    CORNER,
     DAY,
     JMD95,
     WENO5,
@@ -36,6 +38,10 @@ from undertow.model import (
     VerticalMixing,
     Viscosity,
     WindStress,
+    diagnostic,
+    operators,
+    parameter,
+    prognostic,
 )
 
 SHAPE, Z, DT = (4, 6, 8), [0, -50, -150, -400, -1000], 900
@@ -116,6 +122,33 @@ def busy_plane(arch, dtype=float, **changes):
     return HydrostaticModel(plane(arch, dtype=dtype), **state | parts | changes)
 
 
+@dataclass
+class Stirring:
+    """A user's closure for either model: a viscosity from a field that remembers the vorticity."""
+
+    length: object = parameter("m", "mixing length")
+    rates: object = parameter("s-1", "a table that is not on the grid", default=(1e-4, 2e-4))
+    enstrophy: object = prognostic("s-2", "remembered squared vorticity", default=1e-12)
+
+    @diagnostic("s-2", "squared vorticity", CORNER)
+    def squared_vorticity(self, k, j, i, grid, state):
+        return operators.vorticity(k, j, i, grid, state.u, state.v) ** 2
+
+    def horizontal_viscosity(self, k, j, i, grid, state):
+        length, enstrophy = [operators.at(k, j, i, grid, f) for f in (self.length, state.enstrophy)]
+        return length**2 * math.sqrt(enstrophy)
+
+    def tendency(self, k, j, i, grid, state, name):
+        if name == "enstrophy":
+            source = operators.mean_x_c(k, j, i, grid, operators.mean_y_c, state.squared_vorticity)
+            sink = operators.mean_x_c(k, j, i, grid, operators.mean_x_f, state.enstrophy)
+            return self.rates[0] * source - 0.1 * self.rates[1] * sink
+
+
+def stirring():
+    return Stirring(lambda x, y, *_: 5e4 + 1e4 * np.sin(x + y))
+
+
 def eddying_sphere(arch, dtype=float, grid=None):
     """The schemes of a coarse global model, with stable water so that slopes are smooth."""
     grid = grid or sphere(arch, dtype=dtype)
@@ -137,6 +170,7 @@ def eddying_sphere(arch, dtype=float, grid=None):
             TKEMixing(tke=random.uniform(1e-3, 2e-3, shape)),
             NoSlipFloor(1e-3),
             Freezing(),
+            stirring(),
         ),
         wind_stress=WindStress(*random.normal(0, 0.1, (2, *shape[1:]))),
         forcing={"T": Sunlight(200.0)},

@@ -6,8 +6,10 @@ import numpy as np
 
 from undertow.model.core.locations import CENTER, U_FACE, V_FACE
 from undertow.model.core.parameters import host_value
-from undertow.model.core.types import Floats, State
+from undertow.model.core.types import Floats, Number, State
+from undertow.model.grids.metrics import LevelMetrics
 from undertow.model.models.closures import Closures
+from undertow.model.models.terms import sum_terms
 from undertow.model.physics.drag import LinearDrag
 
 from .configuration import HydrostaticConfiguration
@@ -43,10 +45,31 @@ def max_stable_dt(
         grid.greatest(frequency, grid.surface.is_wet()) / _MAX_PHASE_PER_STEP,
         max(damping) * (1 + model.ab2_offset),
     ]
+    if model.coriolis_scheme:
+        # The scheme extrapolates the Coriolis force, which uses up part of friction's limit.
+        friction = max(damping[:2]) * (1 + model.ab2_offset)
+        turning = grid.greatest(np.abs(f) * grid.surface.is_wet()) / acceleration
+        rates.append(
+            friction / 2 + np.sqrt(friction**2 / 4 + (0.5 + model.ab2_offset) * turning**2)
+        )
     if isinstance(model.free_surface, SplitExplicitFreeSurface):
         gravity = host_value(model.gravity) / acceleration
         rates.append(1 / model.free_surface.max_stable_dt(grid, gravity))
     return float(1 / max(*rates, 1e-300))
+
+
+def _thin_face_wavenumber(k: int, j: int, i: int, grid: LevelMetrics, name: str) -> Number:
+    """Return the squared wavenumber that friction sees at a thin face between thick cells.
+
+    It is the diagonal of the Laplacian, with the second-order correction from the faces in line.
+    """
+    h, rh = (grid.h_u, grid.rh_u) if name == "u" else (grid.h_v, grid.rh_v)
+    (dj, di), spacings = ((0, 1) if name == "u" else (1, 0)), (grid.dy, grid.dx_c[j])
+    behind, ahead = grid.h_c[k, j - dj, i - di], grid.h_c[k, j, i]
+    coupling = behind**2 * rh[k, j - dj, i - di] + ahead**2 * rh[k, j + dj, i + di]
+    along = (behind + ahead) * rh[k, j, i] + coupling / (behind + ahead)
+    is_thin = 0 < h[k, j, i] < max(behind, ahead)
+    return along / spacings[di] ** 2 + 4 / spacings[dj] ** 2 if is_thin else 0
 
 
 def _damping_rate(
@@ -73,6 +96,9 @@ def _damping_rate(
         for axis, width in enumerate(widths, 1):
             is_narrow = grid.shape[axis] == 1 and not grid.is_periodic(axis)
             k2 = k2 + (4 / width**2 if is_narrow and model.walls == "no-slip" else 0)
+        if model.numerics.viscous_thickness == "center":
+            thin = sum_terms(grid, [(_thin_face_wavenumber, name)])
+            k2 = np.maximum(k2, host_value(thin))
         sideways = k2 * (
             coefficient("horizontal_viscosity") + coefficient("biharmonic_viscosity") * k2
         )

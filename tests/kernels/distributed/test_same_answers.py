@@ -23,7 +23,7 @@ THOROUGH = [
     (child, *cut, [*on_ranks.WORK])
     for child in ("cpu", "cuda")
     for cut in [(1, 1), (1, 2), (2, 1), (1, 3), (3, 1), (2, 2), (3, 3)]
-] + [("cpu", 1, 4, SHALLOW + OTHER_USES)]
+] + [("cpu", 1, 4, SHALLOW + OTHER_USES), ("cpu", 2, 2, ["closures", "shallow-closure"])]
 
 
 @pytest.fixture(scope="module")

@@ -362,7 +362,9 @@ class ExpressionVisitor:
                 return Partial(replace_fields, (holder,), {})
             if name in holder._fields:
                 return getattr(holder, name)
-            return self._class_member(holder, type(holder), name)
+            if (symbol := self._class_member(holder, type(holder), name)) is MISSING:
+                known = ", ".join(holder._fields)
+                raise TraceError(f"`{type(holder).__name__}` has no `{name}`; it has {known}")
         elif isinstance(holder, list) and name in ("append", "extend"):
             return Partial(getattr(lists, name), (holder,), {})
         elif isinstance(holder, list) and name == "copy":

@@ -9,7 +9,7 @@ from architectures import assert_close
 from stratified import DT, SHAPE, busy_sphere, plane, sphere
 
 from undertow import ad
-from undertow.kernels import CPU
+from undertow.kernels import CPU, KernelError
 from undertow.model import (
     DAY,
     W_FACE,
@@ -244,6 +244,18 @@ def closure_with(**members):
     return type("Mine", (), members)()
 
 
+def constant_value(self, k, j, i, grid, state):
+    return 1e-3
+
+
+def no_return(self, k, j, i, grid, state):
+    max(state.stratification[k, j, i], 0)
+
+
+def unknown_member(self, k, j, i, grid, state):
+    return state.N2[k, j, i]
+
+
 @pytest.mark.parametrize(
     ("closure", "message"),
     [
@@ -256,11 +268,25 @@ def closure_with(**members):
         (replace(Memory(), rate=math.nan), "rate .* is NaN"),
         (DownGradient(1.0, np.ones(4)), "`kappa_z` of DownGradient: values of shape"),
         (closure_with(applies_to="salt", tendency=lambda *_: 0), "applies to `salt`"),
+        (closure_with(vertical_viscosity=0.1, vertical_difusivity=0.1), "did you mean"),
+        (closure_with(vertical_viscosity=0.1, mixing=constant_value), "would ignore `Mine.mixing`"),
+        (closure_with(vertical_viscosity=no_return), "has no `return`"),
+        (closure_with(vertical_viscosity=parameter("m2 s-1", "mixing")), "put `@dataclass`"),
+        (closure_with(tendency=constant_value), "the same for u, v, T, S"),
+        (closure_with(flux_x=constant_value), "the same for T, S"),
+        (closure_with(flux_x=constant_value, applies_to="u"), "would ignore `Mine.flux_x`"),
+        (closure_with(vertical_viscosity=0.1, applies_to="T"), "which acts on u, v"),
+        (closure_with(horizontal_viscosity=unknown_member), "no `N2`; it has .* stratification"),
     ],
 )
 def test_a_faulty_closure_is_refused(closure, message):
-    with pytest.raises((TypeError, ValueError), match=message):
+    with pytest.raises((TypeError, ValueError, KernelError), match=message):
         after(HydrostaticModel(plane(CPU()), closure=closure))
+
+
+def test_a_closure_under_another_keyword_is_pointed_to_its_own():
+    with pytest.raises(TypeError, match="pass it as a `closure`"):
+        HydrostaticModel(plane(CPU()), viscosity=Memory())
 
 
 def test_shallow_water_refuses_what_needs_levels():

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from architectures import assert_close
-from stratified import DT, busy_sphere, eddying_sphere
+from stratified import DT, busy_sphere, eddying_sphere, plane
 
 from undertow import ad
 from undertow.kernels import CPU
@@ -19,6 +19,7 @@ from undertow.model import (
     HydrostaticModel,
     LatitudeLongitudeGrid,
     LinearDrag,
+    Numerics,
     RectilinearGrid,
     ShallowWaterModel,
     Simulation,
@@ -89,31 +90,51 @@ def test_the_eddy_overturning_is_the_diffusivity_times_the_slope():
     )
 
 
-def test_every_new_scheme_differentiates_and_restarts(arch, tmp_path):
-    def run(model, steps):
-        return Simulation(model, dt=4 * DT, momentum_dt=DT, stop_time=4 * DT * steps).run()
+def accelerated(model, steps):
+    return Simulation(model, dt=4 * DT, momentum_dt=DT, stop_time=4 * DT * steps).run()
 
-    model = eddying_sphere(arch)
-    names = "T S u taux eddy_diffusivity isopycnal_diffusivity max_slope"
-    names += " c_k tke blue_length cd_coupling_time"
-    values = {name: model.parameters()[name].value for name in names.split()}
+
+def test_every_new_scheme_restarts(arch, tmp_path):
+    save_restart(accelerated(eddying_sphere(arch), 2), tmp_path / "restart.nc")
+    load_restart(resumed := eddying_sphere(arch), tmp_path / "restart.nc")
+    assert_close(
+        *([*accelerated(m, 3).state().values()] for m in (resumed, eddying_sphere(arch))), 0
+    )
+
+
+def eddying_objective(model):
+    """A function of the new schemes' parameters, and their values."""
+    names = "T S u taux eddy_diffusivity isopycnal_diffusivity max_slope c_k tke blue_length"
+    names += " cd_coupling_time length rates"
+    outputs = "v S potential_density overturning_streamfunction barotropic_streamfunction"
 
     def objective(values):
-        final = run(model.with_parameters(**values), 3)
-        outputs = (
-            "v",
-            "S",
-            "potential_density",
-            "overturning_streamfunction",
-            "barotropic_streamfunction",
-        )
-        return sum(np.sin(final.field(name)).sum() for name in outputs)
+        final = accelerated(model.with_parameters(**values), 3)
+        return sum(np.sin(final.field(name)).sum() for name in outputs.split())
 
+    return objective, {name: model.parameters()[name].value for name in names.split()}
+
+
+@pytest.mark.validation
+def test_every_new_scheme_differentiates_in_both_modes(arch):
+    objective, values = eddying_objective(eddying_sphere(arch))
     report = ad.gradcheck(objective, values)
     assert report, str(report)
-    save_restart(run(model.with_parameters(), 2), tmp_path / "restart.nc")
-    load_restart(resumed := eddying_sphere(arch), tmp_path / "restart.nc")
-    assert_close(*([*run(m, 3).state().values()] for m in (resumed, model)), 0)
+    gradients = ad.grad(objective)(values)
+    along = sum(np.sum(np.asarray(gradients[n]) * np.asarray(values[n])) for n in values)
+    assert float(ad.jvp(objective, (values,), (values,))[1]) == pytest.approx(along, rel=1e-10)
+
+
+@pytest.mark.validation
+def test_every_new_scheme_keeps_to_float32(arch):
+    single, double = (eddying_sphere(arch, dtype) for dtype in (np.float32, float))
+    found, expected = (ad.grad(f)(x) for f, x in map(eddying_objective, (single, double)))
+    for name in expected:
+        assert_close(np.asarray(found[name], float), expected[name], 2e-2)
+    found, expected = accelerated(single, 3), accelerated(double, 3)
+    for name, field in found.state().items():
+        assert field.dtype == np.float32
+        assert_close(np.asarray(field, float), expected.state()[name], 1e-3)
 
 
 def two_cell_wave(scheme):
@@ -153,6 +174,23 @@ def test_the_cd_scheme_turns_an_inertial_current():
     model = column(u=0.1, coriolis=FPlane(1e-4), coriolis_scheme=CDScheme(), ab2_offset=0)
     Simulation(model, dt=20, stop_time=1e4).run()
     assert_close([model.u[0, 0, 0], model.v[0, 0, 0]], [0.1 * np.cos(1), -0.1 * np.sin(1)], 3e-3)
+
+
+@pytest.mark.validation
+@pytest.mark.parametrize(
+    "parts",
+    [
+        {"viscosity": Viscosity(1e6), "numerics": Numerics(viscous_thickness="center")},
+        {"viscosity": Viscosity(8e5), "coriolis": FPlane(1.4e-4), "coriolis_scheme": CDScheme()},
+    ],
+)
+def test_the_stable_step_allows_for_thin_faces_and_the_cd_scheme(parts):
+    random = np.random.default_rng(0)
+    grid = plane(CPU(), thinnest=0.05) if "numerics" in parts else plane(CPU(), depth=1000)
+    model = HydrostaticModel(grid, tracers=(), u=random.normal(0, 1e-3, grid.shape), **parts)
+    dt = model.max_stable_dt()
+    Simulation(model, dt=0.97 * dt, stop_time=500 * dt).run()
+    assert np.abs(model.u.to_numpy()).max() < 1e-3
 
 
 def test_accelerated_stepping_slows_only_momentum():
