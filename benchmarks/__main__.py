@@ -20,6 +20,7 @@ from . import (
     sphere,
 )
 from .harness import report
+from .ocean import world
 
 GROUPS = {
     "shallow-water": peers.shallow_water,
@@ -35,6 +36,7 @@ GROUPS = {
     "observations": observations.misfit,
     "reading": reading.tables,
     "ocean": ocean.measure_all,
+    "world": world.forward_year,
     "sphere": sphere.measure_all,
     "ranks": ranks.measure_all,
     "gpu": gpu.measure_all,

@@ -10,11 +10,18 @@ from undertow.model import (
     GentMcWilliams,
     Numerics,
     Simulation,
+    Sponge,
     SurfaceRestoring,
 )
 
 from .global_ocean import YEAR, monthly
 from .levitus_fit import MOMENTUM_DT, tutorial_ocean
+
+
+def overflows(lon, lat, z):  # type: ignore[no-untyped-def]
+    """Return the rate of restoring that stands in for the dense overflows of the Nordic Seas."""
+    is_atlantic = (lon > 290) | (lon < 20)
+    return is_atlantic * (z < -500) * np.clip((lat - 52) / 10, 0, 1) / (90 * DAY)
 
 
 def experiment(
@@ -29,7 +36,9 @@ def experiment(
     """Build the 4° ocean of MITgcm's global tutorial, and spin it up from Levitus.
 
     The spin-up is accelerated, with one step a day, and is cached. The run that is differentiated
-    takes true time steps, so its lags are physical.
+    takes true time steps, so its lags are physical. The grid cannot carry dense water over the
+    sills from the Nordic Seas, so the deep subpolar Atlantic is restored to Levitus's annual mean.
+    Without that, the overturning loses a third of its strength within ten years.
 
     Parameters
     ----------
@@ -54,6 +63,9 @@ def experiment(
     Experiment
         J is the Atlantic's northward transport above about 1000 m near 26°N, in Sv.
     """
+    T, S = (
+        datasets.four_degree(name).reshape(-1, 15, 40, 90).mean(0) for name in ("lev_t", "lev_s")
+    )
     model = tutorial_ocean(
         arch,
         GentMcWilliams(np.full((15, 1, 1), float(eddy_diffusivity))),
@@ -62,8 +74,8 @@ def experiment(
         heat_flux=monthly("ncep_qnet"),
         freshwater_flux=monthly("ncep_emp"),
         forcing={
-            "T": SurfaceRestoring(monthly("lev_sst"), rate=1 / (60 * DAY)),
-            "S": SurfaceRestoring(monthly("lev_sss"), rate=1 / (180 * DAY)),
+            "T": [SurfaceRestoring(monthly("lev_sst"), 1 / (60 * DAY)), Sponge(T, overflows)],
+            "S": [SurfaceRestoring(monthly("lev_sss"), 1 / (180 * DAY)), Sponge(S, overflows)],
         },
     )
     return Experiment(

@@ -86,14 +86,10 @@ class Start:
                 return model
             with simulation_copy(built, {}, (), objectives) as copy:
                 try:
-                    run_with_cache(spin_up := spin_up_simulation(self._spin_up, copy))
+                    run_with_cache(spin_up_simulation(self._spin_up, copy))
                 except SimulationError as error:
                     raise SimulationError(f"in the spin-up, {error}") from error
-            model = copy.model
-            if time_steps(spin_up) != time_steps(built):
-                # Setting a field makes the stepper forget its earlier steps.
-                model.set(**{model.primary_field: model.state()[model.primary_field]})
-            return model
+            return copy.model
 
     def _run_of(self, simulation: Simulation, model: Model) -> Simulation:
         """Return a run of `model` from its own clock, which is as long as `simulation`."""

@@ -101,7 +101,7 @@ def rotate(
     name: str,
     coupling_time: Number,
     dt: Number,
-    weight: Number,
+    last_dt: Number,
 ) -> None:
     """Step one component on the C grid, and its `companion`, the other one, at the same points."""
     k, j, i = index()
@@ -109,7 +109,7 @@ def rotate(
     f = rows[j] if name == "u" else -0.5 * (rows[j - 1] + rows[j])
     mean, kept = _across(k, j, i, grid, name, other), max(1 - dt / coupling_time, 0)
     # With no step before this one, the D grid starts as the average of the C grid.
-    start = mean if weight == 0 else companion[k, j, i]
+    start = mean if last_dt == 0 else companion[k, j, i]
     stepped = start + dt * (_across(k, j, i, grid, name, other_acceleration) - f * own[k, j, i])
     is_open = (grid.rh_u if name == "u" else grid.rh_v)[k, j, i] > 0
     companion[k, j, i] = new = kept * stepped + (1 - kept) * mean if is_open else 0
@@ -123,14 +123,15 @@ def step_momentum(
     tendencies: Mapping[str, Array],
     history: Mapping[str, Field],
     f: Array | None,
-    numbers: tuple[Number, Number, Number],
+    numbers: tuple[Number, Number, Number, Number],
 ) -> None:
     """Advance `u` and `v` by Adams-Bashforth, given their `tendencies` without the Coriolis force.
 
     `history` holds `HISTORY` and the previous tendencies, as "u" and "v". `f` is the Coriolis
-    parameter by row, and `numbers` holds gravity, the time step and the weight of extrapolation.
+    parameter by row, and `numbers` holds gravity, this step, the last and the weight of
+    extrapolation.
     """
-    (gravity, dt, weight), arch, metrics = numbers, grid.arch, grid.metrics
+    (gravity, dt, last_dt, weight), arch, metrics = numbers, grid.arch, grid.metrics
     middle, accelerations = {}, {}
     for name in ("u", "v", "eta"):
         field = fields[name]
@@ -152,5 +153,5 @@ def step_momentum(
     fill_halos(grid, middle["u"], middle["v"], *accelerations.values())
     for name, other in (("u", "v"), ("v", "u")):
         inputs = tendencies[name], middle[name], middle[other], accelerations[other], f
-        args = inputs, metrics, name, scheme.coupling_time, dt, weight
+        args = inputs, metrics, name, scheme.coupling_time, dt, last_dt
         launch(arch, grid, "xyz", rotate, fields[name], history[f"{other}_at_{name}"], *args)

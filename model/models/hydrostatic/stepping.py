@@ -73,7 +73,12 @@ def stepper(model: HydrostaticConfiguration, max_dt: float, acceleration: float)
 
     @program
     def advance(
-        time: Number, dt: Number, momentum_dt: Number, weight: Number, forcing: list[Interpolation]
+        time: Number,
+        dt: Number,
+        momentum_dt: Number,
+        last_dt: Number,
+        weight: Number,
+        forcing: list[Interpolation],
     ) -> None:
         interpolate_in_time(forcing)
         closures.call("before_step", states.prognostic(time))
@@ -90,7 +95,7 @@ def stepper(model: HydrostaticConfiguration, max_dt: float, acceleration: float)
         states.update_pressure(buoyancy)
 
         if cd:
-            numbers = gravity, momentum_dt, weight
+            numbers = gravity, momentum_dt, last_dt, weight
             cd_scheme.step_momentum(cd, grid, fields, tendencies, history, states.coriolis, numbers)
         for name, G in tendencies.items():
             if is_extrapolated[name]:
@@ -123,7 +128,8 @@ def stepper(model: HydrostaticConfiguration, max_dt: float, acceleration: float)
         # Use forward Euler if there is no previous step, or it was too short to extrapolate from.
         is_euler = dt > 2 * model.last_dt
         weight = 0 if is_euler else 0.5 * dt / model.last_dt + model.ab2_offset
-        advance(float(time), float(dt), dt / acceleration, float(weight), interpolator.at(time))
+        lengths = float(dt), dt / acceleration, float(model.last_dt)
+        advance(float(time), *lengths, float(weight), interpolator.at(time))
         model.last_dt = dt
 
     return step

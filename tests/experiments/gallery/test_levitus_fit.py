@@ -42,11 +42,18 @@ def test_fifteen_iterations_fit_as_well_as_mitgcms_manual():
     assert cost[0] == pytest.approx(6.1, abs=0.1) and cost[-1] < 2.8
 
 
-def test_the_overturning_answers_the_wind_on_its_section_as_ekman_says():
-    result = sensitivity(overturning.experiment(days=30), bins=1)
-    assert 12 < float(result.J) < 25
+def test_the_overturning_answers_the_wind_as_ekman_and_kelvin_waves_say():
+    result = sensitivity(overturning.experiment(days=90, years=10), bins=3)
+    assert 12 < float(result.J) < 25 and result.warnings == "[]"
+    earliest, _, latest = result.dJ_dtaux_by_time
     # An eastward stress drives a transport of tau / (rho f) to the south, across the whole basin.
-    band = result.dJ_dtaux.sel(lat=slice(16, 32), lon_u=slice(280, 345))
+    # The return flow is spread over the depth, so about a fifth of it lies above 1080 m.
     width = 64 * np.pi / 180 * 6.37e6 * np.cos(np.radians(24))
     ekman = -width / (1035 * 2 * 7.292e-5 * np.sin(np.radians(24))) / 1e6
-    assert 0.5 < float(band.sum()) / ekman < 1.2
+    band = float(latest.sel(lat=slice(20, 28), lon_u=slice(280, 345)).sum())
+    print(f"\nJ is {float(result.J):.2f} Sv, and the response is {band / ekman:.2f} of Ekman's")
+    assert 0.6 < band / ekman < 1
+    # A westerly in the eastern equatorial Atlantic deepens the thermocline along Africa, and the
+    # wave takes weeks to reach the section. There it drives water above 1080 m to the south.
+    gulf = {"lat": slice(0, 8), "lon_u": slice(336, 356)}
+    assert earliest.sel(gulf).sum() < -10 * abs(latest.sel(gulf).sum())

@@ -157,15 +157,15 @@ def test_observation_times_are_read_on_the_continuing_clock():
         experiment(objective=Misfit("eta", table | {"time": [DT], "value": value}))
 
 
-def test_the_history_of_another_time_step_is_dropped():
+def test_the_history_of_another_time_step_is_kept_as_a_restart_file_keeps_it():
     grid = RectilinearGrid(CPU(), (2, 4, 4), x=(0, 4e5), y=(0, 4e5), z=(0, -50, -100))
     simulation = Simulation(HydrostaticModel(grid, last_dt=DT), dt=DT, stop_time=DT)
     # Stepping would need many kernels, and only what the stepper is told matters here.
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(HydrostaticModel, "stepper", lambda *_: lambda *_: None)
-        for dt, last_dt in ((DT, DT), (2 * DT, 0)):
+        for dt in (DT, 2 * DT):
             spun_up = Experiment(simulation=simulation, objective=BOX, spin_up=SpinUp(4 * DT, dt))
-            assert spun_up.spun_up().model.last_dt == last_dt
+            assert spun_up.spun_up().model.last_dt == DT
 
 
 def test_mistakes_are_refused_before_the_spin_up(steps_taken):

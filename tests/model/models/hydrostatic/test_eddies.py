@@ -193,6 +193,16 @@ def test_the_stable_step_allows_for_thin_faces_and_the_cd_scheme(parts):
     assert np.abs(model.u.to_numpy()).max() < 1e-3
 
 
+def test_the_cd_scheme_keeps_its_second_grid_after_a_very_short_step():
+    def after(*stops):
+        model = eddying_sphere(CPU())
+        for stop in stops:
+            Simulation(model, dt=DT / 10, stop_time=stop).run()
+        return model.auxiliary["v_at_u"]
+
+    assert_close(after(9 * DT + 1e-3, 9.2 * DT), after(9.2 * DT), 2e-3)
+
+
 def test_accelerated_stepping_slows_only_momentum():
     parts = {
         "u": 0.1,
