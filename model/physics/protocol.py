@@ -193,7 +193,8 @@ def _method_bodies(cls: type) -> dict[str, list[ast.AST]]:
 
 def _refuse_ignored_members(closure: object) -> None:
     """Raise `TypeError` for a slip that would leave a term out of the equations without a word."""
-    kind, bodies = type(closure).__name__, _method_bodies(type(closure))
+    cls: type = type(closure)
+    kind, bodies = cls.__name__, _method_bodies(cls)
     used = {n.attr for body in bodies.values() for n in body if isinstance(n, ast.Attribute)}
     diagnostics, known = dict(diagnostics_of(closure)), (*METHODS, *_OPTIONS)
     for name in dir(closure):
