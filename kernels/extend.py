@@ -7,7 +7,6 @@ can affect. It is not public, and may change in any release.
 
 from .arrays.architectures import borrow
 from .arrays.external import CuPyArray, ExternalArray
-from .arrays.in_place import apply_in_place
 from .arrays.overlap import aliasing, extent, merge_overlapping_buffers, overlap
 from .backends import cache
 from .backends.cuda.runtime.backend import gpu
@@ -118,7 +117,6 @@ __all__ = [
     "aliasing",
     "all_in_backend",
     "apply",
-    "apply_in_place",
     "as_integers",
     "as_value",
     "borrow",

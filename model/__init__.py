@@ -37,7 +37,7 @@ from .models.hydrostatic.free_surface import ImplicitFreeSurface, SplitExplicitF
 from .models.hydrostatic.model import HydrostaticModel
 from .models.hydrostatic.numerics import Numerics
 from .models.shallow_water.model import ShallowWaterModel
-from .models.spectral.models import BarotropicModel, SpectralShallowWaterModel
+from .models.spectral.one_layer import BarotropicModel, SpectralShallowWaterModel
 from .physics.advection.centered import Centered
 from .physics.advection.upwind import Upwind3
 from .physics.advection.weno import WENO5

@@ -18,7 +18,7 @@ from .io.restarts import RestartWriter, load_restart, save_restart
 from .models.hydrostatic.free_surface import ImplicitFreeSurface, SplitExplicitFreeSurface
 from .models.hydrostatic.model import HydrostaticModel
 from .models.shallow_water.model import ShallowWaterModel
-from .models.spectral.models import BarotropicModel, SpectralShallowWaterModel
+from .models.spectral.one_layer import BarotropicModel, SpectralShallowWaterModel
 from .physics.advection.centered import Centered
 from .physics.advection.upwind import Upwind3
 from .physics.advection.weno import WENO5

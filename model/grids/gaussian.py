@@ -10,17 +10,28 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from undertow.kernels import Architecture, Array
+from undertow.kernels import Architecture
 from undertow.model.core.constants import EARTH_RADIUS
 from undertow.model.core.locations import CENTER, Location
 from undertow.model.core.memory import check_memory
 from undertow.model.core.types import Floats
 
-from .harmonics import Harmonics, build_harmonics, legendre_functions
+from .harmonics import Harmonics, build_harmonics
 from .spherical import SphericalGrid
 from .tiles import HALO
+from .transform_tables import TransformTables, build_tables
 
-_TABLE_COPIES = 4  # the peak memory of building the Legendre table, in multiples of its size
+_TABLE_COPIES = 6  # the peak memory of building the Legendre tables, in multiples of one
+
+
+def _quadrature(count: int) -> tuple[Floats, Floats]:
+    """Return the sines of the Gaussian latitudes, and their weights, which sum to 1."""
+    from scipy.special import roots_legendre
+
+    sines, _ = roots_legendre(count)
+    # SciPy's weights lose digits near the poles, and Christoffel's sum does not.
+    squares = np.polynomial.legendre.legvander(sines, count - 1) ** 2
+    return sines, 1 / (squares @ (2 * np.arange(count) + 1))
 
 
 class GaussianGrid(SphericalGrid):
@@ -68,8 +79,7 @@ class GaussianGrid(SphericalGrid):
 
     truncation: int
     harmonics: Harmonics
-    legendre: Array  # the Legendre functions at the northern latitudes, as [j, k, m]
-    weights: Array  # the weight in the global mean of one point at each northern latitude
+    tables: TransformTables
     _latitudes: Floats
     _row_edges: Floats
 
@@ -82,7 +92,6 @@ class GaussianGrid(SphericalGrid):
         dtype: DTypeLike = np.float64,
     ) -> None:
         from scipy.fft import next_fast_len
-        from scipy.special import roots_legendre
 
         if arch.ranks.count > 1:
             raise ValueError(
@@ -103,17 +112,13 @@ class GaussianGrid(SphericalGrid):
             arch, shape, ((-90, 90), (west, west + 360)), ("bounded", "periodic"), dtype
         )
 
-        sines, _ = roots_legendre(shape[0])
-        # SciPy's weights lose digits near the poles, and Christoffel's sum does not.
-        squares = np.polynomial.legendre.legvander(sines, shape[0] - 1) ** 2
-        weights = 1 / (squares @ (2 * np.arange(shape[0]) + 1))
+        sines, weights = _quadrature(shape[0])
         edges = np.arcsin(np.clip(2 * np.cumsum([0, *weights]) - 1, -1, 1))
         vars(self).update(
             truncation=T,
             radius=float(radius),
             harmonics=build_harmonics(arch, dtype, T, float(radius), sines),
-            legendre=arch.array(legendre_functions(T, sines[half_ny:]).astype(dtype)),
-            weights=arch.array((weights[half_ny:] / shape[1]).astype(dtype)),
+            tables=build_tables(arch, dtype, T, sines, weights),
             _latitudes=np.degrees(np.arcsin(sines)),
             _row_edges=np.degrees(edges - edges[::-1]) / 2,
         )
@@ -128,6 +133,15 @@ class GaussianGrid(SphericalGrid):
             name: self._to_array(np.pad(a, HALO, "edge"), HALO) for name, a in rows.items()
         }
         vars(self).update(metrics=dataclasses.replace(self.metrics, **row_metrics))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if "tables" not in state:  # it was pickled by release 0.1.0
+            del vars(self)["legendre"], vars(self)["weights"]
+            tables = build_tables(
+                self.arch, self.dtype, self.truncation, *_quadrature(self.shape[0])
+            )
+            vars(self).update(tables=tables)
 
     def edges(self, axis: int) -> Floats:
         """Return the coordinates of the cell edges along a horizontal axis.

@@ -60,26 +60,29 @@ def _epsilon(n: Floats, m: Floats) -> Floats:
     return np.sqrt((n**2 - m**2) / np.abs(4 * n**2 - 1))
 
 
+def round_up(n: int, multiple: int) -> int:
+    """Return the least multiple that is not less than `n`."""
+    return -(-n // multiple) * multiple
+
+
 def padded_shape(truncation: int) -> tuple[int, int]:
-    """Return the shape of the `[k, m]` axes of a spectrum.
+    """Return the shape of the `[k, m]` axes of a model's spectra, as restart files hold them.
 
-    The rows are padded to a multiple of 4, so that each parity has whole pairs of rows. The orders
-    are padded to a multiple of 16, so that a row is a whole number of SIMD vectors.
+    A row is a whole number of SIMD vectors.
     """
-    return -(-(truncation + 2) // 4) * 4, -(-(truncation + 1) // 16) * 16
+    return round_up(truncation + 2, 4), round_up(truncation + 1, 16)
 
 
-def _orders_and_degrees(truncation: int) -> tuple[Floats, Floats]:
-    rows, orders = padded_shape(truncation)
-    m = np.arange(float(orders))
-    return m, m + np.arange(rows)[:, None]
+def _orders_and_degrees(shape: tuple[int, int]) -> tuple[Floats, Floats]:
+    m = np.arange(float(shape[1]))
+    return m, m + np.arange(shape[0])[:, None]
 
 
 def build_harmonics(
     arch: Architecture, dtype: DTypeLike, truncation: int, radius: float, sines: Floats
 ) -> Harmonics:
     """Build the `Harmonics` of a truncation, given the sines of the grid's latitudes."""
-    m, n = _orders_and_degrees(truncation)
+    m, n = _orders_and_degrees(padded_shape(truncation))
     laplacian = -n * (n + 1) / radius**2
     tables_2d = {
         "degree": n,
@@ -96,12 +99,12 @@ def build_harmonics(
     )
 
 
-def legendre_functions(truncation: int, sines: Floats) -> Floats:
+def legendre_functions(truncation: int, sines: Floats, shape: tuple[int, int]) -> Floats:
     """Return the associated Legendre functions at some sines of latitude, indexed by `[j, k, m]`.
 
     They have no Condon-Shortley sign, and are 0 beyond the triangle of the truncation.
     """
-    m, n = _orders_and_degrees(truncation)
+    m, n = _orders_and_degrees(shape)
     epsilon, mu = _epsilon(n, m), sines[:, None]
     P = np.zeros((len(n) + 1, sines.size, m.size))  # the last row stands for k = -1
     P[0] = np.cumprod(np.sqrt(np.append(1, (2 * m[1:] + 1) / (2 * m[1:])))) * (1 - mu**2) ** (m / 2)

@@ -19,8 +19,12 @@ Spectrum: TypeAlias = Callable[[int, int], Number]
 
 
 def column(spectra: KernelArray, field: int, m: int) -> Spectrum:
-    """Return the coefficients of one field at order `m`, from `spectra[field, part, k, m]`."""
-    return lambda part, k: spectra[field, part, k, m]
+    """Return the coefficients of one field at order `m`, from `spectra[field, part, k, m]`.
+
+    A row past either end reads as the nearest. An operator multiplies the row before the first by
+    0, and the last row of truncated spectra is 0.
+    """
+    return lambda part, k: spectra[field, part, min(max(k, 0), spectra.shape[2] - 1), m]
 
 
 def zonal_derivative(part: int, k: int, m: int, h: Harmonics, f: Spectrum) -> Number:
@@ -59,6 +63,12 @@ def _meridional_derivative(part: int, k: int, m: int, h: Harmonics, f: Spectrum)
     return (n + 2) * above - (n - 1) * below
 
 
+def gradient(part: int, k: int, m: int, h: Harmonics, f: Spectrum) -> tuple[Number, Number]:
+    """Return the eastward and northward components of a gradient, times the cosine of latitude."""
+    east, north = zonal_derivative(part, k, m, h, f), _meridional_derivative(part, k, m, h, f)
+    return east * (1 / h.radius), north * (1 / h.radius)
+
+
 def wind(
     part: int,
     k: int,
@@ -73,12 +83,7 @@ def wind(
     """
 
     def gradient_of_potential(f: Spectrum) -> tuple[Number, Number]:
-        def potential(part: int, k: int) -> Number:
-            return f(part, k) * h.inverse_laplacian[k, m] * (1 / h.radius)
-
-        return zonal_derivative(part, k, m, h, potential), _meridional_derivative(
-            part, k, m, h, potential
-        )
+        return gradient(part, k, m, h, lambda part, k: f(part, k) * h.inverse_laplacian[k, m])
 
     east, north = gradient_of_potential(vorticity)
     if flow_divergence is None:

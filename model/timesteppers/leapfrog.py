@@ -1,9 +1,11 @@
-"""The settings of the semi-implicit, filtered leapfrog scheme of the spectral models."""
+"""The semi-implicit, filtered leapfrog scheme of the spectral models."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 
+from undertow.kernels import index, kernel
+from undertow.kernels.extend import KernelArray
 from undertow.model.core.parameters import constant
 
 
@@ -11,8 +13,8 @@ from undertow.model.core.parameters import constant
 class Leapfrog:
     """Semi-implicit leapfrog time stepping with the Robert-Asselin-Williams filter.
 
-    Pass it as the `timestepper` of `BarotropicModel` or `SpectralShallowWaterModel`. Its settings
-    are dimensionless, and are not differentiated.
+    Pass it as the `timestepper` of a spectral model. Its settings are dimensionless, and are not
+    differentiated.
 
     Parameters
     ----------
@@ -49,3 +51,30 @@ class Leapfrog:
             if not low <= (value := getattr(self, name)) <= 1:
                 raise ValueError(f"{name} must be from {low} to 1, not {value}")
             vars(self)[name] = float(value)
+
+
+@kernel
+def leapfrog_update(
+    old: KernelArray,
+    now: KernelArray,
+    tendency: KernelArray,
+    is_kept: KernelArray,
+    damping: KernelArray,
+    damped: int,
+    scheme: Leapfrog,
+    last_dt: float,
+    dt: float,
+) -> None:
+    """Advance the spectra `old` and `now` in place, damp the first `damped`, and filter in time.
+
+    If `last_dt` is 0, `old` must equal `now`, and this is a forward step with no filter.
+    """
+    (field, k, m), span = index(), last_dt + dt
+    factor = is_kept[k, m] / (1 + (span if field < damped else 0) * damping[k, m])
+    for part in (0, 1):
+        before, middle = old[field, part, k, m], now[field, part, k, m]
+        after = (before + span * tendency[field, part, k, m]) * factor
+        # The Robert-Asselin-Williams filter, for steps that may differ in length.
+        displacement = scheme.robert * (before - middle + (after - before) * (last_dt / span))
+        old[field, part, k, m] = middle + scheme.williams * displacement
+        now[field, part, k, m] = after + (scheme.williams - 1) * displacement

@@ -1,13 +1,15 @@
 """The transform between the points of a Gaussian grid and spherical harmonics.
 
-Analysis goes from points to coefficients. It takes an FFT along each latitude, splits the result
-into parts that are even and odd about the equator, and applies a Legendre transform to each part.
-Synthesis does the reverse. `grids.harmonics` describes the layout of the coefficients.
+Analysis goes from points to coefficients, by an FFT along each latitude and then a Legendre
+transform for each order. Synthesis does the reverse. `grids.harmonics` describes the layout of the
+coefficients. A model keeps its state in `new_spectra`, and the transforms take and return
+`work_spectra`, which are padded differently and have no halo.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable
 from typing import Any
 
 from numpy.typing import NDArray
@@ -16,114 +18,84 @@ from undertow.kernels import Array, KernelParameters, index, kernel
 from undertow.kernels.extend import ArrayTree, KernelArray
 from undertow.model.fields.field import Field
 from undertow.model.grids.gaussian import GaussianGrid
-from undertow.model.grids.harmonics import padded_shape
+from undertow.model.grids.harmonics import padded_shape, round_up
 
 from .fourier import forward_fft, inverse_fft
+from .legendre import forward_legendre, inverse_legendre
 
 # Launches are rectangular, so blocks of this many orders cover the triangle of coefficients.
-BLOCK_WIDTH = 32
-
-
-@kernel
-def split_by_parity(
-    even: KernelArray,
-    odd: KernelArray,
-    north: KernelArray,
-    south: KernelArray,
-    weights: KernelArray,
-) -> None:
-    """Split two hemispheres into their even and odd parts, times the quadrature weights."""
-    cell = _, _, j, _ = index()
-    even[cell] = weights[j] * (north[cell] + south[cell])
-    odd[cell] = weights[j] * (north[cell] - south[cell])
-
-
-@kernel
-def merge_parities(
-    north: KernelArray, south: KernelArray, even: KernelArray, odd: KernelArray
-) -> None:
-    """Rebuild the two hemispheres from their even and odd parts."""
-    cell = index()
-    north[cell] = even[cell] + odd[cell]
-    south[cell] = even[cell] - odd[cell]
-
-
-@kernel
-def legendre_transform(out: KernelArray, values: KernelArray, table: KernelArray) -> None:
-    """Apply a Legendre transform in either direction, as a matrix product for each order.
-
-    Each iteration handles two terms of both the real and the imaginary part, which saves loads.
-    """
-    (field, row, m), real, imaginary = index(), 0.0, 0.0
-    for n in range(0, table.shape[1], 2):
-        real += sum(values[field, 0, s, m] * table[row, s, m] for s in (n, n + 1))
-        imaginary += sum(values[field, 1, s, m] * table[row, s, m] for s in (n, n + 1))
-    out[field, 0, row, m], out[field, 1, row, m] = real, imaginary
-
-
-def triangle_blocks(grid: GaussianGrid) -> Iterator[tuple[range, range]]:
-    """Yield the ranges of `k` and `m` of each rectangular block that covers the triangle."""
-    rows, orders = padded_shape(grid.truncation)
-    for first in range(0, orders, BLOCK_WIDTH):
-        yield range(rows - first), range(first, min(first + BLOCK_WIDTH, orders))
+_BLOCK_WIDTH = 16
 
 
 def launch_over_spectrum(
-    grid: GaussianGrid, spectral_kernel: Callable[..., Any], *args: ArrayTree
+    grid: GaussianGrid,
+    count: int,
+    spectral_kernel: Callable[..., Any],
+    *args: ArrayTree,
+    extra_degrees: int = 0,
 ) -> None:
-    """Launch a kernel that is indexed by `(k, m)` over every block of the triangle."""
-    for rows, orders in triangle_blocks(grid):
-        spectral_kernel(grid.arch)(*args, ndrange=KernelParameters(rows, orders))
+    """Launch a kernel that is indexed by `(n, k, m)` over the triangle, for `n` below `count`."""
+    size = grid.truncation + 1
+    for first in range(0, size, _BLOCK_WIDTH):
+        orders = range(first, min(first + _BLOCK_WIDTH, round_up(size, 8)))
+        cells = KernelParameters(range(count), range(size + extra_degrees - first), orders)
+        spectral_kernel(grid.arch)(*args, ndrange=cells)
 
 
 def new_spectra(grid: GaussianGrid, count: int) -> Array:
-    """Allocate zeroed coefficients for `count` fields, indexed by `[field, part, k, m]`."""
+    """Allocate zeroed coefficients for `count` maps, indexed by `[map, part, k, m]`."""
     shape = count, 2, *padded_shape(grid.truncation)
     return grid.arch.zeros(shape, grid.dtype, halo=(0, 0, 1, 0))
 
 
-class Transform:
-    """A transform holds the work arrays to transform `count` fields together.
+def work_spectra(grid: GaussianGrid, count: int) -> Array:
+    """Allocate zeroed coefficients for `count` maps, in the shape that `synthesise` takes."""
+    return grid.arch.zeros((count, 2, *grid.tables.spectral_shape), grid.dtype)
 
-    Fill `points[field, j, i]` and call `analyse`, or fill `spectra[field, part, k, m]` and call
-    `synthesise`.
-    """
 
-    def __init__(self, grid: GaussianGrid, count: int) -> None:
-        (ny, nx), orders = grid.shape, grid.truncation + 1
-        self._grid, self._rows = grid, grid.arch.zeros((count, ny, nx + 2), grid.dtype)
-        self.points, self.spectra = self._rows[..., :nx], new_spectra(grid, count)
-        fourier = self._rows.reshape(count, ny, -1, 2).transpose(0, 3, 1, 2)[..., :orders]
-        self._hemispheres = fourier[:, :, ny // 2 :], fourier[:, :, ny // 2 - 1 :: -1]
-        shape = count, 2, ny // 2, self.spectra.shape[-1]
-        self._parities = [grid.arch.zeros(shape, grid.dtype) for _ in ("even", "odd")]
+@kernel
+def keep_the_triangle(out: KernelArray, spectra: KernelArray, is_kept: KernelArray) -> None:
+    """Copy the coefficients whose degree is within the truncation."""
+    n, k, m = index()
+    for part in (0, 1):
+        out[n, part, k, m] = spectra[n, part, k, m] * is_kept[k, m]
 
-    def analyse(self) -> None:
-        """Compute `spectra` from `points`, which are overwritten in the process."""
-        grid = self._grid
-        forward_fft(self._rows, grid.truncation + 1)
-        north, south = self._hemispheres
-        split_by_parity(grid.arch)(*self._parities, north, south, grid.weights, ndrange=north.shape)
-        for spectra, fourier, legendre in self._blocks():
-            self._multiply(spectra, fourier, legendre.transpose(1, 0, 2))
 
-    def synthesise(self) -> None:
-        """Compute `points` from `spectra`."""
-        grid, (north, south) = self._grid, self._hemispheres
-        for spectra, fourier, legendre in self._blocks():
-            self._multiply(fourier, spectra, legendre)
-        merge_parities(grid.arch)(north, south, *self._parities, ndrange=north.shape)
-        inverse_fft(self._rows, grid.truncation + 1)
+def copy_spectra(grid: GaussianGrid, out: Array, spectra: Array) -> None:
+    """Copy and truncate spectra of either kind into zeroed ones of either kind."""
+    launch_over_spectrum(grid, len(out), keep_the_triangle, out, spectra, grid.harmonics.is_kept)
 
-    def _blocks(self) -> Iterator[tuple[Array, Array, Array]]:
-        """Yield views of the spectra, Fourier coefficients and table, for each block and parity."""
-        for rows, orders in triangle_blocks(self._grid):
-            for parity, fourier in enumerate(self._parities):
-                k, m = slice(parity, rows.stop, 2), slice(orders.start, orders.stop)
-                yield self.spectra[..., k, m], fourier[..., m], self._grid.legendre[:, k, m]
 
-    def _multiply(self, out: Array, values: Array, table: Array) -> None:
-        legendre_transform(self._grid.arch)(out, values, table, ndrange=(len(out), *out.shape[2:]))
+def synthesise(grid: GaussianGrid, spectra: Array, *points: Array) -> None:
+    """Fill contiguous maps, or stacks of maps, from their work spectra."""
+    inverse_fft(grid, points, inverse_legendre(grid, spectra))
+
+
+def analyse(grid: GaussianGrid, *points: Array) -> Array:
+    """Return the work spectra of maps, or stacks of maps, up to one degree past the truncation."""
+    return forward_legendre(grid, forward_fft(grid, points))
+
+
+def synthesised(grid: GaussianGrid, spectra: Array, shape: tuple[int, ...]) -> Array:
+    """Return a new array of some shape, with the values on the grid of some work spectra."""
+    synthesise(grid, spectra, points := grid.arch.zeros(shape, grid.dtype))
+    return points
+
+
+def spectra_of(grid: GaussianGrid, *fields: Array) -> Array:
+    """Return the truncated spectra of all the levels of some fields, as a model keeps them."""
+    counts = [math.prod(field.shape[:-2]) for field in fields]
+    spectra, first = new_spectra(grid, sum(counts)), 0
+    for field, count in zip(fields, counts, strict=True):
+        copy_spectra(grid, spectra[first : (first := first + count)], analyse(grid, field))
+    return spectra
+
+
+def truncated(grid: GaussianGrid, field: Array) -> Array:
+    """Return the part of a field that the truncation resolves."""
+    spectra = analyse(grid, field)
+    copy_spectra(grid, kept := work_spectra(grid, len(spectra)), spectra)
+    return synthesised(grid, kept, field.shape)
 
 
 def to_spectral(field: Field) -> Array:
@@ -141,7 +113,8 @@ def to_spectral(field: Field) -> Array:
     Array
         The coefficients `c[part, n - m, m]`, of shape `(2, T + 1, T + 1)` and in the units of the
         field. `part` is 0 for the real part and 1 for the imaginary part, `n` is the degree and
-        `m` the order. Entries with `n` above `T` are zero.
+        `m` the order. Entries with `n` above `T` are zero. On a grid with levels, the
+        level comes first, as one more axis.
 
     Raises
     ------
@@ -171,11 +144,8 @@ def to_spectral(field: Field) -> Array:
     """
     if not isinstance(grid := getattr(field, "grid", None), GaussianGrid):
         raise TypeError("this needs a Field on a GaussianGrid")
-    transform = Transform(grid, 1)
-    transform.points[0] = field
-    transform.analyse()
     n = grid.truncation + 1
-    kept: Array = (transform.spectra[0] * grid.harmonics.is_kept)[:, :n, :n]
+    kept: Array = spectra_of(grid, field)[:, :, :n, :n].reshape(*grid.shape[:-2], 2, n, n)
     return kept
 
 
@@ -191,20 +161,22 @@ def from_spectral(grid: GaussianGrid, coefficients: Array | NDArray[Any]) -> Fie
     coefficients : Array or numpy.ndarray
         The coefficients `c[part, n - m, m]`, of shape `(2, T + 1, T + 1)`. `part` is 0 for the
         real part and 1 for the imaginary part. Entries whose degree `n` is above `T` are ignored.
+        On a grid with levels, the level comes first, as one more axis.
 
     Returns
     -------
     Field
-        The values at the points of the grid, of shape `(nlat, nlon)`.
+        The values at the points of the grid.
 
     Raises
     ------
     ValueError
         If the coefficients do not have that shape.
     """
-    transform, n = Transform(grid, 1), grid.truncation + 1
-    if getattr(coefficients, "shape", None) != (2, n, n):
-        raise ValueError(f"the coefficients at T{n - 1} are an array of the shape {(2, n, n)}")
-    transform.spectra[0, :, :n, :n] = grid.harmonics.is_kept[:n, :n] * coefficients
-    transform.synthesise()
-    return Field(grid, values=transform.points[0])
+    levels, n = grid.shape[:-2], grid.truncation + 1
+    if getattr(coefficients, "shape", None) != (shape := (*levels, 2, n, n)):
+        raise ValueError(f"the coefficients at T{n - 1} are an array of the shape {shape}")
+    spectra = work_spectra(grid, math.prod(levels))
+    spectra[:, :, :n, :n] = grid.harmonics.is_kept[:n, :n] * coefficients
+    spectra[:, 1, :, 0] = 0  # a zonal mean has no imaginary part
+    return Field(grid, values=synthesised(grid, spectra, grid.shape))

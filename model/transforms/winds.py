@@ -1,12 +1,6 @@
-"""Conversions between a wind and its vorticity and divergence, on a Gaussian grid.
-
-A state holds the vorticity alone, or the vorticity, divergence and surface height `eta`. A flow
-holds `u` and `v`, each times the cosine of latitude, followed by the fields of the state.
-"""
+"""Conversions between a wind and its vorticity and divergence, on a Gaussian grid."""
 
 from __future__ import annotations
-
-from collections.abc import Sequence
 
 from undertow.kernels import Array, index, kernel
 from undertow.kernels.extend import KernelArray
@@ -15,70 +9,52 @@ from undertow.model.grids.gaussian import GaussianGrid
 from undertow.model.grids.harmonics import Harmonics
 from undertow.model.operators.spectral import column, curl, divergence, wind
 
-from .spherical import Transform, launch_over_spectrum
-
-# The index of each field in a state.
-VORTICITY, DIVERGENCE, ETA = range(3)
-
-WINDS = 2  # the number of wind components, which come before the state in a flow
+from .spherical import analyse, launch_over_spectrum, spectra_of, synthesised, work_spectra
 
 
 @kernel
-def compute_flow_spectra(flow: KernelArray, state: KernelArray, h: Harmonics, kind: str) -> None:
-    """Fill the spectra of a flow from those of a state.
-
-    `kind` is "barotropic" or "divergent". It is a string so that it is a compile-time constant.
-    """
-    k, m = index()
-    fields = [column(state, n, m) for n in range(1 if kind == "barotropic" else ETA + 1)]
+def compute_wind_spectra(
+    u: KernelArray, v: KernelArray, h: Harmonics, *rotation_and_spreading: KernelArray
+) -> None:
+    """Fill the spectra of the wind times cos(lat), from the vorticity and any divergence."""
+    level, k, m = index()
+    given = [column(spectra, level, m) for spectra in rotation_and_spreading]
     for part in (0, 1):
-        flow[0, part, k, m], flow[1, part, k, m] = wind(part, k, m, h, *fields[:ETA])
-        for n, field in enumerate(fields):
-            flow[WINDS + n, part, k, m] = field(part, k)
+        u[level, part, k, m], v[level, part, k, m] = wind(part, k, m, h, *given)
 
 
 @kernel
-def compute_curl_and_divergence(out: KernelArray, vector: KernelArray, h: Harmonics) -> None:
-    """Fill `out` with the truncated spectra of the curl and the divergence of a vector."""
-    k, m = index()
-    x, y = column(vector, 0, m), column(vector, 1, m)
+def compute_curl_and_divergence(
+    curls: KernelArray, divergences: KernelArray, h: Harmonics, x: KernelArray, y: KernelArray
+) -> None:
+    """Fill the truncated spectra of the curl and the divergence of a vector over cos(lat)."""
+    level, k, m = index()
+    vector = column(x, level, m), column(y, level, m)
     for part in (0, 1):
-        out[VORTICITY, part, k, m] = h.is_kept[k, m] * curl(part, k, m, h, x, y)
-        out[DIVERGENCE, part, k, m] = h.is_kept[k, m] * divergence(part, k, m, h, x, y)
+        curls[level, part, k, m] = h.is_kept[k, m] * curl(part, k, m, h, *vector)
+        divergences[level, part, k, m] = h.is_kept[k, m] * divergence(part, k, m, h, *vector)
 
 
-def analyse_state(grid: GaussianGrid, fields: Sequence[Array]) -> Array:
-    """Return the truncated spectra of a state, with the mean vorticity and divergence set to 0."""
-    transform = Transform(grid, len(fields))
-    for n, field in enumerate(fields):
-        transform.points[n] = field
-    transform.analyse()
-    transform.spectra[...] *= grid.harmonics.is_kept
-    transform.spectra[:2, :, 0, 0] = 0
-    return transform.spectra
+def fill_wind_spectra(grid: GaussianGrid, u: Array, v: Array, *spectra: Array) -> None:
+    """Fill work spectra with the wind times cos(lat), from the vorticity and any divergence."""
+    args = u, v, grid.harmonics, *spectra
+    launch_over_spectrum(grid, len(u), compute_wind_spectra, *args, extra_degrees=1)
 
 
-def synthesise_flow(grid: GaussianGrid, flow: Transform, state: Array) -> None:
-    """Fill `flow.points` with the flow on the grid, from the spectra of a state."""
-    kind = "barotropic" if len(state) == 1 else "divergent"
-    launch_over_spectrum(grid, compute_flow_spectra, flow.spectra, state, grid.harmonics, kind)
-    flow.synthesise()
+def compute_wind(grid: GaussianGrid, *fields: Array) -> tuple[Field, Field]:
+    """Return the eastward and northward wind in m s⁻¹, from the vorticity and any divergence."""
+    spectra = [spectra_of(grid, field) for field in fields]
+    components = [work_spectra(grid, len(spectra[0])) for _ in "uv"]
+    fill_wind_spectra(grid, *components, *spectra)
+    secant = grid.harmonics.secant[:, None]
+    u, v = (Field(grid, values=synthesised(grid, part, grid.shape) * secant) for part in components)
+    return u, v
 
 
-def compute_wind(grid: GaussianGrid, state: Sequence[Field]) -> tuple[Field, Field]:
-    """Return the eastward and northward wind, in m s⁻¹, from the fields of a state."""
-    flow, secant = Transform(grid, WINDS + len(state)), grid.harmonics.secant[:, None]
-    synthesise_flow(grid, flow, analyse_state(grid, state))
-    return Field(grid, values=flow.points[0] * secant), Field(grid, values=flow.points[1] * secant)
-
-
-def curl_and_divergence(grid: GaussianGrid, u: Field, v: Field) -> tuple[Array, Array]:
+def curl_and_divergence(grid: GaussianGrid, u: Array, v: Array) -> tuple[Array, Array]:
     """Return the vorticity and the divergence of a wind on the grid, in s⁻¹."""
-    vector, scalars = Transform(grid, 2), Transform(grid, 2)
-    for n, component in enumerate((u, v)):
-        vector.points[n] = component * grid.harmonics.secant[:, None]
-    vector.analyse()
-    args = scalars.spectra, vector.spectra, grid.harmonics
-    launch_over_spectrum(grid, compute_curl_and_divergence, *args)
-    scalars.synthesise()
-    return scalars.points[0], scalars.points[1]
+    x, y = (analyse(grid, part * grid.harmonics.secant[:, None]) for part in (u, v))
+    curls, divergences = work_spectra(grid, len(x)), work_spectra(grid, len(x))
+    args = curls, divergences, grid.harmonics, x, y
+    launch_over_spectrum(grid, len(x), compute_curl_and_divergence, *args)
+    return synthesised(grid, curls, grid.shape), synthesised(grid, divergences, grid.shape)

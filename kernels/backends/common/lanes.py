@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from undertow.kernels.compiler.analysis.indices import Indices
 from undertow.kernels.compiler.ir.nodes import Access, Loop
-from undertow.kernels.compiler.ir.values import TRUE, Value, apply, as_value, walk
+from undertow.kernels.compiler.ir.values import TRUE, Value, apply, as_value, split_offset, walk
 
 _ZERO = as_value(0)
 
@@ -61,6 +63,31 @@ class Lanes:
             (starts[0], parts[1]) if strides[0] is _ZERO else (starts[1], parts[0])
         )
         return (_ZERO if start is _ZERO else start * factor), stride * factor
+
+    def is_reversed(self, access: Access) -> bool:
+        """Return whether a row is sure to touch consecutive cells, from last to first."""
+        parts = self.split(access.index[0])
+        return parts is not None and parts[1] is as_value(-1) and access.guard is TRUE
+
+    def interleaved(self, accesses: Iterable[Access], width: int) -> dict[Access, list[Access]]:
+        """Group lowered accesses whose cells are far apart along a row, but adjacent in one item.
+
+        Each group has `width` accesses in the order of their cells. A vector of items can make
+        them as that many vectors of consecutive cells, and transpose those in registers.
+        """
+        rows: dict[object, dict[int, Access]] = {}
+        for access in accesses:
+            parts = access.guard is TRUE and self.split(access.index[0])
+            if parts and parts[1].is_constant and abs(parts[1].data) > 1:
+                base, shift = split_offset(parts[0])
+                rows.setdefault((access.array, base, parts[1]), {}).setdefault(shift, access)
+        groups: dict[Access, list[Access]] = {}
+        for row in rows.values() if width > 1 and width.bit_count() == 1 else ():
+            for first in sorted(row):
+                if all(first + n in row for n in range(width)):
+                    group = [row.pop(first + n) for n in range(width)]
+                    groups |= dict.fromkeys(group, group)
+        return groups
 
     def define(self, leaf: Value, definition: Value) -> None:
         """Let `split` see through a leaf that the back end computes from other values."""

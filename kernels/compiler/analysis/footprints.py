@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
+from operator import itemgetter
 from typing import TypeAlias
 
 from undertow.kernels.compiler.ir.nodes import Access, ArrayVar
@@ -45,6 +46,8 @@ def footprints(indices: Indices) -> dict[ArrayVar, Footprint]:
         if access.kind == "store" and _fills_its_box(indices, access):
             stores[access.array].append(access)
             result[access.array].overwrites += (boxes[access],)
+    for footprint in result.values():
+        footprint.overwrites = _joined(footprint.overwrites)
     order = {access: n for n, access in enumerate(accesses)}
     for access in (access for access in accesses if access.kind != "store"):
         earlier = [
@@ -56,6 +59,20 @@ def footprints(indices: Indices) -> dict[ArrayVar, Footprint]:
             footprint = result[access.array]
             footprint.reads = tuple(dict.fromkeys((*footprint.reads, boxes[access])))
     return result
+
+
+def _joined(boxes: tuple[Box, ...]) -> tuple[Box, ...]:
+    """Join boxes that lie end to end, such as those of the stores in an unrolled loop."""
+    for axis in reversed(range(len(boxes[0]) if boxes else 0)):
+        lines: dict[Box, list[Interval]] = {}
+        for box in sorted(boxes, key=itemgetter(axis)):
+            line, (low, high) = lines.setdefault(box[:axis] + box[axis + 1 :], []), box[axis]
+            if line and low <= line[-1][1] + 1:
+                line[-1] = line[-1][0], max(high, line[-1][1])
+            else:
+                line.append((low, high))
+        boxes = tuple((*at[:axis], part, *at[axis:]) for at, line in lines.items() for part in line)
+    return boxes
 
 
 def _bounding_box(indices: Indices, access: Access) -> Box:

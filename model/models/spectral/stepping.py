@@ -1,4 +1,4 @@
-"""One time step of a spectral model.
+"""One time step of a spectral model, whatever its equations.
 
 The step advances the spectra, and then computes the model's fields from them. If anything else
 writes to those fields, the change is added to both time levels of the spectra before the next step.
@@ -6,116 +6,109 @@ writes to those fields, the change is added to both time levels of the spectra b
 
 from __future__ import annotations
 
-import numpy as np
+from collections.abc import Iterable
+from typing import Protocol
 
-from undertow.kernels import Array, launch, program
-from undertow.model.boundaries.halos import fill_halos
+from undertow.kernels import Array, program
 from undertow.model.fields.time_series import Interpolation, TimeInterpolator, interpolate_in_time
+from undertow.model.grids.gaussian import GaussianGrid
+from undertow.model.timesteppers.leapfrog import Leapfrog, leapfrog_update
 from undertow.model.timesteppers.stepper import Stepper
-from undertow.model.transforms.spherical import Transform, launch_over_spectrum
-from undertow.model.transforms.winds import WINDS, analyse_state, synthesise_flow
-
-from .configuration import SpectralConfiguration
-from .equations import (
-    StepParameters,
-    compute_grid_terms,
-    copy_to_fields,
-    count_terms,
-    leapfrog_step,
-)
+from undertow.model.transforms.spherical import launch_over_spectrum
 
 
-def _damping(model: SpectralConfiguration) -> Array:
-    """Return the damping rate of each harmonic in s⁻¹, from viscosity and hyperdiffusion."""
-    grid, k2 = model.grid, -model.grid.harmonics.laplacian
-    rate: Array = k2 * (model.viscosity.coefficient if model.viscosity else 0.0)
-    if part := model.hyperdiffusion:
-        n = grid.harmonics.degree.to_numpy()
-        relative_rates = (n * (n + 1) / (grid.truncation * (grid.truncation + 1))) ** part.power
-        rate += grid.arch.array(np.minimum(relative_rates, 1)) / part.time
-    return rate
+class Equations(Protocol):
+    """Equations of the form `dx/dt = E(x) + I(x) - damping x`, in which `I` is linear.
+
+    `x` is a stack of spectra. The object holds the values of the newest `x` on the grid, so that
+    they serve both for `E` and for the model's fields. It must not hold the model, whose clock
+    would stop a `program` from being replayed.
+    """
+
+    @property
+    def damped(self) -> int:
+        """How many of the spectra, from the first, the damping acts on."""
+
+    def synthesise(self, x: Array) -> None:
+        """Make `x` the newest state, by computing its values on the grid."""
+
+    def explicit_terms(self, time: float, dt: float) -> Array:
+        """Return `E` of the newest state, for a step of `dt` from `time`."""
+
+    def add_implicit_terms(self, tendency: Array, x: Array) -> None:
+        """Add `I(x)` to a tendency."""
+
+    def implicit_inverse(self, x: Array, h: float) -> None:
+        """Replace `x` by the solution of `y - h I(y) = x`."""
+
+    def store_fields(self) -> None:
+        """Write the newest state to the model's fields."""
+
+    def read_fields(self) -> Array:
+        """Read the model's fields, and return the spectra of their excess over the newest state."""
 
 
-def _coriolis(model: SpectralConfiguration) -> Array:
-    grid = model.grid
-    sines = grid.arch.array((2 * np.sin(np.radians(grid.nodes()[0]))).astype(grid.dtype))
-    f: Array = sines * (model.coriolis.rotation_rate if model.coriolis else 0.0)
-    return f
+class TwoLevels(Protocol):
+    """What the step reads and advances in a `SpectralModel`, which documents each attribute."""
+
+    grid: GaussianGrid
+    timestepper: Leapfrog
+    spectra_before: Array
+    spectra: Array
+    last_dt: float
 
 
-def _step_parameters(
-    model: SpectralConfiguration, interpolator: TimeInterpolator
-) -> StepParameters:
-    relaxations = {name: interpolator.of(part) for name, (part,) in model.forcing.items()}
-    in_order = tuple(map(relaxations.get, ("u", "v", *model.state())))
-    return StepParameters(_coriolis(model), in_order, **model.free_surface())
-
-
-def stepper(model: SpectralConfiguration) -> Stepper:
-    """Return a function that advances the model by one time step."""
-    grid, interpolator, scheme = model.grid, TimeInterpolator(), model.timestepper
-    fields, old, now = tuple(model.state().values()), model.spectra_before, model.spectra
-    params, damping, harmonics = (
-        _step_parameters(model, interpolator),
-        _damping(model),
-        grid.harmonics,
-    )
-    flow, terms = Transform(grid, WINDS + len(fields)), Transform(grid, count_terms(params))
-    watched = [*fields, *(part.value for part in model.relief().values())]
+def leapfrog_stepper(
+    model: TwoLevels,
+    equations: Equations,
+    damping: Array,
+    interpolator: TimeInterpolator,
+    watched: Iterable[Array],
+) -> Stepper:
+    """Return a function that takes one step. It reads the fields again if any `watched` changes."""
+    grid, scheme, old, now = model.grid, model.timestepper, model.spectra_before, model.spectra
+    buffers = [array.buffer for array in watched]
 
     def update_fields() -> None:
-        synthesise_flow(grid, flow, now)
-        launch(grid.arch, grid, "xy", copy_to_fields, fields, flow.points)
-        fill_halos(grid, *fields)
+        equations.synthesise(now)
+        equations.store_fields()
 
     def absorb_field_changes() -> None:
-        synthesise_flow(grid, flow, now)
-        change = analyse_state(grid, [c - flow.points[WINDS + n] for n, c in enumerate(fields)])
+        equations.synthesise(now)
+        change = equations.read_fields()
         old[...] += change
         now[...] += change
         update_fields()
-        if params.orography is not None:
-            params.orography[...] = model.free_surface()["orography"]
 
     @program
-    def advance(last_dt: float, dt: float, forcing: list[Interpolation]) -> None:
+    def advance(
+        time: float, last_dt: float, dt: float, lag: float, forcing: list[Interpolation]
+    ) -> None:
         interpolate_in_time(forcing)
-        launch(
-            grid.arch, grid, "xy", compute_grid_terms, terms.points, flow.points, harmonics, params
-        )
-        terms.analyse()
-        launch_over_spectrum(
-            grid,
-            leapfrog_step,
-            old,
-            now,
-            terms.spectra,
-            harmonics,
-            params,
-            damping,
-            scheme,
-            last_dt,
-            dt,
-        )
+        tendency = equations.explicit_terms(time, dt)
+        equations.add_implicit_terms(tendency, old)
+        equations.implicit_inverse(tendency, lag)
+        args = old, now, tendency, grid.harmonics.is_kept, damping, equations.damped
+        launch_over_spectrum(grid, len(now), leapfrog_update, *args, scheme, last_dt, dt)
         update_fields()
 
-    def versions() -> list[int]:
-        return [field.buffer.version for field in watched]
+    def leap(time: float, last_dt: float, dt: float) -> None:
+        advance(time, last_dt, dt, (last_dt + dt) * scheme.implicit, interpolator.at(time))
 
     def step(time: float, dt: float) -> None:
         # CuPy can write to shared memory without changing its version.
-        if seen_versions != versions() or any(field.buffer.borrowed for field in watched):
-            absorb_field_changes()
+        if versions != [b.version for b in buffers] or any(b.borrowed for b in buffers):
+            absorb_again()
         if model.last_dt:
-            advance(model.last_dt, dt, interpolator.at(time))
+            leap(float(time), model.last_dt, dt)
         else:
             # Start with the midpoint rule, because a forward step would amplify every wave.
             start = now.copy()
-            advance(0.0, dt / 2, interpolator.at(time))
-            advance(dt / 2, dt / 2, interpolator.at(time + dt / 2))
+            leap(float(time), 0.0, dt / 2)
+            leap(time + dt / 2, dt / 2, dt / 2)
             old[...] = start
-        model.last_dt, seen_versions[:] = dt, versions()
+        model.last_dt, versions[:] = dt, [b.version for b in buffers]
 
     absorb_field_changes()
-    seen_versions = versions()
+    absorb_again, versions = program(absorb_field_changes), [b.version for b in buffers]
     return step

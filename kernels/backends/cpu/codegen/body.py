@@ -51,8 +51,8 @@ class Body:
     ) -> None:
         self._evaluate, self._builder, self._faults = evaluate, evaluate.builder, faults
         self.lowering, self._sharing = lowering, sharing
-        self.sweeps = Sweeps(lowering)
         self._width = vector_width(lowering, sharing)
+        self.sweeps = Sweeps(lowering, self._width)
         if any(isinstance(statement, Push) for statement, _ in nested(lowering.body)):
             self._stack = Stack(self._builder, heap)
         statements = sum(1 for _ in nested(lowering.body))
@@ -130,8 +130,24 @@ class Body:
         """Add a sweep's steps for the `width` work items that start at `column`."""
         self._evaluate.column, self._evaluate.width = column, width
         self._evaluate.buffered = {value: self._buffer_cell(value) for value in sweep.reloads}
+        self._evaluate.interleaved = self._interleaved(sweep, width)
         for step in sweep.steps:
             self._step(step)
+
+    def _interleaved(self, sweep: Sweep, width: int) -> dict[Access, list[Access]]:
+        """Return the groups among the accesses of a sweep whose order does not matter."""
+        lowering = self.lowering
+        free = [
+            step
+            for step in sweep.steps
+            if isinstance(step, Access)
+            and (
+                step.array.memory not in lowering.loaded_or_stored
+                if step.writes
+                else step.value in self.sweeps.pure_loads
+            )
+        ]
+        return lowering.lanes.interleaved(free, width)
 
     def _vector_loops(self, strip: Span) -> list[tuple[int, Value, Value]]:
         """Return the width and the range of the loop over full vectors, and of one over the rest.
@@ -220,25 +236,27 @@ class Body:
             self._running.accumulate((step, end), term, literal(identity), combine)
 
     def _inner_loop(self, loop: Loop) -> None:
-        """Add a loop that one work item runs by itself."""
-        b, evaluate = self._builder, self._evaluate
+        """Add a loop that one group of work items runs by itself, with its carries in registers."""
+        b, evaluate, width = self._builder, self._evaluate, self._evaluate.width
         elements = [ELEMENTS[carry.current.type] for carry in loop.carries]
-        variables = list(zip(loop.carries, map(b.allocate, elements), elements, strict=True))
+        variables = [
+            (c, b.allocate(e, width), e) for c, e in zip(loop.carries, elements, strict=True)
+        ]
         for carry, address, _ in variables:
-            b.store(address, evaluate(carry.initial))
+            b.store(address, b.broadcast(evaluate(carry.initial), width))
         guard, *bounds = map(evaluate, loop.header()[:4])
         with b.when(guard), b.loop(*bounds) as state, self._inside():
             state.may_overflow = True
             evaluate.bind(loop.counter, state.counter)
             for carry, address, element in variables:
-                evaluate.bind(carry.current, b.load(address, element))
+                evaluate.bind(carry.current, b.load(address, element, width))
             for statement in loop.body:
                 self._step(statement)
             for carry, address, _ in variables:
-                b.store(address, evaluate(carry.next))
+                b.store(address, b.broadcast(evaluate(carry.next), width))
             if loop.proceed is not TRUE:
                 # After a fault the values are wrong, and the loop might never end.
                 is_sound = b.binary("icmp eq", self._faults.least(), literal(NO_FAULT))
                 state.proceed = b.binary("and", evaluate(loop.proceed), is_sound)
         for carry, address, element in variables:
-            evaluate.bind(carry.final, b.load(address, element))
+            evaluate.bind(carry.final, b.load(address, element, width))

@@ -42,6 +42,8 @@ class Evaluator:
         The first work item of the group, and the number of items in it.
     buffered : dict of Value to Operand
         The values that the group loads from row buffers, with their addresses.
+    interleaved : dict of Access to list of Access
+        The accesses that the group makes together, as `Lanes.interleaved` returns them.
     lanes, pure_loads
         Those of the function that is being emitted.
     floors : list of int
@@ -57,6 +59,7 @@ class Evaluator:
         self.floors = [0]
         self.definitions: dict[Value, Value] = {}  # values that are computed as other values
         self.buffered: Mapping[Value, Operand] = {}
+        self.interleaved: Mapping[Access, list[Access]] = {}
 
     def bind(self, leaf: Value, operand: Operand) -> None:
         """Give a leaf its value, until the current scope closes."""
@@ -126,6 +129,7 @@ class Evaluator:
         """Return the addresses that an access touches, and how many consecutive cells at each.
 
         That is one address for the whole group if its cells are consecutive, and else one a lane.
+        It is the lowest, even if the lanes run backward.
         """
         b, array = self.builder, access.array
         if (parts := self.lanes.split(access.index[0])) is None:
@@ -133,6 +137,9 @@ class Evaluator:
             lanes = [b.lane(offsets, n) for n in range(self.width)]
             return [b.offset(self.pointers[array], element, lane) for lane in lanes], 1
         row, stride = parts
+        if self.width > 1 and self.lanes.is_reversed(access):
+            last = b.binary("sub", literal(1 - self.width), self.column)
+            return [self.row_address(array, row, last)], self.width
         if stride.is_constant and stride.data in (0, 1):
             if stride.data:
                 return [self.row_address(array, row, self.column)], self.width
@@ -145,7 +152,8 @@ class Evaluator:
     def load(self, access: Access) -> Operand:
         """Load an access's cells. The result is zero where its guard is false."""
         b, array, guard = self.builder, access.array, self(access.guard)
-        element, (addresses, count) = cell_element(array), self.addresses(access)
+        addresses, count = self.addresses(self.interleaved.get(access, [access])[0])
+        element = cell_element(array)
 
         def read(width: int, text: str, *operands: Operand) -> Operand:
             if access.value not in self.pure_loads:
@@ -158,8 +166,13 @@ class Evaluator:
                 address = b.select(condition, address, Operand("@zeros", "ptr"))
             return read(count, load_text(address, element, count), address)
 
-        if guard.width == 1 and len(set(addresses)) == 1:
+        if group := self.interleaved.get(access):
+            rows = [read(self.width, load_text(a, element, self.width), a) for a in addresses]
+            cells = b.transpose(rows)[group.index(access)]
+        elif guard.width == 1 and len(set(addresses)) == 1:
             cells = read_if(guard, addresses[0])
+            if count > 1 and self.lanes.is_reversed(access):
+                cells = b.reverse(cells)
         elif count > 1:
             zeros = Operand("zeroinitializer", element, count)
             args = addresses[0], literal(size_of(element), "i32"), guard, zeros

@@ -3,7 +3,7 @@
 A kernel with no loops of its own is one sweep. If its loops run down columns, they go outside, and
 the row is swept once for each stretch of code between them. That reads memory in order, and lets
 each sweep use vectors. A value that a later sweep needs waits in a row buffer, which holds one
-strip of the row.
+strip of the row. A row of only one vector needs no buffers: it is one sweep, with the loops inside.
 """
 
 from __future__ import annotations
@@ -12,8 +12,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from undertow.kernels.backends.common.lowering import Lowering
-from undertow.kernels.compiler.ir.nodes import Access, Loop, Pop, Statement, nested, schedule
+from undertow.kernels.backends.common.lowering import Lowering, loop_sizes
+from undertow.kernels.compiler.ir.nodes import Access, Loop, Pop, Push, Statement, nested, schedule
 from undertow.kernels.compiler.ir.values import TRUE, Value, walk
 
 STRIP = 128  # the cells in a row buffer, few enough for the buffers to stay in the fastest cache
@@ -54,6 +54,19 @@ class OuterLoop:
     parts: list[Sweep | OuterLoop]
 
 
+def _loops_in_registers(lowering: Lowering, width: int) -> bool:
+    """Return whether a row is one vector, whose items all run the same loops with no stack."""
+    indices, statements = lowering.indices, [s for s, _ in nested(lowering.body)]
+    loops = [s for s in statements if isinstance(s, Loop)]
+    return (
+        indices.geometry.static
+        and loop_sizes(indices)[-1] <= width
+        and bool(loops)
+        and all(lowering.lanes.share(*loop.header()[:4]) for loop in loops)
+        and not any(isinstance(s, Push) for s in statements)
+    )
+
+
 class Sweeps:
     """The sweeps of a lowered kernel.
 
@@ -67,7 +80,7 @@ class Sweeps:
         The values that their own sweep must store in row buffers.
     """
 
-    def __init__(self, lowering: Lowering) -> None:
+    def __init__(self, lowering: Lowering, width: int) -> None:
         self._lanes = lowering.lanes
         self._written = lowering.indices.function.written_memory()
         self.pure_loads = {
@@ -79,7 +92,7 @@ class Sweeps:
         self._homes: dict[Value, Sweep | None] = {}  # None for a carry, which is always in a buffer
         self._visited: set[Value] = set()
         self._current = Sweep()
-        if self._lanes.in_step:
+        if self._lanes.in_step and not _loops_in_registers(lowering, width):
             self.parts = self._block(lowering.body, 0, None)
         else:
             self.parts = [Sweep([*lowering.body])]

@@ -24,7 +24,8 @@ def vector_width(lowering: Lowering, sharing: Sharing) -> int:
     for statement, _ in nested(lowering.body):
         if isinstance(statement, Access):
             parts = lanes.split(statement.index[0])
-            if not (parts and parts[1].is_constant and parts[1].data in (0, 1)):
+            is_in_order = parts and parts[1].is_constant and parts[1].data in (0, 1)
+            if not (is_in_order or lanes.is_reversed(statement)):
                 scattered += 1
             elif not lanes.share(statement.value) or statement.writes:
                 operations += 1

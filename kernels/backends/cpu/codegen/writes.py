@@ -139,8 +139,19 @@ class Writes:
             row, run = self._run_of[access]
             if access is next(reversed(run)):
                 self._add_run(row, run)
+        elif group := self._evaluate.interleaved.get(access):
+            self._add_interleaved(access, group)
         else:
             self._write_directly(access)
+
+    def _add_interleaved(self, access: Access, group: list[Access]) -> None:
+        """Keep the term of an addition, and add those of its group when they are all known."""
+        b, evaluate = self._builder, self._evaluate
+        self._terms[access] = b.broadcast(self._term(access), evaluate.width)
+        if all(member in self._terms for member in group):
+            rows = b.transpose([self._terms.pop(member) for member in group])
+            for address, row in zip(evaluate.addresses(group[0])[0], rows, strict=True):
+                self._update("add", address, row)
 
     def _term(self, access: Access) -> Operand:
         return self._to_cells(access.array, select(access.guard, access.value, 0))
@@ -178,6 +189,8 @@ class Writes:
         b, evaluate = self._builder, self._evaluate
         guard, cells = evaluate(access.guard), self._to_cells(access.array, access.value)
         addresses, count = evaluate.addresses(access)
+        if count > 1 and self._lowering.lanes.is_reversed(access):
+            cells = b.reverse(b.broadcast(cells, count))
         if count > 1 and guard.width > 1:
             self._write_masked(access, addresses[0], b.broadcast(cells, count), guard)
             return

@@ -131,6 +131,22 @@ class Builder:
         mask = f"<{len(lanes)} x i32> <{', '.join([f'i32 {lane}' for lane in lanes])}>"
         return self.pure(a.element, len(lanes), f"shufflevector {a}, {b}, {mask}", a, b)
 
+    def reverse(self, vector: Operand) -> Operand:
+        """Return a vector with its lanes in the opposite order."""
+        return self.shuffle(vector, vector, range(vector.width - 1, -1, -1))
+
+    def transpose(self, rows: Sequence[Operand]) -> list[Operand]:
+        """Return the columns of a square matrix, whose size is a power of 2."""
+        rows, lanes = list(rows), range(width := len(rows))
+        # Each round exchanges one bit of the number of the row with that bit of the lane.
+        for bit in (1 << n for n in range(width.bit_length() - 1)):
+            for low in (n for n in lanes if not n & bit):
+                a, b = rows[low], rows[low + bit]
+                picks = [n - bit + width if n & bit else n for n in lanes]
+                rows[low] = self.shuffle(a, b, picks)
+                rows[low + bit] = self.shuffle(a, b, [pick + bit for pick in picks])
+        return rows
+
     def lane(self, operand: Operand, n: int) -> Operand:
         """Return one lane of a vector. A scalar stands for all lanes."""
         if operand.width == 1:

@@ -4,18 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
 from undertow.kernels import Array
 from undertow.model.core.constants import EARTH_GRAVITY
-from undertow.model.core.dates import Epoch
-from undertow.model.core.detaching import detached, leaving_the_tape
 from undertow.model.core.parameters import (
     POSITIVE,
-    Parameter,
-    constant,
     host_value,
     parameter,
     parts_by_key,
@@ -23,69 +19,38 @@ from undertow.model.core.parameters import (
 from undertow.model.core.types import FieldLike, Mask, Number
 from undertow.model.fields.field import Field
 from undertow.model.fields.placement import place_inputs
+from undertow.model.fields.time_series import TimeInterpolator
 from undertow.model.grids.gaussian import GaussianGrid
-from undertow.model.models.base import Model, as_forcing_mapping, new_run_id
-from undertow.model.physics.closures.hyperdiffusion import Hyperdiffusion
-from undertow.model.physics.closures.viscosity import Viscosity
-from undertow.model.physics.coriolis import SphericalCoriolis
+from undertow.model.models.base import as_forcing_mapping
 from undertow.model.physics.forcing.relaxation import Relaxation
-from undertow.model.timesteppers.leapfrog import Leapfrog
-from undertow.model.timesteppers.stepper import Stepper
-from undertow.model.transforms.spherical import from_spectral, new_spectra, to_spectral
-from undertow.model.transforms.winds import compute_wind, curl_and_divergence
+from undertow.model.transforms.spherical import truncated
 
-from . import stepping
+from .base import SpectralModel
+from .layer_equations import LayerEquations, StepParameters
+from .stepping import Equations
 
-_MAX_PHASE_PER_STEP = 0.8  # radians; a faster oscillation grows under filtered leapfrog
-_TINY = 1e-100
 _UNITS = {"u": "m s-1", "v": "m s-1", "vorticity": "s-1", "divergence": "s-1", "eta": "m"}
 
 
 @dataclass(eq=False, repr=False)
-class SpectralModel(Model):
+class LayerModel(SpectralModel):
     """The base class of `BarotropicModel` and `SpectralShallowWaterModel`.
 
     Those classes document its arguments.
     """
 
-    default_cfl = 0.65
-    primary_field = "vorticity"
-    _state_names: ClassVar[tuple[str, ...]]
-
-    grid: GaussianGrid = constant()
     _: KW_ONLY
-    coriolis: SphericalCoriolis | None = None
-    hyperdiffusion: Hyperdiffusion | None = None
-    viscosity: Viscosity | None = None
     forcing: Mapping[str, Any] = parts_by_key(_UNITS.__getitem__, default_factory=dict)
-    timestepper: Leapfrog = constant(default=Leapfrog())
     depth: Number = parameter("m", "resting depth of the layer", POSITIVE, default=8500.0)
     density: Number = parameter("kg m-3", "density of the layer", POSITIVE, default=1.2)
-    vorticity: FieldLike = parameter("s-1", "relative vorticity", default=0.0)
-    time: float = constant(default=0.0)
-    iteration: int = constant(default=0)
-    run_id: str = constant(default_factory=new_run_id)
-    epoch: Epoch | None = constant(default=None)
-    # The coefficients at leapfrog's two time levels, and the step between them.
-    spectra_before: Any = constant(default=None)
-    spectra: Any = constant(default=None)
-    last_dt: float = constant(default=0.0)
 
     def __post_init__(self) -> None:
-        if not isinstance(grid := self.grid, GaussianGrid):
-            raise ValueError(f"{type(self).__name__} needs a GaussianGrid, not {grid!r}")
-        self._check_components(
-            coriolis=(SphericalCoriolis, None),
-            hyperdiffusion=(Hyperdiffusion, None),
-            timestepper=(Leapfrog,),
-        )
+        super().__post_init__()
+        if self.grid.z_faces:
+            raise ValueError(f"{type(self).__name__} has one layer, so its grid takes no `levels`")
         for name in self._state_names:
-            setattr(self, name, Field(grid, values=getattr(self, name)))
-        zeros = new_spectra(grid, len(self._state_names))
-        if self.spectra is None or self.spectra.layout != zeros.layout:
-            self.spectra_before, self.spectra, self.last_dt = zeros, zeros, 0.0
-        self.spectra_before = grid.arch.array(self.spectra_before, zeros.halo)
-        self.spectra = grid.arch.array(self.spectra, zeros.halo)
+            setattr(self, name, Field(self.grid, values=getattr(self, name)))
+        self._allocate_spectra()
         self.forcing = {
             n: self._checked_relaxation(n, r) for n, r in as_forcing_mapping(self.forcing).items()
         }
@@ -102,104 +67,13 @@ class SpectralModel(Model):
             raise ValueError("leapfrog is unstable with relaxation, unless `robert` is above 0")
         return (place_inputs(part, self.grid),)
 
-    def state(self) -> dict[str, Field]:
-        """Return the prognostic fields: `vorticity` and, in shallow water, `divergence` and `eta`.
-
-        Returns
-        -------
-        dict of str to Field
-            The model's own fields, not copies.
-        """
-        return {name: getattr(self, name) for name in self._state_names}
-
-    def history(self) -> dict[str, Any]:
-        """Return what leapfrog remembers of earlier steps, which a restart must save.
-
-        Returns
-        -------
-        dict of str to Array or float
-            `last_dt`, `spectra_before` and `spectra`.
-        """
-        return {name: getattr(self, name) for name in ("last_dt", "spectra_before", "spectra")}
-
-    def outputs(self) -> dict[str, Parameter]:
-        """Return the fields that can be written to a file or used in an objective.
-
-        Returns
-        -------
-        dict of str to Parameter
-            The state, `u` and `v`, with their units. The `value` of `u` and of `v` is a function
-            that computes it.
-        """
-        return super().outputs() | {
-            "u": Parameter(lambda: self.u, "m s-1", "eastward wind"),
-            "v": Parameter(lambda: self.v, "m s-1", "northward wind"),
-        }
-
-    def set(self, **values: FieldLike) -> None:
-        """Overwrite the wind or some of the prognostic fields, and restart leapfrog.
-
-        Use this to replace the state. A direct write to a field is instead added to both of
-        leapfrog's time levels, which suits a small perturbation.
-
-        Parameters
-        ----------
-        **values : float, array, callable or xarray.DataArray
-            New values of the fields in `state()`, or of `u` and `v` in m s⁻¹, in any form that
-            `Field.set` takes. A wind is converted to its vorticity and divergence, and the
-            barotropic model drops the divergence. A component that is not given keeps its value.
-
-        Raises
-        ------
-        TypeError
-            If a name is not one of those.
-        ValueError
-            If a value is not finite or does not fit the grid, or if the wind is given together with
-            its vorticity or divergence.
-        """
-        if unknown := values.keys() - (known := self.outputs()).keys():
-            raise TypeError(f"`set` takes {', '.join(known)}, not {', '.join(sorted(unknown))}")
-        if given := {n: Field(self.grid, values=values.pop(n)) for n in "uv" if n in values}:
-            if values.keys() - {"eta"}:
-                raise ValueError("set the wind, or its vorticity and divergence, but not both")
-            for name, component in given.items():
-                if not np.isfinite(host_value(component)).all():
-                    raise ValueError(f"{name} ({known[name].meaning}) is NaN or infinite")
-            wind = (given[name] if name in given else getattr(self, name) for name in "uv")
-            values |= zip(self._state_names, curl_and_divergence(self.grid, *wind), strict=False)
-        if values:
-            super().set(**values)
-            self.spectra_before[...] = self.spectra[...] = self.last_dt = 0.0
-
-    def wind(self) -> tuple[Field, Field]:
-        """Compute the wind from the vorticity and the divergence.
-
-        Returns
-        -------
-        u, v : Field
-            The eastward and northward wind in m s⁻¹. They are read-only: use `set` to change them.
-        """
-        u, v = compute_wind(self.grid, [*self.state().values()])
-        u.buffer.writable = v.buffer.writable = False
-        return u, v
-
-    @property
-    def u(self) -> Field:
-        """The eastward wind in m s⁻¹, as a read-only `Field` computed from the state."""
-        return self.wind()[0]
-
-    @property
-    def v(self) -> Field:
-        """The northward wind in m s⁻¹, as a read-only `Field` computed from the state."""
-        return self.wind()[1]
-
     def free_surface(self) -> dict[str, Any]:
         """Return the parameters that govern the free surface.
 
         Returns
         -------
         dict
-            `gravity`, `depth` and the truncated `orography`, or nothing in the barotropic model.
+            `gravity`, `depth` and `orography`, or nothing in the barotropic model.
         """
         return {}
 
@@ -245,56 +119,30 @@ class SpectralModel(Model):
         total: Array = ((flux[cells, column - 1] + flux[cells, column]) * widths[cells] / 2).sum()
         return total
 
-    @leaving_the_tape("max_stable_dt")
-    def max_stable_dt(self) -> float:
-        """Estimate the longest time step that the current wind, rotation and relaxation allow.
-
-        Gravity waves are implicit. They limit the step only if the layer is somewhere more than
-        twice `depth` thick, and then severely.
-
-        Returns
-        -------
-        float
-            The time step in s.
-        """
-        grid, wavenumber = self.grid, self.grid.truncation / self.grid.radius
-        speed = np.hypot(
-            *map(host_value, compute_wind(grid, detached([*self.state().values()])))
-        ).max()
-        rotation_rate = abs(host_value(self.coriolis.rotation_rate)) if self.coriolis else 0
-        oscillation = (rotation_rate + max(rotation_rate, speed * wavenumber)) / _MAX_PHASE_PER_STEP
-        # Only the filter damps leapfrog's computational mode. That mode grows at the rate of any
-        # relaxation, and at the frequency of gravity waves on the thickness beyond twice `depth`.
+    def _computational_growth(self) -> float:
+        # It grows at the rate of any relaxation, and at the frequency of gravity waves on the
+        # thickness beyond twice `depth`.
         growth = max((host_value(part.rate).max() for (part,) in self.forcing.values()), default=0)
         if surface := self.free_surface():
+            wavenumber = self.grid.truncation / self.grid.radius
             excess = max(host_value(self.thickness()).max() - 2 * host_value(self.depth), 0)
             growth = max(growth, wavenumber * np.sqrt(host_value(surface["gravity"]) * excess))
-        return float(1 / max(oscillation, 2 * growth / max(self.timestepper.robert, _TINY), _TINY))
+        return float(growth)
 
-    def stepper(self, max_dt: float) -> Stepper:
-        """Build the function that takes one time step. `Simulation` calls this.
-
-        Parameters
-        ----------
-        max_dt : float
-            The longest step that the function will be asked to take, in s.
-
-        Returns
-        -------
-        callable
-            `step(time, dt)` advances the state in place, but not the clock. It is valid only for
-            the parameters as they are now.
-        """
+    def _equations(self, interpolator: TimeInterpolator) -> Equations:
         if (thinnest := float(host_value(self.thickness()).min())) <= 0:
             raise ValueError(
                 f"the thickness `depth + eta - orography` must be positive, but it falls to "
                 f"{thinnest:.4g} m; raise `depth`"
             )
-        return stepping.stepper(self)
+        relaxations = {name: interpolator.of(part) for name, (part,) in self.forcing.items()}
+        in_order = tuple(map(relaxations.get, ("u", "v", *self._state_names)))
+        params = StepParameters(self._coriolis_by_row(), in_order, **self.free_surface())
+        return LayerEquations(self.grid, [*self.state().values()], params)
 
 
 @dataclass(eq=False, repr=False)
-class BarotropicModel(SpectralModel):
+class BarotropicModel(LayerModel):
     """A non-divergent flow over the whole sphere, solved in spherical harmonics.
 
     Choose it for Rossby waves, jets and two-dimensional turbulence. It has no gravity waves and no
@@ -369,7 +217,7 @@ class BarotropicModel(SpectralModel):
 
 
 @dataclass(eq=False, repr=False)
-class SpectralShallowWaterModel(SpectralModel):
+class SpectralShallowWaterModel(LayerModel):
     """One layer with a free surface over the whole sphere, solved in spherical harmonics.
 
     Choose it for a global atmosphere with gravity waves or mountains. `BarotropicModel` is cheaper
@@ -469,27 +317,15 @@ class SpectralShallowWaterModel(SpectralModel):
             self.orography = Field(self.grid, values=self.orography)
         super().__post_init__()
 
-    def relief(self) -> dict[str, Parameter]:
-        """Return the topography, which is saved with the model's results.
-
-        Returns
-        -------
-        dict of str to Parameter
-            The `orography` in m as it was given, or nothing if the ground is flat.
-        """
-        return {name: p for name, p in self.parameters().items() if name == "orography"}
-
     def free_surface(self) -> dict[str, Any]:
         """Return the parameters that govern the free surface.
 
         Returns
         -------
         dict
-            `gravity`, `depth` and `orography`. The orography is truncated, or None if it is absent.
+            `gravity`, `depth` and `orography`, which is None if the ground is flat.
         """
-        ground = self.orography
-        truncated = None if ground is None else from_spectral(self.grid, to_spectral(ground))
-        return {"gravity": self.gravity, "depth": self.depth, "orography": truncated}
+        return {"gravity": self.gravity, "depth": self.depth, "orography": self.orography}
 
     def thickness(self) -> Number | Array:
         """Return the thickness of the layer.
@@ -499,8 +335,8 @@ class SpectralShallowWaterModel(SpectralModel):
         Array
             `depth + eta - orography` in m, with the truncated orography.
         """
-        ground = self.free_surface()["orography"]
-        return self.depth + self.eta - (0.0 if ground is None else ground)
+        ground = 0.0 if self.orography is None else truncated(self.grid, self.orography)
+        return self.depth + self.eta - ground
 
     def _invalid_cells(self) -> dict[str, Mask]:
         is_dry = host_value(self.thickness()) <= 0
