@@ -21,7 +21,7 @@ def _product_kernel(height: int) -> Kernel:
         block, parity, panel, field, lane = index()
         source = min(block, values.shape[4] - 1)  # a block past the last has no terms
         real, imaginary = [0.0] * height, [0.0] * height
-        for term in range(min(table.terms[block, parity, panel], values.shape[3])):
+        for term in range(min(int(table.terms[block, parity, panel]), values.shape[3])):
             for row in range(height):
                 entry = table.values[block, parity, panel, term, row, lane]
                 real[row] += entry * values[field, parity, 0, term, source, lane]

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from undertow.kernels import Array, index, kernel
 from undertow.kernels.extend import KernelArray
-from undertow.model.fields.field import Field
 from undertow.model.grids.gaussian import GaussianGrid
 from undertow.model.grids.harmonics import Harmonics
 from undertow.model.operators.spectral import column, curl, divergence, wind
 
+from .recordings import shared_program
 from .spherical import analyse, launch_over_spectrum, spectra_of, synthesised, work_spectra
 
 
@@ -41,14 +41,18 @@ def fill_wind_spectra(grid: GaussianGrid, u: Array, v: Array, *spectra: Array) -
     launch_over_spectrum(grid, len(u), compute_wind_spectra, *args, extra_degrees=1)
 
 
-def compute_wind(grid: GaussianGrid, *fields: Array) -> tuple[Field, Field]:
-    """Return the eastward and northward wind in m s⁻¹, from the vorticity and any divergence."""
+@shared_program
+def _wind_program(grid: GaussianGrid, *fields: Array) -> list[Array]:
     spectra = [spectra_of(grid, field) for field in fields]
-    components = [work_spectra(grid, len(spectra[0])) for _ in "uv"]
-    fill_wind_spectra(grid, *components, *spectra)
-    secant = grid.harmonics.secant[:, None]
-    u, v = (Field(grid, values=synthesised(grid, part, grid.shape) * secant) for part in components)
-    return u, v
+    u, v = (work_spectra(grid, len(spectra[0])) for _ in "uv")
+    fill_wind_spectra(grid, u, v, *spectra)
+    return [synthesised(grid, part, grid.shape) * grid.harmonics.secant[:, None] for part in (u, v)]
+
+
+def compute_wind(grid: GaussianGrid, *fields: Array) -> list[Array]:
+    """Return the eastward and northward wind in m s⁻¹, from the vorticity and any divergence."""
+    wind: list[Array] = _wind_program(grid)(grid, *fields)
+    return wind
 
 
 def curl_and_divergence(grid: GaussianGrid, u: Array, v: Array) -> tuple[Array, Array]:

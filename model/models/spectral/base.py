@@ -159,7 +159,7 @@ class SpectralModel(Model):
         u, v : Field
             The eastward and northward wind in m s⁻¹. They are read-only: use `set` to change them.
         """
-        u, v = compute_wind(self.grid, *self._wind_fields())
+        u, v = (Field(self.grid, values=a) for a in compute_wind(self.grid, *self._wind_fields()))
         u.buffer.writable = v.buffer.writable = False
         return u, v
 

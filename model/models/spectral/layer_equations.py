@@ -12,7 +12,8 @@ sequences of maps carry it through a step:
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
 
 from undertow.kernels import Array, index, kernel, launch
 from undertow.kernels.extend import KernelArray
@@ -145,64 +146,79 @@ def copy_to_fields(fields: Sequence[KernelArray], maps: Sequence[KernelArray]) -
         field[index()] = values[index()]
 
 
+def _new_maps(grid: GaussianGrid, count: int) -> tuple[Array, ...]:
+    return tuple(grid.arch.zeros(grid.shape, grid.dtype) for _ in range(count))
+
+
+@dataclass(frozen=True)
 class LayerEquations:
-    """The `Equations` of one layer. `params.orography` is the model's, before truncation."""
+    """The `Equations` of one layer. `params` has the truncated `orography`."""
 
-    def __init__(self, grid: GaussianGrid, fields: Sequence[Field], params: StepParameters) -> None:
-        self._grid, self._fields, self.damped = grid, tuple(fields), len(fields)
-        self._flow, self._orography = self._new_maps(WINDS + len(fields)), params.orography
-        ground = None if params.orography is None else self._new_maps(1)[0]
-        self._params = params._replace(orography=ground)
+    is_plain_data = True
 
-    def _new_maps(self, count: int) -> tuple[Array, ...]:
-        grid = self._grid
-        return tuple(grid.arch.zeros(grid.shape, grid.dtype) for _ in range(count))
+    grid: GaussianGrid
+    fields: tuple[Field, ...]
+    flow: tuple[Array, ...]
+    orography: Field | None
+    params: StepParameters
+
+    @classmethod
+    def of(cls, grid: GaussianGrid, fields: Sequence[Field], params: StepParameters) -> Self:
+        """Allocate the work arrays for a model's fields and parameters."""
+        ground = None if params.orography is None else _new_maps(grid, 1)[0]
+        flow = _new_maps(grid, WINDS + len(fields))
+        return cls(grid, tuple(fields), flow, params.orography, params._replace(orography=ground))
+
+    @property
+    def damped(self) -> int:
+        """How many of the spectra the damping acts on, which is all of them."""
+        return len(self.fields)
 
     def synthesise(self, x: Array) -> None:
         """Make `x` the newest state, by computing its values on the grid."""
-        grid, spectra = self._grid, work_spectra(self._grid, len(self._flow))
+        grid, spectra = self.grid, work_spectra(self.grid, len(self.flow))
         fill_wind_spectra(
             grid, spectra[:1], spectra[1:2], *(x[n : n + 1] for n in range(len(x))[:ETA])
         )
         copy_spectra(grid, spectra[WINDS:], x)
-        synthesise(grid, spectra, *self._flow)
+        synthesise(grid, spectra, *self.flow)
 
     def explicit_terms(self, time: float, dt: float) -> Array:
         """Return the advection, the Coriolis force and the relaxation of the newest state."""
-        grid, params = self._grid, self._params
+        grid, params = self.grid, self.params
         terms, tendency = (
-            self._new_maps(_source_index(params, ETA + 1)),
+            _new_maps(grid, _source_index(params, ETA + 1)),
             new_spectra(grid, self.damped),
         )
-        launch(grid.arch, grid, "xy", compute_grid_terms, terms, self._flow, grid.harmonics, params)
+        launch(grid.arch, grid, "xy", compute_grid_terms, terms, self.flow, grid.harmonics, params)
         args = tendency, analyse(grid, *terms), grid.harmonics, params
         launch_over_spectrum(grid, 1, compute_tendency, *args)
         return tendency
 
     def add_implicit_terms(self, tendency: Array, x: Array) -> None:
         """Add the gravity-wave terms of `x` to a tendency."""
-        grid, params = self._grid, self._params
+        grid, params = self.grid, self.params
         if params.gravity is not None:
             args = tendency, x, grid.harmonics, params.gravity, params.depth
             launch_over_spectrum(grid, 2, add_gravity_waves, *args)
 
     def implicit_inverse(self, x: Array, h: float) -> None:
         """Replace `x` by the solution of `y - h I(y) = x`, where `I` is the gravity-wave terms."""
-        grid, params = self._grid, self._params
+        grid, params = self.grid, self.params
         if params.gravity is not None:
             args = x, grid.harmonics, params.gravity, params.depth, h
             launch_over_spectrum(grid, 2, invert_gravity_waves, *args)
 
     def store_fields(self) -> None:
         """Write the newest state to the model's fields."""
-        launch(self._grid.arch, self._grid, "xy", copy_to_fields, self._fields, self._flow[WINDS:])
-        fill_halos(self._grid, *self._fields)
+        launch(self.grid.arch, self.grid, "xy", copy_to_fields, self.fields, self.flow[WINDS:])
+        fill_halos(self.grid, *self.fields)
 
     def read_fields(self) -> Array:
         """Read the model's fields, and return the spectra of their excess over the newest state."""
-        if self._orography is not None:
-            self._params.orography[...] = truncated(self._grid, self._orography)
-        pairs = zip(self._fields, self._flow[WINDS:], strict=True)
-        change = spectra_of(self._grid, *(field - newest for field, newest in pairs))
+        if self.orography is not None:
+            self.params.orography[...] = truncated(self.grid, self.orography)
+        pairs = zip(self.fields, self.flow[WINDS:], strict=True)
+        change = spectra_of(self.grid, *(field - newest for field, newest in pairs))
         change[:ETA, :, 0, 0] = 0
         return change

@@ -138,7 +138,7 @@ class LayerModel(SpectralModel):
         relaxations = {name: interpolator.of(part) for name, (part,) in self.forcing.items()}
         in_order = tuple(map(relaxations.get, ("u", "v", *self._state_names)))
         params = StepParameters(self._coriolis_by_row(), in_order, **self.free_surface())
-        return LayerEquations(self.grid, [*self.state().values()], params)
+        return LayerEquations.of(self.grid, [*self.state().values()], params)
 
 
 @dataclass(eq=False, repr=False)

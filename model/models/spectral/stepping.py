@@ -7,27 +7,31 @@ writes to those fields, the change is added to both time levels of the spectra b
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from undertow.kernels import Array, program
 from undertow.model.fields.time_series import Interpolation, TimeInterpolator, interpolate_in_time
 from undertow.model.grids.gaussian import GaussianGrid
 from undertow.model.timesteppers.leapfrog import Leapfrog, leapfrog_update
 from undertow.model.timesteppers.stepper import Stepper
+from undertow.model.transforms.recordings import shared_program
 from undertow.model.transforms.spherical import launch_over_spectrum
 
 
 class Equations(Protocol):
     """Equations of the form `dx/dt = E(x) + I(x) - damping x`, in which `I` is linear.
 
-    `x` is a stack of spectra. The object holds the values of the newest `x` on the grid, so that
-    they serve both for `E` and for the model's fields. It must not hold the model, whose clock
-    would stop a `program` from being replayed.
+    `x` is a stack of spectra. The object is a dataclass, which programs take as an argument. It
+    holds the values of the newest `x` on the grid, for both `E` and the model's fields.
     """
 
     @property
     def damped(self) -> int:
         """How many of the spectra, from the first, the damping acts on."""
+
+    @property
+    def is_plain_data(self) -> bool:
+        """Whether it holds only arrays and numbers, so that a recording can serve other runs."""
 
     def synthesise(self, x: Array) -> None:
         """Make `x` the newest state, by computing its values on the grid."""
@@ -58,6 +62,43 @@ class TwoLevels(Protocol):
     last_dt: float
 
 
+class _Run(NamedTuple):
+    """Everything that the programs of a step read and write."""
+
+    grid: GaussianGrid
+    equations: Equations
+    old: Array
+    now: Array
+    damping: Array
+    scheme: Leapfrog
+
+
+def _absorb_field_changes(run: _Run) -> None:
+    run.equations.synthesise(run.now)
+    change = run.equations.read_fields()
+    run.old[...] += change
+    run.now[...] += change
+    run.equations.synthesise(run.now)
+    run.equations.store_fields()
+
+
+def _advance(
+    run: _Run, time: float, last_dt: float, dt: float, lag: float, forcing: list[Interpolation]
+) -> None:
+    grid, equations, old, now, damping, scheme = run
+    interpolate_in_time(forcing)
+    tendency = equations.explicit_terms(time, dt)
+    equations.add_implicit_terms(tendency, old)
+    equations.implicit_inverse(tendency, lag)
+    args = old, now, tendency, grid.harmonics.is_kept, damping, equations.damped
+    launch_over_spectrum(grid, len(now), leapfrog_update, *args, scheme, last_dt, dt)
+    equations.synthesise(now)
+    equations.store_fields()
+
+
+_SHARED = shared_program(_absorb_field_changes), shared_program(_advance)
+
+
 def leapfrog_stepper(
     model: TwoLevels,
     equations: Equations,
@@ -67,48 +108,31 @@ def leapfrog_stepper(
 ) -> Stepper:
     """Return a function that takes one step. It reads the fields again if any `watched` changes."""
     grid, scheme, old, now = model.grid, model.timestepper, model.spectra_before, model.spectra
-    buffers = [array.buffer for array in watched]
-
-    def update_fields() -> None:
-        equations.synthesise(now)
-        equations.store_fields()
-
-    def absorb_field_changes() -> None:
-        equations.synthesise(now)
-        change = equations.read_fields()
-        old[...] += change
-        now[...] += change
-        update_fields()
-
-    @program
-    def advance(
-        time: float, last_dt: float, dt: float, lag: float, forcing: list[Interpolation]
-    ) -> None:
-        interpolate_in_time(forcing)
-        tendency = equations.explicit_terms(time, dt)
-        equations.add_implicit_terms(tendency, old)
-        equations.implicit_inverse(tendency, lag)
-        args = old, now, tendency, grid.harmonics.is_kept, damping, equations.damped
-        launch_over_spectrum(grid, len(now), leapfrog_update, *args, scheme, last_dt, dt)
-        update_fields()
+    run, buffers = _Run(grid, equations, old, now, damping, scheme), [a.buffer for a in watched]
+    absorb, advance = (
+        [shared(grid) for shared in _SHARED]
+        if equations.is_plain_data
+        else [program(_absorb_field_changes), program(_advance)]
+    )
 
     def leap(time: float, last_dt: float, dt: float) -> None:
-        advance(time, last_dt, dt, (last_dt + dt) * scheme.implicit, interpolator.at(time))
+        lag = (last_dt + dt) * scheme.implicit
+        advance(run, float(time), float(last_dt), float(dt), lag, interpolator.at(time))
 
     def step(time: float, dt: float) -> None:
         # CuPy can write to shared memory without changing its version.
         if versions != [b.version for b in buffers] or any(b.borrowed for b in buffers):
-            absorb_again()
+            absorb(run)
         if model.last_dt:
-            leap(float(time), model.last_dt, dt)
+            leap(time, model.last_dt, dt)
         else:
             # Start with the midpoint rule, because a forward step would amplify every wave.
             start = now.copy()
-            leap(float(time), 0.0, dt / 2)
+            leap(time, 0, dt / 2)
             leap(time + dt / 2, dt / 2, dt / 2)
             old[...] = start
         model.last_dt, versions[:] = dt, [b.version for b in buffers]
 
-    absorb_field_changes()
-    absorb_again, versions = program(absorb_field_changes), [b.version for b in buffers]
+    absorb(run)
+    versions = [b.version for b in buffers]
     return step

@@ -11,7 +11,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Hashable, Iterable
 
-from undertow.kernels.backends.common.lowering import Lowering
+from undertow.kernels.backends.common.lowering import Lowering, loop_sizes
 from undertow.kernels.compiler.analysis.races import Sharing
 from undertow.kernels.compiler.ir.nodes import Access, ArrayVar
 from undertow.kernels.compiler.ir.values import TRUE, Value, as_value, select, split_offset
@@ -119,7 +119,12 @@ class Writes:
                 row, shift = split_offset(parts[0])
                 rows.setdefault((access.array, row or as_value(0)), {})[access] = shift
         # Each run holds the additions to one row at nearby shifts, in program order.
-        self._runs = [(row, run) for (_, row), shifts in rows.items() for run in _nearby(shifts)]
+        reach = _WIDEST_SHIFT
+        if lowering.indices.geometry.static:
+            reach = min(reach, loop_sizes(lowering.indices)[-1] - 1)
+        self._runs = [
+            (row, run) for (_, row), shifts in rows.items() for run in _nearby(shifts, reach)
+        ]
         self._run_of = {access: (row, run) for row, run in self._runs for access in run}
         self._terms: dict[Access, Operand] = {}
 
@@ -227,11 +232,11 @@ class Writes:
         b.do(b.call_text("void", function, cells, address, alignment, mask))
 
 
-def _nearby(shifts: dict[Access, int]) -> list[dict[Access, int]]:
-    """Split the additions to one row into runs whose shifts differ by little."""
+def _nearby(shifts: dict[Access, int], reach: int) -> list[dict[Access, int]]:
+    """Split the additions to one row into runs whose shifts differ by at most `reach`."""
     runs = []
     while shifts:
-        farthest = min(shifts.values()) + _WIDEST_SHIFT
+        farthest = min(shifts.values()) + reach
         runs.append({access: shift for access, shift in shifts.items() if shift <= farthest})
         shifts = {access: shift for access, shift in shifts.items() if shift > farthest}
     return runs

@@ -14,7 +14,7 @@ import scipy.special
 
 from undertow import ad
 from undertow.ad.transforms.derivative import Derivative
-from undertow.kernels import CPU, atomic_add, index, kernel
+from undertow.kernels import CPU, atomic_add, index, kernel, launch
 from undertow.kernels.backends.cpu.codegen import widths
 from undertow.kernels.backends.cpu.runtime import machine_code
 from undertow.kernels.backends.cpu.runtime.workers import Workers
@@ -180,3 +180,53 @@ def test_workers_compile_the_same_code_and_may_fail():
     job, workers = partial(machine_code.compile_kernel, source, "a_kernel"), Workers()
     assert workers.submit(job, 1).result(60) == job()
     assert workers.submit(partial(os._exit, 1), 1).result(60) is None
+
+
+@kernel
+def transpose_and_mirror(out, a, b):
+    n, i = index()
+    for row in (0, 1, 2, 3, 4, 5, 6, 7, 8):
+        x = a[n, i, row] + b[n, row, out.shape[2] - 1 - i]
+        out[n, row, out.shape[2] - 1 - i] = x * (x * (x + 1) + 2)
+
+
+@pytest.mark.parametrize(("dtype", "length"), [("f8", 11), ("f4", 12)])
+def test_interleaved_and_reversed_accesses(dtype, length):
+    noise = np.random.default_rng(0).normal
+    a, b, seed = (noise(size=(2, *s)).astype(dtype) for s in ((length, 9), *[(9, length)] * 2))
+
+    def apply(a, b):
+        launch(CPU(), None, (2, length), transpose_and_mirror, out := 0 * CPU().array(b), a, b)
+        return out
+
+    out, pull_back = ad.vjp(apply, CPU().array(a), CPU().array(b))
+    x = a.mT[..., ::-1] + b
+    np.testing.assert_array_equal(out, x * (x * (x + 1) + 2))
+    da, db = pull_back(seed)
+    np.testing.assert_allclose(db, seed * (3 * x**2 + 2 * x + 2), rtol=1e-5)
+    np.testing.assert_array_equal(da, np.asarray(db)[..., ::-1].mT)
+
+
+@kernel
+def ragged_product(out, a, b, terms):
+    j, i = index()
+    total = 0.0
+    for n in range(min(terms[j], len(b))):
+        total += a[j, n] * b[n, i]
+    out[j, i] = total
+
+
+@pytest.mark.parametrize("length", [3, 4])
+def test_loops_in_a_row_of_one_vector(length):
+    noise, terms = np.random.default_rng(0).normal, np.array([5, 0, 2])
+    a, b, seed = noise(size=(3, 5)), noise(size=(5, length)), noise(size=(3, length))
+
+    def apply(a, b):
+        launch(CPU(), None, seed.shape, ragged_product, out := CPU().zeros(seed.shape), a, b, terms)
+        return out
+
+    out, pull_back = ad.vjp(apply, a, b)
+    mask = np.arange(5) < terms[:, None]
+    expected = (a * mask) @ b, seed @ b.T * mask, (a * mask).T @ seed
+    for found, wanted in zip((out, *pull_back(seed)), expected, strict=True):
+        np.testing.assert_allclose(found, wanted, atol=1e-14)

@@ -16,7 +16,12 @@ def random_coefficients(truncation):
 
 
 @pytest.mark.parametrize(
-    ("truncation", "rows"), [(21, 32), (31, 48), (33, 60), (42, 64), (85, 128), (170, 256)]
+    ("truncation", "rows"),
+    [(2, 4), (21, 32), (33, 60)]
+    + [
+        pytest.param(*pair, marks=pytest.mark.validation)
+        for pair in [(6, 12), (31, 48), (42, 64), (63, 96), (85, 128), (106, 160), (170, 256)]
+    ],
 )
 def test_the_round_trip(truncation, rows):
     grid, c = GaussianGrid(CPU(), truncation), random_coefficients(truncation)
