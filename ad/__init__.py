@@ -12,7 +12,7 @@ if __name__ != "undertow.ad":
     raise ImportError(f"import this package as `undertow.ad`, not `{__name__}`")
 
 from . import released_paths  # noqa: F401
-from .api.functional import grad, jvp, value_and_grad, vjp
+from .api.functional import grad, hvp, jvp, value_and_grad, vjp
 from .api.inplace import Active, Const, Duplicated, Forward, Reverse, autodiff
 from .api.steps import steps
 from .bridges.jax_bridge import from_jax, to_jax
@@ -21,6 +21,7 @@ from .debug.gradcheck import gradcheck
 from .debug.inspection import generated_source
 from .debug.nans import debug_nans
 from .rules.definitions import custom_rule, linear_rule, stop_gradient
+from .rules.observers import observe_cotangents as observe_cotangents
 
 __all__ = [
     "Active",
@@ -36,6 +37,7 @@ __all__ = [
     "generated_source",
     "grad",
     "gradcheck",
+    "hvp",
     "jvp",
     "linear_rule",
     "steps",

@@ -18,6 +18,7 @@ from .distributed.architecture import Distributed
 from .programs.program import program
 from .runtime.kernel import kernel
 from .runtime.launch import configure_kernel, launch
+from .runtime.timing import profile
 
 __all__ = [
     "CPU",
@@ -34,5 +35,6 @@ __all__ = [
     "kernel",
     "launch",
     "linear_index",
+    "profile",
     "program",
 ]

@@ -14,6 +14,7 @@ from .compiler.analysis.footprints import Footprint
 from .compiler.frontend.library import last_in_range
 from .compiler.ir.nodes import (
     Access,
+    ArrayVar,
     Carry,
     Check,
     Function,
@@ -31,37 +32,38 @@ from .compiler.passes.staging import Stage, Staging
 from .core import structs
 from .core.aliases import alias_module
 from .core.errors import ArgumentError, Location, user_location, warn
-from .core.layout import Layout
+from .core.layout import Layout, layout_of
 from .core.ranges import as_integers
 from .core.ranks import SINGLE_PROCESS, Ranks, Segment
 from .core.types import ArrayTree, KernelArray, ShapeLike
 from .distributed import mpi
-from .memory.backend import Backend, CommandList
+from .memory.backend import Backend
 from .memory.buffers import Buffer, BufferId, FrozenBuffer, Source, logical_time
 from .memory.coverage import Coverage
-from .memory.places import TABLE, Place, RegionAllocator
-from .memory.storage import HOST_POOL, Storage
-from .memory.transfer import addresses, all_in_backend, run_with_transfers
+from .memory.pending import await_write, release
+from .memory.places import RegionAllocator
+from .memory.storage import Storage
 from .ops.comparison import have_same_bytes
-from .programs.batch import WORD, Batch, Observer, Replay, Slot
 from .programs.capture import Capture, ProgramError
 from .programs.closures import Member, find_use_of_original, rebind_functions
 from .programs.guards import Guards
+from .programs.ir.batch import Batch, Replay, Use
+from .programs.ir.merging import merged
+from .programs.ir.operations import Exchange, Operation, Slot
+from .programs.ir.passes import remove_dead_operations
 from .programs.variables import ArrayContents, Attribute, Members, Variable
 from .runtime.kernel import ConfiguredKernel, Kernel
 from .runtime.plan import Plan
 from .runtime.recorder import Collective, Launch, Owner, Recorder, current_recorder, recording
 
 __all__ = [
-    "HOST_POOL",
     "SINGLE_PROCESS",
-    "TABLE",
     "TRUE",
-    "WORD",
     "Access",
     "ArgumentError",
     "ArrayContents",
     "ArrayTree",
+    "ArrayVar",
     "Attribute",
     "Backend",
     "Batch",
@@ -71,10 +73,10 @@ __all__ = [
     "Carry",
     "Check",
     "Collective",
-    "CommandList",
     "ConfiguredKernel",
     "Coverage",
     "CuPyArray",
+    "Exchange",
     "ExternalArray",
     "Footprint",
     "FrozenBuffer",
@@ -88,10 +90,9 @@ __all__ = [
     "Loop",
     "Member",
     "Members",
-    "Observer",
     "Operand",
+    "Operation",
     "Owner",
-    "Place",
     "Plan",
     "Pop",
     "ProgramError",
@@ -110,15 +111,15 @@ __all__ = [
     "Storage",
     "Substitution",
     "Type",
+    "Use",
     "Value",
     "Variable",
-    "addresses",
     "alias_module",
     "aliasing",
-    "all_in_backend",
     "apply",
     "as_integers",
     "as_value",
+    "await_write",
     "borrow",
     "cache",
     "cast",
@@ -128,15 +129,18 @@ __all__ = [
     "gpu",
     "have_same_bytes",
     "last_in_range",
+    "layout_of",
     "logical_time",
     "merge_overlapping_buffers",
+    "merged",
     "mpi",
     "nested",
     "overlap",
     "rebind_functions",
     "recording",
+    "release",
     "remove_dead_code",
-    "run_with_transfers",
+    "remove_dead_operations",
     "schedule",
     "select",
     "structs",

@@ -1,4 +1,4 @@
-"""`grad`, `value_and_grad`, `vjp` and `jvp`: the function is given copies of its arguments."""
+"""`grad`, `value_and_grad`, `vjp`, `jvp` and `hvp`, which copy the function's arguments."""
 
 from __future__ import annotations
 
@@ -33,6 +33,8 @@ from undertow.ad.runtime.trees import (
 from undertow.kernels import Array
 from undertow.kernels.extend import ArgumentError, ArrayTree, ExternalArray, as_integers, overlap
 
+from .nesting import Trace, pull_back
+
 
 class _Inputs:
     """Active copies of the differentiated arguments, by position."""
@@ -40,7 +42,7 @@ class _Inputs:
     def __init__(self, context: Differentiation, originals: Mapping[int, ArrayTree]) -> None:
         self._context = context
         self._originals: list[tuple[str, Array]] = []
-        self._active: list[Array] = []
+        self.active: list[Array] = []
         for n, argument in originals.items():
             require_differentiable(argument, f"argument {n}")
         self.copies = {}
@@ -61,13 +63,20 @@ class _Inputs:
 
     def _copy(self, path: str, leaf: Leaf) -> Array:
         original = as_array(leaf)
-        if original.buffer.owner is not None:
+        context = self._context
+        if context.parent:
+            with context.outside():
+                copy = original.copy()
+        elif original.buffer.owner is not None:
             raise original.buffer.owner.outside_use_error()
-        copy = private_copy(original)
-        self._context.claim(copy.buffer)
-        self._context.forbid_original(original, path)
-        self._originals.append((path, original))
-        self._active.append(copy)
+        else:
+            copy = private_copy(original)
+        context.claim(copy.buffer)
+        # An outer derivative's scalar stands for a float, which the function may also close over.
+        if original.ndim or not context.parent:
+            context.forbid_original(original, path)
+            self._originals.append((path, original))
+        self.active.append(copy)
         return copy
 
     def require_replicated(self, results: list[tuple[str, Array]]) -> None:
@@ -76,11 +85,16 @@ class _Inputs:
 
     def sum_partial_gradients(self, shadows: Shadows) -> None:
         """Sum the gradients of replicated inputs over the ranks."""
-        sum_partial_gradients(self._context.ranks, self._active, shadows)
+        sum_partial_gradients(self._context.ranks, self.active, shadows)
 
     def gradient(self, n: int, shadows: Shadows) -> ArrayTree:
         """Return the gradient with respect to argument `n`, in that argument's structure."""
         return map_instances(lambda pair: pair.gradient(shadows), self._pairs[n], _Pair)
+
+    def with_gradients(self, n: int, gradients: Sequence[Array]) -> ArrayTree:
+        """Return the gradient for argument `n`, given that of each of the `active` arrays."""
+        found = dict(zip(map(id, self.active), gradients, strict=True))
+        return map_instances(lambda pair: found[id(pair.copy)], self._pairs[n], _Pair)
 
 
 class _Pair:
@@ -93,9 +107,7 @@ class _Pair:
         """Return the leaf's gradient, as the same kind of object as the original."""
         if not isinstance(self.original, Array):
             return copy_like(self.original, shadow_of(self.copy, shadows))
-        shadow = shadows[self.copy.buffer.tag]
-        shadow.before_write(*self.copy.span)  # adjoint kernels wrote to it without this call
-        return self.copy.with_buffer(shadow, self.copy.offset)
+        return shadow_of(self.copy, shadows)
 
 
 def scalar_result(result: Any) -> Array:
@@ -146,12 +158,22 @@ def value_and_grad(
     wanted = as_integers(argnums, "argnums")
 
     @functools.wraps(f)
-    def evaluate(*args: Any, **keywords: Any) -> tuple[float, ArrayTree]:
+    def evaluate(*args: Any, **keywords: Any) -> tuple[Any, ArrayTree]:
         if not all(-len(args) <= n < len(args) for n in wanted):
             raise ArgumentError(
                 f"argnums={argnums}, but there are {len(args)} positional arguments"
             )
         numbers = [n % len(args) for n in wanted]
+        if Differentiation.current():
+
+            def scalar(*copies: Any) -> Array:
+                given = dict(enumerate(args)) | dict(zip(differentiated, copies, strict=True))
+                return scalar_result(f(*given.values(), **keywords))
+
+            differentiated = {n: args[n] for n in numbers}
+            out, pullback = _nested_vjp(scalar, differentiated)
+            found = dict(zip(differentiated, pullback(np.ones(out.shape)), strict=True))
+            return out, tuple(map(found.get, numbers)) if np.ndim(argnums) else found[numbers[0]]
         tape, shadows = Tape(), Shadows()
         with tape.running():
             inputs = _Inputs(tape, {n: args[n] for n in numbers})
@@ -250,6 +272,8 @@ def vjp(
     >>> pullback(np.array([0.0, 1.0]))
     (array([0., 4.]),)
     """
+    if Differentiation.current():
+        return _nested_vjp(f, dict(enumerate(args)))
     tape = Tape()
     with tape.running():
         inputs = _Inputs(tape, dict(enumerate(args)))
@@ -267,6 +291,37 @@ def vjp(
         tape.reverse(shadows)
         inputs.sum_partial_gradients(shadows)
         return tuple(inputs.gradient(n, shadows) for n in range(len(args)))
+
+    return result, pullback
+
+
+def _nested_vjp(
+    f: Callable[..., Any], args: Mapping[int, ArrayTree]
+) -> tuple[ArrayTree, Callable[[ArrayTree], tuple[ArrayTree, ...]]]:
+    """Do the work of `vjp` inside another differentiation. Each cotangent is an `Array`."""
+    trace = Trace()
+    with trace.running(may_nest=True):
+        inputs = _Inputs(trace, args)
+        for array in inputs.active:
+            trace.see(array)
+        result = f(*inputs.copies.values())
+        outputs = _results(trace, result)
+        inputs.require_replicated(named := float_leaves(outputs, "the result"))
+        for _, array in named:
+            trace.see(array)
+
+    def pullback(cotangent: ArrayTree) -> tuple[ArrayTree, ...]:
+        seeds: list[Array] = []
+
+        def add_seed(path: str, out: Array, derivative: Any) -> None:
+            memory = Shadows()
+            if out.is_sharded or trace.ranks.rank == 0:
+                add_to_shadow(out, memory, derivative, path, is_recorded=True)
+            seeds.append(shadow_of(out, memory))
+
+        map_floats(add_seed, outputs, cotangent, path="the result")
+        gradients = pull_back(trace, inputs.active, [array for _, array in named], seeds)
+        return tuple(inputs.with_gradients(n, gradients) for n in args)
 
     return result, pullback
 
@@ -312,9 +367,9 @@ def jvp(
             "`jvp` needs a tuple of arguments and a tuple with one tangent for each"
         )
     context = ForwardMode()
-    with context.running():
+    with context.running(may_nest=True):
         inputs = _Inputs(context, dict(enumerate(args)))
-        seed = lambda path, copy, d: add_to_shadow(copy, context, d, path)  # noqa: E731
+        seed = lambda path, copy, d: context.add_tangent(copy, d, path)  # noqa: E731
         for n, copy in inputs.copies.items():
             map_floats(seed, copy, tangents[n], path=f"argument {n}")
         result = f(*inputs.copies.values())
@@ -324,10 +379,47 @@ def jvp(
 
 def tangent_of(result: ArrayTree, context: ForwardMode) -> ArrayTree:
     """Return the tangent of a result, with None for leaves that are not floats."""
-    return map_floats(
-        lambda _, leaf, out: copy_like(leaf, shadow_of(out, context)),
-        result,
-        _results(context, result),
-        path="the result",
-        rest=to_none,
-    )
+
+    def tangent(_: str, leaf: Leaf, out: Array) -> Leaf:
+        if not (context.parent and isinstance(leaf, Array)):
+            return copy_like(leaf, shadow_of(out, context))
+        with context.outside():
+            return shadow_of(out, context).copy()
+
+    return map_floats(tangent, result, _results(context, result), path="the result", rest=to_none)
+
+
+def hvp(f: Callable[[Any], Any], x: ArrayTree, v: ArrayTree) -> ArrayTree:
+    """Return the product of the Hessian of `f` at `x` with a vector `v`.
+
+    It is the gradient of the derivative along `v` (reverse over forward mode). It costs two to
+    three gradients, and each snapshot of a `steps` loop holds a tangent as well as the state.
+
+    Parameters
+    ----------
+    f : callable
+        A function of one argument that returns a scalar. It is given a copy, as in `grad`.
+    x : float, array, or dataclass, tuple, list or dict of them
+        The point.
+    v : same structure as `x`
+        The direction. None stands for zero.
+
+    Returns
+    -------
+    same structure as `x`
+        The product, in the form that `grad` gives a gradient.
+
+    Raises
+    ------
+    KernelError
+        If `grad` or `jvp` would, if `f` calls a custom rule whose `tangent` is missing or cannot be
+        differentiated, or if this call is itself being differentiated.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from undertow import ad
+    >>> ad.hvp(lambda x: (x**3).sum(), np.array([1.0, 2.0]), np.array([1.0, 1.0]))
+    array([ 6., 12.])
+    """
+    return grad(lambda y: jvp(lambda z: scalar_result(f(z)), (y,), (v,))[1])(x)

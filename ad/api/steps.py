@@ -28,6 +28,8 @@ def steps(n: int, snapshots: int | None = None, memory: float | None = None) -> 
         The most states to store.
     memory : float, optional
         The most bytes to use for stored states, and for data that the body brings from the host.
+        Without `snapshots`, up to a quarter of it goes to reversing several steps at a time, which
+        is faster.
 
     Returns
     -------
@@ -85,18 +87,26 @@ class _Steps:
 
     def __iter__(self) -> Iterator[int]:
         recorder = current_recorder()
-        if not isinstance(recorder, Differentiation | Watcher) or recorder.step is not None:
-            yield from range(self.n)
-            return
-        loop = None
-        if isinstance(recorder, Tape) and (self.snapshots or self.memory is not None):
-            recorder.begin_loop(loop := CheckpointedLoop(self.n, self.snapshots, self.memory))
+        # For each recorder, only the outermost loop counts.
+        told = [
+            each
+            for each in (recorder, getattr(recorder, "parent", None))
+            if isinstance(each, Differentiation | Watcher) and each.step is None
+        ]
+        contexts = [each for each in told if isinstance(each, Differentiation)]
+        for context in contexts:
+            context.begin_loop(self)
+            if isinstance(context, Tape) and (self.snapshots or self.memory is not None):
+                context.checkpoint(CheckpointedLoop(self.n, self.snapshots, self.memory))
         try:
-            for recorder.step in range(self.n):
-                if loop and isinstance(recorder, Tape):
-                    loop.begin_step(recorder.ranks)
-                yield recorder.step
+            for step in range(self.n):
+                for each in told:
+                    each.step = step
+                for context in contexts:
+                    context.begin_step()
+                yield step
         finally:
-            recorder.step = None
-            if isinstance(recorder, Tape):
-                recorder.end_loop(loop)
+            for each in told:
+                each.step = None
+            for context in contexts:
+                context.end_loop()

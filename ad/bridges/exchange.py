@@ -14,7 +14,7 @@ import numpy as np
 
 from undertow.ad.api.functional import vjp
 from undertow.ad.rules.definitions import custom_rule
-from undertow.ad.runtime.context import GradientError
+from undertow.ad.runtime.context import Differentiation, GradientError
 from undertow.ad.runtime.leaves import as_array, is_array, is_float, private_copy
 from undertow.ad.runtime.trees import float_leaves, map_floats, require_differentiable
 from undertow.kernels import Array
@@ -228,6 +228,8 @@ class ForeignFunction:
             return arguments.filled(arrays(cotangents, inputs))
 
         def tangent(args: tuple[Any, ...], out: ArrayTree, dargs: ArrayTree) -> ArrayTree:
+            if Differentiation.current():
+                raise GradientError("it runs in another library")
             flat, inputs, _, results = self._flattened(args)
             again, tangents = self.push_forward(flat, inputs, floats(dargs))
             check(out, again)

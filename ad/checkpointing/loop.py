@@ -2,25 +2,28 @@
 
 The steps are divided into segments. A segment's snapshot holds the buffers that it reads before it
 overwrites them. To reverse a segment, it is replayed and divided in the same way, using the
-snapshots that are still free, until only its last step is left.
+snapshots that are still free, until only its last step is left. Where the memory allows, a step of
+this schedule is a group of the loop's iterations, which are reversed together.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
 from undertow.ad.runtime.context import GradientError
 from undertow.ad.runtime.entries import Entry
+from undertow.ad.runtime.queue import MAX_QUEUED_BYTES, MERGED_STEPS
 from undertow.ad.runtime.shadows import Shadows
-from undertow.ad.runtime.tape import TapeLoop
+from undertow.ad.runtime.tape import Tape, TapeLoop
 from undertow.kernels.extend import Buffer, BufferId, Coverage, FrozenBuffer, Ranks, logical_time
 
 from .workspace import ExternalWrite, Step, Workspace
 
 _STEPS_TO_SIZE_A_SNAPSHOT = 3  # a leapfrog scheme takes three to read each of its buffers
+_MEMORY_FOR_A_GROUP = 0.25  # the most that the residuals of a group take of the limit
 
 
 @dataclass
@@ -50,55 +53,80 @@ class CheckpointedLoop(TapeLoop):
         self._length, self._max_snapshots, self._memory = length, snapshots or length, memory
         self._steps: list[Step] = []
         self._segments: list[Segment] = []
-        self._last_used_in: dict[
-            int, list[BufferId]
-        ] = {}  # the buffers that each step is the last to use
+        # The buffers that each step is the last to use.
+        self._last_used_in: dict[int, list[BufferId]] = {}
 
         # The rest is needed only while the loop runs.
         self._entries: list[Entry | ExternalWrite] | None = None
-        self._coverage = Coverage()
+        self._coverage = Coverage[BufferId]()
         self._settled: set[BufferId] = set()  # in the newest snapshot, or not needed there
         self._versions: dict[BufferId, int] = {}
         self._last_use: dict[BufferId, int] = {}
         self._written: set[BufferId] = set()
         self._interned: dict[Any, Any] = {}  # equal steps and entries are stored only once
         self._first_serial = logical_time()
-        self._state_bytes = self._data_bytes = self._new_bytes = 0
+        self._state_bytes = self._data_bytes = self._new_bytes = self._residual_bytes = 0
+        self._iterations, self._iteration, self._group = length, 0, 1
+        self._may_group = snapshots is None
 
-    def begin_step(self, ranks: Ranks) -> None:
-        """Start recording the next step, in a new segment if the schedule calls for one."""
+    def begin_step(self, tape: Tape) -> None:
+        """Start recording the next iteration, in a new step and segment if they are due."""
+        self._iteration += 1
+        if (self._iteration - 1 - _STEPS_TO_SIZE_A_SNAPSHOT) % self._group:
+            return
+        tape.flush()
         self._end_step()
-        if self._memory is not None:
-            self._check_memory(self._memory, ranks)
         here = len(self._steps)
+        if self._memory is not None:
+            self._check_memory(self._memory, tape.ranks)
+            if here == _STEPS_TO_SIZE_A_SNAPSHOT and self._may_group:
+                self._choose_group(self._memory, tape.ranks)
+        self._residual_bytes = 0
         if not self._segments or self._wants_snapshot(here):
             self._segments.append(Segment(here, here))
             self._settled = set()
         self._entries, self._coverage = [], Coverage()
 
-    def record(self, entry: Entry, buffers: Sequence[Buffer], run: Callable[[], None]) -> None:
-        """Record and run an entry, after adding to the snapshot any input that it lacks."""
+    def _choose_group(self, memory: int, ranks: Ranks) -> None:
+        """Group enough iterations to merge small ones, and to recompute each of them only once."""
+        each, left = max(1, int(ranks.max(self._residual_bytes))), self._length - len(self._steps)
+        spare = int(_MEMORY_FOR_A_GROUP * (memory - self._data_bytes * self._length // 3))
+        merged = next(n for n in MERGED_STEPS if n == 1 or n * each <= 2 * MAX_QUEUED_BYTES)
+        wanted = max(merged, left * self._state_bytes / (memory - max(spare, 0)))
+        most = min(spare // each, (memory - spare) // max(1, self._state_bytes), left)
+        while self._group < wanted and 2 * self._group <= most:
+            self._group *= 2
+        self._memory = memory - (self._group - 1) * each
+        self._length = len(self._steps) + -(-left // self._group)
+
+    def record(self, entry: Entry, buffers: Sequence[Buffer]) -> None:
+        """Record an entry that is about to run, and add to the snapshot any input that it lacks."""
         assert self._entries is not None
-        coverage, here = self._coverage, len(self._steps)
-        operands = list(
-            zip(entry.tags, entry.offsets, entry.layouts, entry.footprints, strict=True)
-        )
-        for buffer, operand in zip(buffers, operands, strict=True):
-            tag = buffer.tag
+        coverage, here, origins = self._coverage, len(self._steps), entry.origins
+        for n, offset, layout, footprint in entry.uses:
+            tag = (buffer := buffers[n]).tag
             self._last_use[tag] = here
             if self._versions.get(tag) != buffer.version:
                 self._note_external_write(buffer)
             # It is safe to save a buffer after the segment has begun, because the replay repeats
             # every write since then.
-            if coverage.read(*operand) and tag not in self._settled:
+            is_input = coverage.read(tag, origins[n] + offset, layout, footprint)
+            if is_input and tag not in self._settled:
                 self._settled.add(tag)
                 self._segments[-1].snapshot[tag] = buffer.freeze(0, tag.nbytes)
         self._entries.append(self._interned.setdefault(entry, entry))
-        run()
+
+    def note_writes(self, entry: Entry, buffers: Sequence[Buffer]) -> None:
+        """Record what an entry has written."""
+        tags, origins = entry.tags, entry.origins
+        for n, offset, layout, footprint in entry.uses:
+            if footprint.overwrites:
+                self._coverage.write(tags[n], origins[n] + offset, layout, footprint)
         for n in entry.writes:
-            coverage.write(*operands[n])
-            self._versions[entry.tags[n]] = buffers[n].version
-            self._written.add(entry.tags[n])
+            self._versions[tags[n]] = buffers[n].version
+            self._written.add(tags[n])
+            self._residual_bytes += tags[n].nbytes
+        self._residual_bytes += getattr(entry, "block_bytes", 0)
 
     def _note_external_write(self, buffer: Buffer) -> None:
         """Handle a buffer that is new to the loop, or that something unrecorded has written."""
@@ -143,7 +171,8 @@ class CheckpointedLoop(TapeLoop):
         self._memory, self._new_bytes = memory, 0
         if (needed := len(self._segments) * self._state_bytes + self._data_bytes) > memory:
             raise GradientError(
-                f"`memory={memory}` is too little: after {len(self._steps)} of {self._length} "
+                f"`memory={memory}` is too little: after {self._iteration - 1} of "
+                f"{self._iterations} "
                 f"steps the loop needs {needed} bytes, with {self._state_bytes} for a snapshot and "
                 f"{self._data_bytes} for data brought in from the host"
             )

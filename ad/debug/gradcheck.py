@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from undertow.ad.api.functional import jvp, scalar_result, value_and_grad
-from undertow.ad.rules.definitions import NoTangentRule
+from undertow.ad.rules.calls import NoTangentRule
 from undertow.ad.runtime.leaves import Leaf, as_array, copy_like, inactive_copy, private_copy
 from undertow.ad.runtime.trees import float_leaves, map_floats, to_none, with_rebound_functions
 from undertow.kernels import Array

@@ -7,6 +7,8 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
+import numpy as np
+
 from undertow.ad.runtime.context import Differentiation, GradientError
 from undertow.ad.runtime.leaves import as_array, is_array, is_float
 from undertow.ad.runtime.tape import Tape
@@ -27,6 +29,22 @@ from undertow.kernels.extend import (
 from .entries import Operands, RuleCallEntry
 
 
+class NoTangentRule(GradientError):
+    """Forward mode reached a custom rule that has no `tangent`."""
+
+    @staticmethod
+    def of(name: str) -> NoTangentRule:
+        """Return the error for the rule with this name."""
+        return NoTangentRule(
+            f"the rule `{name}` has no `tangent`, which forward mode and second derivatives need"
+        )
+
+
+def zero_unless_array(_: str, leaf: Any) -> Any:
+    """Return zero for a float or a NumPy array, which a rule treats as a constant."""
+    return leaf if isinstance(leaf, Array) else np.zeros_like(leaf)[()]
+
+
 def _call_unrecorded(function: Callable[[ArrayTree], ArrayTree], args: ArrayTree) -> ArrayTree:
     with recording(None):
         return function(args)
@@ -37,11 +55,12 @@ class RuleCall:
 
     def __init__(self, context: Differentiation, name: str, args: tuple[Any, ...]) -> None:
         self.context, self.name, self.ended = context, name, 0
+        context.flush()
         self.arrays = arrays_in(args)
         context.check_read([as_array(leaf) for _, leaf in float_leaves(args, "") if is_array(leaf)])
         self.buffers = [array.buffer for array in self.arrays]
         self.inputs = Operands(args)
-        self.is_active = any(buffer.owner is context for buffer in self.buffers)
+        self.is_active = any(map(context.is_active, self.buffers))
         self.ranks: Ranks | None = None  # set if the rule's functions communicate
 
     def unrecorded(self, *, backward: bool = False) -> AbstractContextManager[None]:
@@ -74,7 +93,6 @@ class RuleCall:
         for array in arrays:
             if self.is_active and is_float(array):
                 self.context.claim(array.buffer)
-        store = functools.partial(outputs.store, buffers, result)
         if isinstance(self.context, Tape) and self.context.is_in_checkpointed_loop:
             entry = RuleCallEntry(
                 self.name,
@@ -84,9 +102,10 @@ class RuleCall:
                 checksum(result),
                 must_run_to_save=bool(self.ranks),
             )
-            self.context.record(entry, self.buffers + buffers, store)
+            with self.context.recording(entry, self.buffers + buffers):
+                outputs.store(buffers, result)
         else:
-            store()
+            outputs.store(buffers, result)
         return outputs
 
 
@@ -117,9 +136,14 @@ class _InsideRule(Recorder):
 
     def replay(self, replay: Replay) -> None:
         batch, buffers, origins, _ = replay
+        self._call.ranks = batch.ranks or self._call.ranks
         self._note_writes([buffers[n] for n in batch.writes])
-        arrays = zip(buffers, origins, batch.layouts, strict=True)
-        self.check_read([Array(batch.launches[0].arch, *array) for array in arrays])
+        self.check_read(
+            [
+                Array(batch.arch, buffers[n], origins[n] + at, layout)
+                for n, at, layout, _ in batch.uses
+            ]
+        )
         replay.run()
 
     def communicate(self, collective: Collective, array: Array) -> None:

@@ -31,12 +31,9 @@ from undertow.ad.runtime.trees import (
 from undertow.kernels import Array, KernelError
 from undertow.kernels.extend import ArrayTree, ExternalArray, Source, current_recorder, overlap
 
-from .calls import RuleCall
+from . import second_order
+from .calls import NoTangentRule, RuleCall, zero_unless_array
 from .entries import Operands, RuleAdjointEntry
-
-
-class NoTangentRule(GradientError):
-    """Forward mode reached a custom rule that has no `tangent`."""
 
 
 def stop_gradient(x: ArrayTree) -> ArrayTree:
@@ -60,10 +57,11 @@ def stop_gradient(x: ArrayTree) -> ArrayTree:
     >>> ad.grad(lambda x: x * ad.stop_gradient(x))(3.0)
     3.0
     """
-    return _through_recorder(_inactive_copy, (x,))
+    return _through_recorder(inactive_copies, (x,))
 
 
-def _inactive_copy(x: ArrayTree) -> ArrayTree:
+def inactive_copies(x: ArrayTree) -> ArrayTree:
+    """Do the work of `stop_gradient`."""
     context = Differentiation.current()
     with context.ignoring_activity() if context else nullcontext():
         return map_floats(
@@ -118,7 +116,9 @@ def custom_rule(
         returns a tuple with a cotangent, or None, for each argument.
     tangent : callable, optional
         `tangent(args, out, dargs)` returns the tangent of the result, given a tuple of the
-        tangents of the arguments. Only forward mode needs it.
+        tangents of the arguments. Only forward mode and second derivatives need it. The latter
+        differentiate it in turn, so it must then compute with `Array` objects, launches and rules,
+        and from its arguments alone.
 
     Returns
     -------
@@ -176,6 +176,8 @@ def custom_rule(
     def rule(*args: Any) -> Any:
         if (context := Differentiation.current()) is None:
             return forward(*args)
+        if isinstance(context, ForwardMode) and context.parent:
+            return second_order.custom_rule(context, name, rule, tangent, args)
         call = RuleCall(context, name, args)
         with call.unrecorded():
             result = evaluate(call.inputs.load(call.buffers))
@@ -187,12 +189,13 @@ def custom_rule(
         if call.is_active and isinstance(context, Tape):
             operands, buffers = call.inputs.arrays + outputs.arrays, call.buffers + buffers
             entry = RuleAdjointEntry(operands, call.as_reverse(pull_back, call, outputs))
-            context.record(entry, buffers, lambda: None)
+            with context.recording(entry, buffers):
+                pass
         elif call.is_active and isinstance(context, ForwardMode):
             if tangent is None:
-                raise NoTangentRule(f"the rule `{name}` has no `tangent`, which forward mode needs")
+                raise NoTangentRule.of(name)
             dargs = map_floats(
-                _zero_unless_array, call.inputs.load_shadows(context, call.buffers), path=""
+                zero_unless_array, call.inputs.load_shadows(context, call.buffers), path=""
             )
             with call.unrecorded():
                 dout = tangent(call.inputs.load(call.buffers), outputs.load(buffers), dargs)
@@ -209,11 +212,6 @@ def _as_inactive_array(leaf: Leaf) -> Array:
     if array.buffer.owner is not None:
         raise array.buffer.owner.outside_use_error()
     return array
-
-
-def _zero_unless_array(_: str, leaf: Leaf) -> Any:
-    """Return zero for a float or a NumPy array, which a rule treats as a constant."""
-    return leaf if isinstance(leaf, Array) else np.zeros_like(leaf)[()]
 
 
 def linear_rule(apply: Callable[..., None], transpose: Callable[..., None]) -> Callable[..., None]:
@@ -247,6 +245,7 @@ def linear_rule(apply: Callable[..., None], transpose: Callable[..., None]) -> C
     array([0., 0., 1.])
     """
     name = getattr(apply, "__name__", "apply")
+    checked: set[object] = set()  # the layouts of the arguments for which it was found linear
 
     def applied(args: tuple[Any, ...]) -> tuple[Any, ...]:
         apply(*args)
@@ -262,6 +261,9 @@ def linear_rule(apply: Callable[..., None], transpose: Callable[..., None]) -> C
         if (context := Differentiation.current()) is None:
             apply(*args)
             return
+        if isinstance(context, ForwardMode) and context.parent:
+            second_order.linear_rule(context, rule, args)
+            return
         call = RuleCall(context, name, args)
         if any(isinstance(leaf, ExternalArray) for _, leaf in float_leaves(args, "")):
             raise KernelError(
@@ -271,8 +273,10 @@ def linear_rule(apply: Callable[..., None], transpose: Callable[..., None]) -> C
             raise KernelError(f"the arguments of the rule `{name}` share memory")
         with call.unrecorded():
             result = applied(call.inputs.load(call.buffers))
-            if call.is_active and not call.ranks:
+            layouts = tuple(array.layout for array in call.arrays)
+            if call.is_active and not call.ranks and layouts not in checked:
                 _require_linear(call, applied, result)
+                checked.add(layouts)
         call.store_result(applied, result, args)
         if call.is_active and isinstance(context, Tape):
             places = [n for n, array in enumerate(call.arrays) if not is_float(array)]
@@ -281,7 +285,8 @@ def linear_rule(apply: Callable[..., None], transpose: Callable[..., None]) -> C
                 [call.buffers[n] for n in places],
             )
             entry = RuleAdjointEntry(operands, call.as_reverse(pull_back, call.inputs))
-            context.record(entry, buffers, lambda: None)
+            with context.recording(entry, buffers):
+                pass
         elif call.is_active and isinstance(context, ForwardMode):
             with call.unrecorded():
                 tangents = applied(call.inputs.load_shadows(context, call.buffers))

@@ -12,9 +12,9 @@ from undertow.ad.runtime.context import GradientError
 from undertow.ad.runtime.entries import OpaqueEntry, Residuals
 from undertow.ad.runtime.leaves import is_array, private_copy
 from undertow.ad.runtime.shadows import ShadowMemory, Shadows, add_to_shadow, shadow_of
-from undertow.ad.runtime.trees import arrays_in, checksum, map_floats
+from undertow.ad.runtime.trees import arrays_in, checksum, map_floats, map_instances
 from undertow.kernels import Array
-from undertow.kernels.extend import ArrayTree, Buffer, FrozenBuffer, Source
+from undertow.kernels.extend import ArrayTree, Buffer, Source
 
 
 def _copy_if_mutable(leaf: Any) -> Any:
@@ -47,6 +47,11 @@ class Operands:
             return _copy_from(next(remaining), leaf) if isinstance(leaf, Array) else leaf.copy()
 
         return map_floats(fill, self._tree, path="", is_leaf=is_array)
+
+    def on(self, buffers: Sequence[Buffer]) -> ArrayTree:
+        """Return the tree, with views of `buffers` in place of its placeholders."""
+        remaining = iter(buffers)
+        return map_instances(lambda a: a.with_buffer(next(remaining), a.offset), self._tree, Array)
 
     def load_shadows(self, memory: ShadowMemory, sources: Sequence[Source]) -> ArrayTree:
         """Return the tree as `load` does, but with a copy of the shadow of each float array."""
@@ -95,7 +100,10 @@ class RuleCallEntry(OpaqueEntry):
         super().__init__(self.inputs.arrays, self.outputs.arrays)
 
     def run(
-        self, sources: Sequence[Source], residuals: Residuals = None, only_to_save: bool = False
+        self,
+        sources: Sequence[Source],
+        residuals: Residuals | None = None,
+        only_to_save: bool = False,
     ) -> None:
         """Call the rule again, and check that its result has the `expected` checksums."""
         result = self.function(self.inputs.load(sources[: self.writes.start]))
@@ -116,11 +124,12 @@ class RuleAdjointEntry(OpaqueEntry):
 
     def __post_init__(self) -> None:
         super().__init__(self.operands, [])
+        self.reads_in_reverse = bool(self.operands)
 
-    def save_residuals(self, sources: Sequence[Source]) -> list[FrozenBuffer]:
+    def save_residuals(self, sources: Sequence[Source]) -> Residuals:
         """Freeze every operand."""
         return [s.freeze(*array.span) for array, s in zip(self.operands, sources, strict=True)]
 
-    def reverse(self, residuals: list[FrozenBuffer], shadows: Shadows) -> None:
+    def reverse(self, residuals: Residuals, shadows: Shadows) -> None:
         """Call the rule's reverse."""
         self.pull_back(residuals, shadows)

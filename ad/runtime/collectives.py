@@ -8,43 +8,13 @@ is summed over the ranks at the end.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 from undertow.kernels import Array
-from undertow.kernels.extend import Collective, Ranks, Source
+from undertow.kernels.extend import Ranks
 
 from .context import GradientError
-from .entries import OpaqueEntry, Residuals
 from .shadows import Shadows, shadow_of
 from .trees import checksum
-
-
-class CollectiveEntry(OpaqueEntry):
-    """The `Entry` for a halo exchange or a sum over ranks.
-
-    It is replayed and reversed even if this rank does not need it, because the others wait for it.
-    """
-
-    must_run_to_save = True
-
-    def __init__(self, collective: Collective, array: Array, is_active: bool) -> None:
-        super().__init__([array], [array])
-        self._collective, self._is_active = collective, is_active
-        self._placeholder = array.with_buffer(array.buffer.placeholder(), array.offset)
-
-    def run(
-        self, sources: Sequence[Any], residuals: Residuals = None, only_to_save: bool = False
-    ) -> None:
-        """Run the operation on `sources`."""
-        self._collective.run(self._placeholder.with_buffer(sources[0], self._placeholder.offset))
-
-    def save_residuals(self, sources: Sequence[Source]) -> list[Any] | None:
-        """Return no values, as the operation is linear, or None if it is inactive."""
-        return [] if self._is_active else None
-
-    def reverse(self, residuals: Residuals, shadows: Shadows) -> None:
-        """Run the operation on the shadow, because it is its own transpose."""
-        self._collective.run(shadow_of(self._placeholder, shadows))
 
 
 def require_replicated(ranks: Ranks, arrays: Sequence[tuple[str, Array]]) -> None:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import threading
 import weakref
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
+from undertow.ad.transforms.batches import BatchDerivative
 from undertow.ad.transforms.derivative import Derivative
 from undertow.kernels import Array, KernelError
 from undertow.kernels.extend import (
@@ -20,6 +21,7 @@ from undertow.kernels.extend import (
     Owner,
     ProgramError,
     Ranks,
+    Replay,
     Storage,
     current_recorder,
     extent,
@@ -27,7 +29,8 @@ from undertow.kernels.extend import (
     recording,
 )
 
-from .watchers import Watcher
+from .queue import Activity
+from .watchers import LaunchSite, Watcher
 
 
 class GradientError(KernelError):
@@ -37,18 +40,20 @@ class GradientError(KernelError):
 class Differentiation(Owner):
     """The recorder for one call of a differentiated function.
 
-    A buffer is active while this object owns it. A subclass supplies `execute` and
-    `execute_collective`, which make it forward mode or reverse mode.
+    A subclass supplies `execute`, which makes it forward mode or reverse mode. For a second
+    derivative, one runs inside another, its `parent`. The outermost owns every active buffer, and
+    each has a bit in the `claims` of those that are active for it.
     """
 
     def __init__(self) -> None:
+        self.parent: Differentiation | None = None
         self.step: int | None = None  # the iteration of the `steps` loop that is running
         self.watcher: Watcher | None = None
         self.ranks = SINGLE_PROCESS  # replaced at the first collective operation
         self.ever_active: weakref.WeakSet[BufferId] = weakref.WeakSet()
         # Buffers that a rule wrote to as a side effect, which the derivative does not follow.
         self.rule_scratch: weakref.WeakSet[Buffer] = weakref.WeakSet()
-        self._thread = threading.get_ident()
+        self._thread, self._bit = threading.get_ident(), 1
         self._claimed: weakref.WeakSet[Buffer] = weakref.WeakSet()
         self._originals: dict[Buffer | None, list[tuple[Array, str]]] = {}
         self._ignoring_activity = False
@@ -57,21 +62,21 @@ class Differentiation(Owner):
 
     @staticmethod
     def current() -> Differentiation | None:
-        """Return the differentiation that is in progress, or None."""
+        """Return the innermost differentiation that is in progress, or None."""
         recorder = current_recorder()
         return recorder if isinstance(recorder, Differentiation) else None
 
     @contextmanager
-    def running(self) -> Iterator[None]:
+    def running(self, *, may_nest: bool = False) -> Iterator[None]:
         """Intercept the launches in a `with` block. No array stays active after it ends."""
-        if Differentiation.current():
-            raise GradientError(
-                "derivatives cannot be nested; for a Hessian-vector product, take differences of "
-                "the gradient"
-            )
-        outer = current_recorder()
-        if isinstance(outer, Capture):
+        if isinstance(outer := current_recorder(), Capture):
             raise ProgramError("a program cannot take a derivative; differentiate a call of it")
+        if isinstance(outer, Differentiation):
+            if outer.parent:
+                raise GradientError("derivatives can be nested only to the second order")
+            if not may_nest:
+                raise GradientError("`autodiff` cannot be nested; use `grad`, `vjp` or `jvp`")
+            self.parent, self._bit = outer, 2
         self.watcher = outer if isinstance(outer, Watcher) else None
         try:
             with recording(self):
@@ -79,8 +84,27 @@ class Differentiation(Owner):
             self.require_complete()
         finally:
             for buffer in self._claimed:
-                buffer.owner = None
+                buffer.claims &= ~self._bit
+                buffer.owner = buffer.owner if buffer.claims else None
             self._originals.clear()
+
+    def outside(self) -> AbstractContextManager[None]:
+        """Return a context in which only the parent, if there is one, sees the launches."""
+        return recording(self.parent)
+
+    def begin_loop(self, loop: Iterable[int]) -> None:
+        """Take note that a `steps` loop begins."""
+
+    def begin_step(self) -> None:
+        """Take note that a step of the loop begins."""
+
+    def end_loop(self) -> None:
+        """Take note that the loop has ended."""
+
+    def flush(self) -> None:
+        """Run any launches that have been accepted and not yet run."""
+        if self.parent:
+            self.parent.flush()
 
     def note_failure(self, error: BaseException) -> None:
         """Remember that a launch failed partway, in case the function catches the error."""
@@ -96,18 +120,33 @@ class Differentiation(Owner):
 
     @contextmanager
     def ignoring_activity(self) -> Iterator[None]:
-        """Treat every array as a constant inside a `with` block."""
+        """Treat every array as a constant inside a `with` block, at every order."""
         outer, self._ignoring_activity = self._ignoring_activity, True
         try:
-            yield
+            with self.parent.ignoring_activity() if self.parent else nullcontext():
+                yield
         finally:
             self._ignoring_activity = outer
 
+    def may_use(self, buffer: Buffer) -> bool:
+        """Return whether a buffer that has an owner belongs to this differentiation's nest."""
+        return buffer.owner is (self.parent or self)
+
+    def is_active(self, buffer: Buffer) -> bool:
+        """Return whether this derivative is being taken through a buffer."""
+        return bool(buffer.claims & self._bit) and self.may_use(buffer)
+
     def claim(self, buffer: Buffer) -> None:
-        """Make a buffer active."""
-        if buffer.owner is not None and buffer.owner is not self:
+        """Make a buffer active, other than by a launch."""
+        if buffer.owner is not None and not self.may_use(buffer):
             raise buffer.owner.outside_use_error()
-        buffer.owner = self
+        self.flush()
+        self.activate(buffer)
+
+    def activate(self, buffer: Buffer) -> None:
+        """Mark a buffer as active."""
+        buffer.owner = self.parent or self
+        buffer.claims |= self._bit
         self._claimed.add(buffer)
         self.ever_active.add(buffer.tag)
 
@@ -122,7 +161,7 @@ class Differentiation(Owner):
             raise self.outside_use_error()
         for array in arrays:
             owner = array.buffer.owner
-            if owner is not None and owner is not self:
+            if owner is not None and not self.may_use(array.buffer):
                 raise owner.outside_use_error()
             key = None if array.buffer.borrowed else array.buffer
             for original, path in () if self._ignoring_activity else self._originals.get(key, ()):
@@ -132,34 +171,34 @@ class Differentiation(Owner):
                         "the gradient would be lost; use the argument that the function "
                         "receives, or `stop_gradient` if a constant is meant"
                     )
+        if self.parent:
+            self.parent.check_read(arrays)
 
-    def can_skip_checks(self, buffers: Sequence[Buffer], writes: Sequence[int]) -> bool:
-        """Return whether launches on these buffers are sure to pass every check in `launch`."""
-        if self.watcher or self._ignoring_activity or threading.get_ident() != self._thread:
-            return False
+    def _needs_checks(self, buffers: Sequence[Buffer], writes: Sequence[int]) -> bool:
+        """Return False if launches on these buffers are sure to pass `_check`."""
+        if self.watcher or threading.get_ident() != self._thread:
+            return True
         for n in [n for n, buffer in enumerate(buffers) if buffer.borrowed]:
             start, stop = buffers[n].address, buffers[n].address + buffers[n].tag.nbytes
             extents = [extent(original) for original, _ in self._originals.get(None, ())]
             if n in writes or any(low < stop and start < high for low, high in extents):
-                return False
-        is_clean = not self.rule_scratch or self.rule_scratch.isdisjoint(buffers)
-        return is_clean and self._originals.keys().isdisjoint(buffers)
+                return True
+        is_scratch = self.rule_scratch and not self.rule_scratch.isdisjoint(buffers)
+        return bool(is_scratch) or not self._originals.keys().isdisjoint(buffers)
 
-    def launch(self, launch: Launch) -> None:
-        """Check a launch, activate the buffers that it writes active values to, and run it."""
+    def _check(self, launch: Launch) -> None:
+        """Raise an error if part of the derivative would be lost in a launch."""
         plan, buffers = launch.plan, launch.buffers
         to_check = [n for n, b in enumerate(buffers) if b.borrowed or b in self._originals]
         self.check_read([launch.operand(n) for n in to_check])
-        if self.rule_scratch and not self.rule_scratch.isdisjoint(buffers):
+        if not self.rule_scratch.isdisjoint(buffers):
             raise GradientError(
                 "this uses an array that a rule wrote to on the side, so its gradient would be "
                 "lost; use what the rule returns"
             )
-        active = tuple([b.owner is self and not self._ignoring_activity for b in buffers])
-        derivative = Derivative.of(plan, active) if any(active) else None
-        activated = [n for n in derivative.outputs if not active[n]] if derivative else []
-        for n in activated:
-            if buffers[n].borrowed:
+        derivative = Derivative.of(plan, active) if any(active := self._flags(buffers)) else None
+        for n in derivative.outputs if derivative else ():
+            if buffers[n].borrowed and not active[n]:
                 name = plan.operands[n].name
                 raise GradientError(
                     f"`{name}` has been exported to CuPy, so an active value written there would "
@@ -170,44 +209,55 @@ class Differentiation(Owner):
                     "declare it `Duplicated`",
                     kernel=plan.function.name,
                 )
-        for n in activated:
-            self.claim(buffers[n])
+
+    def _flags(self, buffers: Sequence[Buffer]) -> tuple[bool, ...]:
+        bit = 0 if self._ignoring_activity else self._bit
+        return tuple([buffer.claims & bit != 0 for buffer in buffers])
+
+    def launch(self, launch: Launch) -> None:
+        """Check a launch, and differentiate it."""
+        if self._needs_checks(launch.buffers, launch.plan.writes):
+            self._check(launch)
+        if self.watcher is None:
+            return self._differentiate(Replay.of_launch(launch))
+        with self.watcher.watching(launch, self.step):
+            self._differentiate(Replay.of_launch(launch), self.watcher.site(launch, self.step))
+
+    def communicate(self, collective: Collective, array: Array) -> None:
+        """Check a collective operation, and differentiate it."""
+        self.check_read([array])
+        self._differentiate(Replay.of_collective(collective, array))
+
+    def replay(self, replay: Replay) -> None:
+        """Differentiate a program's batch: as a whole if possible, or else launch by launch."""
+        self.unchecked_backends.add(replay.batch.backend)
+        if self._needs_checks(replay.buffers, replay.batch.writes):
+            return super().replay(replay)
+        self._differentiate(replay)
+
+    def _differentiate(self, replay: Replay, site: LaunchSite | None = None) -> None:
+        """Activate the buffers that a batch writes active values to, and execute it."""
+        batch, buffers = replay[:2]
+        is_active = True in (flags := self._flags(buffers))
+        if batch.ranks:
+            is_active = self.is_active_on_any_rank(batch.ranks, is_active)
+        derivative = BatchDerivative.of(batch, activity := flags if is_active else None)
+        for n in derivative.activated if derivative else ():
+            self.activate(buffers[n])
         try:
-            if self.watcher is None:
-                self.execute(launch, derivative, [buffers[n] for n in activated])
-            else:
-                with self.watcher.watching(launch, self.step):
-                    self.execute(launch, derivative, [buffers[n] for n in activated])
+            self.execute(replay, activity, site)
         except BaseException as error:
             self.failure = error
             raise
 
-    def execute(
-        self, launch: Launch, derivative: Derivative | None, activated: list[Buffer]
-    ) -> None:
-        """Run a launch that has been checked.
-
-        `derivative` is None if it writes nothing active. `activated` lists the buffers that it is
-        the first to make active.
-        """
+    def execute(self, replay: Replay, activity: Activity, site: LaunchSite | None) -> None:
+        """Run a batch that has been checked. `site` is given under a watcher."""
         raise NotImplementedError
-
-    def communicate(self, collective: Collective, array: Array) -> None:
-        """Check a collective operation, activate its array if any rank has, and run it."""
-        self.check_read([array])
-        is_active = array.buffer.owner is self and not self._ignoring_activity
-        if is_active := self.is_active_on_any_rank(collective.ranks, is_active):
-            self.claim(array.buffer)
-        self.execute_collective(collective, array, is_active)
 
     def is_active_on_any_rank(self, ranks: Ranks, is_active: bool) -> bool:
         """Return whether any rank is active, so that all ranks record the same communication."""
         self.ranks = ranks
         return ranks.any(is_active)
-
-    def execute_collective(self, collective: Collective, array: Array, is_active: bool) -> None:
-        """Run a collective operation that has been checked."""
-        raise NotImplementedError
 
     def outside_use_error(self) -> KernelError:
         """Return the error for using an active array outside this differentiation."""
@@ -220,5 +270,6 @@ class Differentiation(Owner):
         """Return the error for reading an active array on the host, as `how` describes."""
         return GradientError(
             f"{how} would take an active value off the tape and lose its gradient; keep it as an "
-            "`Array` (ufuncs and `sum` work on one), or leave on purpose with `ad.stop_gradient`"
+            "`Array`, on which most NumPy functions work, or leave on purpose with "
+            "`ad.stop_gradient`"
         )

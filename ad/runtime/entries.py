@@ -1,4 +1,4 @@
-"""The entries of the tape: their protocol, and the entry for a kernel launch.
+"""The entries of the tape: their protocol, and the entry for a batch of launches.
 
 An entry refers to buffers by tag, so that it keeps no memory alive. The forward values that its
 reverse needs, which JAX calls residuals, are stored separately. A checkpointed loop can therefore
@@ -8,18 +8,19 @@ keep the entries alone, and run them again on other memory to get the residuals.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from contextlib import nullcontext
+from typing import NamedTuple, Protocol, TypeAlias
 
-from undertow.ad.transforms.derivative import Derivative
-from undertow.kernels import Architecture, Array
-from undertow.kernels.extend import BufferId, Footprint, FrozenBuffer, Layout, Plan, Source
+from undertow.ad.transforms.batches import BatchDerivative
+from undertow.ad.transforms.reversal import Part
+from undertow.kernels import Array
+from undertow.kernels.extend import Batch, Buffer, BufferId, Footprint, Source, Use
 
 from .shadows import Shadows
-from .watchers import LaunchSite
+from .watchers import LaunchSite, watching_shadows
 
-#: The forward values that an entry saves for its reverse. Each kind of entry has its own format.
-Residuals: TypeAlias = Any
+#: The forward values that an entry saves for its reverse.
+Residuals: TypeAlias = list[Source]
 
 
 class Entry(Protocol):
@@ -27,141 +28,129 @@ class Entry(Protocol):
 
     @property
     def tags(self) -> tuple[BufferId, ...]:
-        """The identity of each operand's buffer."""
+        """The identity of each of its buffers."""
 
     @property
-    def offsets(self) -> tuple[int, ...]:
-        """The byte offset of each operand in its buffer."""
+    def origins(self) -> tuple[int, ...]:
+        """The byte offset in each buffer from which `uses` count."""
 
     @property
-    def layouts(self) -> Sequence[Layout]:
-        """The layout of each operand."""
-
-    @property
-    def footprints(self) -> Sequence[Footprint]:
-        """The cells of each operand that it reads and overwrites."""
+    def uses(self) -> Sequence[Use]:
+        """The cells of its buffers that it reads and overwrites."""
 
     @property
     def writes(self) -> Sequence[int]:
-        """The positions of the operands that it writes."""
+        """The positions of the buffers that it writes."""
 
     @property
     def reads_in_reverse(self) -> bool:
-        """Whether `reverse` depends on the contents of any operand."""
+        """Whether `reverse` depends on the contents of any buffer."""
 
     @property
     def must_run_to_save(self) -> bool:
         """Whether `run` must be called even if only the residuals are wanted."""
 
-    def save_residuals(self, sources: Sequence[Source]) -> Residuals:
+    def save_residuals(self, sources: Sequence[Source]) -> Residuals | None:
         """Return what `reverse` will need, or None if there is no reverse. Call before `run`."""
 
     def run(
-        self, sources: Sequence[Source], residuals: Residuals = None, only_to_save: bool = False
+        self,
+        sources: Sequence[Source],
+        residuals: Residuals | None = None,
+        only_to_save: bool = False,
     ) -> None:
         """Run the operation on `sources`, and add to `residuals` any that it computes.
 
-        With `only_to_save`, it may stop as soon as the residuals are complete.
+        With `only_to_save`, it may leave out whatever the residuals do not need.
         """
 
     def reverse(self, residuals: Residuals, shadows: Shadows) -> None:
         """Propagate the cotangents of the outputs to the shadows of the inputs."""
 
 
-class LaunchEntry(NamedTuple):
-    """The `Entry` for one kernel launch.
+class BatchEntry(NamedTuple):
+    """The `Entry` for one run of a batch: a launch, a program, or several steps of a loop.
 
-    It has the fields of a `Launch`, with tags in place of buffers, and what the reverse needs.
+    A batch that communicates is always run and reversed, because the other ranks wait for it.
     """
 
-    plan: Plan
+    batch: Batch
     tags: tuple[BufferId, ...]
-    offsets: tuple[int, ...]
-    scalars: bytes
-    arch: Architecture
-    derivative: Derivative | None
-    activated: tuple[
-        BufferId, ...
-    ]  # inactive before this launch, so its reverse drops their shadows
-    site: LaunchSite | None  # set only under a watcher, such as `debug_nans`
+    origins: tuple[int, ...]
+    numbers: bytes
+    derivative: BatchDerivative | None
+    site: LaunchSite | None = None  # set only under a watcher, such as `debug_nans`
 
     @property
-    def layouts(self) -> Sequence[Layout]:
-        """The layout of each operand."""
-        return self.plan.layouts
-
-    @property
-    def footprints(self) -> Sequence[Footprint]:
-        """The cells of each operand that it reads and overwrites."""
-        return self.plan.footprints
+    def uses(self) -> Sequence[Use]:
+        """The cells of its buffers that it reads and overwrites."""
+        return self.batch.uses
 
     @property
     def writes(self) -> Sequence[int]:
-        """The positions of the operands that it writes."""
-        return self.plan.writes
+        """The positions of the buffers that it writes."""
+        return self.batch.writes
 
     @property
-    def must_run_to_save(self) -> bool:
-        """False, because an adjoint kernel reads only the inputs of its launch."""
-        return False
+    def block_bytes(self) -> int:
+        """The size of the block that holds the residuals computed within the batch."""
+        return self.derivative.reversal.block.nbytes if self.derivative else 0
 
     @property
     def reads_in_reverse(self) -> bool:
-        """Whether the adjoint kernel reads any primal array."""
-        return self.derivative is not None and bool(self.derivative.adjoint.needs)
+        """Whether any adjoint reads a primal array."""
+        return self.must_run_to_save or bool(self.derivative and self.derivative.reversal.first)
 
-    def run(
-        self, sources: Sequence[Source], residuals: Residuals = None, only_to_save: bool = False
-    ) -> None:
-        """Run the kernel on `sources`."""
-        self.plan.run(sources, self.offsets, self.scalars, self.arch)
+    @property
+    def must_run_to_save(self) -> bool:
+        """Whether any residual is computed within the batch."""
+        is_last_needed = self.derivative and self.derivative.reversal.last
+        return bool(self.batch.ranks or self.block_bytes or is_last_needed)
 
-    def save_residuals(self, sources: Sequence[Source]) -> list[FrozenBuffer] | None:
-        """Freeze the parts of the inputs that the adjoint kernel reads."""
-        if self.derivative is None:
-            return None
-        needs = self.derivative.adjoint.needs
+    def _frozen(self, parts: list[Part], sources: Sequence[Source]) -> Residuals:
+        origins = self.origins
         return [
-            sources[members[0]].freeze(*self.plan.span(members, self.offsets))
-            for members, _ in needs
+            sources[n].freeze(origins[n] + start, origins[n] + stop) for n, start, stop in parts
         ]
 
-    def reverse(self, residuals: list[FrozenBuffer], shadows: Shadows) -> None:
-        """Run the adjoint kernel, unless no output has a cotangent."""
-        assert self.derivative is not None
-        adjoint, tags = self.derivative.adjoint, self.tags
-        if adjoint.operands and any(tags[n] in shadows for n in self.derivative.outputs):
-            primal: dict[int, FrozenBuffer] = {}
-            backend, threads = adjoint.backend, self.arch.threads
-            for (members, is_written), frozen in zip(adjoint.needs, residuals, strict=True):
-                primal |= dict.fromkeys(
-                    members,
-                    frozen.scratch_copy(backend, threads)
-                    if is_written
-                    else frozen.on_backend(backend),
-                )
-            for members in adjoint.scratch:
-                primal |= dict.fromkeys(
-                    members, FrozenBuffer.blank(*self.plan.span(members, self.offsets), backend)
-                )
-            addresses = [
-                (shadows.on(backend, tags[n]) if is_shadow else primal[n]).address + self.offsets[n]
-                for n, is_shadow in adjoint.origins
-            ]
-            with self._watching(shadows) if self.site else nullcontext():
-                adjoint.executable.run(addresses, self.scalars, self.arch.threads)
-        for tag in self.activated:
-            shadows.pop(tag, None)
+    def save_residuals(self, sources: Sequence[Source]) -> Residuals | None:
+        """Return the residuals that exist before the batch runs, or None if it is inactive."""
+        return self._frozen(self.derivative.reversal.first, sources) if self.derivative else None
 
-    def _watching(self, shadows: Shadows) -> AbstractContextManager[None]:
-        assert self.site is not None and self.derivative is not None
-        outputs = {
-            f"the gradient of `{self.plan.operands[n].name}`": Array(
-                self.arch, shadows[self.tags[n]], self.offsets[n], self.layouts[n]
-            )
-            for n in self.derivative.active
-        }
-        return self.site.watching("backward", outputs)
+    def run(
+        self,
+        sources: Sequence[Source],
+        residuals: Residuals | None = None,
+        only_to_save: bool = False,
+    ) -> None:
+        """Run the batch on `sources`, and complete `residuals` if they are given."""
+        if residuals is None or self.derivative is None:
+            return self.batch.run(sources, self.origins, self.numbers)
+        reversal = self.derivative.reversal
+        if nbytes := reversal.block.nbytes:
+            block = Buffer.new(nbytes, self.batch.backend, zeroed=False)
+            batch = reversal.forward_to_save if only_to_save else reversal.forward
+            batch.run([*sources, block], (*self.origins, 0), self.numbers)
+            residuals += [*self._frozen(reversal.last, sources), block]
+        else:
+            self.batch.run(sources, self.origins, self.numbers)
+            residuals += self._frozen(reversal.last, sources)
+
+    def reverse(self, residuals: Residuals, shadows: Shadows) -> None:
+        """Run the adjoints, unless no output has a cotangent."""
+        assert self.derivative is not None
+        derivative, tags, origins = self.derivative, self.tags, self.origins
+        if self.batch.ranks or not shadows.keys().isdisjoint([tags[n] for n in derivative.outputs]):
+            backward, used = (reversal := derivative.reversal).backward
+            owners = [*used, *(n for n, _, _ in reversal.first + reversal.last)]
+            starts = [origins[n] for n in owners] + [0] * bool(reversal.block.nbytes)
+            sources = [*(shadows[tags[n]] for n in used), *residuals]
+            watch = self.site and watching_shadows(self.site, "backward", self, derivative, shadows)
+            with watch or nullcontext():
+                if backward:
+                    backward.run(sources, starts, self.numbers)
+        for n in derivative.activated:
+            shadows.pop(tags[n], None)
 
 
 class OpaqueEntry:
@@ -172,20 +161,23 @@ class OpaqueEntry:
     def __init__(self, read: list[Array], written: list[Array]) -> None:
         arrays = read + written
         self.tags = tuple(array.buffer.tag for array in arrays)
-        self.offsets = tuple(array.offset for array in arrays)
-        self.layouts = [array.layout for array in arrays]
+        self.origins = tuple(array.offset for array in arrays)
         self.writes = range(len(read), len(arrays))
-        self.footprints = [Footprint(reads=(array.layout.limits,)) for array in read]
-        self.footprints += [Footprint(overwrites=(array.layout.limits,)) for array in written]
+        footprints = [Footprint(reads=(array.layout.limits,)) for array in read]
+        footprints += [Footprint(overwrites=(array.layout.limits,)) for array in written]
+        self.uses = [(n, 0, arrays[n].layout, cells) for n, cells in enumerate(footprints)]
 
     def run(
-        self, sources: Sequence[Source], residuals: Residuals = None, only_to_save: bool = False
+        self,
+        sources: Sequence[Source],
+        residuals: Residuals | None = None,
+        only_to_save: bool = False,
     ) -> None:
         """Do nothing, unless a subclass overrides this."""
 
-    def save_residuals(self, sources: Sequence[Source]) -> list[FrozenBuffer] | None:
+    def save_residuals(self, sources: Sequence[Source]) -> Residuals | None:
         """Return None, which means that there is nothing to reverse."""
         return None
 
-    def reverse(self, residuals: list[FrozenBuffer], shadows: Shadows) -> None:
+    def reverse(self, residuals: Residuals, shadows: Shadows) -> None:
         """Do nothing, unless a subclass overrides this."""

@@ -1,59 +1,57 @@
-"""Forward mode at run time: each launch is replaced by its tangent kernel."""
+"""Forward mode at run time: each batch is replaced by one that also computes tangents."""
 
 from __future__ import annotations
 
 import weakref
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
+from typing import Any
 
-from undertow.ad.transforms.derivative import Derivative
+from undertow.ad.transforms.batches import BatchDerivative
 from undertow.kernels import Array
-from undertow.kernels.extend import Buffer, BufferId, Collective, Launch
+from undertow.kernels.extend import Buffer, BufferId, Replay
 
 from .context import Differentiation
-from .shadows import shadow_of
+from .queue import Activity
+from .shadows import add_to_shadow
+from .watchers import LaunchSite, watching_shadows
 
 
 class ForwardMode(Differentiation):
     """The recorder for forward mode. It is also the shadow memory that holds the tangents.
 
-    A tangent lives only as long as its buffer does.
+    Inside another differentiation, it hands its batches on to that one, which sees ordinary
+    launches on twice as many arrays. That gives a second derivative.
     """
 
     def __init__(self) -> None:
         super().__init__()
-        self._tangents: weakref.WeakKeyDictionary[BufferId, Buffer] = weakref.WeakKeyDictionary()
+        # A tape keeps tags, so it is the buffers themselves that keep their tangents alive.
+        self._alive: weakref.WeakKeyDictionary[Buffer, Buffer] = weakref.WeakKeyDictionary()
+        self._by_tag: weakref.WeakValueDictionary[BufferId, Buffer] = weakref.WeakValueDictionary()
 
     def __getitem__(self, tag: BufferId) -> Buffer:
-        if tag not in self._tangents:
-            self._tangents[tag] = Buffer.zeros_like(tag)
-        return self._tangents[tag]
+        """Return a buffer's tangent, which is new memory full of zeros if it is not active."""
+        return self._by_tag.get(tag) or Buffer.zeros_like(tag)
 
-    def execute(
-        self, launch: Launch, derivative: Derivative | None, activated: list[Buffer]
-    ) -> None:
-        """Run the tangent kernel in place of the launch, if it has one."""
-        if derivative is None:
-            launch.run()
-            return
-        plan, buffers, offsets = derivative.tangent, launch.buffers, launch.offsets
-        sources = [
-            self[buffers[n].tag] if is_shadow else buffers[n] for n, is_shadow in plan.origins
-        ]
-        watching = nullcontext() if self.watcher is None else self._watching(launch, derivative)
-        with watching:
-            plan.run(sources, [offsets[n] for n, _ in plan.origins], launch.scalars, launch.arch)
+    def activate(self, buffer: Buffer) -> None:
+        """Make a buffer active, with a tangent that lives as long as it does."""
+        if not self.is_active(buffer):
+            self._alive[buffer] = self._by_tag[buffer.tag] = Buffer.zeros_like(buffer.tag)
+        super().activate(buffer)
 
-    def execute_collective(self, collective: Collective, array: Array, is_active: bool) -> None:
-        """Run a collective operation on an array and, as it is linear, on its tangent."""
-        collective.run(array)
-        if is_active:
-            collective.run(shadow_of(array, self))
+    def add_tangent(self, array: Array, derivative: Any, path: str) -> None:
+        """Add to an active array's tangent, in sight of any enclosing differentiation."""
+        with self.outside():
+            add_to_shadow(array, self, derivative, path, is_recorded=self.parent is not None)
 
-    def _watching(self, launch: Launch, derivative: Derivative) -> AbstractContextManager[None]:
-        assert self.watcher is not None
-        plan = launch.plan
-        outputs = {
-            f"the tangent of `{plan.operands[n].name}`": shadow_of(launch.operand(n), self)
-            for n in derivative.outputs
-        }
-        return self.watcher.site(launch, self.step).watching("forward", outputs)
+    def execute(self, replay: Replay, activity: Activity, site: LaunchSite | None) -> None:
+        """Run the tangent of a batch in its place, if it has one."""
+        batch, buffers, origins, numbers = replay
+        watch = None
+        if derivative := BatchDerivative.of(batch, activity):
+            watch = site and watching_shadows(site, "forward", replay, derivative, self)
+            batch, used = derivative.tangent
+            buffers = [*buffers, *[self._by_tag[buffers[n].tag] for n in used]]
+            replay = Replay(batch, buffers, (*origins, *[origins[n] for n in used]), numbers)
+        with watch or nullcontext():
+            self.parent.replay(replay) if self.parent else replay.run()

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from undertow.kernels import Array
-from undertow.kernels.extend import ArgumentError, Backend, Buffer, BufferId, CuPyArray
+from undertow.kernels.extend import ArgumentError, Buffer, BufferId, CuPyArray
 
 from .leaves import as_array
 
@@ -26,15 +26,7 @@ class Shadows(dict[BufferId, Buffer]):
     """The cotangents of one reverse sweep, by buffer. A missing one stands for zeros."""
 
     def __missing__(self, tag: BufferId) -> Buffer:
-        return self.on(tag.backend, tag)
-
-    def on(self, backend: Backend, tag: BufferId) -> Buffer:
-        """Return a shadow on a back end, for an adjoint to write without `before_write`."""
-        if (shadow := self.get(tag)) is None:
-            shadow = self[tag] = Buffer.new(tag.nbytes, backend, tag.threads)
-            shadow.is_unwritten = False
-        elif shadow.backend is not backend:
-            shadow.move_to(backend)
+        shadow = self[tag] = Buffer.zeros_like(tag)
         return shadow
 
 
@@ -44,18 +36,24 @@ def shadow_of(array: Array, memory: ShadowMemory) -> Array:
 
 
 def add_to_shadow(
-    array: Array, memory: ShadowMemory, derivative: Array | CuPyArray | ArrayLike | None, path: str
+    array: Array,
+    memory: ShadowMemory,
+    derivative: Array | CuPyArray | ArrayLike | None,
+    path: str,
+    *,
+    is_recorded: bool = False,
 ) -> None:
     """Add a derivative that the user gave to an array's shadow. None stands for zero.
 
     The derivative must have the array's shape. If it also has the same halo, that is added too.
+    If the addition `is_recorded`, it is an ordinary launch, so the derivative may be active.
     """
     if derivative is None:
         return
     values = as_array(derivative) if isinstance(derivative, CuPyArray) else derivative
     if not isinstance(values, Array):
         values = np.asarray(values)
-    elif values.buffer.owner is not None:
+    elif values.buffer.owner is not None and not is_recorded:
         raise values.buffer.owner.outside_use_error()
     if values.shape != array.shape or values.dtype.kind not in "fiub":
         raise ArgumentError(
@@ -63,4 +61,9 @@ def add_to_shadow(
             f"shape, not {values.dtype} of shape {values.shape}"
         )
     halo = isinstance(values, Array) and values.halo == array.halo
-    shadow_of(array, memory).untracked_fill(values, halo=halo, add=True)
+    shadow = shadow_of(array, memory)
+    if is_recorded and isinstance(values, Array):
+        shadow, values = (a.local.with_halo() if halo else a.local for a in (shadow, values))
+        np.add(shadow, values, out=shadow)
+    else:
+        shadow.untracked_fill(values, halo=halo, add=True)

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from undertow.ad.transforms.derivative import Derivative
-from undertow.kernels import Array
-from undertow.kernels.extend import Buffer, Collective, Launch, Replay, have_same_bytes
+from undertow.ad.transforms.batches import BatchDerivative
+from undertow.kernels.extend import Buffer, Replay, Source, have_same_bytes
 
-from .batches import BatchDerivative, BatchEntry
-from .collectives import CollectiveEntry
 from .context import Differentiation
-from .entries import Entry, LaunchEntry, Residuals
+from .entries import BatchEntry, Entry, Residuals
+from .queue import Activity, Queue
 from .shadows import Shadows
+from .watchers import LaunchSite
 
 
 class TapeLoop:
@@ -22,8 +21,16 @@ class TapeLoop:
     `checkpointing` implements this, so that the tape need not know how a loop is reversed.
     """
 
-    def record(self, entry: Entry, buffers: Sequence[Buffer], run: Callable[[], None]) -> None:
-        """Record an entry that acts on `buffers`, and call `run` to carry it out."""
+    def begin_step(self, tape: Tape) -> None:
+        """Take note that the next step begins."""
+        raise NotImplementedError
+
+    def record(self, entry: Entry, buffers: Sequence[Buffer]) -> None:
+        """Record an entry that is about to run on `buffers`."""
+        raise NotImplementedError
+
+    def note_writes(self, entry: Entry, buffers: Sequence[Buffer]) -> None:
+        """Take note that the entry has run."""
         raise NotImplementedError
 
     def close(self) -> None:
@@ -45,16 +52,17 @@ class Tape(Differentiation):
         super().__init__()
         self._entries: list[tuple[Entry | TapeLoop, Residuals]] = []
         self._loop: TapeLoop | None = None
+        self._queue: Queue | None = None  # there is one only during a `steps` loop
         self._cached_copies: dict[tuple[int, int], Buffer] = {}
 
     @contextmanager
-    def running(self) -> Iterator[None]:
+    def running(self, *, may_nest: bool = False) -> Iterator[None]:
         """Record the launches in a `with` block, and close any loop that is left open."""
         with super().running():
             try:
                 yield
             finally:
-                self.end_loop(self._loop)
+                self.end_loop()
                 self._cached_copies.clear()
 
     @property
@@ -62,86 +70,94 @@ class Tape(Differentiation):
         """Whether the entries that are recorded now may be run again later."""
         return self._loop is not None
 
-    def begin_loop(self, loop: TapeLoop) -> None:
+    def checkpoint(self, loop: TapeLoop) -> None:
         """Send all entries to a loop until `end_loop` is called."""
         self._loop = loop
-        self._entries.append((loop, None))
+        self._entries.append((loop, []))
 
-    def end_loop(self, loop: TapeLoop | None) -> None:
-        """Close a loop, if it is the one that is open."""
-        if loop is not None and loop is self._loop:
-            self._loop = None
+    def begin_step(self) -> None:
+        """Take note that a step of a loop begins. Launches are queued until the loop ends."""
+        self._queue = self._queue or Queue(self._carry_out)
+        self._queue.end_step()
+        if self._loop:
+            self._loop.begin_step(self)
+
+    def end_loop(self) -> None:
+        """End the loop that is running, if there is one."""
+        try:
+            self.flush()
+        finally:
+            loop, self._loop, self._queue = self._loop, None, None
+        if loop:
             loop.close()
 
-    def execute(
-        self, launch: Launch, derivative: Derivative | None, activated: list[Buffer]
+    def flush(self) -> None:
+        """Run and record the launches that are queued."""
+        if self._queue:
+            self._queue.flush()
+
+    def execute(self, replay: Replay, activity: Activity, site: LaunchSite | None) -> None:
+        """Run a batch, now or soon, and record it if it will be reversed or replayed."""
+        recorded = replay
+        if True in [buffer.borrowed for buffer in replay.buffers]:
+            self.flush()
+            if (copies := self._without_borrowed(replay, activity)) is None:
+                return replay.run()
+            recorded = replay._replace(buffers=copies)
+        # A constant copy of an active array would become active in a merged batch.
+        is_plain = recorded is replay and not (site or self._ignoring_activity)
+        if self._queue and is_plain and replay.batch.can_wait:
+            return self._queue.add(replay, activity)
+        self.flush()
+        self._carry_out(recorded, activity, site, replay.buffers)
+
+    def _carry_out(
+        self,
+        replay: Replay,
+        activity: Activity,
+        site: LaunchSite | None = None,
+        actual: Sequence[Source] | None = None,
     ) -> None:
-        """Run a launch, and record it if it will be reversed or replayed."""
-        plan, buffers = launch.plan, launch.buffers
-        # A launch that writes only to NumPy arrays needs no replay: if they are read later, the
-        # loop saves their contents then.
-        replayed = self._loop is not None and not all(buffers[n].borrowed for n in plan.writes)
-        if derivative is None and not replayed:
-            launch.run()
-            return
-        if derivative is not None:
-            derivative.expect_reverse(launch.arch.threads)
-        if any(buffer.borrowed for buffer in buffers):
-            buffers = self._without_borrowed(launch, derivative)
-        entry = LaunchEntry(
-            plan,
-            tuple([buffer.tag for buffer in buffers]),
-            launch.offsets,
-            launch.scalars,
-            launch.arch,
-            derivative,
-            tuple([buffer.tag for buffer in activated]),
-            self.watcher.site(launch, self.step) if self.watcher else None,
-        )
-        self.record(entry, buffers, launch.run)
-
-    def execute_collective(self, collective: Collective, array: Array, is_active: bool) -> None:
-        """Run and record a collective operation."""
-        self.record(CollectiveEntry(collective, array, is_active), [array.buffer] * 2)
-
-    def replay(self, replay: Replay) -> None:
-        """Run and record a program's batch: as one entry if possible, or else launch by launch."""
+        """Record a run. If `actual` buffers are given, it runs on those."""
         batch, buffers, origins, numbers = replay
-        self.unchecked_backends.add(batch.backend)
-        if not (batch.is_compiled and self.can_skip_checks(buffers, batch.writes)):
-            return super().replay(replay)
-        derivative = BatchDerivative.of(batch, tuple([b.owner is self for b in buffers]))
-        if derivative is None and self._loop is None:
-            return replay.run()
-        for n in derivative.activated if derivative else ():
-            self.claim(buffers[n])
-        buffers = [self._cached_copy(buffer) if buffer.borrowed else buffer for buffer in buffers]
-        entry = BatchEntry(batch, tuple([b.tag for b in buffers]), origins, numbers, derivative)
+        derivative, tags = BatchDerivative.of(batch, activity), tuple([b.tag for b in buffers])
+        entry = BatchEntry(batch, tags, origins, numbers, derivative, site)
         try:
-            self.record(entry, buffers)
+            with self.recording(entry, buffers) as residuals:
+                entry.run(actual or buffers, residuals)
         except BaseException as error:
             self.failure = error
             raise
 
-    def record(
-        self, entry: Entry, buffers: Sequence[Buffer], run: Callable[[], None] | None = None
-    ) -> None:
-        """Run an entry on `buffers` and record it. If given, `run` replaces `entry.run`."""
-        if self._loop is not None:
-            return self._loop.record(entry, buffers, run or (lambda: entry.run(buffers)))
-        residuals = entry.save_residuals(buffers)
-        run() if run else entry.run(buffers, residuals)
-        if residuals is not None:
-            self._entries.append((entry, residuals))
-
-    def _without_borrowed(self, launch: Launch, derivative: Derivative | None) -> list[Buffer]:
-        """Return a launch's buffers, with copies of those that NumPy or CuPy could change."""
-        plan, buffers = launch.plan, launch.buffers
-        if self._loop is None and derivative is not None:
-            needed = {buffers[n] for members, _ in derivative.adjoint.needs for n in members}
+    @contextmanager
+    def recording(self, entry: Entry, buffers: Sequence[Buffer]) -> Iterator[Residuals | None]:
+        """Record an entry that a `with` block carries out. Yield any residuals for it to add to."""
+        if loop := self._loop:
+            loop.record(entry, buffers)
+            yield None
+            loop.note_writes(entry, buffers)
         else:
-            needed = {b for b, cells in zip(buffers, plan.footprints, strict=True) if cells.reads}
-        written = {buffers[n] for n in plan.writes}
+            yield (residuals := entry.save_residuals(buffers))
+            if residuals is not None:
+                self._entries.append((entry, residuals))
+
+    def _without_borrowed(self, replay: Replay, activity: Activity) -> list[Buffer] | None:
+        """Return the buffers to record, with copies of those that NumPy or CuPy could change.
+
+        Return None if nothing need be recorded. That includes a launch in a loop that writes only
+        to NumPy arrays, because the loop saves their contents if they are read later.
+        """
+        batch, buffers = replay[:2]
+        derivative, written = (
+            BatchDerivative.of(batch, activity),
+            {buffers[n] for n in batch.writes},
+        )
+        if self._loop and (batch.ranks or not all(buffer.borrowed for buffer in written)):
+            needed = {buffers[n] for n, _, _, cells in batch.uses if cells.reads}
+        elif derivative:
+            needed = {buffers[n] for n, _, _ in derivative.reversal.first}
+        else:
+            return None
         copies = {}
         for buffer in {buffer for buffer in buffers if buffer.borrowed}:
             if buffer not in needed:
@@ -165,7 +181,7 @@ class Tape(Differentiation):
 
         Call this inside `running`, so that a rule that reads an active array is still caught.
         """
-        self.end_loop(self._loop)
+        self.end_loop()
         self.require_complete()
         # There will be no second sweep, so memory is freed as soon as it has been used.
         while self._entries:

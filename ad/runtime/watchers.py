@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
-from typing import Protocol
+from typing import Any, Protocol
 
+from undertow.ad.transforms.batches import BatchDerivative
 from undertow.kernels import Array
 from undertow.kernels.extend import Launch, Recorder
+
+from .shadows import ShadowMemory
 
 
 class LaunchSite(Protocol):
@@ -41,3 +44,23 @@ class Watcher(Recorder):
     def site(self, launch: Launch, step: int | None) -> LaunchSite:
         """Return the site of a launch that is being made now, for checking its derivatives."""
         raise NotImplementedError
+
+
+def watching_shadows(
+    site: LaunchSite, sweep: str, run: Any, derivative: BatchDerivative, memory: ShadowMemory
+) -> AbstractContextManager[None]:
+    """Return a context that checks the shadows which the derivative of one launch writes.
+
+    `run` is the launch as a `Replay` going forward, and as a `BatchEntry` going backward.
+    """
+    (operation,), (kernel,) = run.batch.operations, derivative.kernels
+    assert kernel is not None
+    is_forward, plan = sweep == "forward", operation.plan
+    tags = [buffer.tag for buffer in run.buffers] if is_forward else run.tags
+    shadows = {}
+    for n in kernel.outputs if is_forward else kernel.active:
+        m = run.batch.positions[operation.slots[n]]
+        name = f"the {'tangent' if is_forward else 'gradient'} of `{plan.operands[n].name}`"
+        offset = run.origins[m] + operation.offsets[n]
+        shadows[name] = Array(operation.arch, memory[tags[m]], offset, plan.layouts[n])
+    return site.watching(sweep, shadows)

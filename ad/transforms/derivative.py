@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import cached_property
 
 from undertow.kernels.extend import Function, Plan, Staging, verified
@@ -24,7 +25,6 @@ class Derivative:
 
     def __init__(self, plan: Plan, activity: Activity) -> None:
         self._plan, self._activity = plan, activity
-        self._is_expected = False
         self.active = [n for n, a in enumerate(plan.operands) if a.group in activity.groups]
         self.outputs = [n for n in self.active if n in plan.writes]
 
@@ -47,26 +47,28 @@ class Derivative:
         derivative: Derivative | None = plan.derived[active]
         return derivative
 
-    def expect_reverse(self, threads: int | None) -> None:
-        """Have the adjoint compiled in the background, while the forward run goes on."""
-        if not self._is_expected:
-            self._is_expected = True
-            if self.adjoint.operands:
-                self.adjoint.executable.compile_ahead(threads)
-
     @cached_property
     def adjoint(self) -> DerivedPlan:
         """The plan of the reverse-mode kernel."""
         function = verified(adjoint(self._plan.function, self._activity), "adjoint")
         if staging := self._plan.executable.staging:
             staging = staging.derived(function, staged_adjoint(staging, self._activity))
-        return DerivedPlan(function, self._plan, staging)
+        plan = DerivedPlan(function, self._plan, staging)
+        plan.name = f"adjoint of {self._plan.name}"
+        return plan
 
     @cached_property
     def tangent(self) -> DerivedPlan:
-        """The plan of the forward-mode kernel, which also does the work of the primal."""
-        function = with_tangents(self._plan.function, self._activity)
-        return DerivedPlan(verified(function, "with_tangents"), self._plan)
+        """The plan of the forward-mode kernel, which also does the work of the primal.
+
+        Its tangents are ordinary arrays, so it can be differentiated like any other kernel.
+        """
+        function = with_tangents(
+            self._plan.function, self._activity, len(self._plan.geometry.layouts)
+        )
+        plan = DerivedPlan(verified(function, "with_tangents"), self._plan, has_tangents=True)
+        plan.name = f"tangent of {self._plan.name}"
+        return plan
 
 
 class DerivedPlan(Plan):
@@ -84,10 +86,22 @@ class DerivedPlan(Plan):
         The groups in which it reads only what it has stored itself, so that any memory will do.
     """
 
-    def __init__(self, function: Function, primal: Plan, staging: Staging | None = None) -> None:
-        super().__init__(function, primal.geometry, primal.backend, staging)
+    def __init__(
+        self,
+        function: Function,
+        primal: Plan,
+        staging: Staging | None = None,
+        *,
+        has_tangents: bool = False,
+    ) -> None:
+        layouts = primal.geometry.layouts
+        geometry = replace(primal.geometry, layouts=layouts * (1 + has_tangents))
+        super().__init__(function, geometry, primal.backend, staging)
         place = {array.slot: n for n, array in enumerate(primal.operands)}
-        self.origins = [(place[array.slot], array.is_shadow) for array in self.operands]
+        self.origins = [
+            (place[array.slot % len(layouts)], array.is_shadow or array.slot >= len(layouts))
+            for array in self.operands
+        ]
         groups: dict[int, list[int]] = {}
         for n, array in enumerate(self.operands):
             if not array.is_shadow:

@@ -61,6 +61,7 @@ PARTIALS: dict[str, Callable[..., Sequence[Operand | Where]]] = {
     "add": lambda y, a, b: (1, 1),
     "sub": lambda y, a, b: (1, -1),
     "mul": lambda y, a, b: (b, a),
+    "mul_zero": lambda y, a, b: (b, Where(a.differs(0), a)),
     "div": lambda y, a, b: (1 / b, -y * (1 / b)),
     "mod": lambda y, a, b: (1, -(a // b)),
     "fmod": lambda y, a, b: (1, apply("rint", (y - a) / b)),
@@ -104,21 +105,29 @@ PARTIALS: dict[str, Callable[..., Sequence[Operand | Where]]] = {
 PIECEWISE_CONSTANT = frozenset({"floor", "ceil", "trunc", "rint", "floordiv"})
 
 
-def linear_maps(value: Value) -> Iterator[tuple[Value, Callable[[Value], Value]]]:
-    """Yield each float operand of `value`, with a function that multiplies by its partial."""
+def linear_maps(
+    value: Value, *, is_differentiable: bool = False
+) -> Iterator[tuple[Value, Callable[[Value], Value]]]:
+    """Yield each float operand of `value`, with a function that multiplies by its partial.
+
+    A zero derivative contributes exactly zero, even against an infinite or NaN partial. A `select`
+    does that most cheaply, but its own derivative is wrong at zero. So products that must be
+    differentiable use the primitive `mul_zero`.
+    """
     for operand, rule in zip(value.args, PARTIALS[value.op](value, *value.args), strict=True):
         if operand.type.is_float and not (isinstance(rule, int) and rule == 0):
             where = rule if isinstance(rule, Where) else Where(TRUE, rule)
-            yield operand, functools.partial(_scaled, where)
+            yield operand, functools.partial(_scaled, where, is_differentiable)
 
 
-def _scaled(rule: Where, derivative: Value) -> Value:
+def _scaled(rule: Where, is_differentiable: bool, derivative: Value) -> Value:
     partial, condition = as_value(rule.partial), rule.condition
     product = -derivative if partial.is_constant and partial.data == -1 else derivative * partial
-    # A zero derivative contributes exactly zero, even against an infinite or NaN partial.
-    if not _is_finite(partial):
-        condition &= _unscaled(derivative).differs(0)
-    return select(condition, product, 0)
+    if _is_finite(partial):
+        return select(condition, product, 0)
+    if is_differentiable:
+        return select(condition, apply("mul_zero", derivative, partial), 0)
+    return select(condition & _unscaled(derivative).differs(0), product, 0)
 
 
 def _unscaled(value: Value) -> Value:

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from undertow.kernels.extend import (
     Access,
+    ArrayVar,
     Carry,
     Function,
     Loop,
@@ -22,9 +23,16 @@ from .activity import Activity
 from .partials import linear_maps
 
 
-def with_tangents(function: Function, active: Activity) -> Function:
-    """Return a kernel that does the original's work and also stores tangents in the shadows."""
+def with_tangents(function: Function, active: Activity, slots: int) -> Function:
+    """Return a kernel that does the original's work and also computes tangents.
+
+    The original has `slots` arrays, and their tangents are in as many slots after those.
+    """
     dot: dict[Value, Value] = {}
+
+    def shadow(array: ArrayVar) -> ArrayVar:
+        slot, group = array.slot + slots, array.group + slots
+        return replace(array, slot=slot, group=group, name=f"d_{array.name}")
 
     def tangent(value: Value) -> Value:
         return dot.get(value, cast(0, value.type))
@@ -34,7 +42,11 @@ def with_tangents(function: Function, active: Activity) -> Function:
         for step in schedule(statements, depth, results):
             if isinstance(step, Value):
                 if step in active:
-                    terms = [times(dot[x]) for x, times in linear_maps(step) if x in dot]
+                    terms = [
+                        times(dot[x])
+                        for x, times in linear_maps(step, is_differentiable=True)
+                        if x in dot
+                    ]
                     dot[step] = cast(
                         functools.reduce(operator.add, terms) if terms else 0, step.type
                     )
@@ -43,7 +55,7 @@ def with_tangents(function: Function, active: Activity) -> Function:
             if isinstance(step, Access) and step.array.group in active.groups:
                 if not step.writes:
                     dot[step.value] = Value("load", step.value.type, depth=depth)
-                body.append(replace(step, array=step.array.shadow, value=tangent(step.value)))
+                body.append(replace(step, array=shadow(step.array), value=tangent(step.value)))
         return body
 
     def loop(primal: Loop) -> Loop:

@@ -39,9 +39,8 @@ def cell_sizes(field: Field) -> tuple[str, str, Floats]:
 class AdjointProbe:
     """A callback that records the adjoint state, and the gradient of some `forcing`, over time.
 
-    At chosen steps it passes the state and the forcing through a custom rule that does nothing
-    going forward. In the reverse sweep, that rule receives the adjoint state and the gradient that
-    the forcing has accumulated so far. Differences of the latter give the gradient in each bin.
+    At chosen steps of the reverse sweep, it reads the adjoint state and the gradient that the
+    forcing has accumulated so far. Differences of the latter give the gradient in each bin.
     """
 
     def __init__(self, simulation: Simulation, forcing: Sequence[str], bins: int) -> None:
@@ -56,8 +55,6 @@ class AdjointProbe:
         self._adjoints: dict[tuple[str, int], Floats] = {}
         self._squares: dict[tuple[str, int], float] = {}
         self._sizes = {name: cell_sizes(field)[2] for name, field in model.state().items()}
-        self._rule = ad.linear_rule(lambda *_: None, self._store_adjoints)
-        self.anchor: Any = None  # a differentiated scalar, which puts the whole state on the tape
 
     def start(self, simulation: Simulation) -> None:
         """Probe the initial state, as step 0."""
@@ -66,18 +63,19 @@ class AdjointProbe:
 
     @read_only  # it refills the halos itself, so the model has nothing to redo
     def __call__(self, model: Model) -> None:
-        """Put the rule on the tape, if this step is a bin's edge or a sample of the norm."""
+        """Ask for the cotangents, if this step is a bin's edge or a sample of the norm."""
         self._step += 1
         if self._step in self._probed_steps:
             table, names = model.parameters(), self._forcing if self._is_edge(self._step) else ()
             forcing = {name: fields_in(table[name].value) for name in names}
-            self._rule(model.state(), forcing, self.anchor, self._step)
+            ad.observe_cotangents(self._store_adjoints, (model.state(), forcing, self._step))
             for field in model.state().values():
                 fill_halos(field.grid, field)  # its adjoint adds the halo to the interior
 
     def _store_adjoints(
-        self, state: dict[str, Field], forcing: dict[str, Sequence[Field]], _: object, step: int
+        self, seen: tuple[dict[str, Field], dict[str, Sequence[Field]], int]
     ) -> None:
+        state, forcing, step = seen
         for name, field in state.items():
             values, sizes = field.to_numpy(), self._sizes[name]
             with np.errstate(all="ignore"):

@@ -118,13 +118,12 @@ def sensitivity(
             field = ad.stop_gradient(model.state()[name])
             final[f"{name}_final"] = field.to_xarray(units=units, long_name=f"final {meaning}")
 
-    def probed_objective(controls: dict[str, ControlValue], anchor: Any) -> Any:
-        probe.anchor = anchor
+    def probed_objective(controls: dict[str, ControlValue]) -> Any:
         return experiment.evaluate(controls, probe, drift, bar.after_taped_step, keep_final_field)
 
     with Progress(simulation.steps_left, shown=progress and not experiment.ranks.rank) as bar:
         bar.begin("forward run")
-        J, (gradients, _) = ad.value_and_grad(probed_objective, (0, 1))(controls, 0.0)
+        J, gradients = ad.value_and_grad(probed_objective)(controls)
         messages = check_gradients(gradients, experiment.ranks)
         result = _build_dataset(experiment, J, controls, gradients, probe).assign(final)
         result.attrs |= result_attributes(experiment, settings)

@@ -23,8 +23,6 @@ class Progress:
         self._stage = ""
         self._bar: Any = None
         self._done = 0
-        # This does nothing going forward. Its adjoint reports where the reverse sweep has got to.
-        self._marker = ad.linear_rule(lambda *_: None, lambda _, step: self._update_reverse(step))
 
     def __enter__(self) -> Self:
         return self
@@ -61,7 +59,7 @@ class Progress:
             self._shown
             and (self._steps - self._done) % max(1, self._steps // _REVERSE_UPDATES) == 0
         ):
-            self._marker(model.state()[model.primary_field], self._done)
+            ad.observe_cotangents(self._update_reverse, self._done)
 
     def _update_reverse(self, step: int) -> None:
         if self._stage != "reverse sweep":

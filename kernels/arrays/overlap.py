@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import operator
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
@@ -18,6 +19,7 @@ from .array import Array
 # For each array, two positions in the list: that of the first array with exactly the same cells,
 # and that of the first array in its group of overlapping ones.
 Aliasing: TypeAlias = tuple[tuple[int, int], ...]
+_ANY_ADDRESS = 2**40
 
 
 def extent(array: Array) -> tuple[int, int]:
@@ -28,19 +30,28 @@ def extent(array: Array) -> tuple[int, int]:
 
 def overlap(a: Array, b: Array) -> bool:
     """Return whether two arrays have a cell in common. Interleaved views do not."""
-    (a_start, a_stop), (b_start, b_stop) = extent(a), extent(b)
-    if a_stop <= b_start or b_stop <= a_start:
+    at_a, at_b = _origins(a, b)
+    if (
+        at_a + a.layout.stop <= at_b + b.layout.start
+        or at_b + b.layout.stop <= at_a + a.layout.start
+    ):
         return False
-    return a is b or np.shares_memory(_addresses_only(a), _addresses_only(b))
+    return a is b or np.shares_memory(_addresses_only(a, at_a), _addresses_only(b, at_b))
 
 
-def _addresses_only(array: Array) -> NDArray[Any]:
+def _origins(a: Array, b: Array) -> tuple[int, int]:
+    """Return comparable addresses of index 0. Asking for the real ones would run queued work."""
+    if a.buffer.tag is b.buffer.tag:
+        return _ANY_ADDRESS + a.offset, _ANY_ADDRESS + b.offset
+    return a.buffer.address + a.offset, b.buffer.address + b.offset
+
+
+def _addresses_only(array: Array, address: int) -> NDArray[Any]:
     """Return a NumPy array over the same addresses, for `np.shares_memory` alone.
 
     It must never be read, because the memory may be on a GPU. Comparing is safe, because no two
     back ends have an address in common.
     """
-    address = array.buffer.address + array.offset
     return np.asarray(ArrayInterface(None, array_interface(address, array.layout, halo=True)))
 
 
@@ -56,7 +67,7 @@ def aliasing(arrays: Sequence[Array]) -> Aliasing | None:
         if (a.buffer.tag is b.buffer.tag or a.buffer.borrowed) and overlap(a, b):
             joined = group[m], group[n]
             group = [min(joined) if g in joined else g for g in group]
-            if extent(a) == extent(b) and a.layout.same_cells(b.layout):
+            if operator.eq(*_origins(a, b)) and a.layout.same_cells(b.layout):
                 same[n] = same[m]
     return None if len(set(group)) == len(group) else tuple(zip(same, group, strict=True))
 

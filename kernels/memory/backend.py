@@ -35,6 +35,9 @@ class CommandList(Protocol):
     def copy(self, target: Place, source: Place, nbytes: int) -> None:
         """Add a command that copies memory."""
 
+    def call(self, function: Callable[..., object], places: Sequence[Place]) -> None:
+        """Add a command that returns to Python, to call a function with some addresses."""
+
     def run(self, table: bytes) -> None:
         """Run the commands. `table` holds the addresses and numbers, as 64-bit words."""
 
@@ -68,7 +71,11 @@ class Executable(Protocol):
     def add_to(
         self, commands: Any, places: Sequence[Place], scalars: bytes, threads: int | None
     ) -> None:
-        """Add the launch to a command list of the same back end."""
+        """Add the launch to a command list of the same back end.
+
+        In place of `scalars`, the entries of the table that hold them may follow the arrays'
+        places.
+        """
 
 
 class Backend(Protocol):

@@ -9,6 +9,7 @@ from __future__ import annotations
 import itertools
 import operator
 import weakref
+from collections.abc import Callable
 from typing import TypeAlias
 
 from .backend import Backend
@@ -44,12 +45,15 @@ class Buffer:
         "address",
         "backend",
         "borrowed",
+        "claims",
         "is_unwritten",
         "owner",
+        "readers",
         "storage",
         "tag",
         "version",
         "writable",
+        "writer",
     )
 
     def __init__(
@@ -64,6 +68,10 @@ class Buffer:
         self.borrowed = False  # NumPy or CuPy can write to it without `before_write`
         self.writable = True
         self.owner: BufferOwner | None = None
+        self.claims = 0  # a bit for each of the owner's nested contexts that has claimed it
+        # Functions that run the queued work which will read or write it. See `pending`.
+        self.readers: set[Callable[[], object]] = set()
+        self.writer: Callable[[], object] = bool
 
     @staticmethod
     def new(
@@ -116,6 +124,8 @@ class Buffer:
         `replaces` says that the write is sure to set all those bytes and reads none. If they are
         the whole buffer, the snapshots keep the old storage instead, and `address` changes.
         """
+        for flush in tuple(self.readers) if self.readers else ():
+            flush()
         self.version = logical_time()
         self.is_unwritten = False
         self._replica = None

@@ -19,7 +19,7 @@ from undertow.kernels.runtime.patterns import is_array
 from undertow.kernels.runtime.recorder import Collective, Launch, Owner, current_recorder, recording
 
 from .allow_list import is_constant, is_pure
-from .batch import Slot, SlotLaunch
+from .ir.operations import Exchange, Operation, Slot
 from .signature import is_number, is_static
 from .stages import ArrayInSlot, RuleStage, call_rule
 from .variables import ArrayContents
@@ -59,13 +59,13 @@ class BufferProxy:
 class Capture(Owner):
     """The recorder for one call of a program.
 
-    Afterwards `events` lists the launches and rule calls. Each slot that they use is a number, or
+    Afterwards `events` lists the operations and rule calls. Each slot that they use is a number, or
     is in `given` (an argument), `captured` (from a closure or a global) or `made` (allocated by the
     call).
     """
 
     def __init__(self, arrays: Sequence[Array]) -> None:
-        self.events: list[SlotLaunch | RuleStage] = []
+        self.events: list[Operation | RuleStage] = []
         self.given: list[tuple[Slot, int, int]] = []  # a slot, its argument, and its offset in that
         self.captured: dict[Buffer, Slot] = {}
         self.made: dict[Slot, FrozenBuffer | None] = {}  # the first contents, or None for zeros
@@ -89,6 +89,8 @@ class Capture(Owner):
         seen = structs.mapped(lambda leaf: self._argument(leaf, arrays), args, is_static)
         with recording(self):
             result = call_forbidding_rebinding(function, seen)
+        if self._outer:
+            self._outer.flush()  # queued launches would keep the temporaries alive
         if any(isinstance(x, ExternalArray) for x in structs.leaves(result, is_static)):
             raise ProgramError("a program cannot return a NumPy or CuPy array; return an `Array`")
         self._note_passed(result)
@@ -228,7 +230,7 @@ class Capture(Owner):
         real = [b.real if isinstance(b, BufferProxy) else b for b in launch.buffers]
         with recording(self._outer):
             launch._replace(buffers=real).submit()
-        self.events.append(SlotLaunch(plan, slots, tuple(offsets), launch.scalars, launch.arch))
+        self.events.append(Operation(plan, slots, tuple(offsets), launch.scalars, launch.arch))
 
     def call(self, function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
         """Record a call of a rule, and carry it out under the enclosing recorder."""
@@ -244,8 +246,12 @@ class Capture(Owner):
         return result
 
     def communicate(self, collective: Collective, array: Array) -> None:
-        """Record a collective operation, which is replayed in the same way as a rule."""
-        self.call(collective.submit, (array,))
+        """Record a collective operation, and pass it on to the enclosing recorder."""
+        slot, origin = self._slot(array.buffer, is_written=True)
+        with recording(self._outer):
+            collective.submit(self._without_proxies(array))
+        plan = Exchange(collective, array.layout, array.buffer.backend, array.arch)
+        self.events.append(Operation(plan, (slot,), (array.offset - origin,), b"", array.arch))
 
     def may_use(self, buffer: Buffer) -> bool:
         """Return whether a launch may use a buffer: any but the proxy of another capture."""

@@ -10,10 +10,13 @@ from typing import Any
 
 from undertow.kernels.arrays.array import Array
 from undertow.kernels.runtime.patterns import list_source
+from undertow.kernels.runtime.plan import Plan
 
-from .batch import Batch, Replay, Slot, SlotLaunch
 from .capture import Capture, ProgramError
 from .guards import Guards
+from .ir.batch import Replay
+from .ir.operations import Operation, Slot
+from .ir.passes import optimise, remove_dead_operations
 from .signature import Signature, merge_borrowed_buffers, sharing
 from .stages import BatchStage, Frame, RuleStage, slots_in
 
@@ -70,7 +73,9 @@ class Recording:
         stages = [stage for stage, _ in self._stages]
         if len(stages) != 1 or not isinstance(stage := stages[0], BatchStage):
             return None
-        if not self._was_disjoint or self._result is not None or self._made.keys() & stage.slots:
+        if not self._was_disjoint or self._result is not None:
+            return None
+        if any(slot in self._made or slot.number is not None for slot in stage.slots):
             return None
         pattern = self.signature.continued()
         buffers = [pattern.let(f"{name}.buffer") for name in pattern.arrays]
@@ -113,13 +118,11 @@ class Recording:
     def _stages(self) -> list[tuple[BatchStage | RuleStage, list[Slot]]]:
         """Each stage, with the slots that the call allocates and can free after that stage."""
         groups: list[Any] = []
-        for is_launch, events in itertools.groupby(self._events, lambda e: type(e) is SlotLaunch):
+        for kind, events in itertools.groupby(self._events, _kind_of_stage):
             run = list(events)
-            groups += [[*map(self._merge_slots, run)]] if is_launch else run
+            groups += [[*map(self._merge_slots, run)]] if kind else run
         used = [
-            dict.fromkeys(s for launch in g for s in launch.slots)
-            if isinstance(g, list)
-            else dict.fromkeys(g.slots)
+            dict.fromkeys(s for event in (g if isinstance(g, list) else [g]) for s in event.slots)
             for g in groups
         ]
         returned = slots_in(self._result)
@@ -128,14 +131,30 @@ class Recording:
         temporary = {s for s, first in self._made.items() if first is None and users[s] == 1}
 
         stages: list[tuple[BatchStage | RuleStage, list[Slot]]] = []
-        for n, (group, slots) in enumerate(zip(groups, used, strict=True)):
-            outer = [s for s in slots if s.number is None and s not in temporary]
-            stage = BatchStage(Batch(group, outer)) if isinstance(group, list) else group
+        for n, (stage, slots) in enumerate(zip(groups, used, strict=True)):
+            if isinstance(stage, list):
+                outer = [s for s in slots if s.number is None and s not in temporary]
+                # What is removed here, before any derivative is taken, has no adjoint either.
+                if not (operations := optimise(stage, outer, [remove_dead_operations])):
+                    continue
+                kept = dict.fromkeys(s for operation in operations for s in operation.slots)
+                outer = [*kept] if _runs_alone(stage[0]) else [s for s in outer if s in kept]
+                stage = BatchStage(operations, outer)
             stages.append((stage, [s for s in stage.slots if s in self._made and last[s] == n]))
         return stages
 
-    def _merge_slots(self, launch: Any) -> Any:
-        """Redirect a launch from an argument's slot to a captured one for the same memory."""
-        moved = [self._moved.get(slot, (slot, 0)) for slot in launch.slots]
-        offsets = [offset + by for offset, (_, by) in zip(launch.offsets, moved, strict=True)]
-        return launch._replace(slots=tuple(slot for slot, _ in moved), offsets=tuple(offsets))
+    def _merge_slots(self, operation: Any) -> Any:
+        """Redirect an operation from an argument's slot to a captured one for the same memory."""
+        return operation.moved([self._moved.get(slot, (slot, 0)) for slot in operation.slots])
+
+
+def _runs_alone(operation: Operation) -> bool:
+    """Return whether a launch is checked for races as it runs, so no command list can hold it."""
+    return isinstance(operation.plan, Plan) and operation.plan.executable.checks_races
+
+
+def _kind_of_stage(event: Operation | RuleStage) -> object:
+    """Return something that is equal for operations that can share a batch, or None for a rule."""
+    if isinstance(event, RuleStage):
+        return None
+    return object() if _runs_alone(event) else event.plan.backend

@@ -16,7 +16,7 @@ from undertow.kernels.core.ranges import KernelParameters, OffsetStaticSize
 from undertow.kernels.memory.buffers import Buffer
 from undertow.kernels.runtime.patterns import Pattern, is_array, list_source
 
-from .batch import WORD
+from .ir.operations import WORD
 
 _STATIC_TYPES = (Architecture, KernelParameters, OffsetStaticSize)
 _COMPARED_BY_VALUE = (*_STATIC_TYPES, str, range, MethodType, np.dtype)

@@ -14,8 +14,10 @@ from undertow.kernels.arrays.external import CuPyArray
 from undertow.kernels.core import structs
 from undertow.kernels.core.errors import KernelError
 from undertow.kernels.memory.buffers import Buffer, FrozenBuffer, logical_time
+from undertow.kernels.runtime.recorder import Recorder, current_recorder
 
-from .batch import Batch, Replay, Slot
+from .ir.batch import Batch, Replay
+from .ir.operations import Operation, Slot
 from .signature import is_static
 
 
@@ -32,13 +34,10 @@ class Frame(dict[Slot, Buffer]):
     origins: dict[Slot, int]
 
     def __missing__(self, slot: Slot) -> Buffer:
-        if slot.number is not None:
-            buffer = slot.number_buffer(self.numbers)
-        elif contents := self.made[slot]:
-            buffer = Buffer.copy_of(contents, slot.nbytes)
-        else:
-            buffer = slot.zeros()
-        self[slot] = buffer
+        contents = self.made.get(slot)
+        buffer = self[slot] = (
+            Buffer.copy_of(contents, slot.nbytes) if contents else slot.new_buffer(self.numbers)
+        )
         return buffer
 
     def fill_template(self, template: Any) -> Any:
@@ -76,11 +75,11 @@ def slots_in(template: Any) -> list[Slot]:
 
 
 class BatchStage:
-    """A stage that runs a batch of launches."""
+    """A stage that runs a batch, whose outer slots are `slots`."""
 
-    def __init__(self, batch: Batch) -> None:
-        self.slots: Sequence[Slot] = batch.outer
-        self.batch, self._zeros = batch, (0,) * len(batch.outer)
+    def __init__(self, operations: Sequence[Operation], slots: Sequence[Slot]) -> None:
+        self.slots, self._zeros = slots, (0,) * len(slots)
+        self.batch = Batch.shared(operations, slots)
 
     def run(self, frame: Frame) -> None:
         """Submit the batch with the frame's buffers."""
@@ -140,4 +139,6 @@ def call_rule(function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
         seen.add(buffer)
         return leaf if is_new and is_whole else leaf.copy()
 
-    return structs.mapped(with_own_buffer, function(*args), is_static)
+    return structs.mapped(
+        with_own_buffer, (current_recorder() or Recorder()).call(function, args), is_static
+    )

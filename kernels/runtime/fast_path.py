@@ -22,6 +22,7 @@ from .arguments import Arguments
 from .patterns import Pattern, is_array, list_source
 from .plan import Plan
 from .recorder import Launch, current_recorder
+from .timing import current_timer
 
 # It takes the kernel's function, the architecture and the arguments. If they match, it submits the
 # launch and returns True. Otherwise it returns None.
@@ -119,7 +120,8 @@ def _finish_with_launch(
     """Finish the function. It inlines `Launch.submit` if nothing must be recorded or moved."""
     buffers, offsets = [b for b, _ in operands], "".join(f"{o}, " for _, o in operands)
     fields = pattern.constant(plan), list_source(buffers), f"({offsets})", scalars, "arch"
-    needs_submit = [f"{pattern.constant(current_recorder)}()", *(f"{b}.owner" for b in buffers)]
+    needs_submit = [f"{pattern.constant(hook)}()" for hook in (current_recorder, current_timer)]
+    needs_submit += [f"{b}.owner" for b in buffers]
     needs_submit += [f"{b}.backend is not {pattern.constant(plan.backend)}" for b in buffers]
     submit = f"{pattern.named_tuple(Launch, fields)}.submit()"
     pattern.do(f"if {' or '.join(needs_submit)}: {submit}; return True")

@@ -16,6 +16,8 @@ from undertow.kernels.memory.buffers import BufferId
 from undertow.kernels.memory.coverage import Coverage
 from undertow.kernels.memory.transfer import addresses, all_in_backend, run_with_transfers
 
+from .timing import current_timer
+
 
 class Plan:
     """A kernel's IR with its geometry, checked and ready to run.
@@ -38,6 +40,12 @@ class Plan:
         self.layouts = [geometry.layouts[array.slot] for array in self.operands]
         written = {access.array for access in function.accesses() if access.writes}
         self.writes = tuple(n for n, array in enumerate(self.operands) if array in written)
+        self.name, self.location = function.name, function.location
+        self.has_effects = self.executable.can_fault or self.executable.checks_races
+        self.add_to = self.executable.add_to
+        memories = [array.memory for array in self.operands]
+        # For each operand, the first one that it may overlap. It is empty if no two overlap.
+        self.leaders = tuple(map(memories.index, memories)) * (len({*memories}) < len(memories))
         self._has_run = False  # the first run compiles, so it may well be interrupted
         self.preparations = 0  # the number of launches that did not take a fast path
         self.derived: dict[Any, Any] = {}  # a cache for other layers, such as its derivatives
@@ -48,19 +56,12 @@ class Plan:
         by_array = footprints(self._indices)
         return [by_array[array] for array in self.operands]
 
-    def span(self, members: Sequence[int], offsets: Sequence[int]) -> tuple[int, int]:
-        """Return the range of bytes that some operands cover in the buffer that they share."""
-        return (
-            min([offsets[n] + self.layouts[n].start for n in members]),
-            max([offsets[n] + self.layouts[n].stop for n in members]),
-        )
-
     @cached_property
     def _written(self) -> list[tuple[int, int, int, bool]]:
         """Each written operand's position and range of bytes, and whether all are replaced."""
         written = []
         for n in self.writes:
-            layout, coverage = self.layouts[n], Coverage()
+            layout, coverage = self.layouts[n], Coverage[BufferId]()
             use = (
                 (span := BufferId(layout.stop - layout.start, self.backend)),
                 -layout.start,
@@ -89,5 +90,9 @@ class Plan:
             sources[n].before_write(
                 offsets[n] + start, offsets[n] + stop, replaces and self._has_run
             )
+        if timer := current_timer():
+            timer.start(self.backend)
         self.executable.run(addresses(sources, offsets), scalars, arch.threads)
+        if timer:
+            timer.stop(self)
         self._has_run = True

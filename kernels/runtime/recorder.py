@@ -79,9 +79,11 @@ class Recorder(Monitor):
         launch.run()
 
     def replay(self, replay: Any) -> None:
-        """Carry out a `programs.batch.Replay`, in place of `replay.run()`."""
-        for launch in replay.launches():
-            self.launch(launch)
+        """Carry out a `programs.ir.batch.Replay`, in place of `replay.run()`."""
+        replay.hand_over_singly(self)
+
+    def flush(self) -> None:
+        """Finish any operations that have been accepted and not yet run."""
 
     def call(self, function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
         """Carry out a call of a rule, whose Python code has to run again at each replay."""

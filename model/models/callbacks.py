@@ -22,7 +22,6 @@ from undertow.kernels.extend import (
     Guards,
     Members,
     Variable,
-    logical_time,
     structs,
 )
 from undertow.model.fields.field import Field
@@ -68,7 +67,7 @@ class ModelWatch:
 
     def __init__(self, model: Model) -> None:
         self._model, self._guards = model, Guards(_variables(model, "model"))
-        state, self._mark = model.state(), logical_time()
+        state = model.state()
         # Each array, and whether a stepper may have computed something from it in advance.
         self._arrays = [
             (array, not (parameter.is_forcing or name in state))
@@ -78,14 +77,15 @@ class ModelWatch:
         ]
         self._buffers = [array.buffer for array, _ in self._arrays]
         self._ranks = model.grid.arch.ranks
+        self.mark()
 
     def mark(self) -> None:
         """Ignore all writes to arrays so far, so that only later ones count as changes."""
-        self._mark = logical_time()
+        self._versions = [buffer.version for buffer in self._buffers]
 
     def has_changed(self) -> bool:
         """Return whether an array has been written since `mark`, or an object has been replaced."""
-        is_written = any(buffer.version > self._mark for buffer in self._buffers)
+        is_written = [buffer.version for buffer in self._buffers] != self._versions
         return is_written or not self._guards.are_unchanged()
 
     def apply_changes(self) -> bool:
@@ -93,9 +93,11 @@ class ModelWatch:
 
         Return True if the caller must now build a new stepper and a new watch.
         """
-        mark = self._mark
         # CuPy can write to shared memory without changing its version.
-        changes = [buffer.version > mark or buffer.borrowed for buffer in self._buffers]
+        changes = [
+            b.version != old or b.borrowed
+            for b, old in zip(self._buffers, self._versions, strict=True)
+        ]
         changes.append(not self._guards.are_unchanged())
         if self._ranks.count > 1:  # All ranks must agree, even if only some tiles changed.
             changes = self._ranks.sum(np.array(changes)).tolist()

@@ -4,8 +4,8 @@ The equation is `(area - stiffness * div(depth grad)) x = b`, where the divergen
 over each cell, and the stiffness is gravity times the square of the time step.
 
 The method is Jacobi iteration with Chebyshev acceleration. The number of iterations is known in
-advance, so it needs no global sums and no convergence tests on the host. The solve is a symmetric
-linear map for any number of iterations, so its adjoint is exactly the same solve.
+advance, so it needs no global sums and no convergence tests on the host. The solve is then just
+a list of launches, which runs and is differentiated with the rest of the step.
 """
 
 from __future__ import annotations
@@ -14,8 +14,7 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from undertow.ad import custom_rule
-from undertow.kernels import Array, index, kernel, launch, program
+from undertow.kernels import Array, index, kernel, launch
 from undertow.kernels.extend import KernelArray, ShapeLike
 from undertow.model.boundaries.halos import fill_halos
 from undertow.model.core.types import Number
@@ -97,13 +96,6 @@ def chebyshev_step(
     )
 
 
-@kernel
-def compute_negative_laplacian(out: KernelArray, x: KernelArray, couplings: Couplings) -> None:
-    """Compute `-div(depth grad x)`, the left side's derivative with respect to the stiffness."""
-    j, i = index()
-    out[j, i] = couplings.diagonal(j, i) * x[j, i] - couplings.neighbour_sum(j, i, x)
-
-
 def _chebyshev_weights(
     couplings: Couplings, grid: Grid, stiffness: float, tolerance: float
 ) -> list[float]:
@@ -124,7 +116,7 @@ def _chebyshev_weights(
 
 
 def helmholtz_solver(grid: Grid, max_stiffness: float, tolerance: float) -> Callable[..., Any]:
-    """Return a differentiable function `solve(b, stiffness)` that gives `x`.
+    """Return a function `solve(b, stiffness)` that gives `x`.
 
     `b` and `x` lie at the centres of the grid's surface. The number of iterations is chosen to
     reduce the error by the factor `tolerance` for any stiffness up to `max_stiffness`.
@@ -140,7 +132,6 @@ def helmholtz_solver(grid: Grid, max_stiffness: float, tolerance: float) -> Call
     )
     weights = tuple(_chebyshev_weights(couplings, surface, max_stiffness, tolerance))
 
-    @program
     def solve(b: Array, stiffness: Number) -> Array:
         x, previous, first, scale = zeros(surface.halo), zeros(surface.halo), zeros(), zeros()
         launch(arch, surface, "xy", start_iteration, x, first, scale, b, couplings, area, stiffness)
@@ -150,26 +141,6 @@ def helmholtz_solver(grid: Grid, max_stiffness: float, tolerance: float) -> Call
                 arch, surface, "xy", chebyshev_step, previous, x, first, scale, couplings, weight
             )
             x, previous = previous, x
-        return arch.array(x)
+        return x
 
-    @program
-    def negative_laplacian(x: Array) -> Array:
-        padded, out = arch.array(x, surface.halo), zeros()
-        fill_halos(surface, padded)
-        launch(arch, surface, "xy", compute_negative_laplacian, out, padded, couplings)
-        return out
-
-    def reverse(args: Any, x: Array, dx: Array) -> tuple[Array, Array]:
-        db = solve(dx, args[1])
-        # The stiffness is a number, so each rank gives only its own tile's part of the cotangent.
-        dstiffness = -(db * negative_laplacian(x)).local.sum()
-        return db, dstiffness
-
-    def tangent(args: Any, x: Array, dargs: Any) -> Any:
-        return solve(dargs[0] - dargs[1] * negative_laplacian(x), args[1])
-
-    def surface_solve(b: Array, stiffness: Number) -> Any:
-        return solve(b, stiffness)
-
-    # With nothing to iterate, as in one column, a rule would only break up the step's program.
-    return custom_rule(surface_solve, reverse, tangent) if weights else solve
+    return solve

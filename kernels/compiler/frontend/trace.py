@@ -56,7 +56,7 @@ def trace(
     environment = Environment(arguments)
     kernel = environment.symbol(signature[0], name)
     code = arguments.objects[signature[0][1]]
-    builder = Builder(ndim, Location(code.co_filename, code.co_firstlineno, name))
+    builder = Builder(ndim, location := Location(code.co_filename, code.co_firstlineno, name))
     names = code.co_varnames[: code.co_argcount]
     args = [
         environment.symbol(description, names[n] if n < len(names) else f"argument {n}")
@@ -72,7 +72,7 @@ def trace(
         cause = "its helpers or expressions are nested too deeply; use a loop"
         raise KernelError(cause, builder.location.chain()[0], name) from None
 
-    function = Function(name, builder.items, builder.linear, [], builder.block)
+    function = Function(name, builder.items, builder.linear, [], builder.block, location=location)
     function.scalars = [value for value in function.values() if value.op == "scalar"]
     leaves = [scalar.data for scalar in function.scalars]
     return Trace(function, environment.captures, builder.arrays, leaves, arguments.objects)

@@ -232,6 +232,8 @@ class Function:
     trusted : bool
         Whether the function only repeats the accesses of a launch that has already been checked,
         as an adjoint does, so that it needs no checks of its own.
+    location : Location, optional
+        Where the kernel is defined.
     """
 
     name: str
@@ -240,6 +242,7 @@ class Function:
     scalars: list[Value]
     body: list[Statement]
     trusted: bool = False
+    location: Location | None = None
 
     def accesses(self) -> list[Access]:
         """Return every access in program order, including those in loops."""

@@ -168,6 +168,7 @@ _CONSTANT_FOLDERS: dict[str, Callable[..., Any]] = {
     **_LOGIC,
     **_ARITHMETIC,
     "div": operator.truediv,
+    "mul_zero": lambda a, b: a * b if a else 0,  # zero if `a` is, even if `b` is infinite or NaN
     "min": min,
     "max": max,
 }

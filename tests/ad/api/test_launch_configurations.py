@@ -197,4 +197,4 @@ def test_generated_source_of_a_kernel_and_its_derivatives(arch):
     args = square(arch, None, 8), np.zeros(8), np.ones(8)
     assert "_out[" in ad.generated_source(*args) and "d0_c" not in ad.generated_source(*args)
     assert "d0_c[i0] +=" in ad.generated_source(*args, mode=Reverse)
-    assert "d1_out[i0] =" in ad.generated_source(*args, mode=ad.Forward)
+    assert "_d_out[i0] =" in ad.generated_source(*args, mode=ad.Forward)

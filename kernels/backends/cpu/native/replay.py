@@ -22,7 +22,8 @@ def run_commands(given: int, unused: int) -> int:
 
     `given` holds the encoded commands, the workspace, the threads' board, the first command to run,
     and then the table. They are one argument because ctypes takes time over each. The loop pauses
-    whenever the clock's second changes, because only Python can act on a signal such as Ctrl-C.
+    at a command for Python, and whenever the clock's second changes, because only Python can act on
+    a signal such as Ctrl-C.
     """
     header, table = words_at(given), given + 32
     code, workspace, board, first = words_at(header[0]), header[1], header[2], header[3]
@@ -33,7 +34,7 @@ def run_commands(given: int, unused: int) -> int:
     for _ in range(first):
         here += 6 + code[here + 4] + code[here + 5]
     for command in range(first, commands):
-        if command > first and call(clock, (0,)) != second:
+        if code[here] == 0 or (command > first and call(clock, (0,)) != second):
             fault = PAUSED * commands + command
             break
         kernel, tiles, colours = code[here], code[here + 1], code[here + 2]

@@ -25,7 +25,10 @@ _BYTES_PER_TILE = 2**17
 
 
 class Command(NamedTuple):
-    """A call of `kernel(words, tile)` for each tile. The words are `places`, then `literals`."""
+    """A call of `kernel(words, tile)` for each tile. The words are `places`, then `literals`.
+
+    If `kernel` is 0, it is a call of the Python function `host` with the addresses of the places.
+    """
 
     kernel: int
     places: Sequence[Place]
@@ -34,6 +37,7 @@ class Command(NamedTuple):
     colours: int = 1
     threads: int | None = None
     explain: Callable[[int], Exception] | None = None  # the error for a fault's code
+    host: Callable[..., object] = bool
 
 
 @cache
@@ -77,6 +81,10 @@ class CommandList:
             )
         )
 
+    def call(self, function: Callable[..., object], places: Sequence[Place]) -> None:
+        """Add a command that returns to Python, to call a function with some addresses."""
+        self.commands.append(Command(0, places, b"", host=function))
+
     def add_up(self, target: Place, parts: Place, element: str, cells: int, count: int) -> None:
         """Add a command that adds `count` consecutive arrays to `target`, in order."""
         kernel = kernel_address(sum_of_parts(element))
@@ -86,7 +94,7 @@ class CommandList:
     def _code(self) -> tuple[int, int, object]:
         """The address of the encoded commands, the threads that they can use, and their array."""
         code, longest = [len(self.commands), 0, _address_of_clock()], 1
-        for kernel, places, literals, tiles, colours, threads, _ in self.commands:
+        for kernel, places, literals, tiles, colours, threads, *_ in self.commands:
             words = [*(place.offset for place in places), *memoryview(literals).cast("q")]
             code += [kernel, tiles, colours, threads or 0, len(places), len(words), *words]
             code += [place.entry for place in places]
@@ -108,7 +116,11 @@ class CommandList:
                 self.has_run = True
                 return
             fault, command = divmod(fault, len(self.commands))
+            stopped = self.commands[command]
             if fault != PAUSED:
-                explain = self.commands[command].explain
-                assert explain is not None
-                raise explain(fault)
+                assert stopped.explain is not None
+                raise stopped.explain(fault)
+            if not stopped.kernel:
+                entries = [*memoryview(table).cast("q"), workspace, 0]
+                stopped.host(*(entries[entry] + offset for entry, offset in stopped.places))
+                command += 1

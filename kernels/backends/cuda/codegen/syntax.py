@@ -37,6 +37,7 @@ _TEMPLATES = {
     "sub": "{} - {}",
     "mul": "{} * {}",
     "div": "{} / {}",
+    "mul_zero": "{0} != 0 ? {0} * {1} : 0",
     "floordiv": "floor_div({}, {})",
     "mod": "floor_mod({}, {})",
     "neg": "-{}",

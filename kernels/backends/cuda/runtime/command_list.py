@@ -62,6 +62,14 @@ class CommandList:
         """Add a command that copies memory."""
         self.add(utility_kernels.copy(target, source, nbytes))
 
+    def call(self, function: Callable[..., object], places: Sequence[Place]) -> None:
+        """Add a command that calls a function on the host, with some addresses."""
+
+        def step(address_of: Callable[[Place], int]) -> None:
+            function(*map(address_of, places))
+
+        self.add(step)
+
     def run(self, table: bytes) -> None:
         """Queue the commands. `table` holds the addresses and numbers, as 64-bit words."""
         device = self._device

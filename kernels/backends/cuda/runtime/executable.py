@@ -73,7 +73,10 @@ class Executable:
         self, commands: CommandList, places: Sequence[Place], scalars: bytes, threads: int | None
     ) -> None:
         """Add the launch to a command list."""
-        if self._is_speculative:
+        if count := len(places) - len(self.arrays):  # a graph cannot take scalars from the table
+            pack = struct.Struct(f"{count}q").pack
+            commands.call(lambda *w: self.run(w[:-count], pack(*w[-count:]), threads), places)
+        elif self._is_speculative:
             commands.add(lambda at: self._run_speculatively([*map(at, places)], scalars))
         elif self._main.uses_stack:
             stack = commands.workspace.take(self._stack_bytes())

@@ -57,7 +57,9 @@ done:
 
 
 def expansion(value: Value) -> Value | None:
-    """Return Python's `//` or `%` in terms of simpler operations, or None for any other value."""
+    """Return `//`, `%` or `mul_zero` in terms of simpler operations, or None for another value."""
+    if value.op == "mul_zero":
+        return select(value.args[0].differs(0), apply("mul", *value.args), 0)
     if value.op not in ("floordiv", "mod"):
         return None
     quotient, remainder = (_float_divmod if value.type.is_float else _integer_divmod)(*value.args)
