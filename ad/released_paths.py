@@ -8,7 +8,8 @@ from .api.steps import steps
 from .debug.gradcheck import DirectionalCheck, GradientCheck, gradcheck
 from .debug.inspection import generated_source
 from .debug.nans import NanError, debug_nans
-from .rules.definitions import NoTangentRule, custom_rule, linear_rule, stop_gradient
+from .rules.calls import NoTangentRule
+from .rules.definitions import custom_rule, linear_rule, stop_gradient
 from .runtime.context import GradientError
 
 alias_module(

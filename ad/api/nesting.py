@@ -189,13 +189,15 @@ def pull_back(
         return [shadow_of(array, shadows) for array in inputs], seeded
 
     def gradient(inputs: Any, seeds: Any) -> list[Array]:
-        return [*map(sweep(inputs, seeds)[0].__getitem__, wanted)]
+        found, _ = sweep(inputs, seeds)
+        return [found[n] for n in wanted]
 
     def reverse(args: Any, _: Any, directions: Any) -> tuple[Any, Any]:
-        return sweep(*args, dict(zip(wanted, directions, strict=True)))
+        return sweep(args[0], args[1], dict(zip(wanted, directions, strict=True)))
 
     def tangent(args: Any, _: Any, dargs: Any) -> list[Array]:
-        return [*map(sweep(*args, dict(enumerate(dargs[0])), dargs[1])[0].__getitem__, wanted)]
+        found, _ = sweep(args[0], args[1], dict(enumerate(dargs[0])), dargs[1])
+        return [found[n] for n in wanted]
 
     rows = custom_rule(gradient, reverse, tangent)([*trace.inputs.values()], [*cotangents])
     for array, row in zip(arguments, rows, strict=True):

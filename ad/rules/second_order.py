@@ -69,7 +69,5 @@ def linear_rule(context: ForwardMode, rule: Callable[..., None], args: tuple[Any
     for array in filter(is_float, arrays_in(args)) if is_active else ():
         context.activate(array.buffer)
     with context.outside():
-        tangents = _tangents(context, args) if is_active else None
-        rule(*args)
-        if is_active:
-            rule(*tangents)
+        for each in (args, _tangents(context, args)) if is_active else (args,):
+            rule(*each)

@@ -5,7 +5,7 @@ A shadow has the same size and layout as its buffer, so a view of one is also a 
 
 from __future__ import annotations
 
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -63,7 +63,7 @@ def add_to_shadow(
     halo = isinstance(values, Array) and values.halo == array.halo
     shadow = shadow_of(array, memory)
     if is_recorded and isinstance(values, Array):
-        shadow, values = (a.local.with_halo() if halo else a.local for a in (shadow, values))
-        np.add(shadow, values, out=shadow)
+        pair: list[Any] = [a.local.with_halo() if halo else a.local for a in (shadow, values)]
+        np.add(pair[0], pair[1], out=pair[0])
     else:
         shadow.untracked_fill(values, halo=halo, add=True)

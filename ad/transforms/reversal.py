@@ -57,7 +57,7 @@ class Reversal:
         self._stored: dict[_Value, int] = {}  # where in the block the start of its slot would be
         self._made_in_block: dict[tuple[Slot, int], int] = {}  # by the operation that begins it
         self._copied: dict[int, list[tuple[_Value, int, int]]] = {}  # by the next to overwrite it
-        first, last, block = {}, {}, RegionAllocator(0)
+        first, last, block = dict[_Value, Part](), dict[_Value, Part](), RegionAllocator(0)
         for value, offsets in ends.items():
             (slot, version), start, stop = value, min(offsets), max(offsets)
             writers = self._liveness.writers.get(slot, [])

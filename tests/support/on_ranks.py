@@ -148,6 +148,27 @@ def closures(model, names):
     return gather(model.grid, xr.Dataset(result))
 
 
+def second_order(model):
+    """A Hessian-vector product by each route, for inputs that every rank holds whole."""
+
+    def f(x):
+        (copy := model.with_parameters()).set(eta=x[1] * x[0])
+        Simulation(copy, dt=DT, stop_time=3 * DT, snapshots=2).run()
+        return (copy.u**2).mean() * x[1]
+
+    def along(gradient):
+        return (gradient[0] * v[0]).sum() + gradient[1] * v[1]
+
+    x, v = ((np.random.default_rng(n).random(model.grid.whole.shape), 0.7) for n in range(2))
+    routes = ad.hvp(f, x, v), ad.jvp(ad.grad(f), (x,), (v,))[1]
+    routes += (ad.grad(lambda x: along(ad.grad(f)(x)))(x),)
+    products = np.array(
+        [np.append(np.asarray(by_eta), float(by_gain)) for by_eta, by_gain in routes]
+    )
+    np.testing.assert_allclose(products[1:], products[[0, 0]], atol=1e-12 * abs(products).max())
+    return xr.Dataset({"products": (("route", "n"), products)})
+
+
 def files(model, restart):
     """It carries on from a restart that one process wrote."""
     load_restart(model, restart)
@@ -180,6 +201,7 @@ WORK = {
         dataclasses.replace(shallow_water(arch, "periodic"), closure=stirring()),
         "u length rates enstrophy",
     ),
+    "second-order": lambda arch: second_order(shallow_water(arch, "periodic")),
     "files": lambda arch: files(hydrostatic(arch, "periodic", SURFACES["split"]), "../start.nc"),
 }
 

@@ -1,14 +1,13 @@
 """Plain Python running a kernel's own function on dual numbers. It shares no code with Undertow."""
 
 import itertools
-import math
 import types
 
 import numpy as np
 
 
 class Dual:
-    """A value and its whole gradient."""
+    """A value and its whole gradient. With a complex step, that gives second derivatives too."""
 
     def __init__(self, value, slope):
         self.value, self.slope = value, slope
@@ -39,13 +38,13 @@ class Dual:
         return lift(other) / self
 
     def __abs__(self):
-        return Dual(abs(self.value), self.slope * np.sign(self.value))
+        return self * np.sign(self.value.real)
 
     def __lt__(self, other):
-        return self.value < lift(other).value
+        return self.value.real < lift(other).value.real
 
     def __gt__(self, other):
-        return self.value > lift(other).value
+        return self.value.real > lift(other).value.real
 
     __radd__, __rmul__ = __add__, __mul__
 
@@ -58,11 +57,15 @@ def _unary(function, derivative):
     return lambda x: Dual(function(lift(x).value), lift(x).slope * derivative(lift(x).value))
 
 
+def _real(x):
+    return getattr(x, "value", x).real
+
+
 def _extreme(pick):
     def extreme(*args):
-        best = pick(lift(arg).value for arg in args)
-        tied = [lift(arg).slope for arg in args if lift(arg).value == best]
-        return Dual(best, sum(tied) / len(tied))
+        best = pick(_real(arg) for arg in args)
+        tied = [arg for arg in args if _real(arg) == best]
+        return tied[0] + sum(arg - tied[0] for arg in tied) / len(tied)
 
     return extreme
 
@@ -90,7 +93,15 @@ def atomic_add(array, index, value):
     array[index] = array[index] + value
 
 
-def run_in_python(source, name, ranges, args):
+DUAL_MATH = types.SimpleNamespace(
+    sin=_unary(np.sin, np.cos),
+    cos=_unary(np.cos, lambda x: -np.sin(x)),
+    atan=_unary(np.arctan, lambda x: 1 / (1 + x * x)),
+    sqrt=_unary(np.sqrt, lambda x: 0.5 / np.sqrt(x)),
+)
+
+
+def run_in_python(source, name, ranges, args, math=DUAL_MATH):
     item = None
     names = {
         "kernel": lambda function: function,
@@ -98,12 +109,8 @@ def run_in_python(source, name, ranges, args):
         "atomic_add": atomic_add,
         "max": _extreme(max),
         "min": _extreme(min),
-        "math": types.SimpleNamespace(
-            sin=_unary(math.sin, math.cos),
-            cos=_unary(math.cos, lambda x: -math.sin(x)),
-            atan=_unary(math.atan, lambda x: 1 / (1 + x * x)),
-            sqrt=_unary(math.sqrt, lambda x: 0.5 / math.sqrt(x)),
-        ),
+        "abs": lambda x: x * (int(_real(x) > 0) - int(_real(x) < 0)),
+        "math": math,
     }
     exec(source, names)
     for item in itertools.product(*ranges):  # noqa: B007

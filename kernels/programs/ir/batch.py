@@ -6,7 +6,7 @@ import functools
 import struct
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from undertow.kernels.memory.buffers import Buffer
 from undertow.kernels.memory.transfer import addresses, all_in_backend, run_with_transfers
 from undertow.kernels.runtime.plan import Plan
 from undertow.kernels.runtime.recorder import Collective, Launch, Recorder, recorder_for
-from undertow.kernels.runtime.timing import current_timer
+from undertow.kernels.runtime.timing import Profile, current_timer
 
 from .liveness import Liveness
 from .lowering import lower
@@ -72,7 +72,7 @@ class Batch:
             (op.plan, tuple([ids.setdefault(slot, len(ids)) for slot in op.slots]), *op[2:])
             for op in operations
         ]
-        slots = [
+        slots: list[Any] = [
             (s.nbytes, s.backend, s.number if n >= len(outer) else None) for s, n in ids.items()
         ]
         return _interned(tuple(numbered), tuple(slots), len(outer))
@@ -137,7 +137,7 @@ class Batch:
         commands = self.backend.command_list(self.arch.threads)
 
         def add_timer(operation: Operation) -> None:
-            commands.call(lambda: (timer := current_timer()) and timer.stop(operation.plan), ())
+            commands.call(lambda: cast(Profile, current_timer()).stop(operation.plan), ())
 
         return lower(self.optimised, self.outer, commands, add_timer)
 
@@ -218,7 +218,8 @@ class Replay(NamedTuple):
     def hand_over_singly(self, recorder: Recorder) -> None:
         """Hand the operations one at a time to a recorder that must see each of them."""
         batch, buffers, origins, numbers = self
-        held, starts = (dict(zip(batch.outer, x, strict=True)) for x in (buffers, origins))
+        held = dict(zip(batch.outer, buffers, strict=True))
+        starts = dict(zip(batch.outer, origins, strict=True))
         for n, operation in enumerate(batch.operations):
             plan, slots, offsets, _, arch = operation
             held |= {slot: slot.new_buffer(numbers) for slot in set(slots).difference(held)}

@@ -486,7 +486,7 @@ class HydrostaticModel(Model):
         grid = self.grid
         flow = Flow(Field(grid, U_FACE, self.u), Field(grid, V_FACE, self.v))
         upward = integrate_columns(grid, integrate_continuity, flow)
-        return Field(grid, W_FACE, upward / grid.metrics.area_c[:, None])
+        return Field(grid, W_FACE, upward / grid.metrics.area_c.local[:, None])
 
     def relief(self) -> dict[str, Parameter]:
         """Return the topography, which is saved with the model's results.

@@ -144,8 +144,3 @@ def test_a_failed_launch_cannot_be_swallowed():
 
     with pytest.raises(KernelError, match="failed partway"):
         ad.grad(f)(np.ones(2))
-
-
-def test_nested_differentiation_is_refused():
-    with pytest.raises(KernelError, match="cannot be nested"):
-        ad.grad(ad.grad(lambda x: x**3))(2.0)

@@ -20,21 +20,45 @@ COUNTS = {
     "cuda": int(os.environ.get("FUZZ_CUDA", "24")),
 }
 SEED = int(os.environ.get("FUZZ_SEED", "0"))
+# JAX then gives the Hessian-vector products, which is slow. Otherwise a complex step does.
+WITH_JAX = bool(os.environ.get("FUZZ_WITH_JAX"))
 IMPORTS = "import math\nfrom undertow.kernels import atomic_add, index, kernel\n"
 
 
-def oracle(program, starts, s, place, weights):
-    size = starts.size + 1
-    slopes = iter(np.eye(size))
-    duals = np.array([Dual(x, next(slopes)) for x in starts.ravel().tolist()]).reshape(starts.shape)
-    s, sums = Dual(s, next(slopes)), Cells(np.full(3, 0.0, object), 0)
+def in_python(program, numbers, shape, place, weights, **options):
+    """The objective of any kind of `numbers`: the cells of the arrays, and then the scalar."""
+    cells, sums = np.empty(len(numbers) - 1, object), Cells(np.full(3, 0.0, object), 0)
+    for n in range(cells.size):
+        cells[n] = numbers[n]
+    cells = cells.reshape(shape)
     for _ in range(program.steps):
         for slots, n, ranges in program.launches:
-            args = [*(Cells(duals[slot], HALO) for slot in slots), sums, place.tolist(), s, n]
-            run_in_python(program.source, "k", ranges, args)
-    interior = duals[(slice(None), *[slice(HALO, -HALO)] * (starts.ndim - 1))]
-    total = lift((interior * weights).sum() + (sums.cells * [1, 2, 3]).sum())
+            args = [*(Cells(cells[m], HALO) for m in slots), sums, place.tolist(), numbers[-1], n]
+            run_in_python(program.source, "k", ranges, args, **options)
+    interior = cells[(slice(None), *[slice(HALO, -HALO)] * (len(shape) - 1))]
+    terms = [*(interior * weights).ravel(), *(sums.cells * [1, 2, 3])]
+    return sum(terms[1:], terms[0])
+
+
+def oracle(program, starts, s, place, weights):
+    values = [*starts.ravel().tolist(), s]
+    duals = [*map(Dual, values, np.eye(len(values)))]
+    total = lift(in_python(program, duals, starts.shape, place, weights))
     return total.value, total.slope
+
+
+def hvps_by_jax(program, starts, direction, place, weights):
+    """Those of the objective, and of the square of its residual at a perfect fit."""
+    import jax
+
+    jax.config.update("jax_enable_x64", True)
+
+    def f(x):
+        return in_python(program, [*x], starts.shape, place, weights, math=jax.numpy)
+
+    at, along = np.append(starts, 0.6), np.append(direction, 0.5)
+    (value, _), _ = jax.jvp(jax.value_and_grad(f), (at,), (along,))
+    return [jax.jvp(jax.grad(g), (at,), (along,))[1] for g in (f, lambda x: (f(x) - value) ** 2)]
 
 
 @pytest.mark.parametrize("half", [0, 1])
@@ -102,9 +126,21 @@ def compare(program, folder, arch):
         slack = 0 if isinstance(arch, CPU) else 1e-12 * (scale + abs(value))
         np.testing.assert_allclose(replayed, [*gradient, value], rtol=0, atol=slack)
 
-    if program.seed % 4 == 0:
-        direction = random.normal(size=starts.shape)
+    if program.seed % 4 == 0 or WITH_JAX:
+        direction = random.normal(size=starts.shape) * (random.random(starts.shape) < 0.7)
         _, slope = ad.jvp(objective, (with_halos(starts), 0.6), (with_halos(direction), 0.5))
         assert float(slope) == pytest.approx(
             expected @ np.append(direction, 0.5), abs=1e-10 * scale
         )
+        if WITH_JAX:
+            products = hvps_by_jax(program, starts, direction, place, weights)
+        else:
+            stepped = oracle(program, starts + 1e-40j * direction, 0.6 + 0.5e-40j, place, weights)
+            products = [np.imag(stepped[1]) * 1e40, 2 * float(slope) * expected]
+        functions = (lambda x: objective(*x)), lambda x: (objective(*x) - value) ** 2
+        for f, product in zip(functions, products, strict=True):
+            darrays, ds = ad.hvp(f, (with_halos(starts), 0.6), (with_halos(direction), 0.5))
+            found = np.append([d.to_numpy(halo=True) for d in darrays], ds)
+            np.testing.assert_allclose(
+                found, product, rtol=0, atol=1e-10 * (1 + abs(product).max())
+            )
