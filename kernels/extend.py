@@ -46,17 +46,19 @@ from .memory.storage import Storage
 from .ops.comparison import have_same_bytes
 from .programs.capture import Capture, ProgramError
 from .programs.closures import Member, find_use_of_original, rebind_functions
-from .programs.guards import Guards
+from .programs.guards import QUIET_PERIOD, Guards
 from .programs.ir.batch import Batch, Replay, Use
 from .programs.ir.merging import merged
 from .programs.ir.operations import Exchange, Operation, Slot
 from .programs.ir.passes import remove_dead_operations
+from .programs.program import steady_program
 from .programs.variables import ArrayContents, Attribute, Members, Variable
 from .runtime.kernel import ConfiguredKernel, Kernel
 from .runtime.plan import Plan
 from .runtime.recorder import Collective, Launch, Owner, Recorder, current_recorder, recording
 
 __all__ = [
+    "QUIET_PERIOD",
     "SINGLE_PROCESS",
     "TRUE",
     "Access",
@@ -143,6 +145,7 @@ __all__ = [
     "remove_dead_operations",
     "schedule",
     "select",
+    "steady_program",
     "structs",
     "user_location",
     "verified",

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from undertow.ad import steps
-from undertow.kernels.extend import warn
+from undertow.kernels.extend import QUIET_PERIOD, warn
 
 from .core.constants import DAY
 from .core.dates import DateLike
@@ -219,6 +219,7 @@ class _Run:
         self._count, self._dt = simulation.steps_left, float(simulation.dt)
         self._step: Stepper | None = self._model.stepper(self._dt, *simulation._acceleration)
         self._watch: ModelWatch | None = None
+        self._period = object()  # replaced whenever a user's callback has run
 
     def start(self) -> None:
         """Call the `start` method of each callback that has one."""
@@ -243,7 +244,11 @@ class _Run:
                 self._step = model.stepper(dt, *simulation._acceleration)
             is_last, time = n == count - 1, (first + n + offset) * dt
             remaining = simulation.stop_time - time
-            self._step(time, remaining if is_last and remaining < dt * (1 - 1e-6) else dt)
+            token = QUIET_PERIOD.set(self._period)
+            try:
+                self._step(time, remaining if is_last and remaining < dt * (1 - 1e-6) else dt)
+            finally:
+                QUIET_PERIOD.reset(token)
             model.time = float(simulation.stop_time) if is_last else (first + n + 1 + offset) * dt
             model.iteration += 1
             if (is_last or n % _STEPS_BETWEEN_CHECKS == 0) and (
@@ -270,6 +275,7 @@ class _Run:
             invariants = self._invariants()
             watch.mark()
             callback(argument)
+            self._period = object()
             if self._invariants() != invariants:
                 raise SimulationError(
                     "a callback has changed the model's grid or clock, or the simulation's model, "

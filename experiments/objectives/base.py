@@ -10,7 +10,8 @@ from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
-from undertow.kernels import Array
+from undertow.kernels import Array, configure_kernel, kernel
+from undertow.kernels.extend import KernelArray
 from undertow.model import DAY, Simulation
 from undertow.model.core.dates import is_date
 from undertow.model.grids import Grid
@@ -304,14 +305,21 @@ def describe_window(objective: Objective, duration: float) -> str:
     return " and ".join([*spans, *[f"over the last {length / DAY:g} days"] * bool(length)])
 
 
+@kernel
+def _add_weighted(total: KernelArray, term: Any, weight: float) -> None:
+    total[()] += term * weight
+
+
 class TimeMean:
     """A tracker that averages a diagnostic over the last `window` seconds of a run."""
 
     def __init__(self, diagnostic: Diagnostic, window: WindowLike, simulation: Simulation) -> None:
         self._diagnostic, self._window = diagnostic, Window(window, simulation)
-        self.value: Array = simulation.model.grid.arch.zeros(())
+        arch = simulation.model.grid.arch
+        self.value: Array = arch.zeros(())
+        self._add = configure_kernel(arch, None, (1,), _add_weighted)[0]
 
     def __call__(self, model: Model) -> None:
         """Add this step's part of the mean, if the step reaches into the window."""
         if weight := self._window.weight(model.time):
-            self.value += self._diagnostic(model) * weight
+            self._add(self.value, self._diagnostic(model), weight)

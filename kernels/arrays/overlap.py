@@ -30,6 +30,8 @@ def extent(array: Array) -> tuple[int, int]:
 
 def overlap(a: Array, b: Array) -> bool:
     """Return whether two arrays have a cell in common. Interleaved views do not."""
+    if not (a.buffer.tag is b.buffer.tag or a.buffer.borrowed or b.buffer.borrowed):
+        return False
     at_a, at_b = _origins(a, b)
     if (
         at_a + a.layout.stop <= at_b + b.layout.start

@@ -102,6 +102,11 @@ class Capture(Owner):
         self._require_none_kept(result)
         return result, template
 
+    @property
+    def calls_rules(self) -> bool:
+        """Whether the function has called a rule, whose Python runs again at each replay."""
+        return any(type(event) is RuleStage for event in self.events)
+
     def why_unrepeatable(self, known: Collection[int]) -> str | None:
         """Return why a replay could differ, or None. `known` holds the ids of guarded objects."""
         if not all(cells.is_unchanged() for cells in self._external.values()):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterable, Iterator
+from contextvars import ContextVar
 
 from undertow.kernels.arrays.array import Array
 from undertow.kernels.arrays.overlap import extent
@@ -11,12 +12,19 @@ from undertow.kernels.runtime.patterns import Pattern
 
 from .variables import ArrayContents, Variable
 
+#: A time loop sets this to an object that it replaces whenever a user's code has run.
+QUIET_PERIOD: ContextVar[object] = ContextVar("undertow.quiet_period", default=None)
+
 
 class Guards:
-    """A set of variables, with the values that they had when it was made."""
+    """A set of variables, with the values that they had when it was made.
 
-    def __init__(self, variables: Iterable[Variable]) -> None:
-        self._variables = list(variables)
+    If it `is_steady`, it is tested only once in each `QUIET_PERIOD`.
+    """
+
+    def __init__(self, variables: Iterable[Variable], *, is_steady: bool = False) -> None:
+        self._variables, self._is_steady = list(variables), is_steady
+        self._passed_in: object = self  # the period in which the test last passed
         self._array_contents = [
             variable for variable in self._variables if isinstance(variable, ArrayContents)
         ]
@@ -34,10 +42,15 @@ class Guards:
 
     def are_unchanged(self) -> bool:
         """Return whether no variable has changed, trying a generated test of identity first."""
+        if (period := QUIET_PERIOD.get()) is self._passed_in:
+            return True
         try:
-            return self._quick_test() or not any(self.changes())
+            are_unchanged = self._quick_test() or not any(self.changes())
         except (AttributeError, KeyError, ValueError):
             return False
+        if are_unchanged and self._is_steady and period:
+            self._passed_in = period
+        return are_unchanged
 
     def overlaps_guarded_array(self, array: Array) -> bool:
         """Return whether a write to this array could change a guarded NumPy or CuPy array."""

@@ -68,12 +68,20 @@ def program(fn: Callable[..., Any]) -> Program:
     return Program(fn)
 
 
+def steady_program(fn: Callable[..., Any]) -> Program:
+    """Return a program whose variables Undertow's own code never starts to change during a run.
+
+    A model's step is one. Its guards are tested again only after a user's code has run.
+    """
+    return Program(fn, is_steady=True)
+
+
 class Program:
     """A function together with its recordings, the most recent first."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., Any], *, is_steady: bool = False) -> None:
         functools.update_wrapper(self, function, updated=())
-        self._function = function
+        self._function, self._is_steady = function, is_steady
         self._recordings: tuple[Recording, ...] = ()
         self._fast_paths: tuple[Callable[..., Any], ...] = ()
         self._misses = 0
@@ -128,10 +136,11 @@ class Program:
         changed = next(guards.changes(), None)
         if not changed and any(holder in capture.passed_whole for holder in reached.objects):
             reached = Reachable(roots, capture.passed_whole)
-            guards = Guards(reached.variables.values())
         if cause := reached.unsafe or capture.why_unrepeatable(reached.objects):
             self._fall_back_to_python(cause)
         elif not changed:
+            is_steady = self._is_steady and not capture.calls_rules
+            guards = Guards(reached.variables.values(), is_steady=is_steady)
             current.insert(0, Recording(signature, guards, capture, arrays, template))
         self._recordings, self._fast_paths = tuple(current[:_MAX_RECORDINGS]), ()
 

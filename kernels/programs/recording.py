@@ -38,7 +38,7 @@ class Recording:
         self._sharing = sharing(arrays, self._captured)
         self._was_disjoint = self._are_disjoint(arrays)
         self._held = {slot: buffer for buffer, slot in self._captured.items()}
-        self._calls_rules = any(type(event) is RuleStage for event in self._events)
+        self._calls_rules = capture.calls_rules
         written = {s for e in self._events for s in getattr(e, "written", e.slots)}
         self._written = [n for slot, n, _ in self._given if slot in written]
         # Memory that is both an argument and captured has to be one slot.

@@ -6,8 +6,8 @@ free surface and corrects the velocity.
 
 from __future__ import annotations
 
-from undertow.kernels import index, kernel, launch, program
-from undertow.kernels.extend import KernelArray
+from undertow.kernels import index, kernel, launch
+from undertow.kernels.extend import KernelArray, steady_program
 from undertow.model.boundaries.halos import fill_halos
 from undertow.model.core.types import Number
 from undertow.model.fields.field import Field
@@ -71,7 +71,7 @@ def stepper(model: HydrostaticConfiguration, max_dt: float, acceleration: float)
     forward = tuple(model.tracers) if model.numerics.tracer_forcing == "forward" else ()
     is_extrapolated = {name: not (cd and name in ("u", "v")) for name in previous}
 
-    @program
+    @steady_program
     def advance(
         time: Number,
         dt: Number,

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from undertow.kernels import Array, KernelParameters, configure_kernel, launch, program
+from undertow.kernels import Array, KernelParameters, configure_kernel, launch
+from undertow.kernels.extend import steady_program
 from undertow.model.boundaries.halos import fill_halos
 from undertow.model.core.constants import EARTH_GRAVITY
 from undertow.model.core.dates import Epoch
@@ -395,7 +396,7 @@ class ShallowWaterModel(Model):
                 viscosity=closures.coefficient("horizontal_viscosity", state, name, CENTER)
             )
 
-        @program
+        @steady_program
         def step(time: float, dt: float, forcing: list[Interpolation]) -> None:
             interpolate_in_time(forcing)
             closures.call("before_step", state := closures.state(supplied | {"time": time}))
