@@ -9,7 +9,6 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from undertow import ad
 from undertow.experiments.experiment import Experiment
 from undertow.experiments.objectives.base import Objective
 from undertow.kernels.extend import recording
@@ -68,10 +67,10 @@ class DriftProbe:
             self._sample(model)
 
     def _sample(self, model: Model) -> None:
-        copy, state, value = self._copy, ad.stop_gradient(model.state()), math.nan
+        copy, state, value = self._copy, model.state(), math.nan
         with recording(None):
             for name, field in copy.state().items():
-                field.set(state[name])
+                field.untracked_fill(state[name], halo=True)
             copy.time, copy.iteration = model.time, model.iteration
             # An objective need not be defined before its window.
             with contextlib.suppress(ArithmeticError, LookupError, ValueError):
