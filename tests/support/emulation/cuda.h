@@ -3,7 +3,7 @@
 #define __device__
 #define __global__
 #define __forceinline__ inline
-#define __launch_bounds__(threads)
+#define __launch_bounds__(...)
 
 struct Triple { unsigned x, y, z; };
 extern __thread Triple threadIdx, blockIdx, blockDim, gridDim;

@@ -98,7 +98,8 @@ class CudaKernel:
         work = [*self._prologue(), *self._loop_over_items(self._body.lines), *self._epilogue()]
         count, unpacking = self._unpack_parameters()
         is_large = math.prod(self.indices.geometry.workgroup or ()) > DEFAULT_BLOCK_SIZE
-        bounds = f"__launch_bounds__({MAX_BLOCK_SIZE if is_large else DEFAULT_BLOCK_SIZE})"
+        # Unless it is told that one block at a time will do, the compiler spills to fit in more.
+        bounds = f"__launch_bounds__({MAX_BLOCK_SIZE if is_large else DEFAULT_BLOCK_SIZE}, 1)"
         header = f'extern "C" __global__ void {bounds} {self.name}(const Words<{count}> words)'
         return "\n".join([f"// {self._function.name!a}", *braced(header, unpacking + work), ""])
 

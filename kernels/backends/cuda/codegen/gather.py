@@ -35,7 +35,7 @@ def scatter_to_gather(whole: Part) -> list[Part]:
 
     The gather kernel comes first, because the other one zeroes the cotangents that it reads.
     """
-    if (indices := _with_loads_first(whole.indices)) is None:
+    if (indices := with_loads_first(whole.indices)) is None:
         return [whole]
     function, accesses = indices.function, indices.function.accesses()
     # Only memory that is added to, and never loaded or stored, can be gathered.
@@ -59,7 +59,7 @@ def scatter_to_gather(whole: Part) -> list[Part]:
     return parts if extra <= _ATOMIC_COST * len(gathered) else [whole]
 
 
-def _with_loads_first(indices: Indices) -> Indices | None:
+def with_loads_first(indices: Indices) -> Indices | None:
     """Move all loads before all writes. Return None unless it is an adjoint that allows this."""
     function, accesses = indices.function, indices.function.accesses()
     is_plain = accesses == function.body and function.linear not in function.values()

@@ -8,6 +8,7 @@ from functools import cached_property
 
 from undertow.kernels.backends.common.checks import error_for, lay_out_marks, span_of
 from undertow.kernels.backends.cuda.codegen.emit import CudaKernel, RuntimeParameters
+from undertow.kernels.backends.cuda.codegen.fission import split_to_fit_registers
 from undertow.kernels.backends.cuda.codegen.gather import scatter_to_gather
 from undertow.kernels.backends.cuda.codegen.precision import PrecisionSplit
 from undertow.kernels.backends.cuda.codegen.stacks import stack_depth
@@ -45,7 +46,8 @@ class Executable:
         proved_in_bounds(indices)
         analyse_sharing(indices)
         split = PrecisionSplit(indices)
-        parts = [*split.prologue, *scatter_to_gather(split.main), *split.epilogue]
+        pieces = [p for part in scatter_to_gather(split.main) for p in split_to_fit_registers(part)]
+        parts = [*split.prologue, *pieces, *split.epilogue]
         self.kernels = [CudaKernel(f"part{n}", part) for n, part in enumerate(parts)]
         self.source = "\n".join(kernel.source for kernel in self.kernels)
         self._scratch = split.scratch
@@ -150,9 +152,7 @@ class Executable:
         if self.can_fault:
             commands.errors[id(self)] = self._error
         cell_map = self._cell_map.address if self._cell_map else 0
-        parameters = RuntimeParameters(
-            cell_map, self._device.faults.storage.address, id(self), self._depth
-        )
+        parameters = RuntimeParameters(cell_map, self._device.faults.storage.address, id(self), self._depth)
         for kernel in self.kernels:
             literals = scalars + kernel.constants + _pack_runtime_parameters(*parameters)
             if kernel.indices.function.body:

@@ -10,7 +10,7 @@ from architectures import assert_close
 from undertow import ad
 from undertow.ad.transforms.derivative import Derivative
 from undertow.kernels import CPU, KernelParameters, index, kernel, launch, program
-from undertow.kernels.backends.cuda.codegen import emit
+from undertow.kernels.backends.cuda.codegen import emit, fission
 
 RANDOM = np.random.default_rng(0)
 
@@ -194,3 +194,23 @@ def nested_loops(out, c):
 
 def test_trip_counts_are_not_read_from_a_stack_that_overflowed(cuda):
     compare(cuda, nested_loops, (10,), (10,), np.geomspace(2, 1e8, 10), tolerance=1e-9)
+
+
+@kernel
+def entangled(out, c, *others):
+    j, i = index()
+    total = out[j, i]
+    for a in (c, *others):
+        around = a[j, i - 1] * a[j - 1, i] + a[j, i + 1] * a[j + 1, i]
+        total = math.tanh(total * around / (2 + a[j, i] ** 2))
+    out[j, i] = total
+
+
+@pytest.mark.parametrize("static", [True, False])
+@pytest.mark.parametrize("k", [entangled, upwind_transposed])
+def test_an_adjoint_that_is_short_of_registers_is_split(cuda, monkeypatch, k, static):
+    monkeypatch.setattr(fission, "MAX_REGISTERS", 2)
+    work = KernelParameters(range(1, 8), range(1, 9))
+    c, other = RANDOM.normal(size=(2, 12, 12))
+    source = compare(cuda, k, work, (12, 12), c, other if k is entangled else 0.3, static=static)
+    assert source.count("__global__") > 2
