@@ -9,7 +9,9 @@ from .arrays.architectures import borrow
 from .arrays.external import CuPyArray, ExternalArray
 from .arrays.overlap import aliasing, extent, merge_overlapping_buffers, overlap
 from .backends import cache
+from .backends.cpu.runtime.limits import available_threads
 from .backends.cuda.runtime.backend import gpu
+from .backends.cuda.runtime.driver import device_count
 from .compiler.analysis.footprints import Footprint
 from .compiler.frontend.library import last_in_range
 from .compiler.ir.nodes import (
@@ -121,11 +123,13 @@ __all__ = [
     "apply",
     "as_integers",
     "as_value",
+    "available_threads",
     "await_write",
     "borrow",
     "cache",
     "cast",
     "current_recorder",
+    "device_count",
     "extent",
     "find_use_of_original",
     "gpu",

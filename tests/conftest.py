@@ -1,6 +1,5 @@
 import gc
 import os
-import shutil
 from pathlib import Path
 
 import emulation
@@ -18,7 +17,7 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     os.environ["UNDERTOW_VERIFY"] = "1"
-    if not config.getoption("gpu"):
+    if not config.getoption("gpu") and emulation.is_available():
         emulation.install()
 
 
@@ -55,9 +54,19 @@ def settled_heap():
 
 @pytest.fixture
 def cuda(request):
-    if not (request.config.getoption("gpu") or shutil.which("g++")):
-        pytest.skip("emulating CUDA needs g++")
+    if not (request.config.getoption("gpu") or emulation.is_available()):
+        pytest.skip("emulating CUDA needs CuPy and g++")
     return CUDA()
+
+
+@pytest.fixture
+def emulated(cuda, request):
+    """The stand-in's state, for a test that cannot run on a GPU."""
+    if request.config.getoption("gpu"):
+        pytest.skip("this is for the stand-in")
+    from emulation import api
+
+    return api
 
 
 @pytest.fixture(params=["cpu", "cuda"])

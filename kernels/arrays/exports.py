@@ -6,6 +6,7 @@ current gradient or program, which may refuse.
 
 from __future__ import annotations
 
+import ctypes
 import operator
 from typing import Any
 
@@ -22,10 +23,26 @@ from undertow.kernels.memory.monitor import current_monitor
 from undertow.kernels.memory.transfer import array_interface, numpy_view
 
 _DLPACK_CPU, _DLPACK_CUDA = 1, 2
+_FLAGS_OFFSET, _IS_COPIED = 24, 2  # in DLPack's `DLManagedTensorVersioned`
 
 
 class _NoInterface(KernelError, AttributeError):
     """A refusal that is also an `AttributeError`, so that CuPy defers `cupy_array * ours` to us."""
+
+
+def _marked_as_copy(capsule: Any) -> Any:
+    """Set DLPack's flag for a copy, which only a versioned capsule has."""
+    argument_types, name = (ctypes.py_object, ctypes.c_char_p), b"dltensor_versioned"
+    is_valid, pointer = (
+        ctypes.PYFUNCTYPE(result, *argument_types)((function, ctypes.pythonapi))
+        for function, result in (
+            ("PyCapsule_IsValid", ctypes.c_int),
+            ("PyCapsule_GetPointer", ctypes.c_void_p),
+        )
+    )
+    if is_valid(capsule, name):
+        ctypes.c_uint64.from_address(pointer(capsule, name) + _FLAGS_OFFSET).value |= _IS_COPIED
+    return capsule
 
 
 class Exports:
@@ -96,17 +113,35 @@ class Exports:
             raise _NoInterface(error.cause) from None
         self.buffer.lend(backend)
         backend.raise_pending_errors()
-        address = self.buffer.address + self.offset if all(self.layout.shape) else 0
+        address = self.buffer.address + self.offset
         interface = array_interface(
             address, self.layout, halo=False, read_only=not self.buffer.writable
         )
+        if not all(self.layout.shape):  # CuPy refuses a null pointer that comes with strides.
+            interface |= {"data": (0, False), "strides": None}
         return interface | {"version": 3, "stream": 1}  # the legacy default stream
 
-    def __dlpack__(self, **options: Any) -> Any:
+    def __dlpack__(
+        self, *, stream: Any = None, dl_device: Any = None, copy: bool | None = None, **options: Any
+    ) -> Any:
         self._admit_export("DLPack")
-        device = self._backend.device
-        lender = self.to_numpy() if device is None else gpu(device).driver.as_cupy(self)
-        return lender.__dlpack__(**options)
+        own = self.__dlpack_device__()
+        if (wanted := tuple(dl_device or own)) not in (own, (_DLPACK_CPU, 0)):
+            raise BufferError(f"an Array on DLPack device {own} cannot go to device {wanted}")
+        to_host = wanted[0] == _DLPACK_CPU
+        # CuPy misstates a negative stride, and PyTorch cannot hold one.
+        needs_copy = to_host or min(self.layout.strides, default=0) < 0
+        if needs_copy and copy is False:
+            raise BufferError("an Array reaches the CPU, or leaves reversed, only as a copy")
+        if to_host:
+            return _marked_as_copy(self.to_numpy().__dlpack__(stream=stream, **options))
+        export = gpu(own[1]).driver.as_dlpack
+        if needs_copy or copy:
+            return _marked_as_copy(export(self._private_copy(), stream=stream, **options))
+        return export(self, stream=stream, **options)
+
+    def _private_copy(self: Any) -> Any:
+        return self.blank().untracked_fill(self)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         device = self._backend.device

@@ -46,10 +46,13 @@ def borrow_buffer(values: Any) -> tuple[Buffer, Layout]:
     else:
         interface, backend = values.__cuda_array_interface__, gpu(values.device.id)
         address, writable = interface["data"][0], not interface["data"][1]
-        backend.require_order_with(interface.get("stream"))
     if address % values.dtype.alignment or any(stride % size for stride in values.strides):
         raise ArgumentError("this array is not aligned in memory; pass a copy of it")
     strides = tuple([stride // size for stride in values.strides])
     layout = layout_of(values.dtype, values.shape, (0,) * values.ndim, strides)
     nbytes = layout.stop - layout.start
-    return Buffer.borrow(values, address + layout.start, nbytes, backend, writable=writable), layout
+    buffer = Buffer.borrow(values, address + layout.start, nbytes, backend, writable=writable)
+    if backend is not HOST:
+        # This is the stream that CuPy's interface names, if the array's GPU is the current one.
+        gpu(backend.device).driver.join_current_stream(buffer)
+    return buffer, layout

@@ -28,7 +28,8 @@ class Ranks:
     """A group of processes. This base class is the group of one process, which needs no MPI."""
 
     rank, count = 0, 1
-    ranks_per_node = 1
+    node_rank, ranks_per_node = 0, 1  # the same, among the ranks of this machine
+    is_cuda_aware = False  # whether `swap` takes CuPy arrays
 
     def allgather(self, value: _Value) -> list[_Value]:
         """Return a list of every rank's value, in the order of the ranks."""
@@ -41,8 +42,8 @@ class Ranks:
     def add(self, cells: NDArray[Any]) -> None:
         """Replace a contiguous array, in place, with its sum over the ranks."""
 
-    def swap(self, cells: NDArray[Any], segments: Sequence[Segment]) -> None:
-        """Exchange each segment with its rank, in one message each way."""
+    def swap(self, sent: Any, received: Any, segments: Sequence[Segment]) -> None:
+        """Exchange each segment of two flat arrays with its rank, in one message each way."""
 
     def any(self, flag: Any) -> bool:
         """Return whether the flag is true on any rank."""

@@ -8,6 +8,8 @@ from typing import Any
 
 from undertow.kernels.arrays.architectures import CPU, CUDA
 from undertow.kernels.arrays.array import Architecture, Array
+from undertow.kernels.backends.cuda.runtime.backend import gpu
+from undertow.kernels.backends.cuda.runtime.driver import device_count
 from undertow.kernels.core.errors import ArgumentError
 from undertow.kernels.core.ranges import as_integers
 from undertow.kernels.core.ranks import Ranks
@@ -28,7 +30,8 @@ class Distributed(Architecture):
     Parameters
     ----------
     child : CPU or CUDA, default CPU()
-        What each rank runs on. With the default, the ranks of a machine share its cores evenly.
+        What each rank runs on. With `CPU()`, the ranks of a machine share its cores evenly. With
+        `CUDA()`, they take its GPUs in turn. A GPU other than the first is used as it is given.
     partition : tuple of int, optional
         The number of tiles along y and x, whose product must be the number of ranks. By default it
         is the cut with the shortest edges.
@@ -55,6 +58,10 @@ class Distributed(Architecture):
                 )
         if local == CPU() and count > 1:
             local = CPU(world().threads)
+        elif isinstance(local, CUDA) and count > 1:
+            local = CUDA(local.device or world().node_rank % device_count())
+            # Going back to GPU 0 after each call would open a context there for every rank.
+            gpu(local.device).driver.make_current()
         vars(self).update(_local=local, threads=local.threads)
 
     @property
@@ -71,7 +78,7 @@ class Distributed(Architecture):
     @property
     def backend(self) -> Backend:
         """The back end of this rank. It is internal."""
-        return self.child.backend
+        return self.local.backend
 
     def capacity(self) -> float:
         """Return the memory that this rank may use.
@@ -82,7 +89,7 @@ class Distributed(Architecture):
             The limit in bytes. The CPU ranks of one machine have equal parts of its memory.
         """
         sharers = self.ranks.ranks_per_node if isinstance(self.child, CPU) else 1
-        return self.child.capacity() / sharers
+        return self.local.capacity() / sharers
 
     def sum_over_ranks(self, part: Array) -> Array:
         """Add up an array of which each rank holds one term. The sum is differentiable.

@@ -9,6 +9,7 @@ stops too.
 from __future__ import annotations
 
 import atexit
+import ctypes
 import functools
 import itertools
 import os
@@ -52,6 +53,17 @@ def launched_ranks() -> int:
     return next((int(size) for size in sizes.values() if size.isdecimal()), 1)
 
 
+def _is_cuda_aware(mpi: Any) -> bool:
+    """Return whether the MPI library takes device memory, as the user or else the library says."""
+    if (chosen := os.environ.get("UNDERTOW_CUDA_AWARE_MPI", "")) not in ("", "0", "1"):
+        raise DeviceError(f"UNDERTOW_CUDA_AWARE_MPI must be 0 or 1, not {chosen!r}")
+    if chosen:
+        return chosen == "1"
+    # This extension of Open MPI and MPICH is found in the library that mpi4py is linked with.
+    query = getattr(ctypes.CDLL(mpi.__file__), "MPIX_Query_cuda_support", None)
+    return query is not None and query() == 1
+
+
 @functools.cache
 def world() -> World:
     """Start MPI if need be, and return the group of all ranks."""
@@ -86,10 +98,11 @@ class World(Ranks):
         self._all_notices: list[_Notice] | None = None
 
         machine, cores = MPI.Get_processor_name(), usable_cores()
-        neighbours = [
-            theirs for name, theirs in self.allgather((machine, cores)) if name == machine
-        ]
+        everyone = self.allgather((machine, cores))
+        neighbours = [theirs for name, theirs in everyone if name == machine]
+        self.node_rank = sum(name == machine for name, _ in everyone[: self.rank])
         self.ranks_per_node = len(neighbours)
+        self.is_cuda_aware = _is_cuda_aware(MPI)
         sharers = sum(bool(cores & theirs) for theirs in neighbours)
         self.threads = max(1, int(min(len(cores), cpu_quota())) // sharers)
         if self.count > 1:
@@ -141,11 +154,11 @@ class World(Ranks):
         """Replace a contiguous array, in place, with its sum over the ranks."""
         self._wait(self._data.Iallreduce(self._mpi.IN_PLACE, cells.reshape(-1)))
 
-    def swap(self, cells: NDArray[Any], segments: Sequence[Segment]) -> None:
-        """Exchange each segment with its rank, in one message each way."""
-        sent, requests = cells.copy(), []
+    def swap(self, sent: Any, received: Any, segments: Sequence[Segment]) -> None:
+        """Exchange each segment of two flat arrays with its rank, in one message each way."""
+        requests = []
         for rank, start, stop in segments:
-            requests.append(self._data.Irecv(cells[start:stop], rank))
+            requests.append(self._data.Irecv(received[start:stop], rank))
             requests.append(self._data.Isend(sent[start:stop], rank))
         self._wait(*requests)
 

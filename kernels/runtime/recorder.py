@@ -12,10 +12,10 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple, cast
 
 from undertow.kernels.arrays.array import Architecture, Array
+from undertow.kernels.backends.cuda.runtime.backend import gpu
 from undertow.kernels.core.ranks import Ranks, Segment
 from undertow.kernels.memory.buffers import Buffer
 from undertow.kernels.memory.monitor import MONITOR, BufferOwner, Monitor
-from undertow.kernels.memory.transfer import host_write_access, numpy_view
 
 from .plan import Plan
 
@@ -62,13 +62,15 @@ class Collective(NamedTuple):
         self.run(array) if recorder is None else recorder.communicate(self, array)
 
     def run(self, array: Array) -> None:
-        """Run the operation through the host's memory, without telling any recorder."""
-        with host_write_access(array.buffer, *array.span) as on_host:
-            cells = numpy_view(on_host, array.offset, array.layout, halo=False)
-            if self.segments is None:
-                self.ranks.add(cells)
-            else:
-                self.ranks.swap(cells, self.segments)
+        """Run the operation, without telling any recorder."""
+        buffer, (ranks, segments) = array.buffer, self
+        buffer.before_write(*array.span)
+        if (device := buffer.backend.device) is not None:
+            address = buffer.address + array.offset
+            gpu(device).messenger.run(ranks, segments, address, array.dtype, array.size)
+            return
+        cells = array.untracked_view()
+        ranks.add(cells) if segments is None else ranks.swap(cells.copy(), cells, segments)
 
 
 class Recorder(Monitor):

@@ -1,4 +1,7 @@
-"""Work that must not depend on the ranks. As a script: `on_ranks.py ARCH NY NX NAME...`."""
+"""Work that must not depend on the ranks.
+
+As a script: `on_ranks.py cpu|cuda|emulated NY NX NAME...`.
+"""
 
 import dataclasses
 import sys
@@ -215,6 +218,7 @@ def write(arch, names):
 
 
 if __name__ == "__main__":
-    emulation.install()
     _, child, ny, nx, *names = sys.argv
-    write(Distributed({"cpu": CPU, "cuda": CUDA}[child](), (int(ny), int(nx))), names)
+    if child == "emulated":
+        emulation.install(emulation.QUICK_GPUS)
+    write(Distributed(CPU() if child == "cpu" else CUDA(), (int(ny), int(nx))), names)

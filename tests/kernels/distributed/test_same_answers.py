@@ -42,6 +42,7 @@ def serial(tmp_path_factory):
 def test_against_one_process(mpiexec, serial, child, ny, nx, names, request):
     if child == "cuda":
         request.getfixturevalue("cuda")  # which skips without g++
+        child = "cuda" if request.config.getoption("gpu") else "emulated"
     with contextlib.chdir(serial):
         on_ranks.write(CPU(), [name for name in names if not (serial / f"{name}.nc").exists()])
     (folder := serial.parent / f"{child}-{ny}-{nx}-{len(names)}").mkdir()

@@ -7,10 +7,11 @@
 
 struct Triple { unsigned x, y, z; };
 extern __thread Triple threadIdx, blockIdx, blockDim, gridDim;
+extern long device_mark;
 
-// Device addresses have a mark in their top bits, so neither side can use the other's by mistake.
+// An address has its GPU's mark in its top bits, so neither the host nor another GPU can use it.
 inline void* __cvta_global_to_generic(long long address) {
-    if (address >> 52 == 0) __builtin_trap();
+    if (address >> 52 != device_mark) __builtin_trap();
     return (void*)(address & ((1LL << 52) - 1));
 }
 

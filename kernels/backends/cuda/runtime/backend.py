@@ -12,6 +12,7 @@ from undertow.kernels.compiler.passes.staging import Staging
 from .command_list import CommandList
 from .device import Device
 from .executable import Executable
+from .messages import Messenger
 
 
 class GPU(Device):
@@ -20,6 +21,7 @@ class GPU(Device):
     def __init__(self, device: int) -> None:
         super().__init__(device)
         self.host = HOST
+        self.messenger = Messenger(self)
 
     def command_list(self, threads: int | None = None) -> CommandList:
         """Return an empty command list."""

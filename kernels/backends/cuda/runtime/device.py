@@ -8,7 +8,6 @@ import threading
 from types import SimpleNamespace
 from typing import Any
 
-from undertow.kernels.core.errors import ArgumentError
 from undertow.kernels.memory.backend import InPlace
 from undertow.kernels.memory.storage import Pool, Storage
 
@@ -17,7 +16,6 @@ from .faults import FaultRecord
 from .modules import ModuleCache
 
 _MAX_IDLE_BYTES = 2**30  # Any further idle memory goes back to CuPy's pool.
-_DEFAULT_STREAMS = (1, 2)  # the handles of the legacy and the per-thread default streams
 
 
 class Device:
@@ -34,9 +32,7 @@ class Device:
         self.lock = threading.RLock()
         self.modules = ModuleCache(self.driver)
         self._pool = Pool(lambda nbytes, _: self.driver.allocate(max(nbytes, 1)), _MAX_IDLE_BYTES)
-        self.faults = FaultRecord(
-            self.driver, self.allocate(FaultRecord.NBYTES, zeroed=True), self.lock
-        )
+        self.faults = FaultRecord(self.driver, self.lock)
 
     def capacity(self) -> float:
         """Return the total memory in bytes."""
@@ -90,11 +86,3 @@ class Device:
         """Wait for all queued work, and raise any error from it."""
         self.driver.synchronize()
         self.raise_pending_errors()
-
-    def require_order_with(self, stream: int | None) -> None:
-        """Refuse a stream, from the CUDA array interface, whose work could overlap with ours."""
-        if stream and stream not in _DEFAULT_STREAMS and not self.driver.is_ordered_with(stream):
-            raise ArgumentError(
-                "CuPy's current stream is non-blocking, so this launch could overlap its work on "
-                "the arrays; synchronize that stream and launch outside it, or use a blocking one"
-            )

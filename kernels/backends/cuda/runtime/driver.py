@@ -1,14 +1,17 @@
 """The wrapper around CuPy and NVRTC. Nothing else in the back end needs a GPU.
 
-All work goes to CUDA's legacy default stream, so it runs in order, both with itself and with CuPy's
-work. The tests replace `Driver` by an emulation with the same methods.
+All work goes to CUDA's legacy default stream, so it runs in order, both with itself and with the
+work on CuPy's blocking streams. Events order it with a non-blocking stream whose arrays it uses.
 """
 
 from __future__ import annotations
 
 import functools
 import importlib
-from collections.abc import Sequence
+import weakref
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from types import SimpleNamespace
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -104,8 +107,9 @@ def compile_for(source: str, architecture: str, *options: str) -> Compiled:
         nvrtc.destroyProgram(program)
 
 
-def _require_device(runtime: Any, device: int) -> None:
-    """Raise a `DeviceError` that says what is missing, unless this GPU can be used."""
+def device_count() -> int:
+    """Return the number of GPUs, or raise a `DeviceError` that says why there is none."""
+    runtime = _cupy().cuda.runtime
     try:
         count = runtime.getDeviceCount()
     except runtime.CUDARuntimeError as error:
@@ -126,25 +130,29 @@ def _require_device(runtime: Any, device: int) -> None:
             "CUDA() needs an NVIDIA GPU, and the driver finds none. Check `nvidia-smi` and "
             "CUDA_VISIBLE_DEVICES, or use CPU()"
         )
-    if device >= count:
-        raise DeviceError(f"there is no GPU {device}; the devices are 0 to {count - 1}")
+    return int(count)
 
 
 class Driver:
     """The low-level operations on one GPU. Only `upload`, `download` and `synchronize` wait for it.
 
     Addresses are plain integers. `toolchain` identifies the compiler and its options, for the disk
-    cache.
+    cache. Making a driver takes no memory on the GPU, because it creates no context there.
     """
 
     def __init__(self, device: int) -> None:
         self._cupy = _cupy()
         self._cuda, self._runtime, self._device = self._cupy.cuda, self._cupy.cuda.runtime, device
         self._stream = self._cuda.Stream.null
-        _require_device(self._runtime, device)
+        # The non-blocking streams on which arrays were borrowed, for as long as those are in use.
+        self._joined: weakref.WeakKeyDictionary[object, Any] = weakref.WeakKeyDictionary()
+        if device >= (count := device_count()):
+            raise DeviceError(f"there is no GPU {device}; the devices are 0 to {count - 1}")
         if _nvrtc().getVersion()[0] > self._runtime.driverGetVersion() // 1000:
             raise DeviceError(f"the NVRTC that CuPy finds is too new for the driver. {_INSTALL}")
-        capability = int(self._cuda.Device(device).compute_capability)
+        # CuPy's `Device.compute_capability` would create a context.
+        self._properties = self._runtime.getDeviceProperties(device)
+        capability = 10 * self._properties["major"] + self._properties["minor"]
         known = [
             n for n in _nvrtc().getSupportedArchs() if _MIN_COMPUTE_CAPABILITY <= n <= capability
         ]
@@ -157,9 +165,64 @@ class Driver:
         self._architecture = f"sm_{capability}" if capability in known else f"compute_{max(known)}"
         self.toolchain = repr((_nvrtc().getVersion(), self._architecture, _OPTIONS))
 
+    def describe(self) -> str:
+        """Return a line about this GPU and the software that drives it."""
+        found = self._properties
+        driver, runtime = (
+            f"{version // 1000}.{version % 1000 // 10}"
+            for version in (self._runtime.driverGetVersion(), self._runtime.runtimeGetVersion())
+        )
+        return (
+            f"{found['name'].decode()}, {found['totalGlobalMem'] / 1e9:.3g} GB, compute capability "
+            f"{found['major']}.{found['minor']}; driver for CUDA {driver}, runtime {runtime}, "
+            f"NVRTC {'.'.join(map(str, _nvrtc().getVersion()))} for {self._architecture}"
+        )
+
     def _current(self) -> Any:
         """Return a context that makes this GPU current, whichever the caller has chosen in CuPy."""
         return self._cuda.Device(self._device)
+
+    def make_current(self) -> None:
+        """Make this GPU the current one of this thread, for CuPy and for MPI."""
+        self._runtime.setDevice(self._device)
+
+    @contextmanager
+    def _as_current_stream(self) -> Iterator[None]:
+        """Make our stream CuPy's current one. Its own `with` would forget an earlier `use()`."""
+        with self._current():
+            previous = self._cuda.get_current_stream()
+            self._stream.use()
+            try:
+                yield
+            finally:
+                previous.use()
+
+    def _non_blocking_stream(self) -> Any:
+        """Return CuPy's current stream on this GPU if CUDA does not order it with ours."""
+        stream = self._cuda.get_current_stream(self._device)
+        return stream if stream.ptr and stream.is_non_blocking else None
+
+    def _order(self, first: Any, then: Any) -> None:
+        """Make later work on one stream wait for the work so far on another."""
+        then.wait_event(first.record(self._cuda.Event(disable_timing=True)))
+
+    def join_current_stream(self, borrower: object) -> None:
+        """Keep our work in order with that on CuPy's current stream, while `borrower` lives."""
+        if (stream := self._non_blocking_stream()) is not None:
+            self._joined[borrower] = stream
+
+    def _in_order(self) -> Any:
+        """Return the context in which to queue work that uses memory."""
+        return self._between({*self._joined.values()}) if self._joined else self._current()
+
+    @contextmanager
+    def _between(self, streams: set[Any]) -> Iterator[None]:
+        with self._current():
+            for stream in streams:
+                self._order(stream, self._stream)
+            yield
+            for stream in streams:
+                self._order(self._stream, stream)
 
     def compile(self, source: str) -> bytes:
         """Compile CUDA C to a binary for this GPU."""
@@ -180,45 +243,51 @@ class Driver:
 
     def capacity(self) -> int:
         """Return the total memory in bytes."""
-        with self._current():
-            return int(self._runtime.memGetInfo()[1])
+        return int(self._properties["totalGlobalMem"])
 
     def allocate(self, nbytes: int) -> Block:
         """Allocate from CuPy's pool, and return the owner of the memory and its address."""
+        # CuPy's pool reuses memory in the order of the current stream, which must be ours.
+        with self._as_current_stream():
+            memory = self._cuda.alloc(nbytes)
+        return memory, memory.ptr
+
+    def allocate_pinned(self, nbytes: int) -> Block:
+        """Allocate page-locked memory on the host, and return its owner and its address."""
         with self._current():
-            # CuPy's pool reuses memory in the order of the current stream, which must be ours.
-            previous = self._cuda.get_current_stream()
-            self._stream.use()
-            try:
-                memory = self._cuda.alloc(nbytes)
-            finally:
-                previous.use()
+            memory = self._cuda.alloc_pinned_memory(nbytes)
         return memory, memory.ptr
 
     def zero(self, target: int, nbytes: int) -> None:
         """Queue a fill with zeros."""
-        with self._current():
+        with self._in_order():
             self._runtime.memsetAsync(target, 0, nbytes, 0)
 
     def copy(self, target: int, source: int, nbytes: int) -> None:
         """Queue a copy within this GPU."""
         runtime = self._runtime
-        with self._current():
+        with self._in_order():
             runtime.memcpyAsync(target, source, nbytes, runtime.memcpyDeviceToDevice, 0)
 
     def upload(self, target: int, source: int, nbytes: int) -> None:
         """Copy from the host to this GPU."""
-        with self._current():
+        with self._in_order():
             self._runtime.memcpy(target, source, nbytes, self._runtime.memcpyHostToDevice)
+
+    def upload_pinned(self, target: int, source: int, nbytes: int) -> None:
+        """Queue a copy from pinned memory, which must not change until the next wait."""
+        runtime = self._runtime
+        with self._in_order():
+            runtime.memcpyAsync(target, source, nbytes, runtime.memcpyHostToDevice, 0)
 
     def download(self, target: int, source: int, nbytes: int) -> None:
         """Copy from this GPU to the host."""
-        with self._current():
+        with self._in_order():
             self._runtime.memcpy(target, source, nbytes, self._runtime.memcpyDeviceToHost)
 
     def launch(self, launches: Sequence[Launch]) -> None:
         """Queue the launches, in order."""
-        with self._current():
+        with self._in_order():
             _launch_on(self._stream, launches)
 
     def capture(self, launches: Sequence[Launch]) -> Graph:
@@ -235,28 +304,34 @@ class Driver:
 
     def replay(self, graph: Graph) -> None:
         """Queue a graph that `capture` returned."""
-        with self._current():
+        with self._in_order():
             graph.launch(self._stream)
 
     def synchronize(self) -> None:
         """Wait for all queued work."""
-        with self._current():
+        with self._in_order():
             self._runtime.streamSynchronize(0)
 
-    def is_ordered_with(self, stream: int) -> bool:
-        """Return whether work on another stream and work on ours wait for each other."""
+    def as_cupy(self, array: Any) -> Any:
+        """Return a CuPy view of our memory, which is ready for work on CuPy's current stream."""
+        # Given a stream in the interface, CuPy would make the host wait for it.
+        interface = array.__cuda_array_interface__ | {"stream": None}
         with self._current():
-            return not self._runtime.streamGetFlags(stream) & self._runtime.streamNonBlocking
+            if (stream := self._non_blocking_stream()) is not None:
+                self._order(self._stream, stream)
+            owner = SimpleNamespace(__cuda_array_interface__=interface, array=array)
+            return self._cupy.asarray(owner)
 
-    def as_cupy(self, array: object) -> Any:
-        """Return a CuPy view of anything that has the CUDA array interface."""
-        with self._current():
-            return self._cupy.asarray(array)
+    def as_dlpack(self, array: Any, **options: Any) -> Any:
+        """Return a DLPack capsule of our memory. `options` are those of `__dlpack__`."""
+        # CuPy makes the consumer's stream wait for the current one.
+        with self._as_current_stream():
+            return self.as_cupy(array).__dlpack__(**options)
 
     def apply(self, function: InPlace, array: object) -> None:
         """Call `function` with a CuPy view of the array and CuPy's FFT module, on our stream."""
-        with self._current(), self._stream:
-            function(self._cupy.asarray(array), _cufft())
+        with self._as_current_stream():
+            function(self.as_cupy(array), _cufft())
 
 
 def _launch_on(stream: Any, launches: Sequence[Launch]) -> None:

@@ -152,7 +152,7 @@ class Executable:
         if self.can_fault:
             commands.errors[id(self)] = self._error
         cell_map = self._cell_map.address if self._cell_map else 0
-        parameters = RuntimeParameters(cell_map, self._device.faults.storage.address, id(self), self._depth)
+        parameters = RuntimeParameters(cell_map, self._device.faults.address, id(self), self._depth)
         for kernel in self.kernels:
             literals = scalars + kernel.constants + _pack_runtime_parameters(*parameters)
             if kernel.indices.function.body:

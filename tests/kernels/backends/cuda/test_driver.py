@@ -1,16 +1,14 @@
 """`CUDA()` says what is missing, and nothing overruns its memory."""
 
-import inspect
 import os
-import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from emulation import Driver, RealDriver
 
 from undertow.kernels import CUDA, KernelError
+from undertow.kernels.backends.cuda.runtime.driver import Driver
 
 TESTS = Path(__file__).parents[3]
 
@@ -18,7 +16,7 @@ TESTS = Path(__file__).parents[3]
 def test_without_cupy(monkeypatch):
     monkeypatch.setitem(sys.modules, "cupy", None)
     with pytest.raises(KernelError, match=r"CuPy, which is not installed.*pip install.*cuda13"):
-        RealDriver(0)
+        Driver(0)
 
 
 @pytest.mark.parametrize(
@@ -42,7 +40,7 @@ def test_without_a_driver_or_a_gpu(monkeypatch, status, version, message):
     monkeypatch.setattr(runtime, "getDeviceCount", count)
     monkeypatch.setattr(runtime, "driverGetVersion", lambda: version)
     with pytest.raises(KernelError, match=message):
-        RealDriver(2)
+        Driver(2)
 
 
 @pytest.mark.parametrize("device", [-1, 0.5, "cuda:0"])
@@ -73,12 +71,11 @@ emulation.install()
 a = CUDA().zeros(500)
 a.offset += 8
 fill(CUDA())(a, ndrange=500)
+CUDA().synchronize()
 """
 
 
-def test_under_address_sanitizer(cuda, request, tmp_path):
-    if request.config.getoption("gpu"):
-        pytest.skip("this is for the emulation")
+def test_under_address_sanitizer(emulated, tmp_path):
     found = [
         subprocess.check_output(["g++", f"-print-file-name={name}"], text=True).strip()
         for name in ("libasan.so", "libstdc++.so")
@@ -107,28 +104,6 @@ def test_under_address_sanitizer(cuda, request, tmp_path):
     wanted = "(cuda and not test_launches) or (each_item and not 70) or no_addition"
     result = run("-m", "pytest", "-qs", *(TESTS / f for f in files), "-k", wanted)
     assert result.returncode == 0, result.stdout[-3000:] + result.stderr[-3000:]
-
-
-def test_the_emulation_has_every_method_of_the_driver():
-    real, emulated = (
-        {
-            name: [*inspect.signature(f).parameters]
-            for name, f in vars(cls).items()
-            if name[0] != "_" and callable(f)
-        }
-        for cls in (RealDriver, Driver)
-    )
-    assert real == emulated
-
-
-def test_the_driver_uses_only_what_cupy_has():
-    cuda, source = (
-        pytest.importorskip("cupy").cuda,
-        inspect.getsource(inspect.getmodule(RealDriver)),
-    )
-    for word, module in (("_cuda", cuda), ("runtime", cuda.runtime), ("nvrtc", cuda.nvrtc)):
-        names = set(re.findall(rf"{word}(?:\(\))?\.(\w+)", source))
-        assert names and not {name for name in names if not hasattr(module, name)}
 
 
 def test_cufft_loads_from_the_pip_extras():

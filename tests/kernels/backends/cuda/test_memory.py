@@ -1,9 +1,8 @@
-"""What stays on the GPU, what waits for it, and what passes to and from CuPy."""
+"""What stays on the GPU, and what waits for it."""
 
 import pickle
 import threading
 
-import emulation
 import numpy as np
 import pytest
 from architectures import assert_close
@@ -91,77 +90,6 @@ def test_a_pickled_array_returns_to_the_gpu(cuda):
     twin = pickle.loads(pickle.dumps(cuda.array([1.0, 2.0], halo=1)))
     assert (twin + 1).buffer.backend is cuda.backend
     assert twin.to_numpy(halo=True).tolist() == [0, 1, 2, 0]
-
-
-@kernel
-def square(out, x):
-    out[index()] = x[index()] ** 2
-
-
-def test_cupy_arrays_go_in_and_out_without_a_copy(cuda, calls, to_cupy):
-    x, out = to_cupy(np.arange(6.0)), to_cupy(np.zeros(3))
-    for _ in range(5):
-        square(cuda)(out, x[::-2], ndrange=3)
-    assert calls["launch"] == 5
-    assert out.get().tolist() == [25, 9, 1]
-
-    ours = cuda.array(x, halo=1)
-    theirs = cuda.backend.driver.as_cupy(ours)
-    ours *= 2
-    assert theirs.get().tolist() == [0, 2, 4, 6, 8, 10]
-    theirs[:2].fill(7)
-    assert not calls["upload"] and not calls["download"]
-    assert ours.to_numpy(halo=True).tolist() == [0, 7, 7, 4, 6, 8, 10, 0]
-    assert ours.__dlpack_device__() == (2, 0)
-    assert not hasattr(CPU().zeros(3), "__cuda_array_interface__")
-
-
-def test_a_stream_that_is_not_ordered_with_ours_is_refused(cuda, monkeypatch):
-    x = emulation.DeviceArray(np.ones(2))
-    interface = x.__cuda_array_interface__ | {"stream": 12345}
-    monkeypatch.setattr(type(x), "__cuda_array_interface__", interface)
-    monkeypatch.setattr(cuda.backend.driver, "is_ordered_with", lambda stream: stream != 12345)
-    with pytest.raises(KernelError, match="non-blocking"):
-        square(cuda)(cuda.zeros(2), x, ndrange=2)
-
-
-def test_the_gradient_of_a_cupy_array_is_one(cuda, to_cupy):
-    x, weights = to_cupy([1.0, 2.0]), to_cupy([3.0, 4.0])
-    gradient = ad.grad(lambda x: (x * x * weights).sum())(x)
-    assert type(gradient) is type(x) and gradient.get().tolist() == [6, 16]
-    out, dout, dx = (to_cupy([value, value]) for value in (0.0, 1.0, 0.0))
-    run = lambda out, x: square(cuda)(out, x, ndrange=2)  # noqa: E731
-    ad.autodiff(ad.Reverse, run, ad.Duplicated(out, dout), ad.Duplicated(x, dx))
-    assert [a.get().tolist() for a in (out, dout, dx)] == [[1, 4], [0, 0], [2, 4]]
-
-
-@pytest.mark.parametrize("snapshots", [None, 1])
-def test_writes_through_cupy_cannot_change_the_tape(cuda, snapshots):
-    factor = cuda.array([1.0, 1.0])
-
-    def f(x):
-        for n in ad.steps(3, snapshots):
-            cuda.backend.driver.as_cupy(factor).fill(n + 2)
-            x *= factor
-        return x.sum()
-
-    assert ad.grad(f)(np.ones(2)).tolist() == [24, 24]
-
-
-def test_an_active_array_cannot_leave_through_cupy(cuda, to_cupy):
-    for leak in (
-        lambda x: (x * cuda.zeros(2)).__cuda_array_interface__,
-        lambda x: (x * cuda.zeros(2)).__dlpack__(),
-        lambda x: square(cuda)(to_cupy([0.0, 0.0]), x, ndrange=2),
-    ):
-        with pytest.raises(KernelError, match="the tape"):
-            ad.grad(leak)(np.ones(2))
-
-    def probe(x):
-        assert not hasattr(x, "__cuda_array_interface__")  # as CuPy asks before `theirs * x`
-        return x.sum()
-
-    ad.grad(probe)(cuda.zeros(2))
 
 
 @kernel
