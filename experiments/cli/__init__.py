@@ -2,8 +2,8 @@
 
 `entry_point` parses the arguments and calls a function in `commands`. `scripts` loads an
 experiment's script, `jobs` builds it and manages its results folder, `forward` implements `undertow
-run`, and `summaries` prints results. A new subcommand is a function in `commands` and an entry in
-`entry_point._parser`.
+run`, `doctor` implements `undertow doctor`, and `summaries` prints results. A new subcommand is a
+function in `commands` and an entry in `entry_point._parser`.
 
 This folder may import every other folder of the package, and none of them imports it.
 """

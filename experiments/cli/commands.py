@@ -15,7 +15,7 @@ from undertow.experiments.results import folders
 from undertow.model import DAY
 from undertow.model.io.files import open_netcdf
 
-from . import forward, scripts, summaries
+from . import doctor, forward, scripts, summaries
 from .jobs import Job, build_experiment
 
 GRADIENTS, CHECK, TUNING = "gradients.nc", "check.nc", "tuning.nc"
@@ -134,3 +134,8 @@ def plot(options: Namespace) -> None:
             print(f"  {kept} of its pictures exist; --overwrite draws them again")
     if failures:
         raise ValueError(f"{failures} of the pictures could not be drawn")
+
+
+def examine(options: Namespace) -> None:
+    """Describe the installation, and compare a small gradient on the CPU and on each GPU."""
+    doctor.examine(options.ranks)

@@ -76,7 +76,7 @@ def _parser() -> argparse.ArgumentParser:
                 metavar="KEY=VALUE",
                 help="set a script parameter",
             )
-        if name != "list":
+        if name not in ("list", "doctor"):
             add("--overwrite", action="store_true", help="replace files that exist")
         return add
 
@@ -110,6 +110,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--resume", action="store_true", help="continue the search in --out, or the newest one")
     add = command("plot", commands.plot, runs=False)
     add("results", help="a folder or a file of results, or an experiment, for its newest folder")
+    command("doctor", commands.examine, runs=False)
     return parser
 
 
@@ -141,7 +142,7 @@ def _run_command(argv: Sequence[str], ranks: Ranks) -> None:
         stack.callback(signal.signal, signal.SIGTERM, previous_handler)
         stack.enter_context(warnings.catch_warnings(action="ignore" if ranks.rank else None))
         vars(warnings)["showwarning"] = _show_warning
-        if options.runs or not ranks.rank:
+        if options.runs or options.command == "doctor" or not ranks.rank:
             options.action(options)
 
 
