@@ -6,7 +6,7 @@ Every `threads` argument is the cap that a `CPU` was given. A GPU ignores it.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol
 
 from undertow.kernels.compiler.analysis.indices import Indices
 from undertow.kernels.compiler.ir.nodes import ArrayVar
@@ -14,9 +14,6 @@ from undertow.kernels.compiler.passes.staging import Staging
 
 from .places import Place, RegionAllocator
 from .storage import Storage
-
-#: A function of a NumPy or CuPy array, which it changes in place, and of a matching FFT module.
-InPlace: TypeAlias = Callable[[Any, Any], None]
 
 
 class CommandList(Protocol):
@@ -103,9 +100,6 @@ class Backend(Protocol):
 
     def download(self, target: int, source: int, nbytes: int) -> None:
         """Copy to the host's memory, and wait until the copy is complete."""
-
-    def apply(self, function: InPlace, interface: dict[str, Any]) -> None:
-        """Call `function(array, fft)` with the array of an array interface, and an FFT module."""
 
     def raise_pending_errors(self) -> None:
         """Raise any error from earlier queued work. Wait only if some of it could fail."""

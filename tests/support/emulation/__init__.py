@@ -8,11 +8,6 @@ each kernel, with its blocks and threads shuffled (`modules`).
 import importlib.util
 import shutil
 
-import numpy as np
-
-from undertow.kernels.backends.cuda.runtime.driver import Driver
-from undertow.kernels.memory.storage import ArrayInterface
-
 from . import binding, memory
 from .modules import QUICK_CAPABILITY, shuffle_from
 
@@ -31,17 +26,6 @@ def install(gpus=GPUS):
 
     api.capabilities[:] = gpus
     binding.replace_lowest_layer(api)
-    Driver.apply = _apply_on_the_host
-
-
-def _apply_on_the_host(driver, function, array):
-    """cuFFT has no stand-in, so SciPy does its work."""
-    import scipy.fft
-
-    driver.synchronize()
-    interface = array.__cuda_array_interface__
-    interface = interface | {"data": (memory.unmarked(interface["data"][0]), False)}
-    function(np.asarray(ArrayInterface(None, interface)), scipy.fft)
 
 
 def make_cuda_aware(world):

@@ -3,12 +3,9 @@
 from __future__ import annotations
 
 import ctypes
-from typing import Any
 
-import numpy as np
-
-from undertow.kernels.memory.backend import Backend, InPlace
-from undertow.kernels.memory.storage import HOST_POOL, ArrayInterface, Storage
+from undertow.kernels.memory.backend import Backend
+from undertow.kernels.memory.storage import HOST_POOL, Storage
 
 from . import bulk
 from .command_list import CommandList
@@ -46,13 +43,6 @@ class Host:
         ctypes.memmove(target, source, nbytes)
 
     download = upload
-
-    def apply(self, function: InPlace, interface: dict[str, Any]) -> None:
-        """Call `function` with a NumPy array and SciPy's FFT module."""
-        from scipy import fft
-
-        with np.errstate(all="ignore"):
-            function(np.asarray(ArrayInterface(None, interface)), fft)
 
     def synchronize(self) -> None:
         """Do nothing, since a launch has finished when it returns."""

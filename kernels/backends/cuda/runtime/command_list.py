@@ -1,10 +1,11 @@
-"""Command lists for a GPU, which replay a sequence of kernels as one CUDA graph."""
+"""Command lists for a GPU, which replay a sequence of kernels as a CUDA graph."""
 
 from __future__ import annotations
 
+import functools
 import itertools
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TypeAlias, cast
 
 from undertow.kernels.memory.places import WORKSPACE, Place, RegionAllocator
@@ -32,12 +33,17 @@ def _with_delay_note(error_for: ErrorFactory) -> ErrorFactory:
     return with_a_note
 
 
+def _address_of(entries: list[int], place: Place) -> int:
+    """Resolve a place. `entries` is the table, followed by those for `WORKSPACE` and `TABLE`."""
+    return entries[place.entry] + place.offset
+
+
 class CommandList:
     """A sequence of kernel calls, whose memory is named by `Place`.
 
     The parameters of a CUDA graph are fixed when it is captured. So its kernels look up their
-    addresses in a table on the GPU, which each run overwrites first. A list that contains a
-    `HostStep` cannot be a graph, and runs one command at a time.
+    addresses in a table on the GPU, which each run overwrites first. A `HostStep`, such as an
+    exchange of halos, cannot be part of a graph, so it ends one and the next kernel starts another.
     """
 
     def __init__(self, device: Device) -> None:
@@ -48,7 +54,7 @@ class CommandList:
         self.has_run = False
         self._device = device
         self._table: Storage | None = None
-        self._graph: Graph | None = None
+        self._stages: list[Graph | HostStep] | None = None
 
     def add(self, *commands: KernelCall | HostStep) -> None:
         """Add commands to the end of the list."""
@@ -78,48 +84,40 @@ class CommandList:
             self._table = self._table or device.allocate(_HEADER.size + len(table))
             first = self._table.address + _HEADER.size
             device.write(self._table.address, _HEADER.pack(workspace.address, first) + table)
-            if self._graph is None and self._fits_in_a_graph():
-                calls = cast(list[KernelCall], self._commands)
-                self._graph = device.driver.capture(
-                    self._launches(calls, lambda p: (first + 8 * p.entry, p.offset))
-                )
-            if self._graph is None:
-                self._run_one_by_one([*memoryview(table).cast("q"), workspace.address, first])
-            else:
-                device.faults.expect(
-                    {key: _with_delay_note(error) for key, error in self.errors.items()}
-                )
-                device.driver.replay(self._graph)
+            if self._stages is None:
+                self._stages = [*self._captured(first)]
+            for stage in self._stages:
+                if callable(stage):
+                    entries = [*memoryview(table).cast("q"), workspace.address, first]
+                    stage(functools.partial(_address_of, entries))
+                else:
+                    device.faults.expect({k: _with_delay_note(e) for k, e in self.errors.items()})
+                    device.driver.replay(stage)
         self.has_run = True
 
     def run_once(self, addresses: Sequence[int]) -> None:
-        """Queue the commands one at a time, without building a graph.
+        """Queue the commands, which must all be kernels, without building a graph.
 
         `addresses` are the entries of the table. The table is not copied to the GPU, so no place
         may point into it.
         """
         workspace = self._device.allocate(self.workspace.nbytes)
+        entries = [*addresses, workspace.address, 0]
+        calls = cast(list[KernelCall], self._commands)
+        launches = self._launches(calls, lambda place: (0, _address_of(entries, place)))
         with self._device.lock:
-            self._run_one_by_one([*addresses, workspace.address, 0])
+            self._device.faults.expect(self.errors)
+            self._device.driver.launch(launches)
 
-    def _fits_in_a_graph(self) -> bool:
-        return bool(self._commands) and all(
-            type(command) is KernelCall for command in self._commands
-        )
-
-    def _run_one_by_one(self, entries: list[int]) -> None:
-        """Run with absolute addresses. `entries` ends with those for `WORKSPACE` and `TABLE`."""
-
-        def address_of(place: Place) -> int:
-            return entries[place.entry] + place.offset
-
-        for command in self._commands:
-            if isinstance(command, KernelCall):
-                launches = self._launches([command], lambda place: (0, address_of(place)))
-                self._device.faults.expect(self.errors)
-                self._device.driver.launch(launches)
+    def _captured(self, table: int) -> Iterator[Graph | HostStep]:
+        """Yield a graph for each run of kernels, and the host's steps between them."""
+        for is_host, commands in itertools.groupby(self._commands, callable):
+            if is_host:
+                yield from commands
             else:
-                command(address_of)
+                calls = cast(list[KernelCall], [*commands])
+                launches = self._launches(calls, lambda p: (table + 8 * p.entry, p.offset))
+                yield self._device.driver.capture(launches)
 
     def _launches(
         self, calls: Sequence[KernelCall], as_words: Callable[[Place], tuple[int, int]]

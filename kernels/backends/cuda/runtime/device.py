@@ -5,10 +5,7 @@ from __future__ import annotations
 import ctypes
 import struct
 import threading
-from types import SimpleNamespace
-from typing import Any
 
-from undertow.kernels.memory.backend import InPlace
 from undertow.kernels.memory.storage import Pool, Storage
 
 from . import driver, utility_kernels
@@ -66,11 +63,6 @@ class Device:
         self.raise_pending_errors()
         if nbytes:
             self.driver.download(target, source, nbytes)
-
-    def apply(self, function: InPlace, interface: dict[str, Any]) -> None:
-        """Call `function(array, fft)` with the CuPy array of an interface, and an FFT module."""
-        view = SimpleNamespace(__cuda_array_interface__=interface | {"version": 3})
-        self.driver.apply(function, view)
 
     def read_word(self, source: int) -> int:
         """Return the 64-bit integer at an address on this GPU."""

@@ -7,7 +7,6 @@ work on CuPy's blocking streams. Events order it with a non-blocking stream whos
 from __future__ import annotations
 
 import functools
-import importlib
 import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -17,7 +16,6 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from undertow.kernels.core.errors import DeviceError, KernelError
-from undertow.kernels.memory.backend import InPlace
 from undertow.kernels.memory.storage import Block
 
 # Fused multiply-adds are off, because they could make an adjoint round differently from its primal
@@ -72,16 +70,6 @@ def _nvrtc() -> Any:
         cause = f"CUDA() needs NVIDIA's compiler NVRTC, which CuPy cannot load. {_INSTALL}"
         raise DeviceError(cause) from error
     return nvrtc
-
-
-@functools.cache
-def _cufft() -> Any:
-    try:
-        # Only the attribute makes CuPy find a cuFFT that pip installed; importing it does not.
-        _cupy().cuda.cufft  # noqa: B018
-    except Exception as error:
-        raise DeviceError(f"an FFT needs cuFFT, which CuPy cannot load. {_INSTALL}") from error
-    return importlib.import_module("cupyx.scipy.fft")
 
 
 def compile_for(source: str, architecture: str, *options: str) -> Compiled:
@@ -327,11 +315,6 @@ class Driver:
         # CuPy makes the consumer's stream wait for the current one.
         with self._as_current_stream():
             return self.as_cupy(array).__dlpack__(**options)
-
-    def apply(self, function: InPlace, array: object) -> None:
-        """Call `function` with a CuPy view of the array and CuPy's FFT module, on our stream."""
-        with self._as_current_stream():
-            function(self.as_cupy(array), _cufft())
 
 
 def _launch_on(stream: Any, launches: Sequence[Launch]) -> None:

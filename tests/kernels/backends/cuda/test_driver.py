@@ -104,10 +104,3 @@ def test_under_address_sanitizer(emulated, tmp_path):
     wanted = "(cuda and not test_launches) or (each_item and not 70) or no_addition"
     result = run("-m", "pytest", "-qs", *(TESTS / f for f in files), "-k", wanted)
     assert result.returncode == 0, result.stdout[-3000:] + result.stderr[-3000:]
-
-
-def test_cufft_loads_from_the_pip_extras():
-    pytest.importorskip("cupy")
-    code = "from undertow.kernels.backends.cuda.runtime.driver import _cufft; assert _cufft().rfft"
-    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert result.returncode == 0, result.stderr

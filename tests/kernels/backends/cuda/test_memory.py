@@ -46,7 +46,7 @@ def per_step(calls, run):
 def test_a_time_loop_neither_waits_nor_allocates(cuda, calls, snapshots, step):
     gradient, c = ad.grad(evolve, (1, 2)), np.linspace(0, 1, 500)
     more = per_step(calls, lambda steps: gradient(cuda, c, 0.1, steps, snapshots, step))
-    assert more.keys() - {"launch"} == (set() if step is advance else {"replay"})
+    assert more and more.keys() <= {"launch", "replay"}
 
 
 def test_a_step_of_the_model_is_one_graph(cuda, calls):
@@ -101,7 +101,12 @@ def pick(out, x, places):
 def faulty(cuda):
     """A program that has been recorded, and whose next replay reads outside its array."""
     places, out = cuda.array([0, 1]), cuda.zeros(2)
-    step = program(lambda out, x: pick(cuda)(out, x, places, ndrange=2))
+
+    @program
+    def step(out, x):
+        pick(cuda)(out, x, places, ndrange=2)
+        out *= 2  # A lone launch would need no graph.
+
     step(out, cuda.zeros(2))
     places[1] = 10**9
     return lambda x: step(out, x)
