@@ -12,7 +12,7 @@ import numpy as np
 from undertow.ad.runtime.context import Differentiation, GradientError
 from undertow.ad.runtime.leaves import as_array, is_array, is_float
 from undertow.ad.runtime.tape import Tape
-from undertow.ad.runtime.trees import arrays_in, checksum, float_leaves
+from undertow.ad.runtime.trees import arrays_in, float_leaves
 from undertow.kernels import Array
 from undertow.kernels.extend import (
     ArrayTree,
@@ -27,6 +27,7 @@ from undertow.kernels.extend import (
 )
 
 from .entries import Operands, RuleCallEntry
+from .fingerprints import Fingerprint
 
 
 class NoTangentRule(GradientError):
@@ -62,6 +63,12 @@ class RuleCall:
         self.inputs = Operands(args)
         self.is_active = any(map(context.is_active, self.buffers))
         self.ranks: Ranks | None = None  # set if the rule's functions communicate
+        self.uses_gpu = False
+        self.note_devices(self.buffers)
+
+    def note_devices(self, buffers: Sequence[Buffer]) -> None:
+        """Note where some memory that the rule uses is."""
+        self.uses_gpu |= any(buffer.backend.device is not None for buffer in buffers)
 
     def unrecorded(self, *, backward: bool = False) -> AbstractContextManager[None]:
         """Return a context for the rule's functions, which checks launches but records none."""
@@ -99,7 +106,7 @@ class RuleCall:
                 functools.partial(_call_unrecorded, function),
                 self.inputs,
                 outputs,
-                checksum(result),
+                Fingerprint(self.arrays, result, self.uses_gpu),
                 must_run_to_save=bool(self.ranks),
             )
             with self.context.recording(entry, self.buffers + buffers):
@@ -133,6 +140,7 @@ class _InsideRule(Recorder):
         self._note_writes([launch.buffers[n] for n in launch.plan.writes])
         self.check_read([launch.operand(n) for n in range(len(launch.buffers))])
         launch.run()
+        self._call.note_devices(launch.buffers)
 
     def replay(self, replay: Replay) -> None:
         batch, buffers, origins, _ = replay
@@ -145,6 +153,7 @@ class _InsideRule(Recorder):
             ]
         )
         replay.run()
+        self._call.note_devices(buffers)
 
     def communicate(self, collective: Collective, array: Array) -> None:
         self._call.ranks = collective.ranks

@@ -312,7 +312,9 @@ def _require_linear(
         return [a.untracked_view(halo=True) for a in arrays_in(applied(noisy)) if is_float(a)]
 
     for once, twice in zip(on_noise(1), on_noise(2), strict=True):
-        if not np.allclose(2 * once, twice, atol=0):
+        # Atomic additions on a GPU may round differently each time.
+        round_off = 100 * np.finfo(twice.dtype).eps * np.abs(twice).max(initial=1)
+        if not np.allclose(2 * once, twice, atol=round_off if call.uses_gpu else 0):
             raise GradientError(
                 f"the rule `{call.name}` is not linear in its float arrays taken together; hold "
                 "coefficients in a closure, or use `custom_rule`"

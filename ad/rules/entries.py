@@ -12,9 +12,11 @@ from undertow.ad.runtime.context import GradientError
 from undertow.ad.runtime.entries import OpaqueEntry, Residuals
 from undertow.ad.runtime.leaves import is_array, private_copy
 from undertow.ad.runtime.shadows import ShadowMemory, Shadows, add_to_shadow, shadow_of
-from undertow.ad.runtime.trees import arrays_in, checksum, map_floats, map_instances
+from undertow.ad.runtime.trees import arrays_in, map_floats, map_instances
 from undertow.kernels import Array
 from undertow.kernels.extend import ArrayTree, Buffer, Source
+
+from .fingerprints import Fingerprint
 
 
 def _copy_if_mutable(leaf: Any) -> Any:
@@ -44,9 +46,14 @@ class Operands:
         remaining = iter(sources)
 
         def fill(_: str, leaf: Any) -> Any:
-            return _copy_from(next(remaining), leaf) if isinstance(leaf, Array) else leaf.copy()
+            is_ours = isinstance(leaf, Array)
+            return private_copy(_view_of(next(remaining), leaf)) if is_ours else leaf.copy()
 
         return map_floats(fill, self._tree, path="", is_leaf=is_array)
+
+    def view(self, sources: Sequence[Source]) -> list[Array]:
+        """Return the arrays as they are in `sources`, to be read at once."""
+        return [_view_of(*pair) for pair in zip(sources, self.arrays, strict=True)]
 
     def on(self, buffers: Sequence[Buffer]) -> ArrayTree:
         """Return the tree, with views of `buffers` in place of its placeholders."""
@@ -79,10 +86,10 @@ class Operands:
         map_floats(add, self._tree, derivatives, path=path)
 
 
-def _copy_from(source: Source, placeholder: Array) -> Array:
+def _view_of(source: Source, placeholder: Array) -> Array:
     start, stop = placeholder.span
     span = Buffer(source.storage, source.address + start, stop - start, source.backend)
-    return private_copy(placeholder.with_buffer(span, placeholder.offset - start))
+    return placeholder.with_buffer(span, placeholder.offset - start)
 
 
 @dataclass(eq=False)
@@ -93,7 +100,7 @@ class RuleCallEntry(OpaqueEntry):
     function: Callable[[ArrayTree], ArrayTree]
     inputs: Operands
     outputs: Operands
-    expected: list[int]
+    expected: Fingerprint
     must_run_to_save: bool = False  # True if other ranks take part, because they wait for this one
 
     def __post_init__(self) -> None:
@@ -105,9 +112,10 @@ class RuleCallEntry(OpaqueEntry):
         residuals: Residuals | None = None,
         only_to_save: bool = False,
     ) -> None:
-        """Call the rule again, and check that its result has the `expected` checksums."""
-        result = self.function(self.inputs.load(sources[: self.writes.start]))
-        if checksum(result) != self.expected:
+        """Call the rule again, and check that it gives the `expected` result."""
+        given = sources[: self.writes.start]
+        result = self.function(self.inputs.load(given))
+        if not self.expected.matches(self.inputs.view(given), result):
             raise GradientError(
                 f"the rule `{self.name}` gave another result when it was replayed; pass all its "
                 "state, a warm start too, as arguments"
