@@ -3,19 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from undertow.kernels import Array
 from undertow.model import CENTER
-from undertow.model.core.types import Floats
+from undertow.model.core.types import FieldLike, Floats
 from undertow.model.grids import Grid
 from undertow.model.models.base import Model
 
 from .base import Box, Diagnostic, Objective
-from .stencils import Edges, axis_limits, interpolation_weights, is_in_sea, sizes_in_box
+from .stencils import (
+    Edges,
+    axis_limits,
+    interpolation_weights,
+    is_in_sea,
+    mask_weights,
+    sizes_in_box,
+)
 
 
 def _weighted_sum(grid: Grid, weights: Floats) -> Callable[[Array], Array]:
@@ -33,9 +40,17 @@ class _BoxObjective(Objective):
     x: Edges = None
     y: Edges = None
     z: Edges = None
+    mask: FieldLike = field(default=None, repr=False)
 
     def _sizes(self, grid: Grid, location: tuple[str, ...] = CENTER) -> Floats:
-        return sizes_in_box(grid, location, self.x, self.y, self.z)
+        sizes = sizes_in_box(grid, location, self.x, self.y, self.z)
+        if self.mask is not None:
+            sizes = sizes * mask_weights(grid, location, self.mask)
+            if not grid.arch.ranks.any(sizes.any()):
+                raise ValueError(
+                    f"the mask leaves no sea in the box x={self.x}, y={self.y}, z={self.z}"
+                )
+        return sizes
 
     def outlines(self, grid: Grid) -> list[Box]:
         """Return the box's horizontal edges on `grid`, or no box if neither `x` nor `y` is set."""
@@ -59,6 +74,9 @@ class BoxMean(_BoxObjective):
         On a periodic axis, a pair that runs backwards crosses the seam.
     z : (float, float), optional
         The box's edges as heights, or as positive depths, in m. By default it spans all levels.
+    mask : array, callable or xarray.DataArray, optional
+        The part of each cell to count, as booleans or from 0 to 1, in any form that `Field.set`
+        takes at cell centres. A map, or a function of `(x, y)`, applies to every level.
     window : float, default 0
         J is the mean over this many seconds at the end of the run, or the final value if it is 0.
         A window longer than the run covers the whole run.
@@ -103,6 +121,9 @@ class HeatContent(_BoxObjective):
         On a periodic axis, a pair that runs backwards crosses the seam.
     z : (float, float), optional
         The box's edges as heights, or as positive depths, in m. By default it spans all levels.
+    mask : array, callable or xarray.DataArray, optional
+        The part of each cell to count, as booleans or from 0 to 1, in any form that `Field.set`
+        takes at cell centres. A map, or a function of `(x, y)`, applies to every level.
     window : float, default 0
         J is the mean over this many seconds at the end of the run, or the final value if it is 0.
         A window longer than the run covers the whole run.
@@ -136,6 +157,9 @@ class Energy(_BoxObjective):
         On a periodic axis, a pair that runs backwards crosses the seam.
     z : (float, float), optional
         The box's edges as heights, or as positive depths, in m. By default it spans all levels.
+    mask : array, callable or xarray.DataArray, optional
+        The part of each cell to count, as booleans or from 0 to 1, in any form that `Field.set`
+        takes at cell centres. A map, or a function of `(x, y)`, applies to every level.
     potential : bool, default False
         Add the potential energy of the surface height, which is the integral of
         `density * gravity * eta**2 / 2` over the box's area.
@@ -160,7 +184,8 @@ class Energy(_BoxObjective):
     def diagnostic(self, model: Model) -> Diagnostic:
         """Return a function that computes the energy, with weights for the grid of `model`."""
         grid = model.grid
-        total, over_area = (_weighted_sum(g, self._sizes(g)) for g in (grid, grid.surface))
+        total = _weighted_sum(grid, self._sizes(grid))
+        over_area = _weighted_sum(grid, self._sizes(grid.surface)) if self.potential else total
 
         def energy(model: Any) -> Any:
             per_density = total(model.kinetic_energy())

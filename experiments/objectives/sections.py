@@ -35,11 +35,26 @@ def _no_sea_error(grid: Grid, x: float, y: float | tuple[float, float]) -> Value
     return ValueError(f"the section at {x_name} {x}, {y_name} {y} crosses no sea on this grid")
 
 
+def coast_to_coast(grid: Grid, x: float, y: float) -> tuple[int, range]:
+    """Return the row of southern faces nearest `y`, and its unbroken wet columns around `x`."""
+    (ys, xs), n = grid.whole.nodes(V_FACE), grid.whole.shape[-1]
+    north, east = np.abs(ys - y), np.abs(_eastward_offset(grid, xs, x))
+    row, middle = int(north.argmin()), int(east.argmin())
+    wet = grid.whole.is_wet(V_FACE)[row]
+    if not wet[middle] or north[row] > grid.spacing[0] or east[middle] > grid.spacing[1]:
+        raise _no_sea_error(grid, x, y)
+    # Roll a periodic row so that it starts on land, if it has any.
+    seam = int(wet.argmin()) if grid.is_periodic(-1) else 0
+    columns = _wet_span(np.roll(wet, -seam), (middle - seam) % n)
+    first = (columns.start + seam) % n
+    return row, range(first, first + len(columns))
+
+
 @dataclass(frozen=True, eq=False)
 class SectionTransport(Objective):
     """The eastward volume transport through a north-south section, in Sv (10⁶ m³ s⁻¹).
 
-    The section covers the whole depth. For a northward transport above a depth, use `Overturning`.
+    The section covers the whole depth. For a depth range or another line, use `VolumeTransport`.
 
     Parameters
     ----------
@@ -183,18 +198,8 @@ class Overturning(Objective):
             raise ValueError("an overturning needs a grid with levels")
         if np.ndim(self.x) or np.ndim(self.y):
             raise ValueError("an overturning takes one point, and runs from it to each coast")
-        (ys, xs), n = grid.whole.nodes(V_FACE), grid.whole.shape[-1]
-        north, east = np.abs(ys - self.y), np.abs(_eastward_offset(grid, xs, self.x))
-        row, middle = int(north.argmin()), int(east.argmin())
-        wet = grid.whole.is_wet(V_FACE)[row]
-        if not wet[middle] or north[row] > grid.spacing[0] or east[middle] > grid.spacing[1]:
-            raise _no_sea_error(grid, self.x, self.y)
-        # Roll a periodic row so that it starts on land, if it has any.
-        seam = int(wet.argmin()) if grid.is_periodic(-1) else 0
-        columns = _wet_span(np.roll(wet, -seam), (middle - seam) % n)
-        first = (columns.start + seam) % n
         levels = range(1 + int(np.abs(np.add(grid.z_faces[1:], abs(self.depth))).argmin()))
-        return levels, row, range(first, first + len(columns))
+        return levels, *coast_to_coast(grid, self.x, self.y)
 
     def diagnostic(self, model: Model) -> Diagnostic:
         """Return a function that computes the transport in Sv, on the grid of `model`."""

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import inspect
 import itertools
 from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from undertow.model.core.locations import Location
-from undertow.model.core.types import Floats, Mask
+from undertow.model import Field
+from undertow.model.core.locations import CENTER, Location
+from undertow.model.core.types import FieldLike, Floats, Mask
 from undertow.model.grids import Grid, SphericalGrid
 
 #: The two edges of a box along one axis, or None for the whole axis.
@@ -50,29 +52,57 @@ def sizes_in_box(grid: Grid, location: Location, x: Edges, y: Edges, z: Edges) -
         fractions.append(np.minimum(inside.clip(0).sum(axis=0) / (last - first), 1))
     sizes = np.outer(*fractions) * grid.areas(location) * grid.is_wet(location)
     if grid.z_faces:
-        if z is not None and np.shape(z) != (2,):
-            raise ValueError(f"z must be a pair of heights or None, not {z!r}")
-        bottom, top = (-np.inf, 0) if z is None else np.sort(z if min(z) < 0 else np.negative(z))
-        h, above = grid.thicknesses(location), np.array(grid.z_faces[:-1])
-        if grid.place(location)[0] == "face":
-            above[1:] = grid.nodes()[0][:-1]
-        above = above[:, None, None]
-        sizes = sizes * (np.minimum(above, top) - np.maximum(above - h, bottom)).clip(0)
+        sizes = sizes * thicknesses_between(grid, location, z)
     if not grid.arch.ranks.any(sizes.any()):
         raise ValueError(f"the box x={x}, y={y}, z={z} holds no sea on {grid}")
     return np.asarray(sizes)
+
+
+def thicknesses_between(grid: Grid, location: Location, z: Edges) -> Floats:
+    """Return the thickness of each cell that lies between two heights, or two positive depths."""
+    if z is not None and np.shape(z) != (2,):
+        raise ValueError(f"z must be a pair of heights or None, not {z!r}")
+    bottom, top = (-np.inf, 0) if z is None else np.sort(z if min(z) < 0 else np.negative(z))
+    h, above = grid.thicknesses(location), np.array(grid.z_faces[:-1])
+    if grid.place(location)[0] == "face":
+        above[1:] = grid.nodes()[0][:-1]
+    above = above[:, None, None]
+    return np.asarray((np.minimum(above, top) - np.maximum(above - h, bottom)).clip(0))
+
+
+def mask_weights(grid: Grid, location: Location, mask: FieldLike) -> Floats:
+    """Return a mask of the cells as weights at a location. A face takes the mean of its cells."""
+    if callable(mask):
+        arguments = inspect.signature(mask).parameters.values()
+        is_a_map = sum(argument.default is argument.empty for argument in arguments) == 2
+    else:
+        is_a_map = np.ndim(mask) == 2
+    own = grid.surface if is_a_map else grid
+    try:
+        # A missing value is outside the region, and must not be filled from its neighbours.
+        field = Field(own, CENTER, mask.fillna(0).astype(float) if hasattr(mask, "dims") else mask)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"the mask does not fit the field: {error}") from None
+    weights = np.nan_to_num(field.to_numpy(halo=True).astype(float))
+    if grid.arch.ranks.any(weights.min() < -1e-6 or weights.max() > 1 + 1e-6):
+        raise ValueError("a mask must lie from 0 to 1; to choose one region, use `mask == number`")
+    for axis, place in enumerate(own.place(location[-field.ndim :])):
+        if place == "face":
+            weights = (weights + np.roll(weights, 1, axis)) / 2
+    return np.asarray(weights[tuple(slice(width, -width) for width in own.halo)])
 
 
 def is_on_grid(grid: Grid, x: Floats, y: Floats, z: Floats) -> Mask:
     """Return whether each point lies within the grid's edges, on land or in the sea."""
     inside = np.abs(z) <= -grid.z_faces[-1] if grid.z_faces else np.ones(len(x), bool)
     for axis, given in enumerate((y, x)):
-        (low, high), given = grid.bounds[axis], _wrap(grid, axis, given)
+        (low, high), given = grid.bounds[axis], wrap(grid, axis, given)
         inside &= (low <= given) & (given <= high)
     return inside
 
 
-def _wrap(grid: Grid, axis: int, given: Floats) -> Floats:
+def wrap(grid: Grid, axis: int, given: Floats) -> Floats:
+    """Return positions along y (axis 0) or x (axis 1), moved by whole periods onto the grid."""
     low, period = grid.bounds[axis][0], _period(grid, axis)
     return (given - low) % period + low if period else given
 
@@ -94,7 +124,7 @@ def interpolation_weights(
     for axis, (given, nodes) in enumerate(
         zip((y, x), grid.whole.nodes(location[-2:]), strict=True)
     ):
-        given = _wrap(grid, axis, given)
+        given = wrap(grid, axis, given)
         if grid.surface.is_periodic(axis):
             positions.append((given - nodes[0]) / grid.spacing[axis])
         else:

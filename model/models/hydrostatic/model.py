@@ -43,6 +43,7 @@ from undertow.model.operators.transports import (
     integrate_continuity,
     sum_over_cells,
     transport_x,
+    transport_y,
 )
 from undertow.model.physics.advection.centered import Centered
 from undertow.model.physics.advection.stencils import AdvectionScheme
@@ -570,6 +571,10 @@ class HydrostaticModel(Model):
         """
         self._mask_and_fill_halos()
         return stepping.stepper(self, max_dt, acceleration)
+
+    def _face_transports(self) -> tuple[Any, Any, Any]:
+        """Return the operators of the eastward and northward volume transport, and their input."""
+        return transport_x, transport_y, Flow(self.u, self.v)
 
     def eastward_transport(self, rows: range, column: int) -> Array:
         """Return the eastward volume transport through a north-south section.

@@ -56,6 +56,7 @@ from .equations import (
     step_v,
     sum_transport_x,
     transport_x,
+    transport_y,
 )
 
 _STATE = {"u": U_FACE, "v": V_FACE, "eta": CENTER}
@@ -324,6 +325,10 @@ class ShallowWaterModel(Model):
         return self.grid.total(
             sum_transport_x, (rows, range(column, column + 1)), self._state_inputs()
         )
+
+    def _face_transports(self) -> tuple[Any, Any, Any]:
+        """Return the operators of the eastward and northward volume transport, and their input."""
+        return transport_x, transport_y, self._state_inputs()
 
     def _state_inputs(self) -> StepInputs:
         return StepInputs(
