@@ -22,9 +22,12 @@ from .core.controls import Control
 from .experiment import Experiment, dt_for
 from .objectives.base import Measure
 from .objectives.misfits import Misfit
+from .objectives.penalties import Penalty
 from .objectives.regions import BoxMean, Energy, HeatContent, PointValue
 from .objectives.sampling import observe
 from .objectives.sections import Overturning, SectionTransport
+from .objectives.transports import FreshwaterTransport, HeatTransport, VolumeTransport
+from .optimisation.predictions import predict
 from .optimisation.problem import Problem
 from .optimisation.tuning import tune
 from .spin_up.running import SpinUp
@@ -34,19 +37,24 @@ __all__ = [
     "Control",
     "Energy",
     "Experiment",
+    "FreshwaterTransport",
     "HeatContent",
+    "HeatTransport",
     "Measure",
     "Misfit",
     "Overturning",
+    "Penalty",
     "PointValue",
     "Problem",
     "SectionTransport",
     "SpinUp",
+    "VolumeTransport",
     "attribute",
     "check",
     "dt_for",
     "observe",
     "plots",
+    "predict",
     "sensitivity",
     "tune",
 ]

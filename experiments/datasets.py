@@ -17,6 +17,7 @@ from undertow.model import read_depth
 from undertow.model.core.errors import InputFileError
 
 if TYPE_CHECKING:
+    import pandas as pd
     import xarray as xr
 
 log = logging.getLogger("undertow")
@@ -30,6 +31,8 @@ FOUR_DEGREE_CREDIT = (
     "ETOPO5, NOAA; World Ocean Atlas 1994 (Levitus); NCEP fluxes (Kalnay et al. 1996); "
     f"{TRENBERTH_CREDIT}"
 )
+#: The credit for `papa_fluxes` and `papa_profiles`.
+PAPA_CREDIT = "Ocean Station Papa, NOAA/PMEL Ocean Climate Stations, from gotmtool"
 
 _GITHUB = "https://raw.githubusercontent.com"
 _FERRET = f"{_GITHUB}/NOAA-PMEL/FerretDatasets/32a063b95c4d688f373449992e56d46e460ffdd3/data"
@@ -38,6 +41,7 @@ _MITGCM = (
     "/verification/tutorial_global_oce_latlon/input"
 )
 _MITGCM_FIT = _MITGCM.replace("oce_latlon/input", "oce_optim/input_ad")
+_PAPA = f"{_GITHUB}/qingli411/gotmtool/66f19d38ab3be02bbf4c8e84f8c4e5abe40343a6/examples/OSPapa"
 #: The URL of each file's folder, and the file's SHA-256 checksum.
 REGISTRY = {
     "etopo60.cdf": (_FERRET, "36b4cb72a01cf4c6dc155e52dca6c4ff148aea5958d056d3136fe2789646c4ad"),
@@ -60,6 +64,24 @@ REGISTRY = {
     ),
     "ncep_emp.bin": (_MITGCM, "e78f8f5b8f756a868d04d69c66efe27144caf6fc75be6d650556710c66996442"),
     "ncep_qnet.bin": (_MITGCM, "d939fde6d8758da0c28ae427fa559b6780522f97fb62a08d8a79186fa68d61fd"),
+    "papa/emp.dat.gz": (_PAPA, "a4cfcc05d424765e37eb0b0a01eab0083dafc895332a344f262768fdb12266e3"),
+    "papa/heat_flux.dat.gz": (
+        _PAPA,
+        "075a066e008dc3de1b618b7bbc1fd640f5aca8698cb43423f6ddb1359ed54d03",
+    ),
+    "papa/momentum_flux.dat.gz": (
+        _PAPA,
+        "53ed090de13ed4664530c9944b3e137612122dbe6383fa692003b9a7e842fda9",
+    ),
+    "papa/s_prof.dat.gz": (
+        _PAPA,
+        "22626a2d33f79230a09a127019f014ab3bc54dcdff81af410d1a76815d19df94",
+    ),
+    "papa/swr.dat.gz": (_PAPA, "a253007176c6fade6495cdf2e6832f4b92a023ac9748ad8f7776972723d28311"),
+    "papa/t_prof.dat.gz": (
+        _PAPA,
+        "84bd680edd606db77029c11e966ca19369a371f5facbc5213043e45ef271746c",
+    ),
     "trenberth_taux.bin": (
         _MITGCM,
         "5d0b2dde4434f27688b6915cb880ed50eb3fef7f035b50a190095a128cc9804b",
@@ -98,7 +120,7 @@ def fetch(name: str) -> Path:
     folder = Path(
         os.environ.get("UNDERTOW_DATA") or pooch.os_cache("undertow") / "data"
     ).expanduser()
-    path, url = folder / name, f"{source}/{name}"
+    path, url = folder / name, f"{source}/{Path(name).name}"
     if path.exists():
         # pooch would replace it, but it may be the user's own file under the same name.
         if pooch.file_hash(str(path)) != checksum:
@@ -110,13 +132,15 @@ def fetch(name: str) -> Path:
     pooch.get_logger().setLevel(logging.WARNING)
     try:
         downloader = pooch.HTTPDownloader(timeout=30)
-        return Path(pooch.retrieve(url, f"sha256:{checksum}", name, folder, downloader=downloader))
+        return Path(
+            pooch.retrieve(url, f"sha256:{checksum}", path.name, path.parent, downloader=downloader)
+        )
     except (OSError, ValueError) as error:
         network = isinstance(error, OSError)
         why = type(error).__name__ if network else "what arrived does not match its checksum"
         raise InputFileError(
             f"cannot download {url} to {folder} ({why}); put the file in the folder that "
-            "UNDERTOW_DATA names"
+            f"UNDERTOW_DATA names, as {name}"
         ) from error
 
 
@@ -174,3 +198,50 @@ def trenberth_wind_stress() -> tuple[xr.DataArray, xr.DataArray]:
 
     # They lie on the western and southern faces of cells that start at 0E and 80S.
     return annual_mean("taux", 0, -78), annual_mean("tauy", 2, -80)
+
+
+def papa_fluxes(name: str) -> pd.DataFrame:
+    """Return a surface flux at Ocean Station Papa, from March 2012 to March 2013.
+
+    Parameters
+    ----------
+    name : str
+        One of these files:
+
+        - "momentum_flux": the eastward and northward wind stress, in N m⁻².
+        - "swr", "heat_flux": the net short-wave flux and the rest of the heat flux, in W m⁻² and
+          positive downward.
+        - "emp": evaporation minus rain, in mm per hour.
+
+    Returns
+    -------
+    pandas.DataFrame
+        One column, or two for the stress, by date. The rows are hourly, with a few gaps.
+    """
+    import pandas as pd
+
+    table = pd.read_csv(fetch(f"papa/{name}.dat.gz"), sep=r"\s+", header=None)
+    return table.set_index(pd.to_datetime(table.pop(0) + " " + table.pop(1)))
+
+
+def papa_profiles(name: str) -> pd.DataFrame:
+    """Return the daily profiles at Ocean Station Papa, from March 2012 to March 2013.
+
+    Parameters
+    ----------
+    name : str
+        "t_prof" for the temperature in °C, or "s_prof" for the salinity.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row for each measurement, with its `date`, its positive `depth` in m and its `value`.
+    """
+    import pandas as pd
+
+    # Each profile has a row that starts with its date and time, and then rows of height and value.
+    table = pd.read_csv(fetch(f"papa/{name}.dat.gz"), sep=r"\s+", header=None, dtype=str)
+    is_heading = table[2].notna()
+    dates = pd.to_datetime((table[0] + " " + table[1]).where(is_heading).ffill())
+    heights, values = (table[column][~is_heading].astype(float) for column in (0, 1))
+    return pd.DataFrame({"date": dates[~is_heading], "depth": -heights, "value": values})

@@ -21,12 +21,11 @@ from undertow.kernels import Array
 from undertow.kernels.extend import Ranks
 from undertow.model import DAY, Simulation, SimulationError
 from undertow.model.core.memory import check_memory
-from undertow.model.fields.time_series import fields_in
 from undertow.model.models.base import Model
 
-from .core.controls import Control, ControlValue
+from .core.controls import Control, ControlValue, is_number
 from .core.copies import simulation_copy
-from .objectives.base import Measure, Objective
+from .objectives.base import Measure, Objective, Sum, Tracker
 from .spin_up.running import SpinUp
 from .spin_up.starts import Start
 
@@ -39,6 +38,18 @@ _WORKING_STATES = 12
 # Result datasets use these names for their own variables.
 _RESERVED_NAMES = "J cost gradient_norm evaluations lag norm_lag time_bounds".split()
 _is_start_known = ContextVar("is_start_known", default=True)
+
+
+class Terms(list[Array]):
+    """The terms of J from one run, each times its factor, with the `trackers` that found them."""
+
+    trackers: list[Tracker]
+
+
+def _as_objective(given: Any) -> Objective:
+    if not (isinstance(given, Objective) or callable(given)):
+        raise ValueError(f"{given!r} is not an objective, or a function of the model")
+    return Measure(given) if callable(given) else given
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,6 +90,12 @@ class Experiment:
         Whether `undertow sensitivity` checks the gradient by finite differences unless told not to.
         That takes 2 to 8 runs for each control, so a long experiment may leave it to
         `undertow check`.
+    held_out : objective or True, optional
+        An objective that `tune` scores at each iteration but does not fit, such as the `Misfit` to
+        other observations. If True, the whole experiment is such a case, for a list given to
+        `tune`.
+    predictions : objective or sequence of objectives, default ()
+        Quantities that `tune` reports for the tuned controls, with their errors if it finds those.
 
     Raises
     ------
@@ -116,6 +133,8 @@ class Experiment:
     spin_up: SpinUp | None = None
     start_from: str | os.PathLike[str] | None = None
     check: bool = True
+    held_out: Any = None  # an `Objective`, True or None after construction
+    predictions: Any = ()  # a tuple of `Objective` after construction
 
     def __post_init__(self) -> None:
         if not isinstance(self.simulation, Simulation):
@@ -124,10 +143,17 @@ class Experiment:
             raise TypeError(f"spin_up must be a SpinUp(duration), not {self.spin_up!r}")
         given = [self.controls] if isinstance(self.controls, str | Control) else self.controls
         controls = tuple(c if isinstance(c, Control) else Control(c) for c in given)
-        if not (isinstance(self.objective, Objective) or callable(self.objective)):
-            raise ValueError(f"{self.objective!r} is not an objective, or a function of the model")
-        objective = Measure(self.objective) if callable(self.objective) else self.objective
-        vars(self).update(controls=controls, objective=objective)
+        vars(self).update(controls=controls, objective=_as_objective(self.objective))
+        given = (
+            self.predictions if isinstance(self.predictions, list | tuple) else [self.predictions]
+        )
+        scored = [*map(_as_objective, given)]
+        vars(self)["predictions"] = tuple(scored)
+        if isinstance(self.held_out, bool | None):
+            vars(self)["held_out"] = self.held_out or None
+        else:
+            vars(self)["held_out"] = _as_objective(self.held_out)
+            scored.append(self.held_out)
         known, names = [*self.simulation.model.parameters()], self.control_names
         for name in names:
             if name not in known:
@@ -150,7 +176,7 @@ class Experiment:
         if _is_start_known.get():
             planned = self._start.planned()
             planned._line_up()
-            for _, term in objective.terms:
+            for _, term in sum(scored, self.objective).terms:
                 term.tracker(planned)  # raises now if the term does not suit the model
             planned.require_stable()
 
@@ -160,6 +186,12 @@ class Experiment:
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_start"}
+
+    def _with_terms(self, terms: Sequence[tuple[float, Objective]]) -> Experiment:
+        """Return the same experiment with other terms of J, which have been checked already."""
+        other = copy.copy(self)
+        vars(other).update(objective=Sum(tuple(terms)), _start=self._start)
+        return other
 
     def spun_up(self) -> Simulation:
         """Return the simulation as it stands after the spin-up, which is run now if need be.
@@ -198,7 +230,8 @@ class Experiment:
         Returns
         -------
         dict
-            A float, a `Field` or a `TimeSeries` for each name, as `evaluate` takes them.
+            A float, an `Array`, a `Field` or a `TimeSeries` for each name, as `evaluate` takes
+            them.
 
         Raises
         ------
@@ -209,7 +242,7 @@ class Experiment:
             raise ValueError("the experiment has no controls; name some of `model.parameters()`")
         table = self.spun_up().model.parameters()
         values = {name: table[name].value for name in self.control_names}
-        return {name: copy.deepcopy(v) if fields_in(v) else float(v) for name, v in values.items()}
+        return {name: float(v) if is_number(v) else copy.deepcopy(v) for name, v in values.items()}
 
     def evaluate(
         self, controls: Mapping[str, ControlValue], *callbacks: Callable[[Any], None]
@@ -243,7 +276,7 @@ class Experiment:
 
     def terms(
         self, controls: Mapping[str, ControlValue], *callbacks: Callable[[Any], None]
-    ) -> list[Array]:
+    ) -> Terms:
         """Run a copy of the simulation as `evaluate` does, and return each term of J.
 
         Parameters
@@ -284,11 +317,13 @@ class Experiment:
             simulation = self._start.move(simulation, self.spun_up().model)
         return self._run(simulation)
 
-    def _run(self, simulation: Simulation) -> list[Array]:
+    def _run(self, simulation: Simulation) -> Terms:
         trackers = [(factor, term.tracker(simulation)) for factor, term in self.objective.terms]
         callbacks = [*simulation.callbacks, *(tracker for _, tracker in trackers)]
         dataclasses.replace(simulation, callbacks=callbacks).run()
-        return [t.value if factor == 1 else t.value * factor for factor, t in trackers]
+        terms = Terms(t.value if factor == 1 else t.value * factor for factor, t in trackers)
+        terms.trackers = [tracker for _, tracker in trackers]
+        return terms
 
     def _state_bytes(self) -> int:
         """Return the size of one state over all ranks, as if each had the largest tile."""

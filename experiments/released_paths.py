@@ -5,7 +5,8 @@ from undertow.kernels.extend import alias_module
 from .analysis.attribution import attribute
 from .analysis.differences import check
 from .analysis.sensitivities import sensitivity
-from .core.controls import Control, ControlTransform
+from .core.controls import Control
+from .core.transforms import ControlTransform
 from .optimisation.problem import Problem
 from .optimisation.tuning import tune
 from .plots.curves import adjoint_norms, gradient_check, tuning_progress

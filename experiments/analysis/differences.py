@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from undertow import ad
-from undertow.experiments.core.controls import ControlValue
+from undertow.experiments.core.controls import ControlValue, is_number
 from undertow.experiments.core.progress import Progress
 from undertow.experiments.experiment import Experiment, check_gradients
 from undertow.experiments.results.labels import result_attributes
 from undertow.kernels.extend import SINGLE_PROCESS, Ranks
-from undertow.model import Field, SimulationError, TimeSeries
+from undertow.model import SimulationError, TimeSeries
 from undertow.model.core.types import Floats
 from undertow.model.fields.time_series import fields_in
 
@@ -79,10 +79,10 @@ def perturb_control(
     ranks = experiment.ranks if fields_in(value) else SINGLE_PROCESS
     is_one_sided = lower_bound == 0 and not ranks.any(start.any())
     direction = _perturbation_size(start, units, ranks)
-    if fields := fields_in(value):
+    if not is_number(value):
         # Follow the gradient's signs, so that the terms of the slope do not cancel.
         signs = np.where((slopes < 0) & (not is_one_sided), -1, 1)
-        direction = direction * signs * _random_pattern(fields[0], start.shape)
+        direction = direction * signs * _random_pattern(value, start.shape)
 
     @functools.cache
     def at(step: float) -> float:
@@ -90,7 +90,7 @@ def perturb_control(
         if isinstance(value, TimeSeries):
             perturbed = value.with_records(perturbed)
         elif not fields_in(value):
-            perturbed = float(perturbed)
+            perturbed = float(perturbed) if is_number(value) else value.arch.array(perturbed)
         return float(experiment.evaluate(controls | {name: perturbed}, *callbacks))
 
     step = _RELATIVE_STEP.get(name, _DEFAULT_RELATIVE_STEP)
@@ -104,9 +104,12 @@ def _perturbation_size(start: Floats, units: str, ranks: Ranks) -> Any:
     return mean if ranks.any(start.min() < 0) else np.abs(start)
 
 
-def _random_pattern(like: Field, shape: tuple[int, ...]) -> Any:
+def _random_pattern(value: ControlValue, shape: tuple[int, ...]) -> Any:
     """Return random factors near 1 in the sea and 0 on land, the same for any MPI partition."""
-    tile, random = like.grid.tile, np.random.default_rng(0)
+    random = np.random.default_rng(0)
+    if not fields_in(value):
+        return random.uniform(0.5, 1.5, shape)
+    tile = (like := fields_in(value)[0]).grid.tile
     maps = [tile.own(random.uniform(0.5, 1.5, tile.whole)).copy() for _ in np.ndindex(shape[:-2])]
     return like.grid.is_wet(like.location) * np.reshape(maps, shape)
 

@@ -16,7 +16,7 @@ from undertow.model import DAY
 from undertow.model.io.files import open_netcdf
 
 from . import doctor, forward, scripts, summaries
-from .jobs import Job, build_experiment
+from .jobs import Job, build_cases
 
 GRADIENTS, CHECK, TUNING = "gradients.nc", "check.nc", "tuning.nc"
 
@@ -28,10 +28,12 @@ def list_experiments(options: Namespace) -> None:
             print(f"{name:<15}{inspect.getdoc(inspect.getmodule(scripts.load(name)))}")
         return
     settings = scripts.parse_settings(scripts.load(options.experiment), options.set)
-    experiment = build_experiment(options.experiment, settings)
+    experiment, *others = build_cases(options.experiment, settings)
     model, keys = experiment.simulation.model, [key for key in settings if key != "arch"]
     print(f"{experiment.title}\n\nJ is the {experiment.objective.title(model)}.")
     print(f"Controls: {', '.join(experiment.control_names)}")
+    if others:
+        print(f"Other cases: {', '.join(case.title for case in others)}")
     if spin_up := experiment.spin_up:
         print(f"Spin-up: {spin_up.duration / DAY:g} days")
     print(f"--set: {', '.join(f'{key}={settings[key]}' for key in keys)}\n\n{model!r}")
@@ -95,10 +97,11 @@ def run_check(options: Namespace) -> None:
 
 def run_tuning(options: Namespace) -> None:
     """Minimise an experiment's objective by changing its controls."""
-    job, choices = Job(options, TUNING), {"resume": options.resume, "overwrite": options.overwrite}
+    names = "resume", "overwrite", "uncertainty", "hessian", "modes", "workers"
+    job, choices = Job(options, TUNING), {name: getattr(options, name) for name in names}
     with job.claim_folder() as folder:
         history = tune(
-            job.experiment,
+            job.cases,
             options.iterations,
             path=folder / TUNING,
             settings=job.settings,

@@ -15,6 +15,7 @@ from collections.abc import Callable, Sequence
 from importlib.metadata import version
 from pathlib import Path
 
+from undertow.experiments.optimisation.uncertainty import HESSIANS
 from undertow.kernels import KernelError
 from undertow.kernels.extend import SINGLE_PROCESS, Ranks, mpi
 from undertow.model import SimulationError
@@ -108,6 +109,10 @@ def _parser() -> argparse.ArgumentParser:
         "--iterations", type=int, help="the limit, counting earlier runs (default: from the script)"
     )
     add("--resume", action="store_true", help="continue the search in --out, or the newest one")
+    add("--uncertainty", action="store_true", help="also find the posterior errors")
+    add("--hessian", choices=HESSIANS, help="for the errors (default: full for a few controls)")
+    add("--modes", type=int, help="the most Lanczos vectors for the errors of a field")
+    add("--workers", type=int, help="processes for several cases (default: one for each core)")
     add = command("plot", commands.plot, runs=False)
     add("results", help="a folder or a file of results, or an experiment, for its newest folder")
     command("doctor", commands.examine, runs=False)

@@ -15,6 +15,7 @@ from undertow.experiments.plots.reports import pictures
 from undertow.experiments.results import folders
 from undertow.kernels import CPU, CUDA, Distributed
 from undertow.kernels.extend import cache, warn
+from undertow.model.grids.tiles import TilingError
 from undertow.model.io.files import open_netcdf
 from undertow.model.io.locks import exclusive, lock_path
 
@@ -26,17 +27,21 @@ if TYPE_CHECKING:
 ARCHITECTURES = {"cpu": CPU, "cuda": CUDA}
 
 
-def build_experiment(
+def build_cases(
     name: str, settings: dict[str, Any], start_from: Path | None = None
-) -> Experiment:
-    """Call the `experiment` function of a gallery name or a script, and check what it returns."""
+) -> list[Experiment]:
+    """Call the `experiment` function of a gallery name or a script, which returns one or a list."""
     if start_from:
         with start_to_be_replaced():
-            experiment = build_experiment(name, settings)
-        return dataclasses.replace(experiment, start_from=start_from)
-    if not isinstance(experiment := scripts.load(name)(**settings), Experiment):
-        raise ValueError(f"`experiment(...)` in {name} must return an Experiment")
-    return experiment
+            cases = build_cases(name, settings)
+        return [dataclasses.replace(case, start_from=start_from) for case in cases]
+    built = scripts.load(name)(**settings)
+    cases = [*built] if isinstance(built, list | tuple) else [built]
+    if not (cases and all(isinstance(case, Experiment) for case in cases)):
+        raise ValueError(
+            f"`experiment(...)` in {name} must return an Experiment, or a list of them"
+        )
+    return cases
 
 
 def _remove_if_empty(folder: Path) -> None:
@@ -63,6 +68,8 @@ class Job:
     ----------
     experiment : Experiment
         The experiment, ready to run.
+    cases : list of Experiment
+        That and any others that the script returns, which only `tune` takes.
     settings : dict
         The arguments of the script's `experiment` function.
     folder : Path
@@ -90,10 +97,12 @@ class Job:
             self._run_on_root(lambda: self._check_no_overwrite(options.out))
         self.folder, self.previous_run_was_killed = Path(), False  # until the folder is claimed
         self._outdated: set[str] = set()
-        self.experiment = self._build(arch)
+        self.cases = self._build(arch)
+        self.experiment = self.cases[0]
         if options.out and self.experiment.start_from:
             self._run_on_root(self._check_start_is_kept)
-        self._announce()
+        for case in self.cases:
+            self._announce(case)
 
     def _check_start_is_kept(self) -> None:
         start = Path(self.experiment.start_from or "").expanduser()
@@ -103,30 +112,50 @@ class Job:
                 "to take that run further, use --resume without --from"
             )
 
-    def _build(self, arch: Any) -> Experiment:
-        """Build the experiment on the requested architecture, distributed if under MPI."""
+    def _build(self, arch: Any) -> list[Experiment]:
+        """Build the cases on the requested architecture. Under MPI, a single one is distributed."""
         options, settings = self._options, dict(self.settings)
         if options.ranks.count > 1 or options.partition:
             child = settings.get("arch")
             arch = Distributed(child if isinstance(child, CPU | CUDA) else CPU(), options.partition)
             settings |= {"arch": arch} if "arch" in settings else {}
-        experiment = build_experiment(options.experiment, settings, options.start_from)
-        grid = experiment.simulation.model.grid
-        if arch and type(grid.arch) is not type(arch):
+        # The ranks share out several cases whole, so those need not be large enough to tile.
+        may_deal_out = (
+            options.command == "tune" and options.ranks.count > 1 and not options.partition
+        )
+        try:
+            cases = build_cases(options.experiment, settings, options.start_from)
+        except TilingError:
+            if not may_deal_out or len(cases := self._build_whole()) == 1:
+                raise
+            return cases
+        if may_deal_out and len(cases) > 1:
+            return self._build_whole()
+        if len(cases) > 1 and options.command != "tune":
             raise ValueError(
-                f"{options.experiment} builds its grid on {grid.arch}; for --arch or MPI to "
-                "choose, give its `experiment` a parameter `arch`, and build the grid on that"
+                f"{options.experiment} gives {len(cases)} cases, and only `tune` takes several"
             )
-        return experiment
+        for grid in (case.simulation.model.grid for case in cases):
+            if arch and type(grid.arch) is not type(arch):
+                raise ValueError(
+                    f"{options.experiment} builds its grid on {grid.arch}; for --arch or MPI to "
+                    "choose, give its `experiment` a parameter `arch`, and build the grid on that"
+                )
+        return cases
 
-    def _announce(self) -> None:
-        simulation, ranks = self.experiment.simulation, self._options.ranks.count
+    def _build_whole(self) -> list[Experiment]:
+        if self._options.workers == 1:
+            raise ValueError("under MPI the ranks share out the cases, so leave out --workers")
+        return build_cases(self._options.experiment, self.settings, self._options.start_from)
+
+    def _announce(self, experiment: Experiment) -> None:
+        simulation, ranks = experiment.simulation, experiment.ranks.count
         grid = simulation.model.grid
         size = " x ".join(map(str, (*grid.shape[:-2], *grid.tile.whole)[::-1]))
         where = "GPU" if isinstance(grid.arch.local, CUDA) else "CPU"
         where += f"s of {ranks} ranks" if ranks > 1 else ""
         steps = f"{simulation.steps_left} steps of {simulation.dt:.4g} s"
-        print(f"{self.experiment.title}: {size} cells, {steps}, on the {where}", flush=True)
+        print(f"{experiment.title}: {size} cells, {steps}, on the {where}", flush=True)
 
     @contextlib.contextmanager
     def claim_folder(self, *, clear: bool = False) -> Iterator[Path]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import json
+import re
 from typing import TYPE_CHECKING
 
 from undertow.experiments.analysis.differences import AGREEMENT
@@ -62,21 +64,65 @@ def print_check(result: xr.Dataset) -> None:
 
 
 def print_tuning(history: xr.Dataset) -> None:
-    """Print why tuning stopped, and how the objective and each control changed."""
+    """Print why tuning stopped, how the terms and the controls changed, and any errors."""
     counts = f"iteration {history.sizes['iteration'] - 1} and gradient {history.sizes['trial']}"
     print(f"\nStopped after {counts}: {history.status}")
+    has_cases = len(json.loads(history.cases)) > 1
+
+    def title(name: str, labels: xr.DataArray) -> str:
+        return f"{name} ({labels.case})" if has_cases and "case" in labels.attrs else name
+
     for name, series in history.items():
-        if name == "J" or str(name).startswith("J_"):
-            print(f"  {series.long_name}: {float(series[0]):.6g} -> {float(series[-1]):.6g}")
+        if match := re.fullmatch(r"(J|held_out)(_\d+)?", str(name)):
+            label = "held out, " * (match[1] == "held_out") + title(series.long_name, series)
+            print(f"  {label}: {float(series[0]):.6g} -> {float(series[-1]):.6g}")
+    if (history.cost != history.J).any():
+        print(
+            f"  cost, with the priors: {float(history.cost[0]):.6g} -> "
+            f"{float(history.cost[-1]):.6g}"
+        )
     for name in history.controls.split():
-        tuned, start, truth = history[name], history[f"{name}_start"], history.get(f"{name}_truth")
-        if tuned.ndim:
-            line = f"changed by {_rms(tuned - start):.3g} ({tuned.units}), root mean square"
-            line += "" if truth is None else f"; {_rms(tuned - truth):.3g} from the truth"
-        else:
-            line = f"{float(start):.6g} -> {float(tuned):.6g} ({tuned.units})"
-            line += "" if truth is None else f"; the truth is {float(truth):.6g}"
-        print(f"  {name}: {line}")
+        print(f"  {name}: {_describe_control(history, name)}")
+    for name, value in history.items():
+        if re.fullmatch(r"prediction_\d+", str(name)):
+            print(f"  {title(value.long_name, value)}: {_describe_number(history, str(name))}")
+    if history.fits:
+        print("\nThe fit, before and after:")
+    for fit in history.fits.split():
+        observed, squares = history[f"{fit}_observed"], history[f"{fit}_chi_squared"]
+        before, after = (_rms(history[f"{fit}_{when}"] - observed) for when in ("before", "after"))
+        print(
+            f"  {'held out, ' * observed.held_out}{title(observed.term, observed)}: "
+            f"{int(history[f'{fit}_used'])} observations used, {int(history[f'{fit}_dropped'])} "
+            f"dropped; rms error {before:.3g} -> {after:.3g} ({observed.units}); chi-squared for "
+            f"each {float(squares[0]):.3g} -> {float(squares[-1]):.3g}"
+        )
+    if "uncertainty" in history.attrs:
+        print(f"\nThe errors are one standard deviation. {history.uncertainty}.")
+        for combination in json.loads(history.unconstrained):
+            print(f"  The data does not constrain {combination}")
+        for name in json.loads(history.at_bounds):
+            print(f"  {name} sits on a bound")
+
+
+def _describe_number(history: xr.Dataset, name: str) -> str:
+    value, std = history[name], history.get(f"{name}_std")
+    error = "" if std is None else f" +/- {float(std):.2g}"
+    return f"{float(history[f'{name}_start']):.6g} -> {float(value):.6g}{error} ({value.units})"
+
+
+def _describe_control(history: xr.Dataset, name: str) -> str:
+    tuned, start, truth = history[name], history[f"{name}_start"], history.get(f"{name}_truth")
+    if not tuned.ndim:
+        line = _describe_number(history, name)
+        return line + ("" if truth is None else f"; the truth is {float(truth):.6g}")
+    line = f"changed by {_rms(tuned - start):.3g} ({tuned.units}), root mean square"
+    line += "" if truth is None else f"; {_rms(tuned - truth):.3g} from the truth"
+    if (std := history.get(f"{name}_std")) is not None:
+        line += f"; its error is {_rms(std):.3g}"
+    if (reduction := history.get(f"{name}_error_reduction")) is not None:
+        line += f", {float(reduction.min()):.0%} to {float(reduction.max()):.0%} below the prior's"
+    return line
 
 
 def _rms(values: xr.DataArray) -> float:

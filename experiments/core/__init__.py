@@ -1,4 +1,4 @@
-"""`core` holds the basics: controls, copies of a simulation, progress reports and units.
+"""`core` holds the basics: controls and priors, copies of a simulation, workers, progress, units.
 
 It imports no other folder of the package.
 """

@@ -1,30 +1,27 @@
-"""Define how tuning may change a parameter.
-
-`Control` holds the user's options. `ControlTransform` turns them into a map from the optimiser's
-dimensionless vector to the parameter's value, which data assimilation calls a control variable
-transform.
-"""
+"""Define `Control`, which holds the user's options for how tuning may change a parameter."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
+from numbers import Real
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from undertow.model import Field, TimeSeries
-from undertow.model.core.parameters import Parameter
-from undertow.model.core.types import FieldLike, Floats
+from undertow.kernels import Array
+from undertow.model.core.types import FieldLike
 from undertow.model.fields.time_series import fields_in
 
-from .smoothing import smoothing_operator
-
-#: The value of a control, or its gradient: a float, a `Field` or a `TimeSeries` of fields.
+#: The value of a control, or its gradient: a float, an `Array`, a `Field` or a `TimeSeries`.
 ControlValue: TypeAlias = Any
-#: A NumPy matrix, a SciPy sparse matrix or a SciPy `LinearOperator`.
-_LinearMap: TypeAlias = Any
+_SIZES = "scale smoothing correlation_length correlation_depth correlation_time interval".split()
+
+
+def is_number(value: ControlValue) -> bool:
+    """Return whether a parameter's value is one number, and not an array, a field or a series."""
+    return not (fields_in(value) or (isinstance(value, Array | np.ndarray) and value.ndim))
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,8 +29,8 @@ class Control:
     """A parameter of the model to differentiate with respect to, with options for tuning it.
 
     The options matter only to `tune` and `Problem`. If you need none of them, give `Experiment`
-    the plain name. A field changes independently at each sea point, unless you choose one of
-    `uniform`, `patterns` and `smoothing`.
+    the plain name. A field changes independently at each sea point, unless you choose
+    `uniform`, `patterns`, `smoothing` or a correlation scale.
 
     Parameters
     ----------
@@ -41,13 +38,16 @@ class Control:
         One of the names in `model.parameters()`.
     bounds : (float or None, float or None), default (None, None)
         The lowest and highest values, in the parameter's units. The parameter's own bounds also
-        apply. With `patterns` or `smoothing`, values are clipped to the bounds.
+        apply. With `patterns`, `smoothing`, `interval` or a correlation scale, values are clipped
+        to the bounds.
     log : bool, default False
         Tune the logarithm, so that changes are by factors. The parameter must start above 0, and
         `prior` and `scale` are then natural logarithms of factors.
-    prior : float, optional
-        The expected size of the change, in the parameter's units. The sum of the squares of
-        `change / prior` is added to the cost. By default there is no such penalty.
+    prior : float, array, callable or xarray.DataArray, optional
+        The standard deviation of the starting value's error, in the parameter's units. For a field
+        it is anything that `Field.set` takes, and where it is 0 the field is held fixed. Without
+        correlations, the sum of the squares of `change / prior` is added to the cost. By default
+        there is no such penalty.
     scale : float, optional
         A typical change, in the parameter's units, used where there is no `prior`. By default it
         is the root mean square of the starting value, or 1 with `log`. For a parameter that starts
@@ -58,141 +58,63 @@ class Control:
         Change a field by a weighted sum of these patterns, each anything that `Field.set` takes.
     smoothing : float, optional
         Change a field smoothly over this horizontal length, in m. Changes spread around land and
-        not across it. By default there is no smoothing.
+        not across it. The change has the size of the prior only on average, so with a prior prefer
+        `correlation_length`. By default there is no smoothing.
     steady : bool, default False
         Make the same change to every record of a `TimeSeries`.
+    correlation_length, correlation_depth, correlation_time : float, optional
+        The scales `L` over which changes are correlated: horizontally and vertically in m, and in
+        time in s. The correlation at a distance `r` is about `exp(-r**2 / (2 * L**2))`, with
+        distances measured around land. The variance is still that of `prior` at every point.
+    interval : float, optional
+        Change a forcing, steady or not, at this interval in s from the start of the run, and
+        linearly in between. By default each of the forcing's own records changes.
 
     Raises
     ------
     ValueError
-        If `prior`, `scale` or `smoothing` is not a positive number, if `bounds` is not a pair, or
-        if more than one of `uniform`, `patterns` and `smoothing` is given.
+        If a size is not a positive number, if `bounds` is not a pair, or if two options conflict.
 
     Examples
     --------
     >>> from undertow.experiments import Control
     >>> drag = Control("drag", log=True, bounds=(1e-5, 1e-2))
     >>> heat_flux = Control("heat_flux", steady=True, prior=50, smoothing=500e3)
+    >>> wind = Control("taux", prior=0.02, correlation_length=500e3, interval=864000)
     """
 
     name: str
     _: KW_ONLY
     bounds: tuple[float | None, float | None] = (None, None)
     log: bool = False
-    prior: float | None = None
+    prior: FieldLike = None
     scale: float | None = None
     uniform: bool = False
     patterns: Sequence[FieldLike] = ()
     smoothing: float | None = None
     steady: bool = False
+    correlation_length: float | None = None
+    correlation_depth: float | None = None
+    correlation_time: float | None = None
+    interval: float | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str):
             raise ValueError(f"a control is the name of a parameter, not {self.name!r}")
-        for option in ("prior", "scale", "smoothing"):
+        for option in [*_SIZES, *["prior"] * isinstance(self.prior, Real | str)]:
             value = getattr(self, option)
-            if value is not None and (np.ndim(value) or not 0 < value < math.inf):
+            is_a_size = np.ndim(value) == 0 and np.asarray(value).dtype.kind in "fiu"
+            if value is not None and not (is_a_size and 0 < value < math.inf):
                 raise ValueError(f"the {option} of `{self.name}` must be positive, and one number")
         if not isinstance(self.bounds, Sequence | np.ndarray) or len(self.bounds) != 2:
             raise ValueError(f"the bounds of `{self.name}` must be a pair, not {self.bounds!r}")
         if sum(map(bool, (self.uniform, len(self.patterns), self.smoothing))) > 1:
             raise ValueError(f"`{self.name}` can have only one of uniform, patterns and smoothing")
-
-
-class ControlTransform:
-    """The map from a dimensionless vector `x`, of `size` entries, to the value of one control.
-
-    The change is `scale * basis @ x` for each record. It is added to the starting value, or with
-    `log` to its logarithm, so `x = 0` gives the starting value.
-    """
-
-    def __init__(self, control: Control, parameter: Parameter) -> None:
-        self.control, self._value = control, parameter.value
-        fields = fields_in(parameter.value)
-        self._start = self._gather(parameter.value)
-        self._wet = fields[0].grid.whole_sea(fields[0].location) if fields else np.array(True)
-        # The starting values, with a row for each record and a column for each sea point.
-        self._rows = self._start[..., self._wet].reshape(max(len(fields), 1), -1)
-        self._spread = _basis(control, fields)
-        self._shape = 1 if control.steady else len(self._rows), self._spread.shape[1]
-        self.size = math.prod(self._shape)
-        self.is_one_number = self.size == 1 and not len(control.patterns) and not np.ptp(self._rows)
-
-        low, high = (math.nan if end is None else end for end in control.bounds)
-        self._limits = np.fmax(low, parameter.bounds[0]), np.fmin(high, parameter.bounds[1])
-        if self._rows.min() < self._limits[0] or self._rows.max() > self._limits[1]:
-            raise ValueError(f"`{control.name}` starts outside its bounds, {control.bounds}")
-        if control.log and self._rows.min() <= 0:
-            raise ValueError(f"`{control.name}` must start above 0 to be tuned by its logarithm")
-        typical = 1.0 if control.log else float(np.sqrt(np.mean(self._rows**2)))
-        # With no prior, a vector of norm 1 makes a typical change, whatever the control's size.
-        self.scale = control.prior or (control.scale or typical) * math.sqrt(self.size)
-
-    def _gather(self, values: ControlValue) -> Floats:
-        """Return the values on the whole grid, because every rank runs the whole optimiser."""
-        values, fields = np.array(values, float), fields_in(self._value)
-        return np.asarray(fields[0].grid.tile.gathered(values) if fields else values)
-
-    def _unclipped_rows(self, x: Floats) -> Floats:
-        change = self.scale * (self._spread @ x.reshape(self._shape).T).T
-        with np.errstate(over="ignore"):
-            return np.asarray(
-                self._rows * np.exp(change) if self.control.log else self._rows + change
+        is_correlated = self.correlation_length or self.correlation_depth
+        if is_correlated and (self.uniform or len(self.patterns) or self.smoothing):
+            raise ValueError(
+                f"`{self.name}` has a correlation scale in space, so it cannot also have uniform, "
+                "patterns or smoothing"
             )
-
-    def value(self, x: Floats) -> ControlValue:
-        """Return the control's value at `x`, as the same type as the parameter."""
-        values, rows = self._start.copy(), self._unclipped_rows(x).clip(*self._limits)
-        if not (fields := fields_in(self._value)):
-            return rows.item()
-        values[..., self._wet] = rows.reshape(*values.shape[: -self._wet.ndim], -1)
-        grid, location = fields[0].grid, fields[0].location
-        if isinstance(self._value, TimeSeries):
-            return self._value.with_records([Field(grid, location, record) for record in values])
-        return Field(grid, location, values)
-
-    def gradient(self, x: Floats, value_gradient: ControlValue) -> Floats:
-        """Convert a gradient with respect to the control's value to one with respect to `x`."""
-        rows, (low, high) = self._unclipped_rows(x), self._limits
-        slopes = self._gather(value_gradient)[..., self._wet].reshape(rows.shape)
-        if not self._has_box_bounds:
-            slopes = slopes * ((low <= rows) & (rows <= high))
-        slopes = self.scale * (slopes * rows if self.control.log else slopes)
-        slopes = slopes.sum(axis=0, keepdims=True) if self.control.steady else slopes
-        return np.asarray((self._spread.T @ slopes.T).T.ravel())
-
-    @property
-    def _has_box_bounds(self) -> bool:
-        """Whether the bounds can be put on each entry of `x`. If not, values are clipped."""
-        return not (len(self.control.patterns) or self.control.smoothing)
-
-    def bounds(self) -> Floats:
-        """Return the lower and upper bound of each entry of `x`, with shape `(size, 2)`."""
-        ends = np.reshape(self._limits, (2, 1, 1))
-        if not self._has_box_bounds:
-            return np.tile([-np.inf, np.inf], (self.size, 1))
-        with np.errstate(divide="ignore"):
-            low, high = np.log(ends.clip(0) / self._rows) if self.control.log else ends - self._rows
-        shared = tuple(axis for axis in range(2) if self._shape[axis] == 1)
-        pairs = np.stack([low.max(axis=shared).ravel(), high.min(axis=shared).ravel()], axis=1)
-        return np.asarray(pairs / self.scale)
-
-
-def _basis(control: Control, fields: Sequence[Field]) -> _LinearMap:
-    """Return the linear map from one record's entries of `x` to its sea points."""
-    import scipy.sparse
-
-    if not fields:
-        if len(control.patterns) or control.smoothing:
-            raise ValueError(f"`{control.name}` is one number, so it has no patterns or smoothing")
-        return np.ones((1, 1))
-    grid, location = fields[0].grid, fields[0].location
-    wet = grid.whole_sea(location)
-    if not wet.any():
-        raise ValueError(f"`{control.name}` has no point in the sea")
-    if control.smoothing:
-        return smoothing_operator(grid, location, control.smoothing)
-    if len(patterns := [1.0] if control.uniform else control.patterns):
-        maps = (grid.tile.gathered(Field(grid, location, p).to_numpy()) for p in patterns)
-        return np.transpose([values[wet] for values in maps])
-    return scipy.sparse.identity(wet.sum(), format="csr")
+        if self.steady and (self.interval or self.correlation_time):
+            raise ValueError(f"`{self.name}` is steady, so it has no interval or correlation_time")

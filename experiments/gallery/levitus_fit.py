@@ -4,14 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from undertow.experiments import Control, Experiment, Measure, Misfit, datasets
+from undertow.experiments import Experiment, Misfit, Penalty, datasets
 from undertow.kernels import CPU, Architecture
 from undertow.model import (
     DAY,
     JMD95,
     CDScheme,
     ConvectiveAdjustment,
-    Field,
     Freezing,
     GentMcWilliams,
     HydrostaticModel,
@@ -92,32 +91,25 @@ def experiment(
         },
         free_surface=ImplicitFreeSurface(1e-11),
     )
-    surface, sea = model.grid.surface, model.grid.whole_sea()
 
     observed = datasets.four_degree("lev_t_an")
     observed[2:] = np.nan
     error = np.fromfile(datasets.fetch("Err_levitus_15layer.bin"), ">f8").reshape(15, 1, 1)
-    misfit = Misfit(
-        "T",
-        observed,
-        error=error * np.sqrt(sea[:2].sum()),
-        window=days * DAY,
-        name="misfit to Levitus",
-    )
+    misfit = Misfit("T", observed, error=error, window=days * DAY, name="misfit to Levitus")
 
+    # MITgcm adds the mean over these cells to twice the mean over the columns.
+    cells, columns = (int(model.grid.whole_sea()[:n].sum()) for n in (2, 1))
     flux_error = np.fromfile(datasets.fetch("Err_hflux.bin"), ">f8").reshape(40, 90)
-    weight = Field(surface, values=2 / (sea[0].sum() * np.where(sea[0], flux_error, 1) ** 2))
-    penalty = Measure(
-        lambda ocean: (weight * ocean.heat_flux**2).sum(), name="size of the correction"
-    )
+    prior = flux_error * np.sqrt(columns / (2 * cells))
+    penalty = Penalty("heat_flux", prior, name="size of the correction")
 
     return Experiment(
         title="Levitus fit",
         simulation=Simulation(
             model, dt=DAY, momentum_dt=MOMENTUM_DT, stop_time=days * DAY, snapshots=snapshots
         ),
-        objective=misfit + penalty,
-        controls=[Control("heat_flux", scale=30)],
+        objective=(misfit + penalty) / cells,
+        controls="heat_flux",
         iterations=15,
         credit=datasets.FOUR_DEGREE_CREDIT,
     )

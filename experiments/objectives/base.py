@@ -200,12 +200,17 @@ class Sum(Objective):
     def labels(self, model: Model) -> tuple[str, str]:
         """Return the units that the terms share, or "1", and the sum written out in words."""
         units = {term.labels(model)[0] for _, term in self.parts}
-        words = []
-        for factor, term in self.parts:
+        words, first = [], self.parts[0][0]
+        is_common = first != 0 and len(self.parts) > 1 and all(f == first for f, _ in self.parts)
+        common = first if is_common else 1
+        for factor, term in ((factor / common, term) for factor, term in self.parts):
             sign = "-" if factor < 0 else "+"
             multiplier = "" if abs(factor) == 1 else f"{abs(factor):g} x "
             words.append(f"{sign} {multiplier}{term.title(model)}")
-        return units.pop() if len(units) == 1 else "1", " ".join(words).removeprefix("+ ")
+        name = " ".join(words).removeprefix("+ ")
+        if common != 1:
+            name = f"({name}) / {1 / common:g}" if abs(common) < 1 else f"{common:g} x ({name})"
+        return units.pop() if len(units) == 1 else "1", name
 
     def outlines(self, grid: Grid) -> list[Box]:
         """Return the regions of all the terms."""

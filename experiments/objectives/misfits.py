@@ -6,7 +6,7 @@ import dataclasses
 import logging
 import os
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -91,24 +91,53 @@ def _repeat_times(
     return np.concatenate(occurrences), np.repeat(range(len(occurrences)), [*map(len, occurrences)])
 
 
-class _MisfitTracker(Sampler):
+class Selection(NamedTuple):
+    """The observations that a run can use, in order of time, and the counts of the others.
+
+    Each rank has every scattered observation, but only its own gridded ones.
+    """
+
+    points: Points
+    values: Floats
+    errors: Floats
+    positions: Floats  # rows of x, y and, if the field has levels, the height z
+    dropped: dict[str, int]  # by reason, over all ranks
+
+
+class MisfitTracker(Sampler):
     """A sampler whose `value` is the sum of the squared, normalised residuals.
 
     Each rank holds a partial sum of every scattered sample, but only its own gridded samples.
     """
 
-    def __init__(self, misfit: Misfit, usable: _Observations, simulation: Simulation) -> None:
-        points, *observed = usable
-        super().__init__(misfit.field, points, misfit.window, simulation)
-        self._values, self._errors = map(self._arch.array, observed)
-        self._sum_over_ranks = simulation.model.grid.arch.sum_over_ranks
+    def __init__(self, misfit: Misfit, usable: Selection, simulation: Simulation) -> None:
+        super().__init__(misfit.field, usable.points, misfit.window, simulation)
+        self._values, self._errors = map(self._arch.array, (usable.values, usable.errors))
+        self._all_ranks = simulation.model.grid.arch
         self._is_scattered = misfit._is_scattered
+
+    def _own_residuals(self) -> Array:
+        samples = self.samples
+        samples = self._all_ranks.sum_over_ranks(samples) if self._is_scattered else samples
+        residuals: Array = (samples - self._values) / self._errors
+        return residuals
 
     @property
     def value(self) -> Array:
-        samples = self._sum_over_ranks(self.samples) if self._is_scattered else self.samples
-        total: Array = (((samples - self._values) / self._errors) ** 2).sum()
-        return total if self._is_scattered else self._sum_over_ranks(total)
+        """The sum of the squared residuals."""
+        total: Array = (self._own_residuals() ** 2).sum()
+        return total if self._is_scattered else self._all_ranks.sum_over_ranks(total)
+
+    @property
+    def residuals(self) -> Array:
+        """Every `(model - observed) / error`, on every rank. Gridded ones go rank by rank."""
+        own, ranks = self._own_residuals(), self._all_ranks.ranks
+        if self._is_scattered or ranks.count == 1:
+            return own
+        edges = np.cumsum([0, *ranks.allgather(own.size)]).tolist()
+        padded = self._arch.zeros(edges[-1])
+        padded[edges[ranks.rank] : edges[ranks.rank + 1]] = own
+        return self._all_ranks.sum_over_ranks(padded)
 
 
 @dataclass(frozen=True, eq=False)
@@ -185,12 +214,16 @@ class Misfit(Objective):
 
     def tracker(self, simulation: Simulation) -> Tracker:
         """Return a callback that compares one run of `simulation` with the observations."""
+        return MisfitTracker(self, self._selection(simulation), simulation)
+
+    def _selection(self, simulation: Simulation) -> Selection:
         model = simulation.model
         if (run := (model.grid, model.epoch, model.time, simulation.stop_time)) not in self._known:
             self._known[run] = self._select_observations(simulation)
-        return _MisfitTracker(self, self._known[run], simulation)
+        selection: Selection = self._known[run]
+        return selection
 
-    def _select_observations(self, simulation: Simulation) -> _Observations:
+    def _select_observations(self, simulation: Simulation) -> Selection:
         """Return the usable observations in order of time, and report those left out."""
         field, table = simulation.model.field(self.field), self.observations
         if self._is_scattered:
@@ -203,14 +236,17 @@ class Misfit(Objective):
                 self.error,
                 table_errors,
             )
-            ranks, on_land = SINGLE_PROCESS, 0
+            x, y, z = read_positions(table)
+            ranks, on_land, positions = SINGLE_PROCESS, 0, [x, y, -np.abs(z)][: field.ndim]
             misplaced = {
-                "outside the grid": ~is_on_grid(field.grid, *read_positions(table)),
+                "outside the grid": ~is_on_grid(field.grid, x, y, z),
                 _ON_LAND: ~is_in_sea(field.grid, points.weights),
             }
         else:
             points, values, errors = self._flatten_gridded(field, simulation)
             ranks, misplaced = field.arch.ranks, {_ON_LAND: np.zeros(len(values), bool)}
+            nodes = zip(field.grid.nodes(field.location), points.cells[:, 0].T, strict=True)
+            positions = [axis[indices] for axis, indices in nodes][::-1]
             on_land = sum(
                 _count_on_land(record, field) for record in self._records(simulation.model)[1]
             )
@@ -227,7 +263,8 @@ class Misfit(Objective):
         *counts, count = ranks.sum(np.bincount(first, minlength=len(reasons) + 1))
         counts[[*reasons].index(_ON_LAND)] += on_land
         (kept,) = np.nonzero(first == len(reasons))
-        unused = "; ".join(f"{n} {why}" for why, n in zip(reasons, counts, strict=True) if n)
+        dropped = {why: int(n) for why, n in zip(reasons, counts, strict=True) if n}
+        unused = "; ".join(f"{n} {why}" for why, n in dropped.items())
         if not count:
             if epoch and (times := points.times[np.isfinite(points.times)]).size:
                 unused += f". They are from {epoch.describe(times.min(), times.max())}"
@@ -241,7 +278,8 @@ class Misfit(Objective):
             report = warn if any(counts[1:]) else log.info
             report(f"the misfit uses {count} observations of {self.field}, and leaves out {unused}")
         kept = kept[np.argsort(points.times[kept], kind="stable")]
-        return points.select(kept), values[kept], errors[kept]
+        places = np.array([axis[kept] for axis in positions])
+        return Selection(points.select(kept), values[kept], errors[kept], places, dropped)
 
     def _records(self, model: Model) -> tuple[Any, Any, float | None]:
         """Return the times on the model's clock, the records and the period of gridded data."""

@@ -1,4 +1,4 @@
-"""`optimisation` tunes an experiment's controls by L-BFGS, and offers them to other optimisers.
+"""`optimisation` tunes the controls of experiments by L-BFGS, and finds their errors.
 
 It may import `core`, `objectives`, `experiment` and `results`.
 """

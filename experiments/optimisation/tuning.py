@@ -1,41 +1,38 @@
-"""Define `tune`, which runs the optimiser and saves its history for resuming."""
+"""Define `tune`, which runs the optimiser, saves its history for resuming, and finds the errors."""
 
 from __future__ import annotations
 
 import contextlib
+import json
 import logging
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from undertow.experiments.core.controls import ControlValue
+from undertow.experiments.core.workers import sharing_ranks
 from undertow.experiments.experiment import Experiment
 from undertow.experiments.results import folders
-from undertow.experiments.results.labels import relief_variables, result_attributes, to_data_array
-from undertow.model import Field, TimeSeries, gather
-from undertow.model.core.errors import InputFileError
-from undertow.model.fields.time_series import fields_in, on_grid
-from undertow.model.io.conventions import DATED_VERSION, with_cf_labels
-from undertow.model.io.files import open_netcdf
+from undertow.experiments.spin_up.fingerprints import fingerprint
+from undertow.kernels.extend import SINGLE_PROCESS, Ranks, warn
 from undertow.model.io.locks import exclusive
 from undertow.model.io.writers import reporting_failure
 
+from .history import History
 from .lbfgs import LBFGS
-from .problem import Evaluation, Problem
+from .predictions import prediction_variables
+from .problem import Problem, as_cases
+from .uncertainty import HESSIANS, Uncertainty
 
 if TYPE_CHECKING:
     import xarray as xr
 
 log = logging.getLogger("undertow")
-FORMAT_VERSION = 1
 
 
 def tune(
-    experiment: Experiment,
+    experiment: Experiment | Sequence[Experiment],
     iterations: int | None = None,
     *,
     tolerance: float = 1e-10,
@@ -43,6 +40,10 @@ def tune(
     resume: bool = False,
     overwrite: bool = False,
     settings: Mapping[str, Any] | None = None,
+    uncertainty: bool = False,
+    hessian: str | None = None,
+    modes: int | None = None,
+    workers: int | None = None,
 ) -> xr.Dataset:
     """Lower an experiment's objective by changing its controls, with L-BFGS-B.
 
@@ -52,67 +53,150 @@ def tune(
 
     Parameters
     ----------
-    experiment : Experiment
-        The experiment, with at least one control. Its model is not changed.
+    experiment : Experiment or sequence of Experiment
+        The experiment, with at least one control, or several cases that share the controls of the
+        same name. J is then the sum over those that are not `held_out`. No model is changed.
     iterations : int, optional
         The most iterations to make, counting those of a resumed search. By default it is
-        `experiment.iterations`.
+        `experiment.iterations`, or the largest of those.
     tolerance : float, default 1e-10
         Stop when an iteration lowers the cost by less than this fraction of its first value.
     path : str or path-like, optional
         A NetCDF file in which to save the result after each iteration. By default none is saved.
     resume : bool, default False
         Continue the search in `path`, or start afresh if that file does not exist yet. Resuming
-        costs one forward run, which confirms that the experiment is the same.
+        costs two forward runs, which confirm that the experiment is the same.
     overwrite : bool, default False
         Replace `path` if it exists.
     settings : mapping, optional
         Any settings to keep with the result, as JSON in its attribute `settings`.
+    uncertainty : bool, default False
+        Also find the posterior errors. The covariance is twice the inverse Hessian of the cost, so
+        J should be a sum of `Misfit` terms with true errors.
+    hessian : {"full", "gauss-newton"}, optional
+        By default, the full Hessian for up to 20 unknowns, and otherwise the Gauss-Newton one.
+    modes : int, optional
+        The most Lanczos vectors for the low-rank update of a field's prior. Each costs about two
+        gradients. By default there are 30, or as many as make the update exact if there are at most
+        300 unknowns or observations. What they miss is estimated from samples.
+    workers : int, optional
+        The most processes that run cases side by side. By default there is one for each core or,
+        under MPI, each rank. With 1 the cases run in turn, and each MPI rank tunes by itself.
 
     Returns
     -------
     xarray.Dataset
-        These variables, and the model's relief, such as `depth`:
+        The manual's page "Tuning" lists every variable. The main ones are:
 
         - `<name>`, `<name>_start` and `<name>_truth`: each control as tuned, as it began, and as
-          `experiment.truth` gives it, if it does.
-        - `<name>_history`: its value at each `iteration`, if it is one number.
-        - `J` and `cost`: the objective, and J plus the priors' penalty, at each iteration. If the
-          objective is a sum, `J_1`, `J_2` and so on are its terms.
-        - `gradient_norm` and `evaluations`: the norm of the scaled gradient, and the number of
-          gradients taken so far, at each iteration.
-        - `trial_x`, `trial_terms` and `trial_gradient`: every evaluation, for resuming.
+          `experiment.truth` gives it. `<name>_history` is a single number at each `iteration`.
+        - `J`, `cost` and `held_out`: the objective, J plus the priors' penalty, and what is scored
+          but not fitted, at each iteration. `J_1`, `J_2` and so on are the terms of a sum.
+        - `fit_<n>_observed`, `_before`, `_after`, `_residual_after` and `_chi_squared`: how the
+          model fits the observations of the term with that number.
+        - `<name>_std`, `<name>_error_reduction` and `correlation`: the posterior errors.
+        - `prediction_<n>` and `prediction_<n>_std`: each of the `predictions`, and its error.
 
-        The attribute `status` says why the search stopped, and `undertow_tuning_version` is 1. The
+        The attribute `status` says why the search stopped, and `undertow_tuning_version` is 2. The
         other attributes describe the run as those of `sensitivity` do.
 
     Raises
     ------
     ValueError
         If `iterations` is not a positive integer, `resume` has no `path`, or the file to resume
-        from is not of this experiment.
+        from is not of this experiment, cases disagree about a control, or `uncertainty` is asked of
+        a large field without a prior.
     FileExistsError
         If `path` exists, and neither `resume` nor `overwrite` is set.
     SimulationError
         If the run blows up for the controls as they start.
 
+    Warns
+    -----
+    UserWarning
+        With `uncertainty`, if a control sits on a bound, nothing constrains some combination of the
+        controls, or the search has stopped well short of the minimum.
+
     See Also
     --------
+    predict : Carry the errors to another objective.
     Control : Bounds, priors and patterns for a control.
     Problem : The same cost as a function of a vector, for another optimiser.
     """
-    iterations = experiment.iterations if iterations is None else iterations
-    if not (isinstance(iterations, Integral) and iterations > 0):
-        raise ValueError(f"iterations must be a whole number, 1 or more, not {iterations!r}")
+    cases = as_cases(experiment)
+    iterations = max(case.iterations for case in cases) if iterations is None else iterations
+    for name, count in {"iterations": iterations, "modes": modes, "workers": workers}.items():
+        if count is not None and not (isinstance(count, Integral) and count > 0):
+            raise ValueError(f"{name} must be a whole number, 1 or more, not {count!r}")
+    if hessian not in (None, *HESSIANS):
+        raise ValueError(f"hessian must be {' or '.join(map(repr, HESSIANS))}, not {hessian!r}")
+    if (hessian or modes) and not uncertainty:
+        raise ValueError("hessian and modes say how to find the errors, so they need uncertainty")
     file = None if path is None else Path(path).expanduser()
     if resume and file is None:
         raise ValueError("give the `path` to resume from")
+    sharers = sharing_ranks([case.ranks for case in cases], workers)
+    _check_same_cases(cases, sharers)
+    ranks = max([sharers, *(case.ranks for case in cases)], key=lambda group: group.count)
     with contextlib.ExitStack() as stack:
         if file:
-            experiment.ranks.run_on_root(
-                lambda: _lock_file(file, stack, may_exist=resume or overwrite)
+            ranks.run_on_root(lambda: _lock_file(file, stack, may_exist=resume or overwrite))
+        if file and resume and not (resume := ranks.run_on_root(file.exists)):
+            log.info("there is no %s yet, so the search starts from the beginning", file)
+        problem = Problem(cases)
+        errors = Uncertainty(problem, hessian, modes) if uncertainty else None
+        history = History(problem, settings)
+        stack.enter_context(problem._in_parallel(sharers, workers))
+        trials, done = history.load(file) if file and resume else ([], 0)
+
+        def save(status: str, more: xr.Dataset | None = None) -> xr.Dataset:
+            result = history.dataset(optimiser.trials, optimiser.iterates, status, more)
+            if file:
+                ranks.run_on_root(lambda: folders.write(file, folders.as_netcdf(result)))
+            return result
+
+        def on_iteration() -> None:
+            if optimiser.is_replaying:
+                return
+            best, count = optimiser.best, len(optimiser.iterates) - 1
+            held_out = history.score(best.x)
+            if file:
+                save("it was interrupted")
+            scores = f"J = {best.terms[:-1].sum():.6g}, cost = {best.cost:.6g}"
+            scores += f", held out = {held_out.sum():.6g}" if held_out.size else ""
+            log.info("iteration %d: %s", count, scores)
+
+        optimiser = LBFGS(problem, trials, on_iteration)
+        result = save(status := optimiser.run(max(iterations, done), tolerance))
+        if errors or any(case.predictions for case in cases):
+            result = save(status, _estimates(problem, optimiser, errors))
+        return result
+
+
+def _estimates(problem: Problem, optimiser: LBFGS, errors: Uncertainty | None) -> xr.Dataset:
+    """Return the predictions, and any errors of those and of the controls."""
+    import xarray as xr
+
+    if errors is None:
+        return xr.Dataset(prediction_variables(problem, optimiser.best.x, None))
+    errors.find(optimiser.best)
+    dataset = errors.dataset().assign(
+        prediction_variables(problem, optimiser.best.x, errors.covariance)
+    )
+    for message in errors.warnings:
+        warn(message)
+    return dataset.assign_attrs(warnings=json.dumps(errors.warnings))
+
+
+def _check_same_cases(cases: Sequence[Experiment], ranks: Ranks) -> None:
+    """Refuse to deal out the cases if the ranks have built different ones, as in an ensemble."""
+    if ranks.count > 1:
+        parts = [(case.simulation, case.objective, case.controls, case.held_out) for case in cases]
+        if len({*ranks.allgather(fingerprint(parts, SINGLE_PROCESS))}) > 1:
+            raise ValueError(
+                "MPI ranks share out the cases, so each must build the same ones, with the same "
+                "random seeds. For each rank to tune its own cases, give workers=1"
             )
-        return _search(experiment, iterations, tolerance, file, resume, settings)
 
 
 def _lock_file(file: Path, stack: contextlib.ExitStack, *, may_exist: bool) -> None:
@@ -124,140 +208,3 @@ def _lock_file(file: Path, stack: contextlib.ExitStack, *, may_exist: bool) -> N
         raise FileExistsError(
             f"{file} exists; resume from it, overwrite it, or choose another place"
         )
-
-
-def _search(
-    experiment: Experiment,
-    iterations: int,
-    tolerance: float,
-    file: Path | None,
-    resume: bool,
-    settings: Mapping[str, Any] | None,
-) -> xr.Dataset:
-    truths, problem = _true_values(experiment), Problem(experiment)
-    if file and resume and not (resume := experiment.ranks.run_on_root(file.exists)):
-        log.info("there is no %s yet, so the search starts from the beginning", file)
-    trials, done = _load_trials(file, experiment, problem) if file and resume else ([], 0)
-
-    def save_result(status: str) -> xr.Dataset:
-        history = _build_history(experiment, problem, optimiser, truths)
-        dataset = gather(experiment.simulation.model.grid, history)
-        dataset.attrs |= {"status": status, **result_attributes(experiment, settings)}
-        dataset = with_cf_labels(dataset, experiment.spun_up().model.epoch)
-        if file:
-            experiment.ranks.run_on_root(lambda: folders.write(file, folders.as_netcdf(dataset)))
-        return dataset
-
-    def on_iteration() -> None:
-        if not optimiser.is_replaying:
-            save_result("it was interrupted")
-            trial, count = optimiser.best, len(optimiser.iterates) - 1
-            log.info(
-                "iteration %d: J = %.6g, cost = %.6g", count, trial.terms[:-1].sum(), trial.cost
-            )
-
-    optimiser = LBFGS(problem, trials, on_iteration)
-    return save_result(optimiser.run(max(iterations, done), tolerance))
-
-
-def _true_values(experiment: Experiment) -> dict[str, ControlValue]:
-    """Return the true values on the grid, with a series taken at its control's record times."""
-    table, truths = experiment.simulation.model.parameters(), {}
-    for name in experiment.truth.keys() & experiment.control_names:
-        value, truth = table[name].value, experiment.truth[name]
-        if fields := fields_in(value):
-            truth = on_grid(fields[0].grid, fields[0].location, truth)
-        if isinstance(truth, TimeSeries):
-            if not isinstance(value, TimeSeries):
-                raise ValueError(f"the truth of `{name}` varies in time, but the control does not")
-            records = (
-                a * (1 - weight) + b * weight for a, b, weight in map(truth.around, value.times)
-            )
-            truth = value.with_records(
-                [Field(fields[0].grid, fields[0].location, r) for r in records]
-            )
-        truths[name] = truth
-    return truths
-
-
-def _load_trials(
-    file: Path, experiment: Experiment, problem: Problem
-) -> tuple[list[Evaluation], int]:
-    """Return the evaluations saved in a file, and how many iterations they made."""
-    with open_netcdf(file) as lazy:
-        saved = lazy.load()
-    if (version := saved.attrs.get("undertow_tuning_version")) not in (
-        FORMAT_VERSION,
-        DATED_VERSION,
-    ):
-        why = "is not from `tune`" if version is None else "needs a newer Undertow"
-        raise InputFileError(f"cannot resume from {file}: it {why}")
-    if saved.attrs.get("start_checksum") != experiment._start.checksum:
-        origin = saved.attrs.get("start_from")
-        how = f"from {origin}, as that file was then" if origin else "without a restart file"
-        raise InputFileError(f"cannot resume from {file}: that search started {how}")
-    parts = (saved[f"trial_{name}"].to_numpy().astype(float) for name in Evaluation._fields)
-    trials = [Evaluation(*row) for row in zip(*parts, strict=True)]
-    # One run, at the newest point, shows whether the model, data and controls are the same.
-    last = trials[int(saved.evaluations[-1]) - 1]
-    is_same = (
-        saved.controls == " ".join(experiment.control_names) and last.x.size == problem.start.size
-    )
-    if is_same:
-        J = float(experiment.evaluate(problem.values(last.x)))
-        is_same = abs(J - last.terms[:-1].sum()) <= 1e-9 * np.abs(trials[0].terms).sum()
-    if not is_same:
-        raise InputFileError(f"cannot resume from {file}: it is for another experiment or settings")
-    return trials, saved.sizes["iteration"] - 1
-
-
-def _to_scalar(value: ControlValue) -> float:
-    """Return the one number in a scalar, or in a field that is uniform over the sea."""
-    if not fields_in(value):
-        return float(value)
-    field = fields_in(value)[0]
-    wet = field.grid.is_wet(field.location)
-    return float(field.arch.ranks.max(field.to_numpy()[wet].max(initial=-np.inf)))
-
-
-def _build_history(
-    experiment: Experiment, problem: Problem, optimiser: LBFGS, truths: Mapping[str, ControlValue]
-) -> xr.Dataset:
-    import xarray as xr
-
-    model, objective = experiment.spun_up().model, experiment.objective
-    accepted, table = [optimiser.trials[n] for n in optimiser.iterates], model.parameters()
-    terms, units = np.array([trial.terms for trial in accepted]), objective.labels(model)[0]
-
-    def series(values: Any, name: str, units: str = "1") -> Any:
-        return "iteration", np.array(values), {"units": units, "long_name": name}
-
-    variables = {
-        "J": series(terms[:, :-1].sum(axis=1), objective.title(model), units),
-        "cost": series(terms.sum(axis=1), "J plus the priors' penalty", units),
-        "gradient_norm": series([np.linalg.norm(t.gradient) for t in accepted], "scaled gradient"),
-        "evaluations": series(np.add(optimiser.iterates, 1, dtype="i4"), "gradients taken so far"),
-        **relief_variables(model),
-    }
-    for n, (_, term) in enumerate(objective.terms if objective.terms[1:] else ()):
-        variables[f"J_{n + 1}"] = series(terms[:, n], term.title(model), units)
-    final = problem.values(accepted[-1].x)
-    for name, transform in problem.variations.items():
-        value, unit, meaning, *_ = table[name]
-        forms = {"": final[name], "_start": value}
-        if name in truths:
-            forms["_truth"] = truths[name]
-        for suffix, form in forms.items():
-            data = to_data_array(name, form, units=unit, long_name=meaning)
-            is_one_number = transform.is_one_number and name not in model.relief()
-            variables[name + suffix] = (
-                to_data_array(name, _to_scalar(form), **data.attrs) if is_one_number else data
-            )
-        if transform.is_one_number:
-            path = [_to_scalar(problem.value(name, t.x)) for t in accepted]
-            variables[f"{name}_history"] = series(path, meaning, unit)
-    for name, axis in zip(Evaluation._fields, ("number", "term", "number"), strict=True):
-        rows = [getattr(trial, name) for trial in optimiser.trials]
-        variables[f"trial_{name}"] = ("trial", axis), np.array(rows), {"comment": "for resuming"}
-    coordinates = {"iteration": np.arange(len(accepted), dtype="i4")}
-    return xr.Dataset(variables, coordinates, {"undertow_tuning_version": FORMAT_VERSION})

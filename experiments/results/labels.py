@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from undertow.experiments.core.controls import ControlValue
+from undertow.experiments.core.controls import ControlValue, is_number
 from undertow.experiments.experiment import Experiment
 from undertow.model import DAY, TimeSeries
 from undertow.model.fields.time_series import fields_in
@@ -20,11 +20,16 @@ if TYPE_CHECKING:
 
 
 def to_data_array(name: str, value: ControlValue, **attributes: Any) -> xr.DataArray:
-    """Convert a number, a field or a series. A series gets the time axis `<name>_time`."""
+    """Convert a number, an array, a field or a series.
+
+    An array gets the axes `<name>_axis_0` and so on, and a series the time axis `<name>_time`.
+    """
     import xarray as xr
 
     if not fields_in(value):
-        return xr.DataArray(float(value), attrs=attributes)
+        values = np.array(value, float)
+        axes = {f"{name}_axis_{n}": np.arange(k, dtype="i4") for n, k in enumerate(values.shape)}
+        return xr.DataArray(values, axes, tuple(axes), attrs=attributes)
     data: xr.DataArray = value.to_xarray(**attributes)
     return data.rename(time=f"{name}_time") if isinstance(value, TimeSeries) else data
 
@@ -40,7 +45,7 @@ def relief_variables(model: Model) -> dict[str, xr.DataArray]:
 def result_attributes(experiment: Experiment, settings: Mapping[str, Any] | None) -> dict[str, Any]:
     """Return the global attributes that record which experiment and settings gave a result."""
     simulation, model = (start := experiment.spun_up()), start.model
-    numbers = {n: float(p.value) for n, p in model.parameters().items() if not fields_in(p.value)}
+    numbers = {n: float(p.value) for n, p in model.parameters().items() if is_number(p.value)}
     boxes = np.ravel(experiment.objective.outlines(model.grid)).astype(float)
     return {
         "title": experiment.title,

@@ -14,6 +14,10 @@ from undertow.kernels import Architecture
 HALO = 3
 
 
+class TilingError(ValueError):
+    """A grid is too small to divide among the ranks."""
+
+
 class Tile:
     """A tile is the rectangle of a grid that belongs to this rank. With one rank, it is all of it.
 
@@ -120,7 +124,7 @@ def _choose_partition(
     ]:
         return min(feasible, key=lambda cut: (cut[0] - 1) * nx + (cut[1] - 1) * ny)
     how = f"into {wanted[0]} x {wanted[1]} tiles" if wanted else f"among {ranks} ranks"
-    raise ValueError(
+    raise TilingError(
         f"a grid of {ny} rows and {nx} columns cannot be distributed {how}: a tile needs {HALO} "
         "cells along each axis that is cut; use fewer ranks"
     )

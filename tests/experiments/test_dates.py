@@ -11,7 +11,16 @@ import xarray as xr
 from numpy.testing import assert_allclose
 from oceans import plane, rough_world
 
-from undertow.experiments import Experiment, Measure, Misfit, attribute, observe, sensitivity, tune
+from undertow.experiments import (
+    Control,
+    Experiment,
+    Measure,
+    Misfit,
+    attribute,
+    observe,
+    sensitivity,
+    tune,
+)
 from undertow.experiments.plots.reports import pictures
 from undertow.kernels import CPU
 from undertow.model import (
@@ -172,6 +181,17 @@ def test_dated_files_pass_the_compliance_checker(kind, wind, tmp_path):
     (gradients := sensitivity(experiment, bins=3)).to_netcdf(tmp_path / "gradients.nc")
     tune(experiment, iterations=1, path=tmp_path / "tuning.nc")
     tune(experiment, iterations=2, path=tmp_path / "tuning.nc", resume=True)
+    if kind in ("plane", "hydrostatic"):
+        y, x = (np.full(2, np.mean(ends)) for ends in model.grid.bounds)
+        gauge = Misfit(field, {"x": x, "y": y, "time": [dt, 2 * dt], "value": [0.0, 0.1]})
+        fitted = Experiment(
+            simulation=simulation,
+            objective=gauge + Misfit("u", 0.1),
+            controls=[Control(name, uniform=True, prior=1) for name in ("gravity", field)],
+            held_out=gauge,
+            predictions=objective,
+        )
+        tune(fitted, 1, path=tmp_path / "errors.nc", uncertainty=True, hessian="gauss-newton")
     simulation.run()
     if kind == "shallow_water":
         opened = xr.load_dataset(tmp_path / "gradients.nc")

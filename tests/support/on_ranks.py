@@ -24,6 +24,7 @@ from undertow.experiments import (
     Overturning,
     PointValue,
     SectionTransport,
+    VolumeTransport,
     observe,
     sensitivity,
     tune,
@@ -111,6 +112,20 @@ def tuning(model):
     return tune(Experiment(simulation=simulation, objective=objective, controls=controls), 3)
 
 
+def errors(model):
+    simulation = Simulation(model, dt=DT, stop_time=3 * DT)
+    experiment = Experiment(
+        simulation=simulation,
+        objective=Misfit("eta", lambda x, y: y / 100, error=100),
+        controls=Control(
+            "taux", prior=lambda x, y: 1 + y / 100, correlation_length=2e6, interval=2 * DT
+        ),
+        predictions=VolumeTransport(start=(30, -30), end=(170, 20)),
+    )
+    result = tune(experiment, 3, uncertainty=True, modes=3)
+    return result.drop_vars("posterior_modes")  # whose signs are arbitrary
+
+
 def by_plain_arrays(model):
     """Inputs that every rank holds whole, in each mode, and an objective of the user's own."""
 
@@ -194,6 +209,7 @@ WORK = {
         for name, surface in SURFACES.items()
         for walls in ("periodic", "bounded")
     },
+    "errors": lambda arch: errors(shallow_water(arch, "bounded")),
     "tuning": lambda arch: tuning(shallow_water(arch, "bounded")),
     "plain": lambda arch: by_plain_arrays(shallow_water(arch, "periodic")),
     "closures": lambda arch: closures(

@@ -57,3 +57,12 @@ def test_the_overturning_answers_the_wind_as_ekman_and_kelvin_waves_say():
     # wave takes weeks to reach the section. There it drives water above 1080 m to the south.
     gulf = {"lat": slice(0, 8), "lon_u": slice(336, 356)}
     assert earliest.sel(gulf).sum() < -10 * abs(latest.sel(gulf).sum())
+
+
+def test_the_data_reduces_the_error_most_where_the_prior_is_widest():
+    result = tune(levitus_fit.experiment(10), 2, uncertainty=True, modes=4)
+    # In ten days, a flux only warms the top level: by its mean over the steps' ends, 5.5 days'.
+    response = 5.5 * 86400 / (1035 * 3994 * 50) * result.heat_flux_prior_std / 0.5201
+    expected = 1 - (1 + response**2) ** -0.5
+    ratio = (result.heat_flux_error_reduction / expected).sel(lat=slice(-20, 20))
+    assert 0.8 < float(ratio.median()) < 1.2

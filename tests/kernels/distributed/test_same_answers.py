@@ -12,6 +12,7 @@ from undertow.kernels import CPU
 from undertow.model import Simulation, save_restart
 
 SHALLOW = ["shallow-periodic", "shallow-bounded"]
+SEARCHES = ["tuning", "errors"]  # which magnify round-off
 OTHER_USES = ["tuning", "plain"]
 # Every rank traces every kernel, so the costliest work has the fewest ranks.
 QUICK = [
@@ -57,11 +58,11 @@ def test_against_one_process(mpiexec, serial, child, ny, nx, names, request):
         xr.testing.assert_equal(found.coords.to_dataset(), expected.coords.to_dataset())
         for name, values in expected.items():
             scale = np.abs(values.fillna(0)).max().item() or 1
-            tolerance = 1e-8 if file.stem == "tuning" else 1e-11  # a search magnifies round-off
+            tolerance = 1e-8 if file.stem in SEARCHES else 1e-11
             np.testing.assert_allclose(
                 found[name], values, rtol=0, atol=tolerance * scale, err_msg=f"{file.name} {name}"
             )
-            if file.stem != "tuning":
+            if file.stem not in SEARCHES:
                 worst = max(worst, np.abs(found[name] - values).fillna(0).max().item() / scale)
             if "check_adjoint" in values.attrs:
                 assert found[name].check_adjoint == pytest.approx(values.check_adjoint, rel=1e-11)

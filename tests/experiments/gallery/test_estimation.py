@@ -1,0 +1,34 @@
+"""The gallery's calibration on a real mooring, and its 4D-Var twin."""
+
+import numpy as np
+import pytest
+
+from undertow.experiments import Problem, tune
+from undertow.experiments.gallery import gyre_4dvar, station_papa
+
+
+def test_the_cost_and_its_gradient_at_station_papa(earth):
+    """The numbers are from an independent model of the same column, in JAX."""
+    problem = Problem(station_papa.experiment(days=240))
+    J, gradient = problem.value_and_gradient(problem.start)
+    assert pytest.approx(2785.902, abs=1e-3) == J
+    expected = [-2178.3, 1690.6, -838.7, -883.7, -837.2, -6202.3]
+    np.testing.assert_allclose(gradient, expected, atol=0.06)
+
+
+def test_the_calibration_at_station_papa(earth):
+    result = tune(station_papa.experiment(), uncertainty=True, hessian="gauss-newton")
+    assert result.cost[-1] < 140 and result.held_out[-1] < 0.1 * result.held_out[0]
+    assert float(result.heat_flux_std) == pytest.approx(30 * 0.034, rel=0.1)
+
+
+@pytest.mark.validation
+def test_the_twins_errors_are_as_large_as_4dvar_says():
+    result = tune(gyre_4dvar.experiment(days=4, cells=16, gauges=16), uncertainty=True)
+    for name in ("eta", "taux"):
+        error = result[name] - result[f"{name}_truth"]
+        assert (error**2).mean() < 0.7 * (
+            (result[f"{name}_start"] - result[f"{name}_truth"]) ** 2
+        ).mean()
+        assert 0.6 < float(((error / result[f"{name}_std"]) ** 2).mean()) ** 0.5 < 1.4
+    assert float(result.cost[-1]) == pytest.approx(64, abs=3 * np.sqrt(2 * 64))
