@@ -25,7 +25,7 @@ from undertow.model.models.base import Model
 
 from .core.controls import Control, ControlValue, is_number
 from .core.copies import simulation_copy
-from .objectives.base import Measure, Objective, Sum, Tracker
+from .objectives.base import Measure, Objective, Sum, Tracker, describe_window
 from .spin_up.running import SpinUp
 from .spin_up.starts import Start
 
@@ -183,6 +183,22 @@ class Experiment:
     @functools.cached_property
     def _start(self) -> Start:
         return Start(self.simulation, self.spin_up, self.start_from)
+
+    def __repr__(self) -> str:
+        simulation, model = self.simulation, self.simulation.model
+        days = (simulation.stop_time - model.time) / DAY
+        window = describe_window(self.objective, days * DAY)
+        rows = {
+            "J": ", ".join(filter(None, [self.objective.title(model), window])),
+            "units of J": self.objective.labels(model)[0],
+            "controls": ", ".join(self.control_names),
+            "model": f"{type(model).__name__} on {model.grid!r}",
+            "run": f"{days:g} days, in {simulation.steps_left:,} steps of {simulation.dt:g} s",
+            "spin-up": f"{self.spin_up.duration / DAY:g} days" if self.spin_up else "",
+            "starts from": self.start_from,
+        }
+        lines = [f"  {name:<13}{text}" for name, text in rows.items() if text]
+        return "\n".join([f"Experiment {self.title!r}", *lines])
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_start"}

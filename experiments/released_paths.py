@@ -9,9 +9,11 @@ from .core.controls import Control
 from .core.transforms import ControlTransform
 from .optimisation.problem import Problem
 from .optimisation.tuning import tune
-from .plots.curves import adjoint_norms, gradient_check, tuning_progress
-from .plots.maps import animate, map_of, panels
+from .plots.curves import adjoint_norms, gradient_check
+from .plots.frames import animate, panels
+from .plots.maps import map_of
 from .plots.sections import section
+from .plots.tuning import tuning_progress
 
 alias_module("experiments.attribution", attribute=attribute)
 alias_module("experiments.controls", Control=Control, Variation=ControlTransform)

@@ -14,7 +14,13 @@ from undertow.experiments.core.progress import Progress
 from undertow.experiments.core.units import divide_units
 from undertow.experiments.experiment import Experiment, check_gradients
 from undertow.experiments.objectives.base import describe_window
-from undertow.experiments.results.labels import relief_variables, result_attributes, to_data_array
+from undertow.experiments.results.labels import (
+    UNIT_FACTORS,
+    relief_variables,
+    result_attributes,
+    to_data_array,
+    unit_factors,
+)
 from undertow.model import Simulation, gather
 from undertow.model.fields.time_series import fields_in
 from undertow.model.io.conventions import with_cf_labels
@@ -127,6 +133,8 @@ def sensitivity(
         messages = check_gradients(gradients, experiment.ranks)
         result = _build_dataset(experiment, J, controls, gradients, probe).assign(final)
         result.attrs |= result_attributes(experiment, settings)
+        for key, factors in unit_factors(result).items():
+            result[key].attrs[UNIT_FACTORS] = factors
         result = gather(simulation.model.grid, result)
         findings = (
             drift.describe_drift(),

@@ -11,6 +11,7 @@ from undertow.experiments.analysis.differences import check
 from undertow.experiments.analysis.sensitivities import sensitivity
 from undertow.experiments.optimisation.tuning import tune
 from undertow.experiments.plots.reports import pictures
+from undertow.experiments.plots.reports.page import REPORT, report
 from undertow.experiments.results import folders
 from undertow.model import DAY
 from undertow.model.io.files import open_netcdf
@@ -112,29 +113,40 @@ def run_tuning(options: Namespace) -> None:
 
 
 def plot(options: Namespace) -> None:
-    """Draw the pictures and animations of saved results."""
+    """Draw the figures and animations of saved results, and write report.html."""
     location = Path(options.results)
     if not location.exists() or location.suffix == ".py":
         location = folders.newest_folder(scripts.results_name(options.results))
-    known = (location / name for name in (forward.OUTPUT, GRADIENTS, CHECK, TUNING))
+    known = (location / name for name in (GRADIENTS, TUNING, CHECK, forward.OUTPUT))
     files = [file for file in known if file.exists()] if location.is_dir() else [location]
     if not files:
         raise FileNotFoundError(f"{location} holds no results")
-    failures = 0
+    folder, failures, results = files[0].parent, 0, []
+    has_report = not options.overwrite and (folder / REPORT).exists()
     for file in files:
         with open_netcdf(file) as dataset:
             result = dataset.load()
-        available = pictures(result)
+        available = pictures(result, options.format)
         wanted = {
             name: draw
             for name, draw in available.items()
-            if options.overwrite or not (file.parent / name).exists()
+            if options.overwrite or not (folder / name).exists()
         }
-        written = folders.draw(file.parent, wanted)
+        for picture in wanted.values():
+            picture.keeps_image = not has_report
+        written = folders.draw(folder, wanted)
         failures += len(wanted) - len(written)
+        results.append((file.name, result, available))
         print(f"{file}: wrote {', '.join(written) or 'nothing'}")
         if kept := len(available) - len(wanted):
             print(f"  {kept} of its pictures exist; --overwrite draws them again")
+    if has_report:
+        print(f"{folder / REPORT} exists, and is left as it is; --overwrite replaces it")
+    else:
+        settings = forward.read_settings(folder) if folder / forward.OUTPUT in files else {}
+        page = report(results, folder.resolve().name, settings)
+        folders.write(folder / REPORT, lambda path: path.write_text(page, "utf-8"))
+        print(f"Wrote {folder / REPORT}")
     if failures:
         raise ValueError(f"{failures} of the pictures could not be drawn")
 

@@ -16,6 +16,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from undertow.experiments.optimisation.uncertainty import HESSIANS
+from undertow.experiments.plots.reports import FORMATS
 from undertow.kernels import KernelError
 from undertow.kernels.extend import SINGLE_PROCESS, Ranks, mpi
 from undertow.model import SimulationError
@@ -115,6 +116,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--workers", type=int, help="processes for several cases (default: one for each core)")
     add = command("plot", commands.plot, runs=False)
     add("results", help="a folder or a file of results, or an experiment, for its newest folder")
+    add("--format", choices=FORMATS, default="png", help="the figures' format (default: png)")
     command("doctor", commands.examine, runs=False)
     return parser
 

@@ -34,7 +34,7 @@ def run(
     the model times in seconds at which this part began and ended.
     """
     experiment, folder, run_on_root = job.experiment, job.folder, job.experiment.ranks.run_on_root
-    stored = run_on_root(lambda: _read_settings(folder)) if resume else {}
+    stored = run_on_root(lambda: read_settings(folder)) if resume else {}
     _check_same_settings(job.settings, stored, folder)
     file, checksum = experiment.start_from, experiment._start.checksum
     origin = {_FROM: {"file": str(file), "checksum": checksum}} if file else {}
@@ -88,7 +88,8 @@ def _has_an_objective(experiment: Experiment, simulation: Simulation) -> bool:
     return bool(simulation.steps_left)
 
 
-def _read_settings(folder: Path) -> dict[str, Any]:
+def read_settings(folder: Path) -> dict[str, Any]:
+    """Return the settings of the run in a folder, or none if it has not stored any."""
     try:
         return dict(json.loads(file.read_bytes())) if (file := folder / SETTINGS).exists() else {}
     except (ValueError, TypeError) as error:

@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from undertow.experiments.experiment import Experiment, start_to_be_replaced
-from undertow.experiments.plots.reports import pictures
+from undertow.experiments.plots.reports import FORMATS, pictures
+from undertow.experiments.plots.reports.page import REPORT
 from undertow.experiments.results import folders
 from undertow.kernels import CPU, CUDA, Distributed
 from undertow.kernels.extend import cache, warn
@@ -51,7 +52,7 @@ def _remove_if_empty(folder: Path) -> None:
 
 def _png_pictures(result: xr.Dataset) -> dict[str, Callable[[Path], None]]:
     try:
-        return {name: draw for name, draw in pictures(result).items() if name.endswith(".png")}
+        return {name: draw for name, draw in pictures(result).items() if not draw.is_extra}
     except Exception as error:
         warn(f"cannot draw the pictures: {type(error).__name__}: {error}")
         return {}
@@ -192,7 +193,7 @@ class Job:
         names: set[str] = set()
         for file in self._files:
             with contextlib.suppress(Exception), open_netcdf(self.folder / file) as old:
-                names.update(pictures(old))
+                names.update([REPORT], *(pictures(old, each) for each in FORMATS))
         return names
 
     def _check_no_overwrite(self, folder: Path) -> None:

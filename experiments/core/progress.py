@@ -12,8 +12,13 @@ from undertow.model.models.callbacks import read_only
 _REVERSE_UPDATES = 50  # about how often the bar moves during a reverse sweep
 
 
+def _can_redraw_lines() -> bool:
+    """Return whether standard error is a terminal or a notebook's cell, which is not a terminal."""
+    return sys.stderr.isatty() or type(sys.stderr).__module__.startswith("ipykernel")
+
+
 class Progress:
-    """A progress report on standard error: a bar on a terminal, and otherwise a line a stage.
+    """A progress report on standard error: a bar on a terminal or in a notebook, or a line a stage.
 
     With `in_tenths`, for a long run, there is also a line for each tenth of the steps.
     """
@@ -34,7 +39,7 @@ class Progress:
     def begin(self, stage: str, runs: int = 1) -> None:
         """Start reporting a stage that consists of `runs` runs of the simulation."""
         self._stage, self._done = stage, 0
-        if self._shown and sys.stderr.isatty():
+        if self._shown and _can_redraw_lines():
             from tqdm import tqdm
 
             self.__exit__()

@@ -1,21 +1,33 @@
 """Figures of results, drawn with matplotlib. Each function but `animate` returns a `Figure`.
 
-`maps`, `sections` and `curves` each draw one kind of figure, with the scales and labels of `style`.
-`reports` chooses the standard figures for each kind of result, for the command line.
-
-Plots are drawn from xarray objects alone, so within the package this folder imports only `core`.
+Given `ax`, a function draws only there. Otherwise it makes a figure that is one journal column
+wide. Each file draws one family of figures from xarray objects, with the shared `parts`. `reports`
+chooses the standard figures for each kind of result and writes `report.html`, for the command line.
 """
 
-from .curves import adjoint_norms, gradient_check, tuning_progress
-from .maps import animate, map_of, panels
-from .sections import section
+from .curves import adjoint_norms, attribution, gradient_check
+from .fits import fit, residual_histogram, residual_map
+from .frames import animate, panels
+from .maps import arrows, map_of
+from .sections import hovmoller, section
+from .streamfunctions import streamfunction
+from .tuning import increment, parameters, tuning_progress
 
 __all__ = [
     "adjoint_norms",
     "animate",
+    "arrows",
+    "attribution",
+    "fit",
     "gradient_check",
+    "hovmoller",
+    "increment",
     "map_of",
     "panels",
+    "parameters",
+    "residual_histogram",
+    "residual_map",
     "section",
+    "streamfunction",
     "tuning_progress",
 ]

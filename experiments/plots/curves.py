@@ -1,4 +1,4 @@
-"""These line plots show a gradient check, the progress of tuning, and the size of the adjoint."""
+"""These plots show a gradient check, the size of the adjoint, and attribution against lag."""
 
 from __future__ import annotations
 
@@ -6,22 +6,25 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .style import add_legend, escape_math, format_units, new_figure, set_heading
+from undertow.experiments.analysis.differences import AGREEMENT
+from undertow.model.io.conventions import in_seconds
+
+from .parts.canvas import GUIDE_STYLE, AxesLike, add_legend, axis_label, canvas, colours, styled
+from .parts.captions import capitalised, name_of
+from .parts.dimensions import lag_bounds
+from .parts.units import format_number, power_of_ten, scaled_units
 
 if TYPE_CHECKING:
     import xarray as xr
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_GUIDE_STYLE = {"color": "0.4", "linestyle": "--", "linewidth": 1}
+_ROUND_OFF = 1e-17  # an error of exactly 0 is drawn here
 
 
-def _row_of_axes(title: str, count: int) -> tuple[Figure, Any]:
-    figure = new_figure(max(3.6 * count, 6), 3.5)
-    set_heading(figure, title)
-    return figure, figure.subplots(1, count, squeeze=False)[0]
-
-
-def gradient_check(result: xr.Dataset) -> Figure:
+def gradient_check(
+    result: xr.Dataset, *, ax: AxesLike = None, title: str | None = None, **options: Any
+) -> Figure:
     """Plot a gradient check's errors and Taylor remainders against the size of the step.
 
     For a correct gradient, the error dips below the dashed line at 1e-6, and the remainder falls
@@ -31,74 +34,48 @@ def gradient_check(result: xr.Dataset) -> Figure:
     ----------
     result : xarray.Dataset
         The result of `check`.
+    ax : matplotlib.axes.Axes or a pair of them, optional
+        The axes for the errors and the remainders. With one, only the errors are drawn. By default,
+        a new figure 9 cm wide.
+    title : str, optional
+        Plain text, by default the experiment's title.
+    **options
+        Arguments for `Axes.plot`.
 
     Returns
     -------
     matplotlib.figure.Figure
-        Two log-log panels, each with a line for each control.
+        The figure that holds the log-log panels, each with a line for each control.
     """
-    figure, (errors, remainders) = _row_of_axes(f"{result.attrs['title']}: gradient check", 2)
     names = result.control.to_numpy().tolist()
-    for name in names:
-        control = result.sel(control=name)
-        errors.loglog(control.step, control.error.clip(min=1e-17), ".-")
-        remainders.loglog(control.step, control.remainder.where(control.remainder > 0), ".-")
-    errors.axhline(1e-6, **_GUIDE_STYLE)
-    add_legend(errors, [*zip(errors.lines, [*names, "the most allowed"], strict=True)])
-    steps = np.array([result.step.min(), result.step.max()])
-    guide_scale = 10 * float((result.remainder / result.step**2).isel(trial=0).max()) or 1
-    (guide,) = remainders.loglog(steps, guide_scale * steps**2, **_GUIDE_STYLE)
-    add_legend(remainders, [(guide, "second order")])
-    for axes, variable in ((errors, result.error), (remainders, result.remainder)):
-        axes.set(xlabel="relative step", ylabel=variable.long_name)
-    return figure
-
-
-def tuning_progress(history: xr.Dataset) -> Figure:
-    """Plot the cost and the scalar controls against the iteration of a tuning run.
-
-    Parameters
-    ----------
-    history : xarray.Dataset
-        The result of `tune`.
-
-    Returns
-    -------
-    matplotlib.figure.Figure
-        One panel for the cost and its terms, and one for each control that is a single number,
-        with its true value as a dashed line if that is known.
-    """
-    from matplotlib.ticker import MaxNLocator
-
-    scalars = [name for name in history.controls.split() if f"{name}_history" in history]
-    figure, (first, *others) = _row_of_axes(f"{history.attrs['title']}: tuning", 1 + len(scalars))
-    terms = [term for name, term in history.items() if str(name).startswith("J_")]
-    has_prior = bool((history.cost != history.J).any())
-    shown = [history.cost] * (has_prior or bool(terms)) + (terms or [history.J])
-    names = ["cost" if term.name == "cost" else term.long_name for term in shown]
-    add_legend(first, [(first.plot(t, ".-")[0], n) for t, n in zip(shown, names, strict=True)])
-    is_positive = all(term.min() > 0 for term in (history.J, *terms))
-    label = escape_math(f"J {format_units(history.J.units)}")
-    first.set(ylabel=label, yscale="log" if is_positive else "linear")
-    for axes, name in zip(others, scalars, strict=True):
-        values = history[f"{name}_history"]
-        axes.plot(values, "k.-")
-        if f"{name}_truth" in history:
-            add_legend(
-                axes, [(axes.axhline(float(history[f"{name}_truth"]), **_GUIDE_STYLE), "truth")]
+    variables = result.error.clip(min=_ROUND_OFF), result.remainder.where(result.remainder > 0)
+    labels = "Relative error", "Taylor remainder, in units of J"
+    with canvas(ax, 3.6, 2) as sheet:
+        for axes, variable, label in zip(sheet.axes, variables, labels, strict=False):
+            for name, colour in zip(names, colours(), strict=False):
+                style = styled(options, marker=".", color=colour)
+                axes.plot(result.step.sel(control=name), variable.sel(control=name), **style)
+            axes.set(xscale="log", yscale="log", xlabel="Relative step", ylabel=label)
+        errors = sheet.axes[0]
+        entries = [*zip(errors.lines[-len(names) :], names, strict=True)]
+        allowed = f"tolerance, {format_number(AGREEMENT)}"
+        entries.append((errors.axhline(AGREEMENT, **GUIDE_STYLE), allowed))
+        for remainders in sheet.axes[1:]:
+            steps = np.array([result.step.min(), result.step.max()])
+            scale = 10 * float((result.remainder / result.step**2).isel(trial=0).max()) or 1
+            (guide,) = remainders.plot(
+                steps, scale * steps**2, **styled({"linestyle": ":"}, **GUIDE_STYLE)
             )
-        has_wide_range = 0 < 5 * float(values.min()) < float(values.max())
-        axes.set(
-            ylabel=escape_math(f"{name} ({format_units(values.units) or 1})"),
-            yscale="log" if has_wide_range else "linear",
-        )
-    for axes in (first, *others):
-        axes.set(xlabel="iteration")
-        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
-    return figure
+            entries.append((guide, "second order"))
+        add_legend(sheet, errors, entries)
+        default = f"{result.attrs['title']}: gradient check"
+        sheet.set_titles(errors, default if title is None else title)
+    return sheet.figure
 
 
-def adjoint_norms(result: xr.Dataset) -> Figure:
+def adjoint_norms(
+    result: xr.Dataset, *, ax: Axes | None = None, title: str | None = None, **options: Any
+) -> Figure:
     """Plot the size of each adjoint field against the time before the end of the run.
 
     The size is the root mean square, divided by its largest value. The axis is logarithmic, so a
@@ -108,18 +85,134 @@ def adjoint_norms(result: xr.Dataset) -> Figure:
     ----------
     result : xarray.Dataset
         The result of `sensitivity`.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. By default, a new figure 9 cm wide.
+    title : str, optional
+        Plain text, by default the experiment's title.
+    **options
+        Arguments for `Axes.plot`.
 
     Returns
     -------
     matplotlib.figure.Figure
-        One panel, with a line for each adjoint field that is not zero throughout.
+        The figure, with a line for each adjoint field that is not zero throughout.
     """
-    figure, (axes,) = _row_of_axes(f"{result.attrs['title']}: size of the adjoint", 1)
-    for name, norm in result.items():
-        if norm.dims == ("norm_lag",) and norm.any():
-            label = str(name).removeprefix("adjoint_").removesuffix("_norm")
-            axes.semilogy(result.norm_lag, (norm / norm.max()).where(norm > 0), label=label)
-    axes.set(xlabel="days before the end", ylabel="root mean square, over its largest")
-    if axes.lines:
-        axes.legend(fontsize=8, frameon=False)
-    return figure
+    norms = [norm for norm in result.values() if norm.dims == ("norm_lag",) and norm.any()]
+    with canvas(ax, 2.1) as sheet:
+        (axes,), entries = sheet.axes, []
+        for norm, colour in zip(norms, colours(), strict=False):
+            state = result.get(key := str(norm.name).removesuffix("_norm"), norm)
+            relative = (norm / norm.max()).where(norm > 0)
+            (line,) = axes.plot(result.norm_lag, relative, **styled(options, color=colour))
+            entries.append((line, state.attrs.get("state_name", key.removeprefix("adjoint_"))))
+        axes.set(yscale="log", xlim=(0, float(result.norm_lag.max())), xlabel="Lag (days)")
+        axes.set_ylabel("Root mean square / its maximum")
+        label_logarithms(axes)
+        if entries:
+            add_legend(sheet, axes, entries)
+        default = f"{result.attrs['title']}: size of the adjoint"
+        sheet.set_titles(axes, default if title is None else title)
+    return sheet.figure
+
+
+def label_logarithms(ax: Axes, which: str = "y") -> None:
+    """Label a logarithmic axis with plain numbers, and between decades if it spans few."""
+    from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
+
+    axis, limits = (ax.xaxis, ax.get_xlim()) if which == "x" else (ax.yaxis, ax.get_ylim())
+    decades = float(np.ptp(np.log10(limits)))
+    axis.set_minor_formatter(NullFormatter())
+    if decades > 2:
+        axis.set_major_formatter(lambda value, _: power_of_ten(round(np.log10(value))))
+        return
+    axis.set_major_locator(LogLocator(subs=(1, 2, 5)) if decades > 0.8 else MaxNLocator(4))
+    axis.set_major_formatter(lambda value, _: format_number(value, 6))
+
+
+def attribution(
+    parts: xr.Dataset,
+    result: xr.Dataset,
+    *,
+    ax: Axes | None = None,
+    title: str | None = None,
+    cumulative: bool = False,
+    **options: Any,
+) -> Figure:
+    """Plot how much of a change in J each forcing causes at each lag.
+
+    Controls that are not forcings have no lags, and are left out of the total too.
+
+    Parameters
+    ----------
+    parts : xarray.Dataset
+        The result of `attribute`.
+    result : xarray.Dataset
+        The result of `sensitivity` that it was computed from.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. By default, a new figure 9 cm wide.
+    title : str, optional
+        Plain text. By default it names J.
+    cumulative : bool, default False
+        Draw lines of the change that is due to all lags up to each one. By default, each time bin
+        has a stack of bars, and a dot for their sum.
+    **options
+        Arguments for `Axes.bar`, or with `cumulative` for `Axes.plot`.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        The figure that holds the plot.
+
+    Raises
+    ------
+    ValueError
+        If `parts` has no forcing, or its time bins are not those of `result`.
+    """
+    names = [name for name in result.controls.split() if f"dJ_{name}_by_time" in parts]
+    if not names:
+        raise ValueError("this needs the result of `attribute` for at least one forcing")
+    parts = parts.sortby("time", ascending=False)
+    if (lags := lag_bounds(parts.time, in_seconds(result))) is None:
+        raise ValueError("the time bins of the attribution are not those of the result")
+    effects = np.array([parts[f"dJ_{name}_by_time"] for name in names])
+    with canvas(ax, 2.1) as sheet:
+        (axes,) = sheet.axes
+        artists = (_draw_running_sums if cumulative else _draw_stacks)(axes, lags, effects, options)
+        axes.axhline(0, color="black", linewidth=0.5)
+        exponent, units = scaled_units(parts.dJ, float(np.abs(axes.get_ylim()).max()))
+        axes.yaxis.set_major_formatter(lambda value, _: format_number(value / 10.0**exponent, 6))
+        what = "Cumulative change in J" if cumulative else "Change in J per bin"
+        label = axis_label(f"{what} ({units})" if units else what, 1.8)
+        axes.set(xlim=(lags.min(), lags.max()), xlabel="Lag (days)", ylabel=label)
+        labels = [*(name_of(result[name]) for name in names), "total"]
+        add_legend(sheet, axes, [*zip(artists, labels, strict=False)])
+        default = capitalised(f"{result.J.long_name}, attributed by forcing")
+        sheet.set_titles(axes, default if title is None else title)
+    return sheet.figure
+
+
+def _draw_stacks(ax: Axes, lags: Any, effects: Any, options: dict[str, Any]) -> list[Any]:
+    """Stack gains upward and losses downward, and return an artist for each and for the total."""
+    artists: list[Any] = []
+    middles, widths = lags.mean(axis=1), 0.9 * np.diff(lags)[:, 0]
+    for n, (effect, colour) in enumerate(zip(effects, colours(), strict=False)):
+        base = np.where(np.sign(effects[:n]) == np.sign(effect), effects[:n], 0).sum(axis=0)
+        artists.append(ax.bar(middles, effect, widths, base, **styled(options, color=colour)))
+    ax.use_sticky_edges = False
+    if len(effects) > 1:
+        artists += ax.plot(middles, effects.sum(axis=0), "k.", markersize=3)
+    return artists
+
+
+def _draw_running_sums(ax: Axes, lags: Any, effects: Any, options: dict[str, Any]) -> list[Any]:
+    edges, sums = (
+        np.append(lags[0, 0], lags[:, 1]),
+        np.pad(effects.cumsum(axis=1), [(0, 0), (1, 0)]),
+    )
+    artists = [
+        ax.plot(edges, each, **styled(options, color=colour))[0]
+        for each, colour in zip(sums, colours(), strict=False)
+    ]
+    if len(sums) > 1:
+        artists += ax.plot(edges, sums.sum(axis=0), "k--")
+    return artists

@@ -18,6 +18,9 @@ from undertow.model.models.base import Model
 if TYPE_CHECKING:
     import xarray as xr
 
+#: The attribute of a gradient that keeps its units uncancelled, as in "m / N m-2 / m2".
+UNIT_FACTORS = "unit_factors"
+
 
 def to_data_array(name: str, value: ControlValue, **attributes: Any) -> xr.DataArray:
     """Convert a number, an array, a field or a series.
@@ -61,3 +64,24 @@ def result_attributes(experiment: Experiment, settings: Mapping[str, Any] | None
         **({"outlines": boxes} if boxes.size else {}),
         **({"credit": experiment.credit} if experiment.credit else {}),
     }
+
+
+def unit_factors(result: xr.Dataset) -> dict[str, str]:
+    """Return, for each gradient in a result, the units of J and those that it is divided by."""
+    if "J" not in result or "lag" not in result.coords:
+        return {}
+    divisors = {}
+    for name in (name for name in result.attrs.get("controls", "").split() if name in result):
+        own, cell = result[name].attrs.get("units", "1"), _cell_units(result[name])
+        kinds = {"": [], "_per_area": ["m2"], "_per_volume": ["m3"], "_by_time": []}
+        for suffix, measures in (kinds | {"_by_time_density": [cell, "s"]}).items():
+            divisors[f"dJ_d{name}{suffix}"] = [own, *measures]
+    for key, adjoint in result.items():
+        if "state_units" in adjoint.attrs:
+            divisors[str(key)] = [adjoint.state_units, _cell_units(adjoint)]
+    top = result.J.attrs.get("units", "1")
+    return {key: " / ".join([top, *units]) for key, units in divisors.items() if key in result}
+
+
+def _cell_units(field: xr.DataArray) -> str:
+    return "m3" if {"z", "z_w"} & {*field.dims} else "m2"

@@ -405,3 +405,19 @@ class Grid:
         z = f"z=({self.z_faces[-1]:g}, 0), " if self.z_faces else ""
         shape, topology = (*self.shape[:-2], *self.tile.whole), self.whole.topology
         return f"{type(self).__name__}(shape={shape}, {z}{axes}, topology={topology})"
+
+    def _repr_pretty_(self, printer: Any, _: bool) -> None:
+        """Show a longer summary in a notebook. It describes this rank's tile."""
+        sides = np.sqrt(np.broadcast_to(self.areas(), self.shape[-2:])) / 1e3
+        is_sea, unit = self.is_wet(), "degrees" if self.is_spherical else "m"
+        spacing = zip(self.axis_names, self.spacing, strict=True)
+        rows = {
+            "spacing": ", ".join(f"{step:.4g} {unit} in {name}" for name, step in spacing),
+            "cell size": f"{sides.min():.4g} to {sides.max():.4g} km, as the root of the area",
+            "open cells": f"{is_sea.sum():,} of {is_sea.size:,}",
+            "storage": f"{self.dtype} on {self.arch}",
+        }
+        if self.z_faces:
+            thin, thick = np.sort(np.abs(np.diff(self.z_faces)))[[0, -1]]
+            rows["levels"] = f"{self.shape[0]}, from {thin:.4g} to {thick:.4g} m thick"
+        printer.text("\n".join([repr(self), *(f"  {k:<12}{text}" for k, text in rows.items())]))

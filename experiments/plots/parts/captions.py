@@ -1,0 +1,98 @@
+"""Say in words what a field is, and where and when it was selected."""
+
+from __future__ import annotations
+
+import re
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from undertow.model.io.conventions import describe_time
+
+from .dimensions import format_position, is_depth, kind_of, lag_bounds, time_bounds
+from .units import format_number, format_quantity, is_gradient
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+_DASH = "\N{EN DASH}"
+
+
+def capitalised(text: str) -> str:
+    """Return text with a capital first letter, and the rest as it is."""
+    return text[:1].upper() + text[1:]
+
+
+def name_of(field: xr.DataArray) -> str:
+    """Return the field's `long_name`, or else its name."""
+    return str(field.attrs.get("long_name", field.name or ""))
+
+
+def with_units(name: str, units: str) -> str:
+    """Return the label of an axis: a name, with any typeset units in brackets."""
+    return capitalised(f"{name} ({units})" if units else name)
+
+
+def in_days(*lengths: float) -> str:
+    """Format a number of days, or a range of them."""
+    numbers = _DASH.join(format_number(length, 3) for length in lengths)
+    return f"{numbers} day{'s' * (numbers != '1')}"
+
+
+def describe_coordinate(field: xr.DataArray, name: str, result: xr.Dataset | None) -> str:
+    """Describe one selected value of a coordinate, or return "" if it is not a place or a time."""
+    coordinate, kind = field[name], kind_of(name)
+    if coordinate.dtype.kind == "U":
+        return str(coordinate.item())
+    if name == "lag":
+        return f"lag {in_days(float(coordinate))}"
+    if kind == "time":
+        return _describe_record(field, coordinate, result)
+    if kind in ("x", "y"):
+        return f"at {format_position(name, float(coordinate))}"
+    if kind is None:
+        return ""
+    value, units = float(coordinate), coordinate.attrs.get("units", "")
+    if is_depth(name):
+        return f"at {format_number(abs(value))} m depth" if value else "at the surface"
+    if units in ("Pa", "hPa"):
+        return f"at {format_number(value / (100 if units == 'Pa' else 1))} hPa"
+    symbol = "\N{GREEK SMALL LETTER SIGMA}" if name.startswith("sigma") else name
+    return f"at {symbol} = {format_number(value, 3)}"
+
+
+def _describe_record(field: xr.DataArray, time: xr.DataArray, result: xr.Dataset | None) -> str:
+    if is_gradient(field) and (lags := lag_bounds(time, result)) is not None:
+        return f"lag {in_days(*lags)}"
+    if (bounds := time_bounds(time, result)) is not None:
+        start, end = (describe_time(each) for each in bounds)
+        if start.startswith("day "):
+            return f"mean over days {start[4:]}{_DASH}{end[4:]}"
+        return f"mean from {start} to {end}"
+    if "bounds" in time.attrs or "bounds" in time.encoding:
+        return f"{'time bin' if is_gradient(field) else 'mean'} centred on {describe_time(time)}"
+    return describe_time(time)
+
+
+def title_of(field: xr.DataArray, result: xr.Dataset | None) -> str:
+    """Return the field's name, followed by the place and time at which it was selected."""
+    # A selected point of an output file also keeps its `depth`, which is that of the sea floor.
+    chosen = [str(name) for name, c in field.coords.items() if not c.ndim and name != "depth"]
+    chosen.sort(key=lambda name: kind_of(name) == "time")
+    parts = [name_of(field), *(describe_coordinate(field, name, result) for name in chosen)]
+    return capitalised(
+        ", ".join(filter(None, parts)).replace(f"{parts[0]}, at ", f"{parts[0]} at ", 1)
+    )
+
+
+def describe_objective(result: xr.Dataset, *, on_map: bool = False) -> str:
+    """Say what J is in a result of `sensitivity`, with its value and when it was measured."""
+    mark = " (in black)" * bool(on_map and np.size(result.attrs.get("outlines", [])))
+    J, run = result.J, f"{format_number(result.days, 3)}-day run"
+    window = J.attrs.get("comment", "").rstrip(".")
+    window = re.sub(r"\blast 1 days\b", "last day", window[:1].lower() + window[1:])
+    if "misfit" in J.long_name:
+        when = f"in a {run}"
+    else:
+        when = f"mean {window} of a {run}" if window else f"at the end of a {run}"
+    return f"J = {format_quantity(float(J), J.units)}: {J.long_name}{mark}, {when}"
