@@ -71,7 +71,7 @@ class Experiment:
         An objective such as `BoxMean` or `Misfit`, or a weighted sum of them. A plain function of
         the model is wrapped in `Measure`.
     controls : str, Control or a sequence of them, default ()
-        Names from `model.parameters()`, or `Control` objects. They are stored as a tuple of
+        Names from `model.controls()`, or `Control` objects. They are stored as a tuple of
         `Control`.
     iterations : int, default 20
         The default limit on the iterations of `tune`.
@@ -154,7 +154,7 @@ class Experiment:
         else:
             vars(self)["held_out"] = _as_objective(self.held_out)
             scored.append(self.held_out)
-        known, names = [*self.simulation.model.parameters()], self.control_names
+        known, names = [*self.simulation.model.controls()], self.control_names
         for name in names:
             if name not in known:
                 hint = did_you_mean(name, known)
@@ -255,8 +255,8 @@ class Experiment:
             If the experiment has no controls.
         """
         if not self.controls:
-            raise ValueError("the experiment has no controls; name some of `model.parameters()`")
-        table = self.spun_up().model.parameters()
+            raise ValueError("the experiment has no controls; name some of `model.controls()`")
+        table = self.spun_up().model.controls()
         values = {name: table[name].value for name in self.control_names}
         return {name: float(v) if is_number(v) else copy.deepcopy(v) for name, v in values.items()}
 

@@ -38,6 +38,7 @@ from .models.hydrostatic.model import HydrostaticModel
 from .models.hydrostatic.numerics import Numerics
 from .models.shallow_water.model import ShallowWaterModel
 from .models.spectral.one_layer import BarotropicModel, SpectralShallowWaterModel
+from .models.spectral.primitive_model import PrimitiveEquationModel
 from .physics.advection.centered import Centered
 from .physics.advection.upwind import Upwind3
 from .physics.advection.weno import WENO5
@@ -46,6 +47,7 @@ from .physics.closures.convective_adjustment import ConvectiveAdjustment
 from .physics.closures.diffusivity import Diffusivity
 from .physics.closures.freezing import Freezing
 from .physics.closures.gent_mcwilliams import GentMcWilliams
+from .physics.closures.held_suarez import HeldSuarez
 from .physics.closures.hyperdiffusion import Hyperdiffusion
 from .physics.closures.no_slip_floor import NoSlipFloor
 from .physics.closures.tke import TKEMixing
@@ -95,6 +97,7 @@ __all__ = [
     "Freezing",
     "GaussianGrid",
     "GentMcWilliams",
+    "HeldSuarez",
     "HydrostaticModel",
     "Hyperdiffusion",
     "ImplicitFreeSurface",
@@ -106,6 +109,7 @@ __all__ = [
     "NoSlipFloor",
     "NonlinearEquationOfState",
     "Numerics",
+    "PrimitiveEquationModel",
     "QuadraticDrag",
     "RectilinearGrid",
     "Relaxation",

@@ -46,8 +46,8 @@ class Simulation:
 
     Parameters
     ----------
-    model : ShallowWaterModel, HydrostaticModel, BarotropicModel or SpectralShallowWaterModel
-        The model, which is advanced in place.
+    model : Model
+        The model, such as a `HydrostaticModel`, which is advanced in place.
     dt : float
         The time step in s, at most `model.max_stable_dt()`. The last step is shortened to end at
         `stop_time`. A run has at most 10⁹ steps.

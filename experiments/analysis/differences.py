@@ -74,7 +74,7 @@ def perturb_control(
 ) -> Line:
     """Return a line through `controls`, in a direction that changes only the control `name`."""
     value = controls[name]
-    _, units, _, (lower_bound, _), _ = experiment.simulation.model.parameters()[name]
+    _, units, _, (lower_bound, _), _ = experiment.simulation.model.controls()[name]
     start, slopes = np.asarray(value), np.asarray(gradient)
     ranks = experiment.ranks if fields_in(value) else SINGLE_PROCESS
     is_one_sided = lower_bound == 0 and not ranks.any(start.any())

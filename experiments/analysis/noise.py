@@ -65,12 +65,16 @@ def describe_noise(result: xr.Dataset, model: Model) -> str | None:
         f"dJ_d{name}"
         for name in result.controls.split()
         if (density := result.get(f"dJ_d{name}_per_area")) is not None
-        and is_striped(density.to_numpy(), is_state=name in model.state())
+        and is_striped(density.to_numpy(), is_state=name in model.outputs())
     ]
     if not striped:
         return None
     cure = "raise the viscosity" if model.grid.is_staggered else "raise the hyperdiffusion"
-    if model.grid.z_faces and getattr(model, "coriolis_scheme", None) is None:
+    if (
+        model.grid.is_staggered
+        and model.grid.z_faces
+        and getattr(model, "coriolis_scheme", None) is None
+    ):
         cure = f"build the model with `coriolis_scheme=CDScheme()`, or {cure}"
     return (
         f"grid-scale noise dominates {', '.join(striped)}: there are stripes two cells long. They "

@@ -32,7 +32,7 @@ def cell_sizes(field: Field) -> tuple[str, str, Floats]:
     """Return "area" or "volume", its units, and that size of each cell, with NaN on land."""
     grid, location = field.grid, field.location
     sizes = grid.volumes(location) if grid.z_faces else grid.areas(location)
-    kind = ("volume", "m3") if grid.z_faces else ("area", "m2")
+    kind = ("volume", grid.vertical.volume_units) if grid.z_faces else ("area", "m2")
     return *kind, np.where(grid.is_wet(location), sizes, np.nan)
 
 
@@ -54,6 +54,7 @@ class AdjointProbe:
         self._is_edge = set(self._edges).__contains__
         self._adjoints: dict[tuple[str, int], Floats] = {}
         self._squares: dict[tuple[str, int], float] = {}
+        self._derived = [name for name in model.controls() if name not in model.parameters()]
         self._sizes = {name: cell_sizes(field)[2] for name, field in model.state().items()}
 
     def start(self, simulation: Simulation) -> None:
@@ -71,6 +72,7 @@ class AdjointProbe:
             ad.observe_cotangents(self._store_adjoints, (model.state(), forcing, self._step))
             for field in model.state().values():
                 fill_halos(field.grid, field)  # its adjoint adds the halo to the interior
+            model.note_write()  # so that the rest of the run depends on the fields
 
     def _store_adjoints(
         self, seen: tuple[dict[str, Field], dict[str, Sequence[Field]], int]
@@ -93,9 +95,20 @@ class AdjointProbe:
         values = np.where(like.grid.is_wet(like.location), maps, np.nan)
         return xr.DataArray(values, coordinates, (axis, *coordinates))
 
+    def _add_derived_adjoints(self) -> None:
+        """Find the adjoint of each control that is computed from the state, such as a wind."""
+        model = self._model
+        zeros = {name: Field(model.grid) for name in self._derived}
+        changed, pullback = ad.vjp(lambda changes: model.state_change(**changes), zeros)
+        for step in self._edges:
+            (found,) = pullback({name: self._adjoints.get((name, step)) for name in changed})
+            self._adjoints |= {(name, step): field.to_numpy() for name, field in found.items()}
+
     def variables(self, units: str) -> dict[str, Any]:
         """Return the records as dataset variables, after the sweep. `units` are those of J."""
-        edges, samples, table = self._edges, self._samples[::-1], self._model.parameters()
+        edges, samples, table = self._edges, self._samples[::-1], self._model.controls()
+        if self._derived:
+            self._add_derived_adjoints()
         times, sampled = (self._simulation._times_after(steps) for steps in (edges, samples))
         bounds = np.transpose([times[:-1], times[1:]])
         lag = {"units": "day", "long_name": "time before the end of the run"}
@@ -103,8 +116,9 @@ class AdjointProbe:
             "lag": ("lag", (times[-1] - times[::-1]) / DAY, lag),
             "norm_lag": ("norm_lag", (times[-1] - sampled) / DAY, lag),
         }
-        for name, field in self._model.state().items():
-            (measure, unit, sizes), (_, own_units, meaning, *_) = cell_sizes(field), table[name]
+        for name in (*self._model.state(), *self._derived):
+            field, own_units, meaning, *_ = table[name]
+            measure, unit, sizes = cell_sizes(field)
             labels = {
                 "units": divide_units(units, own_units, unit),
                 "long_name": f"derivative of J with respect to {meaning}, per unit {measure}",
@@ -113,6 +127,8 @@ class AdjointProbe:
             variables[f"adjoint_{name}"] = adjoint.assign_attrs(
                 labels, state_name=meaning, state_units=own_units
             )
+            if name in self._derived:
+                continue
             squares = [self._squares.get((name, step), 0.0) for step in samples]
             *squares, total = field.arch.ranks.sum(np.array([*squares, np.nansum(sizes)]))
             norms = np.sqrt(np.divide(squares, total or 1))

@@ -80,9 +80,10 @@ def sensitivity(
           on `time`, in s, with `time_bounds`, and sum to the gradient for a steady rise.
         - `dJ_d<name>_by_time_density`: that gradient per unit cell size and per second.
         - `adjoint_<field>`: the derivative of J with respect to a field of the state, per unit
-          area or volume, at each `lag` in days before the end of the run.
+          area or volume, at each `lag` in days before the end of the run. A spectral model also
+          has `adjoint_u` and `adjoint_v`, without their norms.
         - `adjoint_<field>_norm`: its root mean square, at about 40 values of `norm_lag`.
-        - `eta_final` or `vorticity_final`: that field at the end of the run.
+        - `eta_final`, `vorticity_final` or `surface_pressure_final`: that field at the end.
 
         The attributes `title`, `model`, `controls`, `days` and `dt` describe the run. `parameters`
         and `settings` are JSON, `outlines` holds the edges of the objective's regions, and
@@ -113,7 +114,7 @@ def sensitivity(
         raise ValueError(f"bins must be a whole number from 1 to {_MAX_BINS:,}, not {bins!r}")
     experiment.check_gradient_memory(more_states=2 * min(bins, experiment.simulation.steps_left))
     controls, simulation = experiment.control_values(), experiment.spun_up()
-    table, final = simulation.model.parameters(), dict[str, "xr.DataArray"]()
+    table, final = simulation.model.controls(), dict[str, "xr.DataArray"]()
     probe = AdjointProbe(simulation, [name for name in controls if table[name].is_forcing], bins)
     drift = DriftProbe(experiment, simulation)
 
@@ -189,8 +190,9 @@ def _build_dataset(
         "J": to_data_array("J", J, units=units, long_name=objective.title(model), **when),
         **relief_variables(model),
     }
+    table = model.controls()
     for name, value in controls.items():
-        (_, own_units, meaning, *_), fields = model.parameters()[name], fields_in(value)
+        (_, own_units, meaning, *_), fields = table[name], fields_in(value)
         where = (" at one point" if fields else "") + (" in one record" if fields[1:] else "")
         variables[name] = to_data_array(name, value, units=own_units, long_name=meaning)
         raw = variables[f"dJ_d{name}"] = to_data_array(

@@ -35,7 +35,7 @@ class Control:
     Parameters
     ----------
     name : str
-        One of the names in `model.parameters()`.
+        One of the names in `model.controls()`.
     bounds : (float or None, float or None), default (None, None)
         The lowest and highest values, in the parameter's units. The parameter's own bounds also
         apply. With `patterns`, `smoothing`, `interval` or a correlation scale, values are clipped

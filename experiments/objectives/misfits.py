@@ -19,6 +19,7 @@ from undertow.model.fields.time_series import time_dimension
 from undertow.model.grids import Grid
 from undertow.model.models.base import Model
 from undertow.model.models.dating import observation_times
+from undertow.model.regridding import units
 
 from .base import Box, Objective, Tracker
 from .sampling import (
@@ -48,6 +49,24 @@ def _map_depth(values: FieldLike) -> float | None:
         return None
     heights = [values[name] for name in ("z", "z_w", "depth", "lev") if name in values.coords]
     return next((abs(float(z)) for z in heights if not z.ndim), 0.0)
+
+
+def _level_in_the_air(values: FieldLike, grid: Grid) -> int:
+    """Return the level of an atmosphere on which a 2-D map lies."""
+    name, nodes = grid.vertical.name, grid.nodes()[0]
+    coordinates = getattr(values, "coords", {})
+    if name == "sigma":
+        given = [coordinates[name]] if name in coordinates else []
+    else:
+        scales = ((c, units.factor(c.attrs.get("units", ""), "Pa")) for c in coordinates.values())
+        given = [coordinate * scale for coordinate, scale in scales if scale]
+    matches = np.flatnonzero(np.isclose(nodes, given[0].item())) if given else range(len(nodes))
+    if len(matches) != 1:
+        levels = ", ".join(f"{node:g}" for node in nodes)
+        raise ValueError(
+            f"a map needs a coordinate that gives its {name}, which is one of {levels}"
+        )
+    return int(matches[0])
 
 
 def _describe_days(*times: float) -> str:
@@ -311,7 +330,10 @@ class Misfit(Objective):
                 values = regrid(values, field.grid, field.location, fill=False)
             return Field(field.grid, field.location, values).to_numpy()[wet].astype(float)
 
-        if field.grid.z_faces and (depth := _map_depth(records[0])) is not None:
+        depth = _map_depth(records[0]) if field.grid.z_faces else None
+        if depth is not None and field.grid.vertical.name != "z":
+            wet[np.arange(len(wet)) != _level_in_the_air(records[0], field.grid)] = False
+        elif depth is not None:
             level = np.abs(field.grid.nodes(field.location)[0] + depth).argmin()
             log.info("comparing the map of %s with level %d alone", self.field, level)
             wet[np.arange(len(wet)) != level] = False

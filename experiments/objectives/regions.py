@@ -22,6 +22,7 @@ from .stencils import (
     is_in_sea,
     mask_weights,
     sizes_in_box,
+    z_hint,
 )
 
 
@@ -237,7 +238,8 @@ class PointValue(Objective):
         field, point = model.field(self.field), np.array([[self.x], [self.y], [self.z]], float)
         (cells,), (corner_weights,) = interpolation_weights(field.grid, field.location, *point)
         if not is_in_sea(field.grid, corner_weights[None]):
-            raise ValueError(f"the point x={self.x}, y={self.y}, z={self.z} is not in the sea")
+            medium = "sea" if field.grid.is_staggered else f"air{z_hint(field.grid)}"
+            raise ValueError(f"the point x={self.x}, y={self.y}, z={self.z} is not in the {medium}")
         weights = np.zeros(field.shape)
         np.add.at(weights, tuple(cells.T), corner_weights)
         value = _weighted_sum(field.grid, weights)

@@ -54,8 +54,16 @@ def sizes_in_box(grid: Grid, location: Location, x: Edges, y: Edges, z: Edges) -
     if grid.z_faces:
         sizes = sizes * thicknesses_between(grid, location, z)
     if not grid.arch.ranks.any(sizes.any()):
-        raise ValueError(f"the box x={x}, y={y}, z={z} holds no sea on {grid}")
+        medium = "sea" if grid.is_staggered else "air"
+        raise ValueError(f"the box x={x}, y={y}, z={z} holds no {medium} on {grid}{z_hint(grid)}")
     return np.asarray(sizes)
+
+
+def z_hint(grid: Grid) -> str:
+    """Return a reminder of what `z` is, if it is not a height."""
+    if (name := grid.vertical.name) == "z":
+        return ""
+    return f"; z is the {name}, from {grid.z_faces[0]:g} to {grid.z_faces[-1]:g}"
 
 
 def thicknesses_between(grid: Grid, location: Location, z: Edges) -> Floats:
@@ -63,9 +71,9 @@ def thicknesses_between(grid: Grid, location: Location, z: Edges) -> Floats:
     if z is not None and np.shape(z) != (2,):
         raise ValueError(f"z must be a pair of heights or None, not {z!r}")
     bottom, top = (-np.inf, 0) if z is None else np.sort(z if min(z) < 0 else np.negative(z))
-    h, above = grid.thicknesses(location), np.array(grid.z_faces[:-1])
+    h, above = grid.thicknesses(location), -np.abs(grid.z_faces[:-1])
     if grid.place(location)[0] == "face":
-        above[1:] = grid.nodes()[0][:-1]
+        above[1:] = -np.abs(grid.nodes()[0][:-1])
     above = above[:, None, None]
     return np.asarray((np.minimum(above, top) - np.maximum(above - h, bottom)).clip(0))
 
@@ -94,7 +102,10 @@ def mask_weights(grid: Grid, location: Location, mask: FieldLike) -> Floats:
 
 def is_on_grid(grid: Grid, x: Floats, y: Floats, z: Floats) -> Mask:
     """Return whether each point lies within the grid's edges, on land or in the sea."""
-    inside = np.abs(z) <= -grid.z_faces[-1] if grid.z_faces else np.ones(len(x), bool)
+    faces = np.abs(grid.z_faces)
+    inside = (
+        (faces[0] <= np.abs(z)) & (np.abs(z) <= faces[-1]) if faces.size else np.ones(len(x), bool)
+    )
     for axis, given in enumerate((y, x)):
         (low, high), given = grid.bounds[axis], wrap(grid, axis, given)
         inside &= (low <= given) & (given <= high)
@@ -119,7 +130,7 @@ def interpolation_weights(
     # Find each point's position along each axis, as a fractional index into the whole grid.
     positions, inside = [], is_on_grid(grid, x, y, z)
     if grid.z_faces:
-        levels = -grid.nodes(location)[0]
+        levels = np.abs(grid.nodes(location)[0])
         positions.append(np.interp(np.abs(z), levels, np.arange(levels.size)))
     for axis, (given, nodes) in enumerate(
         zip((y, x), grid.whole.nodes(location[-2:]), strict=True)

@@ -42,7 +42,7 @@ def _with_penalties(experiment: Experiment) -> tuple[list[Control], dict[str, fl
             has_options = any(
                 vars(controls[name]).get(k, v) is not v for k, v in plain.items() if k != "name"
             )
-            values = np.asarray(experiment.spun_up().model.parameters()[name].value)
+            values = np.asarray(experiment.spun_up().model.controls()[name].value)
             if has_options or factor <= 0 or experiment.ranks.any(values.any()):
                 raise ValueError(
                     f"to tune `{name}` with a Penalty, it must start from 0 and have one positive "
@@ -71,7 +71,7 @@ class Case:
             experiment.check_gradient_memory()
         experiment.control_values()  # which refuses an experiment without controls
         run, (controls, self.penalties) = experiment.spun_up(), _with_penalties(experiment)
-        table, span = run.model.parameters(), (run.model.time, run.stop_time)
+        table, span = run.model.controls(), (run.model.time, run.stop_time)
         self.transforms = {c.name: ControlTransform(c, table[c.name], span) for c in controls}
         self._last_gradient: tuple[object, dict[str, ControlValue]] = None, {}
         self._pullback: tuple[bytes, Callable[..., Any]] | None = None

@@ -50,7 +50,7 @@ def _owner(problem: Problem, name: str) -> Case:
 def control_variable(problem: Problem, name: str, rows: Floats, kind: str = "") -> xr.DataArray:
     """Label rows of a control's values, or of another `kind` of number with the same shape."""
     transform, model = problem.variations[name], _owner(problem, name).experiment.simulation.model
-    _, units, meaning, *_ = model.parameters()[name]
+    _, units, meaning, *_ = model.controls()[name]
     is_one_number = transform.is_one_number and name not in model.relief()
     value = rows.max() if is_one_number else transform.from_rows(rows)
     return to_data_array(name, value, units=units, long_name=f"{kind} {meaning}".strip())

@@ -5,3 +5,4 @@ DAY = 86400.0
 EARTH_RADIUS = 6.37122e6  # m
 EARTH_GRAVITY = 9.80616  # m s-2
 EARTH_ROTATION = 7.292e-5  # s-1
+REFERENCE_PRESSURE = 1e5  # Pa, for potential temperature in the atmosphere

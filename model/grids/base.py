@@ -20,9 +20,8 @@ from undertow.kernels.extend import ArrayTree, Kernel
 from undertow.model.core.locations import CENTER, Location
 from undertow.model.core.types import Floats, Mask
 
+from .levels import HEIGHT, VerticalAxis
 from .tiles import HALO, Tile
-
-_Z_ATTRIBUTES = {"units": "m", "long_name": "height above the resting surface", "positive": "up"}
 
 
 @dataclass(frozen=True, eq=False, repr=False, init=False)
@@ -72,6 +71,11 @@ class Grid:
     tile: Tile
     _surface: Grid | None
     _whole: Grid | None
+
+    @property
+    def vertical(self) -> VerticalAxis:
+        """The `name` and the CF `attributes` of the vertical coordinate."""
+        return HEIGHT
 
     @property
     def surface(self) -> Grid:
@@ -246,7 +250,12 @@ class Grid:
             One name for each axis, such as `("lat", "lon_u")`. An axis whose points lie on faces
             has the suffix `_u` for x, `_v` for y or `_w` for z.
         """
-        axes = zip(("z", *self.axis_names)[::-1], "uvw", self.place(location)[::-1], strict=False)
+        axes = zip(
+            (self.vertical.name, *self.axis_names)[::-1],
+            "uvw",
+            self.place(location)[::-1],
+            strict=False,
+        )
         return tuple(f"{name}_{part}" if at == "face" else name for name, part, at in axes)[::-1]
 
     def coordinates(self, location: Location = CENTER) -> dict[str, Any]:
@@ -264,7 +273,10 @@ class Grid:
             follow the CF and COMODO conventions.
         """
         count, coordinates = len(self.shape), {}
-        attributes, letters = (_Z_ATTRIBUTES, *self.axis_attributes)[-count:], "ZYX"[-count:]
+        attributes, letters = (
+            (self.vertical.attributes, *self.axis_attributes)[-count:],
+            "ZYX"[-count:],
+        )
         for axis, (name, nodes) in enumerate(
             zip(self.dimensions(location), self.nodes(location), strict=True)
         ):

@@ -2,10 +2,31 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from undertow.model.core.types import Floats
+
+
+class VerticalAxis(NamedTuple):
+    """What a grid's vertical coordinate is. Its magnitude grows with the index of the level."""
+
+    name: str
+    attributes: dict[str, str]
+    volume_units: str  # those of an area times a thickness
+
+
+HEIGHT = VerticalAxis(
+    "z", {"units": "m", "long_name": "height above the resting surface", "positive": "up"}, "m3"
+)
+SIGMA = VerticalAxis(
+    "sigma", {"units": "1", "long_name": "pressure over surface pressure", "positive": "down"}, "m2"
+)
+PRESSURE = VerticalAxis(
+    "pressure", {"units": "Pa", "standard_name": "air_pressure", "positive": "down"}, "m2 Pa"
+)
 
 
 def level_faces(z: ArrayLike | None, count: int) -> Floats:

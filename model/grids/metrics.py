@@ -77,3 +77,25 @@ class LevelMetrics(Metrics):
     rh_v: Array
     depth_u: Array
     depth_v: Array
+
+
+@dataclass(frozen=True)
+class AirMetrics(Metrics):
+    """Air metrics add the levels of an atmosphere, which are counted from the top.
+
+    Attributes
+    ----------
+    z_c, z_f : Array
+        The vertical coordinate at the centre and the top face of each level, indexed by `[k]`.
+    h_c : Array
+        The thickness of each cell in that coordinate, indexed by `[k, j, i]`.
+    """
+
+    z_c: Array
+    z_f: Array
+    h_c: Array
+
+    @property
+    def sigma(self) -> Array:
+        """The same as `z_c`, which is sigma on a model's grid."""
+        return self.z_c

@@ -299,8 +299,8 @@ def _grid_coordinates(model: Model) -> dict[str, Any]:
             {"units": "m2"},
         )
         if grid.z_faces:
-            h = grid.thicknesses(location)
-            coordinates[f"thickness{suffix}"] = grid.dimensions(location), h, {"units": "m"}
+            h, unit = grid.thicknesses(location), grid.vertical.attributes["units"]
+            coordinates[f"thickness{suffix}"] = grid.dimensions(location), h, {"units": unit}
     for name, (field, units, *_) in model.relief().items():
         coordinates[name] = surface.dimensions(), stop_gradient(field).to_numpy(), {"units": units}
     return coordinates

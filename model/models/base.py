@@ -189,6 +189,9 @@ class Model:
         """
         raise NotImplementedError
 
+    def note_write(self) -> None:
+        """Tell the time step that a field has been written. `Simulation` does so for callbacks."""
+
     def parameters(self) -> dict[str, Parameter]:
         """Return every physical input of the model and its components, including the state.
 
@@ -202,6 +205,31 @@ class Model:
         """
         return parameters_of(self)
 
+    def controls(self) -> dict[str, Parameter]:
+        """Return everything that `with_parameters` takes, and that an experiment can control.
+
+        Returns
+        -------
+        dict of str to Parameter
+            The `parameters()`, and in a spectral model also the wind `u` and `v`.
+        """
+        return self.parameters()
+
+    def state_change(self, **changes: Array) -> dict[str, Array]:
+        """Return the change of the state that makes some changes in other fields.
+
+        Parameters
+        ----------
+        **changes : Array
+            Changes of the controls that are not parameters, such as a spectral model's wind.
+
+        Returns
+        -------
+        dict of str to Array
+            The change of each field of the state that is affected. It is linear in `changes`.
+        """
+        return {}
+
     def with_parameters(self, /, **values: FieldLike) -> Self:
         """Return an independent copy of the model, with some of its parameters replaced.
 
@@ -211,7 +239,7 @@ class Model:
         Parameters
         ----------
         **values
-            The new values, by their names in `parameters()`, in any form that the constructor
+            The new values, by their names in `controls()`, in any form that the constructor
             takes.
 
         Returns
@@ -253,7 +281,11 @@ class Model:
     ) -> str | None:
         """Return an expression by which a function reads this model instead of `copy`, if any."""
         table = self.parameters()
-        parts = self.state(), self.history(), [table[name].value for name in replaced]
+        parts = (
+            self.state(),
+            self.history(),
+            [table[name].value for name in replaced if name in table],
+        )
         mutable_ids = set(map(id, structs.leaves(parts)))
 
         def differs(member: Member) -> bool:

@@ -103,6 +103,7 @@ class ModelWatch:
             changes = self._ranks.sum(np.array(changes)).tolist()
         if not any(changes):
             return False
+        self._model.note_write()
         written = [pair for pair, changed in zip(self._arrays, changes, strict=False) if changed]
         if needs_new_stepper := changes[-1] or any(is_precomputed for _, is_precomputed in written):
             reinitialise(self._model)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,7 +11,7 @@ from undertow.model.core.locations import CENTER, Location
 from undertow.model.core.logs import log
 from undertow.model.core.types import Floats, Mask
 
-from . import axes
+from . import axes, units
 from .target import TargetGrid
 from .weights import CurvilinearWeights, RectilinearWeights, linear_weights, on_unit_sphere
 
@@ -171,6 +172,8 @@ def _split_into_layers(
         )
     latitude = float(np.mean(grid.bounds[0])) if grid.is_spherical else 45.0
     depths = axes.depths(data, extra_dims[0], None, latitude) if len(extra_dims) == 1 else None
+    if extra_dims and grid.vertical.name != "z":
+        depths = _levels_in_the_air(data, extra_dims, grid)
     if extra_dims and depths is None:
         raise ValueError(
             f"{_label(data)} must have one dimension of height or depth in metres, besides "
@@ -179,6 +182,21 @@ def _split_into_layers(
     values = np.asarray(data.variable.transpose(*others, *horizontal_dims), float)
     values = values.reshape(-1, *(values.shape[-2:] if source else (1, 1)))
     return (values, None) if depths is None else (values[depths.argsort()], np.sort(depths))
+
+
+def _levels_in_the_air(data: xr.DataArray, dimensions: list[Hashable], grid: TargetGrid) -> Floats:
+    """Return the levels of some data in an atmosphere's vertical coordinate."""
+    wanted, levels = grid.vertical.name, data[dimensions[0]]
+    if dimensions == [wanted] == ["sigma"] and wanted in data.coords:
+        return np.asarray(levels, float)
+    scale = units.factor(levels.attrs.get("units", ""), "Pa")
+    if wanted == "pressure" and scale and len(dimensions) == 1:
+        return np.asarray(levels * scale, float)
+    kind = "the coordinate `sigma`" if wanted == "sigma" else "a pressure that declares its units"
+    hint = ". A model's `set` also takes pressure levels that declare units" * (wanted == "sigma")
+    raise ValueError(
+        f"{_label(data)} must have {kind}, besides lat and lon, but it has {data.dims}{hint}"
+    )
 
 
 class _HorizontalRegridder:
@@ -250,16 +268,16 @@ def _regrid_vertically(
 ) -> Floats:
     """Regrid maps at increasing `depths` to the levels of the grid.
 
-    A level that spans several depths takes their mean, and the others are interpolated. With
-    `fill`, a column keeps its nearest value above and below its data.
+    A level of the sea that spans several depths takes their mean, and the others are interpolated.
+    With `fill`, a column keeps its nearest value above and below its data.
     """
     if fill:
         has_data = np.isfinite(maps).any(axis=(1, 2))
         maps, depths = maps[has_data], depths[has_data]
-    targets, faces = -grid.nodes(location)[0], -np.array(grid.z_faces)
+    targets, faces = np.abs(grid.nodes(location)[0]), np.abs(grid.z_faces)
     weights = linear_weights(depths, targets)
     is_mean = np.zeros(targets.size, bool)
-    if grid.place(location)[0] == "center":
+    if grid.place(location)[0] == "center" and grid.vertical.name == "z":
         is_mean = ((faces[:-1, None] < depths) & (depths < faces[1:, None])).sum(axis=1) > 1
     for k in np.flatnonzero(is_mean):
         samples = faces[k] + (faces[k + 1] - faces[k]) * (np.arange(100) + 0.5) / 100

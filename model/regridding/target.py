@@ -41,6 +41,10 @@ class TargetGrid(Protocol):
         """The heights of the faces between levels, from the surface down. Empty without levels."""
 
     @property
+    def vertical(self) -> Any:
+        """The vertical coordinate, whose `name` is "z" unless the grid is an atmosphere's."""
+
+    @property
     def tile(self) -> TargetTile:
         """The rectangle of the grid that belongs to this rank."""
 

@@ -6,8 +6,10 @@ from undertow.model import (
     DAY,
     BarotropicModel,
     GaussianGrid,
+    HeldSuarez,
     Hyperdiffusion,
     Leapfrog,
+    PrimitiveEquationModel,
     Relaxation,
     SpectralShallowWaterModel,
     SphericalCoriolis,
@@ -45,4 +47,22 @@ def busy_atmosphere(arch, dtype=np.float64):
         eta=200 * noise(size=grid.shape),
         timestepper=Leapfrog(implicit=0.6),
         **parts,
+    )
+
+
+def busy_primitive(arch, dtype=np.float64):
+    grid, noise = GaussianGrid(arch, 7, levels=3, dtype=dtype), np.random.default_rng(0).normal
+    return PrimitiveEquationModel(
+        grid,
+        coriolis=SphericalCoriolis(),
+        hyperdiffusion=Hyperdiffusion(),
+        viscosity=Viscosity(1e6),
+        closure=HeldSuarez(stratosphere_temperature=210.0),
+        forcing={"u": Relaxation(TimeSeries([0, 4000], [10.0, noise(size=grid.shape)]), 1 / DAY)},
+        orography=300 * noise(size=grid.surface.shape),
+        pressure_levels=(4e4, 7e4),
+        vorticity=2e-5 * noise(size=grid.shape),
+        divergence=4e-6 * noise(size=grid.shape),
+        temperature=230 + 50 * grid.nodes()[0][:, None, None] + 3 * noise(size=grid.shape),
+        surface_pressure=1e5 + 1e3 * noise(size=grid.surface.shape),
     )

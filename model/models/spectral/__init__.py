@@ -1,4 +1,4 @@
-"""The barotropic and shallow-water models of the whole sphere, in spherical harmonics.
+"""The barotropic, shallow-water and primitive-equation models, in spherical harmonics.
 
 It may import `models.base` and every folder outside `models` except `io`.
 """

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -19,18 +19,14 @@ from undertow.model.core.parameters import (
 )
 from undertow.model.core.types import FieldLike
 from undertow.model.fields.field import Field
-from undertow.model.fields.time_series import TimeInterpolator
 from undertow.model.grids.gaussian import GaussianGrid
 from undertow.model.models.base import Model, new_run_id
 from undertow.model.physics.closures.hyperdiffusion import Hyperdiffusion
 from undertow.model.physics.closures.viscosity import Viscosity
 from undertow.model.physics.coriolis import SphericalCoriolis
 from undertow.model.timesteppers.leapfrog import Leapfrog
-from undertow.model.timesteppers.stepper import Stepper
 from undertow.model.transforms.spherical import new_spectra
 from undertow.model.transforms.winds import compute_wind, curl_and_divergence
-
-from .stepping import Equations, leapfrog_stepper
 
 _TINY = 1e-100
 
@@ -44,6 +40,7 @@ class SpectralModel(Model):
 
     default_cfl = 0.65
     primary_field = "vorticity"
+    has_new_fields = False  # the fields may hold a change that the spectra lack
     _state_names: ClassVar[tuple[str, ...]]  # the fields that have spectra
     # In radians. A faster oscillation grows under filtered leapfrog.
     _max_phase_per_step: ClassVar[float] = 0.8
@@ -116,6 +113,81 @@ class SpectralModel(Model):
             "v": Parameter(lambda: self.v, "m s-1", "northward wind"),
         }
 
+    def controls(self) -> dict[str, Parameter]:
+        """Return everything that `with_parameters` takes, and that an experiment can control.
+
+        Returns
+        -------
+        dict of str to Parameter
+            The `parameters()`, and the wind `u` and `v`.
+        """
+        outputs, wind = self.outputs(), zip("uv", self.wind(), strict=True)
+        return self.parameters() | {name: outputs[name]._replace(value=f) for name, f in wind}
+
+    def state_change(self, **changes: Array) -> dict[str, Array]:
+        """Return the change of the vorticity and any divergence that makes a change in the wind.
+
+        Parameters
+        ----------
+        **changes : Array
+            The changes of `u`, of `v` or of both, in m s⁻¹.
+
+        Returns
+        -------
+        dict of str to Array
+            The changes in s⁻¹, by name.
+        """
+        wind = (changes[name] if name in changes else Field(self.grid) for name in "uv")
+        return dict(zip(self._state_names, curl_and_divergence(self.grid, *wind), strict=False))
+
+    def with_parameters(self, /, **values: FieldLike) -> Self:
+        """Return an independent copy of the model, with some of its controls replaced.
+
+        Parameters
+        ----------
+        **values
+            The new values, by their names in `controls()`. For `u` or `v`, the change from the
+            present wind is added to the copy's vorticity and divergence.
+
+        Returns
+        -------
+        Model
+            The copy, with the same clock and a new `run_id`.
+
+        Raises
+        ------
+        TypeError
+            If the model has no control of a given name.
+        ValueError
+            If a new value is invalid.
+        """
+        given = self._take_wind(values)
+        copy = super().with_parameters(**values)
+        if given:
+            wind = dict(zip("uv", self.wind(), strict=True))
+            changes = self.state_change(**{name: new - wind[name] for name, new in given.items()})
+            for name, change in changes.items():
+                (field := getattr(copy, name)).set(field + change)
+        return copy
+
+    def _take_wind(self, values: dict[str, FieldLike]) -> dict[str, Field]:
+        """Remove `u` and `v` from some new values, and return those that were there as fields."""
+        given = {name: Field(self.grid, values=values.pop(name)) for name in "uv" if name in values}
+        for name, component in given.items():
+            if not np.isfinite(host_value(component)).all():
+                raise ValueError(f"{name} ({self.outputs()[name].meaning}) is NaN or infinite")
+        return given
+
+    def energy_weights(self) -> dict[str, Any]:
+        """Return the weights of the energy norm of a small perturbation.
+
+        Returns
+        -------
+        dict
+            A weight of 1 for `u` and for `v`.
+        """
+        return {"u": 1.0, "v": 1.0}
+
     def set(self, **values: FieldLike) -> None:
         """Overwrite the wind or some of the prognostic fields, and restart leapfrog.
 
@@ -139,12 +211,9 @@ class SpectralModel(Model):
         """
         if unknown := values.keys() - (known := [*self.state(), *"uv"]):
             raise TypeError(f"`set` takes {', '.join(known)}, not {', '.join(sorted(unknown))}")
-        if given := {n: Field(self.grid, values=values.pop(n)) for n in "uv" if n in values}:
+        if given := self._take_wind(values):
             if values.keys() & {"vorticity", "divergence"}:
                 raise ValueError("set the wind, or its vorticity and divergence, but not both")
-            for name, component in given.items():
-                if not np.isfinite(host_value(component)).all():
-                    raise ValueError(f"{name} ({self.outputs()[name].meaning}) is NaN or infinite")
             wind = (given[name] if name in given else getattr(self, name) for name in "uv")
             values |= zip(self._state_names, curl_and_divergence(self.grid, *wind), strict=False)
         if values:
@@ -211,9 +280,6 @@ class SpectralModel(Model):
         """Return the rate at which leapfrog's computational mode would grow without the filter."""
         raise NotImplementedError
 
-    def _equations(self, interpolator: TimeInterpolator) -> Equations:
-        raise NotImplementedError
-
     def _coriolis_by_row(self) -> Array:
         grid = self.grid
         sines = grid.arch.array((2 * np.sin(np.radians(grid.nodes()[-2]))).astype(grid.dtype))
@@ -230,21 +296,6 @@ class SpectralModel(Model):
             rate += grid.arch.array(np.minimum(relative_rates, 1)) / part.time
         return rate
 
-    def stepper(self, max_dt: float) -> Stepper:
-        """Build the function that takes one time step. `Simulation` calls this.
-
-        Parameters
-        ----------
-        max_dt : float
-            The longest step that the function will be asked to take, in s.
-
-        Returns
-        -------
-        callable
-            `step(time, dt)` advances the state in place, but not the clock. It is valid only for
-            the parameters as they are now.
-        """
-        equations = self._equations(interpolator := TimeInterpolator())
-        watched = [getattr(self, name) for name in self._state_names]
-        watched += [part.value for part in self.relief().values()]
-        return leapfrog_stepper(self, equations, self._damping(), interpolator, watched)
+    def note_write(self) -> None:
+        """Make the next step add any change in the fields to the spectra."""
+        self.has_new_fields = True

@@ -23,11 +23,12 @@ from undertow.model.fields.time_series import TimeInterpolator
 from undertow.model.grids.gaussian import GaussianGrid
 from undertow.model.models.base import as_forcing_mapping
 from undertow.model.physics.forcing.relaxation import Relaxation
+from undertow.model.timesteppers.stepper import Stepper
 from undertow.model.transforms.spherical import truncated
 
 from .base import SpectralModel
 from .layer_equations import LayerEquations, StepParameters
-from .stepping import Equations
+from .stepping import leapfrog_stepper
 
 _UNITS = {"u": "m s-1", "v": "m s-1", "vorticity": "s-1", "divergence": "s-1", "eta": "m"}
 
@@ -129,16 +130,33 @@ class LayerModel(SpectralModel):
             growth = max(growth, wavenumber * np.sqrt(host_value(surface["gravity"]) * excess))
         return float(growth)
 
-    def _equations(self, interpolator: TimeInterpolator) -> Equations:
+    def stepper(self, max_dt: float) -> Stepper:
+        """Build the function that takes one time step. `Simulation` calls this.
+
+        Parameters
+        ----------
+        max_dt : float
+            The longest step that the function will be asked to take, in s.
+
+        Returns
+        -------
+        callable
+            `step(time, dt)` advances the state in place, but not the clock. It is valid only for
+            the parameters as they are now.
+        """
         if (thinnest := float(host_value(self.thickness()).min())) <= 0:
             raise ValueError(
                 f"the thickness `depth + eta - orography` must be positive, but it falls to "
                 f"{thinnest:.4g} m; raise `depth`"
             )
+        interpolator = TimeInterpolator()
         relaxations = {name: interpolator.of(part) for name, (part,) in self.forcing.items()}
         in_order = tuple(map(relaxations.get, ("u", "v", *self._state_names)))
         params = StepParameters(self._coriolis_by_row(), in_order, **self.free_surface())
-        return LayerEquations.of(self.grid, [*self.state().values()], params)
+        equations = LayerEquations.of(self.grid, [*self.state().values()], params)
+        return leapfrog_stepper(
+            self, equations, self._damping(), interpolator, starts_by_midpoint=True
+        )
 
 
 @dataclass(eq=False, repr=False)

@@ -2,14 +2,15 @@
 
 The step advances the spectra, and then computes the model's fields from them. If anything else
 writes to those fields, the change is added to both time levels of the spectra before the next step.
+The step learns of such a write from the model's `note_write`, so it never waits for an array.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from typing import NamedTuple, Protocol
 
 from undertow.kernels import Array, program
+from undertow.kernels.extend import QUIET_PERIOD
 from undertow.model.fields.time_series import Interpolation, TimeInterpolator, interpolate_in_time
 from undertow.model.grids.gaussian import GaussianGrid
 from undertow.model.timesteppers.leapfrog import Leapfrog, leapfrog_update
@@ -60,6 +61,7 @@ class TwoLevels(Protocol):
     spectra_before: Array
     spectra: Array
     last_dt: float
+    has_new_fields: bool
 
 
 class _Run(NamedTuple):
@@ -104,11 +106,15 @@ def leapfrog_stepper(
     equations: Equations,
     damping: Array,
     interpolator: TimeInterpolator,
-    watched: Iterable[Array],
+    *,
+    starts_by_midpoint: bool,
 ) -> Stepper:
-    """Return a function that takes one step. It reads the fields again if any `watched` changes."""
+    """Return a function that takes one step.
+
+    The first step is by the midpoint rule, or else forward in `E` and backward in `I`.
+    """
     grid, scheme, old, now = model.grid, model.timestepper, model.spectra_before, model.spectra
-    run, buffers = _Run(grid, equations, old, now, damping, scheme), [a.buffer for a in watched]
+    run = _Run(grid, equations, old, now, damping, scheme)
     absorb, advance = (
         [shared(grid) for shared in _SHARED]
         if equations.is_plain_data
@@ -120,19 +126,22 @@ def leapfrog_stepper(
         advance(run, float(time), float(last_dt), float(dt), lag, interpolator.at(time))
 
     def step(time: float, dt: float) -> None:
-        # CuPy can write to shared memory without changing its version.
-        if versions != [b.version for b in buffers] or any(b.borrowed for b in buffers):
+        # Outside a `Simulation`, nothing watches the fields. Reading unchanged ones has no effect.
+        if model.has_new_fields or QUIET_PERIOD.get() is None:
             absorb(run)
         if model.last_dt:
             leap(time, model.last_dt, dt)
+        elif not starts_by_midpoint:
+            # This step keeps the potential vorticity that leapfrog conserves, however fast the
+            # gravity waves are. So an unbalanced perturbation leaves the right balanced part.
+            advance(run, float(time), 0.0, float(dt), float(dt), interpolator.at(time))
         else:
-            # Start with the midpoint rule, because a forward step would amplify every wave.
             start = now.copy()
             leap(time, 0, dt / 2)
             leap(time + dt / 2, dt / 2, dt / 2)
             old[...] = start
-        model.last_dt, versions[:] = dt, [b.version for b in buffers]
+        model.last_dt, model.has_new_fields = dt, False
 
     absorb(run)
-    versions = [b.version for b in buffers]
+    model.has_new_fields = False
     return step

@@ -7,9 +7,11 @@ from dataclasses import dataclass
 from undertow.model.core.parameters import NOT_NEGATIVE, parameter
 from undertow.model.core.types import FieldLike
 
+from .restoring import Restoring
+
 
 @dataclass(frozen=True)
-class Relaxation:
+class Relaxation(Restoring):
     """Linear relaxation of a field of a spectral model: `dx/dt = rate * (target - x)`.
 
     Pass it in the model's `forcing`, under "u", "v" or the name of a field of the state. With a

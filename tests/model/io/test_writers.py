@@ -9,7 +9,7 @@ import sys
 import numpy as np
 import pytest
 import xarray as xr
-from atmospheres import busy_atmosphere
+from atmospheres import busy_atmosphere, busy_primitive
 from oceans import rough_world
 from stratified import DT, busy_sphere, sphere
 
@@ -31,7 +31,7 @@ def gusty_world(arch):
     return rough_world(arch, wind_stress=WindStress(TimeSeries([0, 0.7, 3000], [0.1, -0.3, 0.2])))
 
 
-@pytest.fixture(params=[gusty_world, busy_sphere, busy_atmosphere])
+@pytest.fixture(params=[gusty_world, busy_sphere, busy_atmosphere, busy_primitive])
 def make(request):
     return request.param
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from atmospheres import busy_atmosphere
+from atmospheres import busy_atmosphere, busy_primitive
 from oceans import rough_world
 from stratified import busy_plane, busy_sphere, eddying_sphere
 
@@ -13,6 +13,12 @@ slow = pytest.mark.validation
 MODELS = [
     pytest.param(rough_world, "u eta depth viscosity", id="shallow water"),
     pytest.param(busy_atmosphere, "vorticity", id="spectral"),
+    pytest.param(
+        busy_primitive,
+        "temperature surface_pressure orography friction_rate",
+        id="primitive",
+        marks=slow,
+    ),
     pytest.param(busy_sphere, "u T gravity diffusivity", id="implicit surface", marks=slow),
     pytest.param(busy_plane, "v S viscosity", id="split surface", marks=slow),
     pytest.param(eddying_sphere, "u T eddy_diffusivity c_k", id="closures", marks=slow),

@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from atmospheres import busy_atmosphere
+from atmospheres import busy_atmosphere, busy_primitive
 from oceans import plane, rough_world
 from stratified import busy_plane, busy_sphere
 
@@ -86,7 +86,13 @@ def test_the_shallow_water_kernels(cuda, monkeypatch, record_property, dtype, ar
 
 
 @pytest.mark.parametrize(
-    "make", [busy_sphere, pytest.param(busy_plane, marks=pytest.mark.validation), busy_atmosphere]
+    "make",
+    [
+        busy_sphere,
+        pytest.param(busy_plane, marks=pytest.mark.validation),
+        busy_atmosphere,
+        pytest.param(busy_primitive, marks=pytest.mark.validation),
+    ],
 )
 @pytest.mark.parametrize(
     ("dtype", "architecture"),

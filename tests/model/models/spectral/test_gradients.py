@@ -2,12 +2,18 @@
 
 import pytest
 from architectures import assert_close
-from atmospheres import busy_atmosphere, busy_barotropic
+from atmospheres import busy_atmosphere, busy_barotropic, busy_primitive
 from controls import controls, dot_product_error_of_a_run, errors_against_differences
 
 from undertow import ad
 from undertow.kernels import CPU
 from undertow.model import Simulation
+
+MODELS = (
+    busy_atmosphere,
+    busy_barotropic,
+    pytest.param(busy_primitive, marks=pytest.mark.validation),
+)
 
 
 def final_state(model):
@@ -17,22 +23,26 @@ def final_state(model):
 
 def objective(model):
     final_state(model)
+    if model.grid.z_faces:
+        height = model.field("geopotential_height_on_pressure")
+        return model.kinetic_energy().mean() + (height**2).mean()
     return (model.kinetic_energy() * model.density).mean() + model.eastward_transport(range(5), 0)
 
 
-@pytest.mark.parametrize("make", [busy_atmosphere, busy_barotropic])
+@pytest.mark.parametrize("make", MODELS)
 def test_every_control_against_differences(arch, make):
     errors = errors_against_differences(objective, model := make(arch))
     assert errors.keys() == controls(model).keys() and max(errors.values()) < 1e-6, errors
 
 
-@pytest.mark.parametrize("make", [busy_atmosphere, busy_barotropic])
+@pytest.mark.parametrize("make", MODELS)
 def test_dot_product_identity_for_a_checkpointed_run(arch, make):
     assert dot_product_error_of_a_run(final_state, make(arch)) < 1e-11
 
 
-def test_the_gradient_on_cuda_matches_the_cpu(cuda):
-    found, expected = (controls(ad.grad(objective)(busy_atmosphere(a))) for a in (cuda, CPU()))
+@pytest.mark.parametrize("make", MODELS[::2])
+def test_the_gradient_on_cuda_matches_the_cpu(cuda, make):
+    found, expected = (controls(ad.grad(objective)(make(a))) for a in (cuda, CPU()))
     assert_close([*found.values()], [*expected.values()], 1e-12)
 
 
