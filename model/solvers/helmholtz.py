@@ -14,14 +14,17 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from undertow.kernels import Array, index, kernel, launch
-from undertow.kernels.extend import KernelArray, ShapeLike
+import numpy as np
+
+from undertow.kernels import Array, configure_kernel, index, kernel, launch
+from undertow.kernels.extend import KernelArray
 from undertow.model.boundaries.halos import fill_halos
 from undertow.model.core.types import Number
-from undertow.model.grids import Grid
+from undertow.model.grids import HALO, Grid
 from undertow.model.grids.metrics import LevelMetrics
 
 MAX_ITERATIONS = 100_000
+_LARGE_RATIO = 100  # below this, the iteration is too short to repay a search for a tighter bound
 
 
 def check_sweep_count(count: float) -> None:
@@ -96,23 +99,74 @@ def chebyshev_step(
     )
 
 
-def _chebyshev_weights(
-    couplings: Couplings, grid: Grid, stiffness: float, tolerance: float
-) -> list[float]:
-    """Return the weight of each iteration after the first, for as many as `tolerance` needs."""
-    ny, nx = grid.shape
-    west, south = (part.to_numpy(halo=True)[1:, 1:] for part in couplings)
-    total = west[:ny, :nx] + west[:ny, 1:] + south[:ny, :nx] + south[1:, :nx]
-    ratio = grid.greatest(stiffness * total / grid.areas())
+def _chebyshev_weights(ratio: float, tolerance: float) -> tuple[float, ...]:
+    """Return the weight of each iteration after the first, for as many as `tolerance` needs.
+
+    The spectral radius of the Jacobi iteration must be at most `ratio / (1 + ratio)`.
+    """
     if not ratio:
-        return []
-    check_sweep_count(math.acosh(1 / tolerance) * math.sqrt(ratio / 2))
-    # Gershgorin's bound on the Jacobi iteration, rounded up so that it seldom varies with gravity.
+        return ()
+    # The bound is rounded up, so that it seldom varies with gravity.
     spectral_radius = 1 / (1 + 1.1 ** -math.ceil(math.log(ratio, 1.1)))
     weights = [2.0]
     for _ in range(math.ceil(math.acosh(1 / tolerance) / math.acosh(1 / spectral_radius)) - 1):
         weights.append(1 / (1 - spectral_radius**2 * weights[-1] / 4))
-    return weights[1:]
+    return tuple(weights[1:])
+
+
+def _iterate(
+    surface: Grid,
+    metrics: LevelMetrics,
+    couplings: Couplings,
+    weights: tuple[float, ...],
+    b: Array,
+    stiffness: Number,
+) -> Array:
+    """Return the solution after one iteration for each weight. Its halo is not up to date."""
+    arch, area = surface.arch, metrics.area_c
+    x, previous, first, scale = (
+        arch.zeros(surface.shape, surface.dtype, halo) for halo in (surface.halo,) * 2 + (0, 0)
+    )
+    launch(arch, surface, "xy", start_iteration, x, first, scale, b, couplings, area, stiffness)
+    step = configure_kernel(arch, surface, "xy", chebyshev_step)[0]
+    for weight in weights:
+        fill_halos(surface, x)
+        step(previous, x, first, scale, couplings, weight)
+        x, previous = previous, x
+    return x
+
+
+def _bound_ratio(grid: Grid, couplings: Couplings, stiffness: float, tolerance: float) -> float:
+    """Return a `ratio` for `_chebyshev_weights`. The number of iterations grows as its root.
+
+    Gershgorin's bound is set by the smallest, deepest cell, so it is loose on a sphere. Any
+    positive `x` gives another (Collatz and Wielandt), which is tight for the slowest mode. Two
+    rough steps of inverse iteration come close enough to that mode.
+    """
+    surface = grid.surface
+    (ny, nx), area = surface.shape, surface.areas()
+    west, south = (stiffness * part.to_numpy(halo=True)[1:, 1:].astype(float) for part in couplings)
+    sides = west[:ny, :nx], west[:ny, 1:], south[:ny, :nx], south[1:, :nx]
+    ratio = surface.greatest(sum(sides) / area)
+    check_sweep_count(math.acosh(1 / tolerance) * math.sqrt(ratio / 2))
+    if ratio < _LARGE_RATIO:
+        return ratio
+    diagonal, weights = area + sum(sides), _chebyshev_weights(ratio, 1e-3)
+    mode = np.ones(surface.shape)
+    for _ in range(2):
+        b = grid.arch.zeros(surface.shape, grid.dtype)
+        b[...] = (diagonal * mode / ratio).astype(grid.dtype)
+        x = _iterate(surface, grid.metrics, couplings, weights, b, stiffness)
+        mode = x.to_numpy()
+    fill_halos(surface, x)
+    padded = x.to_numpy(halo=True)
+    coupled = sum(
+        side * padded[HALO + j : HALO + j + ny, HALO + i : HALO + i + nx]
+        for side, (j, i) in zip(sides, ((0, -1), (0, 1), (-1, 0), (1, 0)), strict=True)
+    )
+    radius = surface.greatest(np.where(mode > 0, coupled / (diagonal * mode), 1))
+    # A small gain is passed over, which leaves an even grid with the plain bound.
+    return radius / (1 - radius) if radius < ratio / (2 + ratio) else ratio
 
 
 def helmholtz_solver(grid: Grid, max_stiffness: float, tolerance: float) -> Callable[..., Any]:
@@ -121,26 +175,12 @@ def helmholtz_solver(grid: Grid, max_stiffness: float, tolerance: float) -> Call
     `b` and `x` lie at the centres of the grid's surface. The number of iterations is chosen to
     reduce the error by the factor `tolerance` for any stiffness up to `max_stiffness`.
     """
-    arch, surface, area = grid.arch, grid.surface, grid.metrics.area_c
-
-    def zeros(halo: ShapeLike = 0) -> Array:
-        return arch.zeros(surface.shape, grid.dtype, halo)
-
-    couplings = Couplings(zeros(1), zeros(1))
-    launch(
-        arch, None, tuple(n + 1 for n in surface.shape), compute_couplings, couplings, grid.metrics
-    )
-    weights = tuple(_chebyshev_weights(couplings, surface, max_stiffness, tolerance))
+    arch, surface, metrics = grid.arch, grid.surface, grid.metrics
+    couplings = Couplings(*(arch.zeros(surface.shape, grid.dtype, 1) for _ in range(2)))
+    launch(arch, None, tuple(n + 1 for n in surface.shape), compute_couplings, couplings, metrics)
+    weights = _chebyshev_weights(_bound_ratio(grid, couplings, max_stiffness, tolerance), tolerance)
 
     def solve(b: Array, stiffness: Number) -> Array:
-        x, previous, first, scale = zeros(surface.halo), zeros(surface.halo), zeros(), zeros()
-        launch(arch, surface, "xy", start_iteration, x, first, scale, b, couplings, area, stiffness)
-        for weight in weights:
-            fill_halos(surface, x)
-            launch(
-                arch, surface, "xy", chebyshev_step, previous, x, first, scale, couplings, weight
-            )
-            x, previous = previous, x
-        return x
+        return _iterate(surface, metrics, couplings, weights, b, stiffness)
 
     return solve
