@@ -155,7 +155,7 @@ class Job:
         size = " x ".join(map(str, (*grid.shape[:-2], *grid.tile.whole)[::-1]))
         where = "GPU" if isinstance(grid.arch.local, CUDA) else "CPU"
         where += f"s of {ranks} ranks" if ranks > 1 else ""
-        steps = f"{simulation.steps_left} steps of {simulation.dt:.4g} s"
+        steps = f"{simulation.steps_left} steps of {simulation.dt:.5g} s"
         print(f"{experiment.title}: {size} cells, {steps}, on the {where}", flush=True)
 
     @contextlib.contextmanager

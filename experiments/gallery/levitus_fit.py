@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from undertow.experiments import Experiment, Misfit, Penalty, datasets
+from undertow.experiments.gallery.global_ocean import FREEZING, four_degree_grid, monthly
 from undertow.kernels import CPU, Architecture
 from undertow.model import (
     DAY,
@@ -25,8 +26,6 @@ from undertow.model import (
     Viscosity,
     WindStress,
 )
-
-from .global_ocean import FREEZING, four_degree_grid, monthly
 
 DENSITY, HEAT_CAPACITY = 1035.0, 3994.0
 MOMENTUM_DT = 1800.0

@@ -3,6 +3,8 @@
 import numpy as np
 
 from undertow.experiments import Experiment, Overturning, SpinUp, datasets
+from undertow.experiments.gallery.global_ocean import YEAR, monthly
+from undertow.experiments.gallery.levitus_fit import MOMENTUM_DT, tutorial_ocean
 from undertow.kernels import CPU, Architecture
 from undertow.model import (
     DAY,
@@ -13,9 +15,6 @@ from undertow.model import (
     Sponge,
     SurfaceRestoring,
 )
-
-from .global_ocean import YEAR, monthly
-from .levitus_fit import MOMENTUM_DT, tutorial_ocean
 
 
 def overflows(lon, lat, z):  # type: ignore[no-untyped-def]

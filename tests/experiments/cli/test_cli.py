@@ -1,11 +1,14 @@
 """The `undertow` command writes its results, protects existing ones and reports errors briefly."""
 
 import json
+import pkgutil
+import runpy
 from pathlib import Path
 
 import pytest
 import xarray as xr
 
+from undertow.experiments import gallery
 from undertow.experiments.cli import main
 from undertow.experiments.gallery import double_gyre
 
@@ -154,6 +157,12 @@ def test_list_and_new(tmp_path, capsys):
     assert main(["list", script.name]) == 0
     printed = " ".join(capsys.readouterr().out.split())
     assert "resolution=2" in printed and "viscosity 5000 m2 s-1 >= 0" in printed
+
+
+@pytest.mark.parametrize("name", [m.name for m in pkgutil.iter_modules(gallery.__path__)])
+def test_a_copy_of_each_script_runs_outside_the_gallery(name):
+    assert main(["new", name.replace("_", "-")]) == 0
+    assert callable(runpy.run_path(f"my_{name}.py")["experiment"])
 
 
 def test_check_and_plot(tmp_path, capsys):
