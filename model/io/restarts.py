@@ -119,7 +119,8 @@ def load_restart(model: Model, path: str | os.PathLike[str]) -> None:
 
     The file holds no parameters, so build the model as it was built before. With the same time
     step, a run that is stopped after a whole step and resumed has the same bits as an unbroken one.
-    A dated state keeps its date, on the clock of the model's `start_date` if it has one.
+    A dated state keeps its date, on the clock of the model's `start_date` if it has one. A state
+    that was saved with other schemes, such as without `CDScheme`, is loaded with a warning.
 
     Parameters
     ----------
@@ -157,10 +158,20 @@ def load_restart(model: Model, path: str | os.PathLike[str]) -> None:
         saved = lazy.isel(
             {name: tile.window[axis] for name, axis in horizontal.items() if fits}
         ).load()
+    optional = set(model.optional_history) - model.state().keys()
+    unshared = optional & (contents.keys() ^ set(saved.data_vars))
+    saved = saved.drop_vars(unshared, errors="ignore")
+    contents = {name: value for name, value in contents.items() if name not in unshared}
     for problem in filter(
         None, grid.arch.ranks.allgather(_describe_mismatch(saved, model, contents))
     ):
         raise InputFileError(f"cannot restart from {path}: {problem}")
+    if unshared:
+        warn(
+            f"{path} was written with another `coriolis_scheme` or `numerics` than this model's, "
+            "so the run takes the file's state, and starts with a forward Euler step"
+        )
+        saved["last_dt"] = 0.0
     epoch, time = Epoch.from_attributes(saved.attrs), float(saved["time"])
     if epoch and model.epoch:
         saved["time"] = time_on_clock(time, epoch, model.epoch)
@@ -198,7 +209,10 @@ def _describe_mismatch(saved: xr.Dataset, model: Model, contents: dict[str, Any]
         return f"it is from a {saved.attrs.get('model')}"
     stored = {name for name in map(str, saved.data_vars) if not name.startswith(_MEAN_PREFIX)}
     if different := sorted(contents.keys() ^ stored):
-        return f"only {'the model' if different[0] in contents else 'it'} has `{different[0]}`"
+        return (
+            f"only {'the model' if different[0] in contents else 'it'} has `{different[0]}`. The "
+            "two need the same tracers, and the same prognostic fields in their closures"
+        )
     for name, field in contents.items():
         if not isinstance(field, Field):
             if saved[name].shape != np.shape(field):

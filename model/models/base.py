@@ -76,6 +76,8 @@ class Model:
     primary_field: ClassVar[str] = "eta"
     # Whether `max_stable_dt` and `stepper` take an acceleration, for a shorter step of momentum.
     can_accelerate: ClassVar[bool] = False
+    # The part of `history` that only some schemes keep. A `last_dt` of 0 starts it afresh.
+    optional_history: ClassVar[tuple[str, ...]] = ()
 
     grid: Grid
     time: float

@@ -237,6 +237,7 @@ class HydrostaticModel(Model):
 
     default_cfl = 0.5
     can_accelerate = True
+    optional_history = (*cd_scheme.HISTORY, "sea_pressure")
 
     grid: Grid = constant()
     _: KW_ONLY

@@ -102,6 +102,21 @@ def test_every_new_scheme_restarts(arch, tmp_path):
     )
 
 
+@pytest.mark.parametrize("schemes", [(None, CDScheme()), (CDScheme(), None)])
+def test_a_restart_carries_the_state_to_another_coriolis_scheme(schemes, tmp_path):
+    first, resumed, fresh = (
+        column(u=0.1, coriolis=FPlane(1e-4), coriolis_scheme=schemes[n]) for n in (0, 1, 1)
+    )
+    save_restart(Simulation(first, dt=20, stop_time=200).run(), tmp_path / "restart.nc")
+    Simulation(resumed, dt=20, stop_time=60).run()  # it must forget these steps
+    with pytest.warns(UserWarning, match="another `coriolis_scheme`"):
+        load_restart(resumed, tmp_path / "restart.nc")
+    fresh.set(**first.state())
+    Simulation(resumed, dt=20, stop_time=300).run()
+    Simulation(fresh, dt=20, stop_time=100).run()
+    assert_close([resumed.u, resumed.v], [fresh.u, fresh.v], 0)
+
+
 def eddying_objective(model):
     """A function of the new schemes' parameters, and their values."""
     names = "T S u taux eddy_diffusivity isopycnal_diffusivity max_slope c_k tke blue_length"
