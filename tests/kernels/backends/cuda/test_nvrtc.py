@@ -5,7 +5,7 @@ import re
 import pytest
 from atmospheres import busy_atmosphere, busy_primitive
 from oceans import plane, rough_world
-from stratified import busy_plane, busy_sphere
+from stratified import busy_plane, busy_sphere, eddying_sphere
 
 from undertow import ad
 from undertow.kernels import KernelError
@@ -92,6 +92,7 @@ def test_the_shallow_water_kernels(cuda, monkeypatch, record_property, dtype, ar
         pytest.param(busy_plane, marks=pytest.mark.validation),
         busy_atmosphere,
         pytest.param(busy_primitive, marks=pytest.mark.validation),
+        pytest.param(eddying_sphere, marks=pytest.mark.validation),
     ],
 )
 @pytest.mark.parametrize(
