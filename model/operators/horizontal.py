@@ -121,6 +121,32 @@ def vorticity(
     return circulation * (1 / grid.area_f[j])
 
 
+def divergence(
+    k: int, j: int, i: int, grid: Metrics, u: FieldOrOperator, v: FieldOrOperator
+) -> Number:
+    """Return the horizontal divergence at a centre, in s⁻¹, from `u` and `v` on their faces."""
+    outflow = grid.dy * delta_x_c(k, j, i, grid, u) + delta_y_c(k, j, i, grid, times_dx_f, v)
+    return outflow * (1 / grid.area_c[j])
+
+
+def tension_strain(
+    k: int, j: int, i: int, grid: Metrics, u: FieldOrOperator, v: FieldOrOperator
+) -> Number:
+    """Return `du/dx - dv/dy` at a centre, in s⁻¹, with the metric terms of a sphere."""
+    dx, dy = grid.dx_c[j], grid.dy
+    du_dx = delta_x_c(k, j, i, grid, u) * (1 / dx)
+    return du_dx - delta_y_c(k, j, i, grid, over_dx_f, v) * (dx / dy)
+
+
+def shear_strain(
+    k: int, j: int, i: int, grid: Metrics, u: FieldOrOperator, v: FieldOrOperator
+) -> Number:
+    """Return `du/dy + dv/dx` at a corner, in s⁻¹, with the metric terms of a sphere."""
+    dx, dy = grid.dx_f[j], grid.dy
+    du_dy = delta_y_f(k, j, i, grid, over_dx_c, u) * (dx / dy)
+    return du_dy + delta_x_f(k, j, i, grid, v) * (1 / dx)
+
+
 def kinetic_energy(
     k: int, j: int, i: int, grid: Metrics, u: FieldOrOperator, v: FieldOrOperator
 ) -> Number:

@@ -23,8 +23,8 @@ from undertow.model.operators.horizontal import (
     delta_y_f,
     is_wet,
     mean_xy_f,
-    over_dx_c,
-    over_dx_f,
+    shear_strain,
+    tension_strain,
     times_dx_c,
     times_dx_f,
 )
@@ -79,10 +79,7 @@ def tension(
     k: int, j: int, i: int, grid: Metrics, u: KernelArray, v: KernelArray, depth: tuple[Any, ...]
 ) -> Number:
     """Return the depth times the tension strain rate, `du/dx - dv/dy`, at a centre."""
-    dx, dy = grid.dx_c[j], grid.dy
-    du_dx = delta_x_c(k, j, i, grid, u) * (1 / dx)
-    dv_dy = delta_y_c(k, j, i, grid, over_dx_f, v) * (dx / dy)
-    return at(k, j, i, grid, *depth) * (du_dx - dv_dy)
+    return at(k, j, i, grid, *depth) * tension_strain(k, j, i, grid, u, v)
 
 
 def shear(
@@ -92,10 +89,7 @@ def shear(
 
     `depth` is at corners, and includes the slip factor that sets the condition at walls.
     """
-    dx, dy = grid.dx_f[j], grid.dy
-    du_dy = delta_y_f(k, j, i, grid, over_dx_c, u) * (dx / dy)
-    dv_dx = delta_x_f(k, j, i, grid, v) * (1 / dx)
-    return at(k, j, i, grid, *depth) * (du_dy + dv_dx)
+    return at(k, j, i, grid, *depth) * shear_strain(k, j, i, grid, u, v)
 
 
 def stress_divergence_x(
