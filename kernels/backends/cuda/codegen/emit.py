@@ -25,6 +25,7 @@ from undertow.kernels.compiler.ir.printer import array_name
 from undertow.kernels.compiler.ir.values import TRUE, Value
 
 from .body import BodyEmitter, atomic_add_statement
+from .fission import MAX_REGISTERS, register_pressure
 from .names import Names
 from .parts import Part
 from .replicas import replicas_for
@@ -83,6 +84,11 @@ class CudaKernel:
         lowering = Lowering(indices, proved, watched, lanes, self._constants, {}, trusts=False)
         self._body = BodyEmitter(lowering, sharing, self.replicas, self._name)
         self.faults = self._body.faults
+        # In a loop over items, the compiler keeps every address and parameter in a register. A
+        # large kernel cannot spare those, so it leaves a partial sum for each item instead.
+        self._sums_in_a_loop = (
+            bool(self._body.totals) and register_pressure(function) <= MAX_REGISTERS // 3
+        )
         self.source = self._source()
         numbers = [constant.data for constant in self._constants.parameters.values()]
         self.constants = struct.pack(f"{len(numbers)}q", *numbers)
@@ -90,7 +96,7 @@ class CudaKernel:
     def shape(self, stack_depth: int) -> LaunchShape:
         """Return the grid and block to launch with, given the words in each thread's stack."""
         workgroup = self.indices.geometry.workgroup
-        limits = [_MAX_REDUCTION_THREADS] * bool(self._body.totals)
+        limits = [_MAX_REDUCTION_THREADS] * self._sums_in_a_loop
         limits += [_MAX_STACK_WORDS // max(stack_depth, 1)] * self.uses_stack
         return launch_shape(self.sizes, workgroup, min(limits, default=None))
 
@@ -184,8 +190,8 @@ class CudaKernel:
             *body,
         ]
         # A loop costs registers, so it is left out where it could never repeat.
-        is_fixed = self.indices.geometry.static and not (self._body.totals or self.uses_stack)
-        header = "AT_MOST_ONE" if is_fixed and self.shape(0).covers(self.sizes) else "FOR_EACH"
+        repeats = self._sums_in_a_loop or self.uses_stack or not self.shape(0).covers(self.sizes)
+        header = "FOR_EACH" if repeats else "AT_MOST_ONE"
         for axis, extent in extents.items():
             lines = braced(f"{header}({axis}, {extent})", lines)
         return lines

@@ -16,8 +16,8 @@ from undertow.kernels.compiler.ir.values import Type, Value, walk
 from .gather import with_loads_first
 from .parts import Part
 
-# The limit on the estimate. NVRTC needs about 45 more, for indices, division and maths functions.
-MAX_REGISTERS = 170
+# The limit on the estimate. NVRTC needs up to 50 more, for indices, division and maths functions.
+MAX_REGISTERS = 180
 _REGISTERS = {Type.FLOAT64: 2, Type.WEAK: 2, Type.FLOAT32: 1}
 
 
