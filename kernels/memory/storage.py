@@ -26,21 +26,23 @@ _page_offsets = itertools.cycle([n * 7 * _CACHE_LINE % _PAGE for n in range(_PAG
 class Pool:
     """The idle blocks of one back end, by size.
 
-    `new_block(nbytes, zeroed)` allocates a block, and at most `max_idle` bytes are kept. There is
-    no lock, because a finaliser on any thread may return a block at any time.
+    `new_block(nbytes, zeroed)` allocates a block, and at most `max_idle` bytes are kept. They may
+    raise the peak by the fraction `slack`. There is no lock, because a finaliser on any thread may
+    return a block at any time.
     """
 
-    def __init__(self, new_block: Callable[[int, bool], Block], max_idle: float) -> None:
+    def __init__(
+        self, new_block: Callable[[int, bool], Block], max_idle: float, slack: float
+    ) -> None:
         self.blocks: defaultdict[int, list[Block]] = defaultdict(list)
         self.idle, self.max_idle = 0, max_idle
         self.held = 0  # the bytes in all blocks, idle or not
-        self._new_block, self._peak = new_block, 0
+        self._new_block, self._slack, self._peak = new_block, slack, 0
 
     def grow(self, nbytes: int, zeroed: bool) -> Block:
         """Allocate a new block, first freeing idle ones if they would raise the peak."""
-        # Idle memory may not raise the peak by more than a tenth.
         peak = max(self._peak, self.held - self.idle + nbytes)
-        self._shrink_to(1.1 * peak - nbytes)
+        self._shrink_to((1 + self._slack) * max(peak, 1) - nbytes)
         try:
             block = self._new_block(nbytes, zeroed)
         except MemoryError:
@@ -99,7 +101,7 @@ def _new_host_block(nbytes: int, zeroed: bool) -> Block:
     return memory, start + (place - start) % period
 
 
-HOST_POOL = Pool(_new_host_block, max_idle=2**30)
+HOST_POOL = Pool(_new_host_block, max_idle=2**30, slack=0.1)
 
 
 class ArrayInterface:

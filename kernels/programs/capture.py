@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import gc
 import weakref
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, cast
 
 from undertow.kernels.arrays.architectures import CPU, choose_architecture
@@ -61,10 +61,10 @@ class Capture(Owner):
 
     Afterwards `events` lists the operations and rule calls. Each slot that they use is a number, or
     is in `given` (an argument), `captured` (from a closure or a global) or `made` (allocated by the
-    call).
+    call). `arrays` are the call's arguments, and `reachable` is all else that it can see.
     """
 
-    def __init__(self, arrays: Sequence[Array]) -> None:
+    def __init__(self, arrays: Sequence[Array], reachable: Iterable[Any]) -> None:
         self.events: list[Operation | RuleStage] = []
         self.given: list[tuple[Slot, int, int]] = []  # a slot, its argument, and its offset in that
         self.captured: dict[Buffer, Slot] = {}
@@ -81,7 +81,9 @@ class Capture(Owner):
         self._passed: list[Any] = []
         self._cause: str | None = None
         self._numbers = 0
-        self._arch = choose_architecture(arrays, arrays[0].arch if arrays else CPU()).local
+        # Arithmetic on numbers runs where the fields are, so that a GPU does not wait for it.
+        placed = arrays if any(array.ndim for array in arrays) else [*arrays, *reachable]
+        self._arch = choose_architecture(placed, arrays[0].arch if arrays else CPU()).local
 
     def run(self, function: Callable[..., Any], args: Any) -> tuple[Any, Any]:
         """Call the function, and return its result and a template of that in terms of slots."""

@@ -130,7 +130,8 @@ class Program:
         current = [r for r in self._recordings if r.guards.are_unchanged()]
         outdated = [v for r in self._recordings if r not in current for v in r.guards.changes()]
         arrays = merge_borrowed_buffers(found[0])
-        guards, capture = Guards(reached.variables.values()), Capture(arrays)
+        guards = Guards(reached.variables.values())
+        capture = Capture(arrays, (value for value, _ in reached.objects.values()))
         result, template = capture.run(self._function, args)
         # A replay would not make the function's own changes, so then it has to run again.
         changed = next(guards.changes(), None)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import math
 import struct
 import threading
 
@@ -28,7 +29,8 @@ class Device:
         # Hold this to queue several operations with no other thread's work between them.
         self.lock = threading.RLock()
         self.modules = ModuleCache(self.driver)
-        self._pool = Pool(lambda nbytes, _: self.driver.allocate(max(nbytes, 1)), _MAX_IDLE_BYTES)
+        # Freeing idle blocks early would not lower the peak, because CuPy's pool keeps them.
+        self._pool = Pool(lambda n, _: self.driver.allocate(max(n, 1)), _MAX_IDLE_BYTES, math.inf)
         self.faults = FaultRecord(self.driver, self.lock)
 
     def capacity(self) -> float:
