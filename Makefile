@@ -34,6 +34,7 @@ test-bridges: $(VENV)/.installed-bridges
 test-gpu: $(VENV)/.installed-dev
 	$(BIN)/python -c "from undertow.kernels import CUDA; CUDA()"
 	$(BIN)/pytest -n 4 --gpu
+	$(BIN)/pytest -n 4 --gpu -m validation tests/kernels/backends/cuda tests/kernels/distributed/test_gpus.py
 
 validate: $(VENV)/.installed-dev test-lowest
 	$(BIN)/pytest -m validation -s

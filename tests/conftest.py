@@ -118,13 +118,7 @@ def either_planet(request):
 def pytest_terminal_summary(terminalreporter):
     """Shows what NVRTC has reported."""
     reports = terminalreporter.getreports("passed")
-    columns = dict(
-        value for r in reports for name, value in r.user_properties if name == "registers"
-    )
-    if columns:
-        terminalreporter.section("registers (and bytes spilled)")
-        rows = [["", *sorted(columns)]]
-        for title in sorted(next(iter(columns.values())), key=lambda t: t.split()[::-1]):
-            rows.append([title, *("{} ({})".format(*columns[c][title]) for c in rows[0][1:])])
-        for title, *cells in rows:
-            terminalreporter.line(f"{title:<30}" + "".join(f"{cell:>16}" for cell in cells))
+    lines = [value for r in reports for name, value in r.user_properties if name == "registers"]
+    if lines:
+        terminalreporter.section("registers")
+        terminalreporter.line("\n".join(sorted(lines)))

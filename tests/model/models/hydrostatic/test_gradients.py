@@ -2,12 +2,10 @@
 
 import numpy as np
 import pytest
-from architectures import assert_close
 from controls import controls, dot_product_error_of_a_run, errors_against_differences
 from stratified import DT, busy_plane, busy_sphere
 
 from undertow import ad
-from undertow.kernels import CPU
 from undertow.kernels.backends import cache
 from undertow.model import Simulation, Upwind3
 
@@ -36,11 +34,6 @@ def test_every_control_against_differences(arch, make):
 @pytest.mark.parametrize("make", [busy_sphere, busy_plane])
 def test_dot_product_identity_for_a_checkpointed_run(arch, make):
     assert dot_product_error_of_a_run(final_state, make(arch)) < 1e-10
-
-
-def test_the_gradient_on_cuda_matches_the_cpu(cuda):
-    found, expected = (controls(ad.grad(objective)(busy_sphere(arch))) for arch in (cuda, CPU()))
-    assert_close([*found.values()], [*expected.values()], 1e-11)
 
 
 @pytest.mark.parametrize(

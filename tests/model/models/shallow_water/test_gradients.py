@@ -2,8 +2,6 @@
 
 import numpy as np
 import pytest
-from architectures import assert_close
-from controls import controls
 from identities import dot_product_error
 from oceans import plane, rough_world
 
@@ -52,11 +50,6 @@ def test_the_gradient_is_shaped_like_the_model_and_the_same_for_any_snapshots(ar
             # Only the CPU adds in a fixed order.
             slack = 0 if isinstance(arch, CPU) else 1e-12 * np.abs(expected).max()
             np.testing.assert_allclose(parameter.value, expected, rtol=0, atol=slack)
-
-
-def test_the_gradient_on_cuda_matches_the_cpu(cuda):
-    found, expected = (controls(ad.grad(objective)(rough_world(arch))) for arch in (cuda, CPU()))
-    assert_close([*found.values()], [*expected.values()], 1e-11)
 
 
 @pytest.mark.parametrize("make", [rough_world, plane])

@@ -1,12 +1,10 @@
 """Every control against differences, and forward mode against reverse."""
 
 import pytest
-from architectures import assert_close
 from atmospheres import busy_atmosphere, busy_barotropic, busy_primitive
 from controls import controls, dot_product_error_of_a_run, errors_against_differences
 
 from undertow import ad
-from undertow.kernels import CPU
 from undertow.model import Simulation
 
 MODELS = (
@@ -38,12 +36,6 @@ def test_every_control_against_differences(arch, make):
 @pytest.mark.parametrize("make", MODELS)
 def test_dot_product_identity_for_a_checkpointed_run(arch, make):
     assert dot_product_error_of_a_run(final_state, make(arch)) < 1e-11
-
-
-@pytest.mark.parametrize("make", MODELS[::2])
-def test_the_gradient_on_cuda_matches_the_cpu(cuda, make):
-    found, expected = (controls(ad.grad(objective)(make(a))) for a in (cuda, CPU()))
-    assert_close([*found.values()], [*expected.values()], 1e-12)
 
 
 @pytest.mark.validation
