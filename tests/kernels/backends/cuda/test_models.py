@@ -29,6 +29,7 @@ def slow(*values):
 
 
 EVERY_MODEL = [*QUICK, *map(slow, SLOW)]
+on_sm_80 = pytest.mark.parametrize("gpu", [80], indirect=True)
 
 
 class Usage(NamedTuple):
@@ -58,9 +59,10 @@ def usage(sources, architecture):
 
 @pytest.fixture
 def gpu(cuda, request, monkeypatch):
-    """A GPU whose kernels NVRTC compiles. The stand-in's is an sm_90."""
+    """A GPU whose kernels NVRTC compiles. The stand-in's is an sm_90, unless a test chooses."""
     monkeypatch.setattr(driver, "compile_for", compiled)
-    return cuda if request.config.getoption("gpu") else CUDA(emulation.GPUS.index(90))
+    number = emulation.GPUS.index(getattr(request, "param", 90))
+    return cuda if request.config.getoption("gpu") else CUDA(number)
 
 
 @pytest.fixture
@@ -161,18 +163,17 @@ def test_real_cupy_warm_steps_stay_on_the_device(gpu, calls, make, snapshots):
 
 
 @pytest.mark.parametrize("make", [*map(slow, QUICK + SLOW)])
-def test_no_spills_on_sm_80(cuda, sources, record_property, make):
-    gradient(make(cuda))
+@on_sm_80
+def test_no_spills_on_sm_80(gpu, sources, record_property, make):
+    gradient(make(gpu))
     require_no_spills(sources, "sm_80", record_property, make.__name__)
 
 
-@pytest.mark.parametrize(
-    ("make", "targets"),
-    [(rough_world, ["sm_80"]), *(slow(make, ["sm_80", "sm_90"]) for make in QUICK + SLOW)],
-)
-def test_float32_kernels_neither_spill_nor_widen(cuda, sources, record_property, make, targets):
-    gradient(make(cuda, dtype="float32"))
-    for target in targets:
+@pytest.mark.parametrize("make", [rough_world, *map(slow, QUICK[1:] + SLOW)])
+@on_sm_80
+def test_float32_kernels_neither_spill_nor_widen(gpu, sources, record_property, make):
+    gradient(make(gpu, dtype="float32"))
+    for target in ("sm_80", "sm_90"):
         kernels = require_no_spills(sources, target, record_property, f"{make.__name__}, float32")
     wide = {k.title for k in kernels if re.search(r"(add|sub|div|fma)(\.\w+)*\.f64", k.ptx)}
     # Sums, and arithmetic on Python's floats, are float64 on purpose.
