@@ -18,6 +18,7 @@ from . import (
 from .analysis.attribution import attribute
 from .analysis.differences import check
 from .analysis.sensitivities import sensitivity
+from .analysis.singular import singular_vectors
 from .core.controls import Control
 from .experiment import Experiment, dt_for
 from .objectives.base import Measure
@@ -56,5 +57,6 @@ __all__ = [
     "plots",
     "predict",
     "sensitivity",
+    "singular_vectors",
     "tune",
 ]

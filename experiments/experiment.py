@@ -13,6 +13,7 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -31,6 +32,7 @@ from .spin_up.starts import Start
 
 _DEFAULT_SNAPSHOT_BYTES = 1e9  # used if the simulation sets no limit
 _MIN_SNAPSHOTS = 20
+_MAX_WINDOWS = 10**4
 _TAPE_BYTES_PER_STEP = 2e4  # an upper bound on what the tape keeps of one step's launches
 # Besides its snapshots, a gradient holds about this many states: the model, its copy, a step's
 # work arrays, and the adjoints of all those.
@@ -96,6 +98,8 @@ class Experiment:
         `tune`.
     predictions : objective or sequence of objectives, default ()
         Quantities that `tune` reports for the tuned controls, with their errors if it finds those.
+    windows : int, default 1
+        The default number of windows over which `sensitivity` averages, for a chaotic flow.
 
     Raises
     ------
@@ -135,12 +139,14 @@ class Experiment:
     check: bool = True
     held_out: Any = None  # an `Objective`, True or None after construction
     predictions: Any = ()  # a tuple of `Objective` after construction
+    windows: int = 1
 
     def __post_init__(self) -> None:
         if not isinstance(self.simulation, Simulation):
             raise TypeError("simulation must be a Simulation(model, dt=..., stop_time=...)")
         if not isinstance(self.spin_up, SpinUp | None):
             raise TypeError(f"spin_up must be a SpinUp(duration), not {self.spin_up!r}")
+        check_windows(self.windows)
         given = [self.controls] if isinstance(self.controls, str | Control) else self.controls
         controls = tuple(c if isinstance(c, Control) else Control(c) for c in given)
         vars(self).update(controls=controls, objective=_as_objective(self.objective))
@@ -385,6 +391,14 @@ def start_to_be_replaced() -> Iterator[None]:
         yield
     finally:
         _is_start_known.reset(token)
+
+
+def check_windows(count: object) -> None:
+    """Raise `ValueError` unless this can be the number of windows in an ensemble."""
+    if not (isinstance(count, Integral) and 0 < int(count) <= _MAX_WINDOWS):
+        raise ValueError(
+            f"windows must be a whole number from 1 to {_MAX_WINDOWS:,}, not {count!r}"
+        )
 
 
 def did_you_mean(name: str, known: Sequence[str]) -> str:

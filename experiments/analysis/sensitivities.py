@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import json
+import math
 import warnings
 from collections.abc import Mapping
-from numbers import Integral
+from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
 from undertow import ad
 from undertow.experiments.core.controls import ControlValue
 from undertow.experiments.core.progress import Progress
 from undertow.experiments.core.units import divide_units
-from undertow.experiments.experiment import Experiment, check_gradients
+from undertow.experiments.experiment import Experiment, check_gradients, check_windows
 from undertow.experiments.objectives.base import describe_window
 from undertow.experiments.results.labels import (
     UNIT_FACTORS,
@@ -29,6 +30,7 @@ from undertow.model.models.callbacks import read_only
 
 from .differences import compare_slopes, perturb_control
 from .drift import DriftProbe
+from .ensembles import mean_over_windows
 from .noise import describe_noise
 from .probes import AdjointProbe, cell_sizes, describe_adjoint_growth
 
@@ -46,6 +48,9 @@ def sensitivity(
     check: bool = False,
     progress: bool = False,
     settings: Mapping[str, Any] | None = None,
+    windows: int | None = None,
+    spacing: float | None = None,
+    workers: int | None = None,
 ) -> xr.Dataset:
     """Compute J and its gradient for every control, from one forward run and one reverse sweep.
 
@@ -63,6 +68,14 @@ def sensitivity(
         Report progress on standard error.
     settings : mapping, optional
         Any settings to keep with the result, as JSON in its attribute `settings`.
+    windows : int, optional
+        For a chaotic flow, average over this many runs along one trajectory, each as long as the
+        experiment's own. By default it is `experiment.windows`. Only the first is checked.
+    spacing : float, optional
+        The time from the start of one window to that of the next, in s. By default each starts
+        where the last ends.
+    workers : int, optional
+        How many processes share the windows. By default there is one for each core.
 
     Returns
     -------
@@ -84,6 +97,10 @@ def sensitivity(
           has `adjoint_u` and `adjoint_v`, without their norms.
         - `adjoint_<field>_norm`: its root mean square, at about 40 values of `norm_lag`.
         - `eta_final`, `vorticity_final` or `surface_pressure_final`: that field at the end.
+
+        With several windows, each of those is a mean over them, on the times of the first. J, the
+        gradients and the adjoints then have a `<variable>_standard_error`, which takes the windows
+        to be independent, and those that are one number have a `<variable>_by_window`.
 
         The attributes `title`, `model`, `controls`, `days` and `dt` describe the run. `parameters`
         and `settings` are JSON, `outlines` holds the edges of the objective's regions, and
@@ -112,7 +129,31 @@ def sensitivity(
     """
     if not (isinstance(bins, Integral) and 0 < bins <= _MAX_BINS):
         raise ValueError(f"bins must be a whole number from 1 to {_MAX_BINS:,}, not {bins!r}")
-    experiment.check_gradient_memory(more_states=2 * min(bins, experiment.simulation.steps_left))
+    check_windows(windows := experiment.windows if windows is None else windows)
+    run = experiment.simulation
+    if not (spacing is None or (isinstance(spacing, Real) and run.dt <= spacing < math.inf)):
+        raise ValueError(f"spacing must be at least the time step, {run.dt:g} s, not {spacing!r}")
+    if not (workers is None or (isinstance(workers, Integral) and workers > 0)):
+        raise ValueError(f"workers must be a whole number, 1 or more, not {workers!r}")
+    lags = 2 * min(bins, run.steps_left)
+    experiment.check_gradient_memory(more_states=lags if windows == 1 else 4 * lags + windows)
+    if windows == 1:
+        return _one_window(experiment, bins, check, progress, settings)
+
+    def analyse(window: Experiment, number: int) -> xr.Dataset:
+        return _one_window(window, bins, check and not number, False, settings)
+
+    spacing = spacing or run.stop_time - run.model.time
+    return mean_over_windows(experiment, analyse, windows, spacing, workers, progress)
+
+
+def _one_window(
+    experiment: Experiment,
+    bins: int,
+    check: bool,
+    progress: bool,
+    settings: Mapping[str, Any] | None,
+) -> xr.Dataset:
     controls, simulation = experiment.control_values(), experiment.spun_up()
     table, final = simulation.model.controls(), dict[str, "xr.DataArray"]()
     probe = AdjointProbe(simulation, [name for name in controls if table[name].is_forcing], bins)
@@ -144,7 +185,7 @@ def sensitivity(
             _describe_acceleration(simulation),
         )
         for message in filter(None, findings):
-            warnings.warn(message, stacklevel=2)
+            warnings.warn(message, stacklevel=3)
             messages.append(message)
         result.attrs["warnings"] = json.dumps(messages)
         if check:

@@ -73,6 +73,8 @@ def run_sensitivity(options: Namespace) -> None:
             check=job.experiment.check and not options.no_check,
             progress=True,
             settings=job.settings,
+            windows=options.windows,
+            workers=options.workers,
         )
         job.save(result)
         summaries.print_gradients(result)

@@ -103,6 +103,12 @@ def _parser() -> argparse.ArgumentParser:
         default=10,
         help="time bins for forcing gradients and lags (default: 10)",
     )
+    add(
+        "--windows",
+        type=int,
+        help="average over this many runs in a row (default: from the script)",
+    )
+    add("--workers", type=int, help="processes for several windows (default: one for each core)")
     add("--no-check", action="store_true", help="skip the finite-difference check")
     command("check", commands.run_check)
     add = command("tune", commands.run_tuning)

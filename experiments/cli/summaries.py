@@ -32,18 +32,28 @@ def print_objective(
 def print_gradients(result: xr.Dataset) -> None:
     """Print J, its gradients by scalar controls, and any finite-difference check."""
     J = float(result.J)
-    print(f"\nJ = {J:.8g} ({result.J.units}), the {result.J.long_name}")
+    windows = result.attrs.get("windows", 1)
+
+    def number(name: str) -> str:
+        if (error := result.get(f"{name}_standard_error")) is None:
+            return f"{float(result[name]):.8g}"
+        return f"{float(result[name]):.4g} +/- {float(error):.2g}"
+
+    if windows > 1:
+        print(f"\nThese are means over {windows} windows, with their standard errors.")
+    print(f"\nJ = {number('J')} ({result.J.units}), the {result.J.long_name}")
     gradients = {name: result[f"dJ_d{name}"] for name in result.controls.split()}
     for name, gradient in gradients.items():
         if not gradient.ndim:
             relative = f"; dlnJ/dln({name}) = {float(gradient * result[name]) / J:.4g}" if J else ""
-            print(f"dJ/d{name} = {float(gradient):.8g} ({gradient.units}){relative}")
+            print(f"dJ/d{name} = {number(f'dJ_d{name}')} ({gradient.units}){relative}")
     checked = {
         name: gradient for name, gradient in gradients.items() if "check_adjoint" in gradient.attrs
     }
     width = max(map(len, ["control", *checked])) + 2
     if checked:
-        print("\nFinite-difference check, along one direction in each control:")
+        part = " of the first window" * (windows > 1)
+        print(f"\nFinite-difference check{part}, along one direction in each control:")
         print(f"  {'control':<{width}}{'adjoint':>18}{'differences':>18}{'relative error':>16}")
     for name, gradient in checked.items():
         warning = f"  above {AGREEMENT:g}" if gradient.check_relative_error > AGREEMENT else ""

@@ -23,9 +23,11 @@ class Progress:
     With `in_tenths`, for a long run, there is also a line for each tenth of the steps.
     """
 
-    def __init__(self, steps: int, *, shown: bool, in_tenths: bool = False) -> None:
+    def __init__(
+        self, steps: int, *, shown: bool, in_tenths: bool = False, unit: str = "step"
+    ) -> None:
         self._steps, self._shown, self._in_tenths = steps, shown, in_tenths
-        self._stage = ""
+        self._stage, self._unit = "", unit
         self._bar: Any = None
         self._done = 0
 
@@ -43,13 +45,17 @@ class Progress:
             from tqdm import tqdm
 
             self.__exit__()
-            self._bar = tqdm(desc=stage, total=runs * self._steps, unit="step", leave=False)
+            self._bar = tqdm(desc=stage, total=runs * self._steps, unit=self._unit, leave=False)
         elif self._shown:
-            print(f"{stage}: {runs * self._steps} steps", file=sys.stderr, flush=True)
+            print(f"{stage}: {runs * self._steps} {self._unit}s", file=sys.stderr, flush=True)
 
     @read_only
     def after_step(self, model: Model) -> None:
         """Count one forward step. Use this as a callback."""
+        self.advance()
+
+    def advance(self) -> None:
+        """Count one unit of work."""
         self._done += 1
         if self._bar is not None:
             self._bar.update()

@@ -26,7 +26,7 @@ def experiment(
     truncation: int = 31,
     levels: int = 12,
     dt: float | None = None,
-    precision: str = "float32",
+    precision: str = "float64",
     snapshots: int | None = None,
     arch: Architecture = CPU(),
 ) -> Experiment:
@@ -49,7 +49,7 @@ def experiment(
         The number of sigma levels.
     dt : float, optional
         The time step, in s. By default it is 1800 up to T31, and shorter beyond.
-    precision : {"float32", "float64"}, default "float32"
+    precision : {"float64", "float32"}, default "float64"
         The precision of the fields.
     snapshots : int, optional
         How many states a gradient may keep. By default, as many as fit in 1 GB.
@@ -88,4 +88,5 @@ def experiment(
             "surface_cooling_rate",
         ),
         spin_up=SpinUp(spin_up_days * DAY) if spin_up_days else None,
+        windows=windows,
     )

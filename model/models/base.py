@@ -171,6 +171,17 @@ class Model:
         """
         raise NotImplementedError
 
+    def energy_weights(self) -> dict[str, Any]:
+        """Return the weights of the energy norm of a small perturbation.
+
+        Returns
+        -------
+        dict
+            A number or a map for each field. The energy in J kg⁻¹ is the sum over the fields of the
+            mean of `weight * perturbation**2 / 2`. By default only `u` and `v` count.
+        """
+        return {"u": 1.0, "v": 1.0}
+
     def max_stable_dt(self) -> float:
         """Return an estimate of the longest stable time step, in s."""
         raise NotImplementedError

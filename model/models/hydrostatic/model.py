@@ -511,6 +511,34 @@ class HydrostaticModel(Model):
         """
         return compute_kinetic_energy(self.u, self.v)
 
+    def energy_weights(self) -> dict[str, Any]:
+        """Return the weights of the energy norm of a small perturbation.
+
+        Returns
+        -------
+        dict
+            1 for `u` and for `v`, and `gravity` over the mean depth for `eta`. If the sea is stably
+            stratified, `T` and `S` have their available potential energy: the square of the
+            buoyancy of a unit change, over the mean N².
+        """
+        grid, gravity, wet = self.grid, host_value(self.gravity), self.grid.is_wet()
+        depth = (grid.volumes() * wet).sum() / (grid.areas() * wet[0]).sum()
+        weights = super().energy_weights() | {"eta": gravity / depth}
+        if self.seawater() is None:
+            return weights
+
+        def buoyancy(**tracers: FieldLike) -> Any:
+            density = host_value(self.with_parameters(**tracers).field("potential_density"))
+            return density.astype(float) * (-gravity / host_value(self.density))
+
+        start, areas = buoyancy(), grid.areas() * wet[1:]
+        if (rise := (-np.diff(start, axis=0) * areas).sum()) > 0:
+            squared_frequency = rise / (-np.diff(grid.nodes()[0]) @ areas.sum(axis=(1, 2)))
+            for name in (name for name in "TS" if name in self.tracers):
+                change = buoyancy(**{name: self.tracers[name] + 1}) - start
+                weights[name] = np.mean(change[wet] ** 2) / squared_frequency
+        return weights
+
     def seawater(self) -> Seawater | None:
         """Return the inputs from which kernels compute the density.
 

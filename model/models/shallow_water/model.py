@@ -282,6 +282,19 @@ class ShallowWaterModel(Model):
         energy: Array = compute_kinetic_energy(self.u, self.v) * thickness
         return energy
 
+    def energy_weights(self) -> dict[str, Any]:
+        """Return the weights of the energy norm of a small perturbation.
+
+        Returns
+        -------
+        dict
+            The depth at `u` and at `v`, and `gravity` for `eta`, each over the mean depth.
+        """
+        grid, depth = self.grid, host_value(self.depth)
+        mean = np.average(depth, weights=grid.areas() * grid.is_wet())
+        u, v = ((depth + np.roll(depth, 1, axis)) / (2 * mean) for axis in (1, 0))
+        return {"u": u, "v": v, "eta": host_value(self.gravity) / mean}
+
     @leaving_the_tape("max_stable_dt")
     def max_stable_dt(self) -> float:
         """Return the longest time step that gravity waves, rotation, viscosity and restoring allow.

@@ -178,16 +178,6 @@ class SpectralModel(Model):
                 raise ValueError(f"{name} ({self.outputs()[name].meaning}) is NaN or infinite")
         return given
 
-    def energy_weights(self) -> dict[str, Any]:
-        """Return the weights of the energy norm of a small perturbation.
-
-        Returns
-        -------
-        dict
-            A weight of 1 for `u` and for `v`.
-        """
-        return {"u": 1.0, "v": 1.0}
-
     def set(self, **values: FieldLike) -> None:
         """Overwrite the wind or some of the prognostic fields, and restart leapfrog.
 

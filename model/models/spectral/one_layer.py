@@ -356,6 +356,16 @@ class SpectralShallowWaterModel(LayerModel):
         ground = 0.0 if self.orography is None else truncated(self.grid, self.orography)
         return self.depth + self.eta - ground
 
+    def energy_weights(self) -> dict[str, Any]:
+        """Return the weights of the energy norm of a small perturbation.
+
+        Returns
+        -------
+        dict
+            1 for `u` and for `v`, and `gravity / depth` for `eta`.
+        """
+        return super().energy_weights() | {"eta": host_value(self.gravity) / host_value(self.depth)}
+
     def _invalid_cells(self) -> dict[str, Mask]:
         is_dry = host_value(self.thickness()) <= 0
         return super()._invalid_cells() | {"the surface is below the ground": is_dry}

@@ -81,7 +81,7 @@ def test_the_six_day_adjoint():
 
 @slow
 def test_the_jets_of_held_and_suarez():
-    simulation = held_suarez.experiment(days=600, spin_up_days=0).simulation
+    simulation = held_suarez.experiment(days=600, spin_up_days=0, precision="float32").simulation
     u = np.mean([model.u.to_numpy().mean(-1) for model in daily(simulation)][200:], axis=0)
     u, (sigmas, latitudes, _) = (u + u[:, ::-1]) / 2, simulation.model.grid.nodes()
     k, j = np.unravel_index(u.argmax(), u.shape)

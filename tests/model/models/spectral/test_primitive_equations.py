@@ -8,6 +8,7 @@ import xarray as xr
 from atmospheres import busy_primitive
 
 from undertow import ad
+from undertow.experiments import BoxMean, Experiment, Misfit, PointValue
 from undertow.kernels import CPU
 from undertow.model import (
     DAY,
@@ -189,3 +190,30 @@ def test_single_precision(arch):
 def test_refusals(build, message):
     with pytest.raises(ValueError, match=message):
         build()
+
+
+def test_objectives_on_pressure_levels():
+    model = PrimitiveEquationModel(
+        GRID, temperature=40 * np.log(SIGMA) + 290, pressure_levels=(3e4, 5e4)
+    )
+    simulation, name = Simulation(model, dt=900, stop_time=900), "temperature_on_pressure"
+    exact = 40 * np.log(0.5) + 290
+    observed = model.to_xarray()[name] + 1
+    observed["pressure"] = "pressure", [300.0, 500.0], {"units": "hPa"}
+    one_level = float(
+        Experiment(simulation=simulation, objective=Misfit(name, observed[1])).evaluate({})
+    )
+    for objective, expected in [
+        (BoxMean(name, z=(4.5e4, 5.5e4)), exact),
+        (BoxMean("temperature", z=(0.4, 0.6)), exact),
+        (PointValue(name, 10, 50, 5e4), exact),
+        (Misfit(name, observed), 2 * one_level),
+    ]:
+        J = Experiment(simulation=simulation, objective=objective).evaluate({})
+        assert float(J) == pytest.approx(expected) and J > 0
+    for objective in (
+        PointValue(name, 10, 50, 500),
+        Misfit(name, observed[1].drop_vars("pressure")),
+    ):
+        with pytest.raises(ValueError, match="pressure"):
+            Experiment(simulation=simulation, objective=objective)
