@@ -6,6 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from . import (
+    atmosphere,
     bandwidth,
     gpu,
     observations,
@@ -38,6 +39,7 @@ GROUPS = {
     "ocean": ocean.measure_all,
     "world": world.forward_year,
     "sphere": sphere.measure_all,
+    "atmosphere": atmosphere.measure_all,
     "ranks": ranks.measure_all,
     "gpu": gpu.measure_all,
 }
