@@ -66,7 +66,7 @@ class _LevelRoot:
         variances, batch = np.zeros(len(areas)), max(1, _NUMBERS_AT_ONCE // len(areas))
         for first in range(0, count := colours.max() + 1, batch):
             probes = signs * (colours[:, None] == np.arange(first, min(first + batch, count)))
-            variances += (probes * self.apply(self.transpose(probes))).sum(axis=1)
+            variances += (self.apply(probes) ** 2).sum(axis=1)
         self._norms = np.sqrt(variances)[:, None]
 
     def apply(self, columns: Floats) -> Floats:

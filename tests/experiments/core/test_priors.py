@@ -5,6 +5,7 @@ import pytest
 
 from undertow.experiments import Control
 from undertow.experiments.core.transforms import ControlTransform
+from undertow.experiments.gallery.global_ocean import four_degree_grid
 from undertow.kernels import CPU
 from undertow.model import DAY, Field, LatitudeLongitudeGrid, RectilinearGrid, TimeSeries
 from undertow.model.core.parameters import Parameter
@@ -37,6 +38,29 @@ def test_variance_on_a_sphere_with_islands_and_a_wall():
     np.testing.assert_allclose(transform.prior_variance[0], stated)
     is_between = np.broadcast_to((np.arange(36) > 10) & (np.arange(36) < 30), land.shape)[~land]
     assert not covariance[np.ix_(is_between, ~is_between)].any()
+
+
+@pytest.mark.validation
+def test_samples_on_the_earths_coasts(earth):
+    grid, length = four_degree_grid(CPU()).surface, 8e5
+    std = Field(grid, values=lambda x, y: 20 + 10 * np.cos(np.radians(2 * y)))
+    transform = transform_of(Field(grid), prior=std, correlation_length=length)
+    random, wet = np.random.default_rng(0), grid.is_wet()
+    samples = np.zeros((8000, *wet.shape), "f4")
+    for sample in samples:
+        sample[wet] = transform.change(random.normal(size=transform.size))[0] / std.to_numpy()[wet]
+    variances = samples.var(axis=0)[wet]
+    scales = []
+    for j in 5, 10, 20, 29:  # at 58S, 38S, 2N and 38N, in the open Pacific
+        dy = grid.radius * np.radians(4)
+        dx = dy * np.cos(np.radians(grid.nodes()[0][j]))
+        for north, east in (2, 0), (0, 2), (1, 1):
+            correlation = np.corrcoef(samples[:, j, 50], samples[:, j + north, 50 + east])[0, 1]
+            scales.append(np.hypot(north * dy, east * dx) / np.sqrt(-2 * np.log(correlation)))
+    scales = np.divide(scales, length)
+    print(f"\nVariances are {variances.min():.3f} to {variances.max():.3f} of those stated")
+    print(f"Scales are {scales.min():.3f} to {scales.max():.3f} of that stated")
+    assert abs(variances - 1).max() < 0.1 and abs(scales - 1).max() < 0.2
 
 
 @pytest.mark.parametrize("cells", [1, 3])

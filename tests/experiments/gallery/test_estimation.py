@@ -6,6 +6,8 @@ import pytest
 from undertow.experiments import Problem, tune
 from undertow.experiments.gallery import gyre_4dvar, station_papa
 
+pytestmark = pytest.mark.validation
+
 
 def test_the_cost_and_its_gradient_at_station_papa(earth):
     """The numbers are from an independent model of the same column, in JAX."""
@@ -22,7 +24,6 @@ def test_the_calibration_at_station_papa(earth):
     assert float(result.heat_flux_std) == pytest.approx(30 * 0.034, rel=0.1)
 
 
-@pytest.mark.validation
 def test_the_twins_errors_are_as_large_as_4dvar_says():
     result = tune(gyre_4dvar.experiment(days=4, cells=16, gauges=16), uncertainty=True)
     for name in ("eta", "taux"):
