@@ -108,7 +108,7 @@ def print_tuning(history: xr.Dataset) -> None:
             f"each {float(squares[0]):.3g} -> {float(squares[-1]):.3g}"
         )
     if "uncertainty" in history.attrs:
-        print(f"\nThe errors are one standard deviation. {history.uncertainty}.")
+        print(f"\nThe errors are one standard deviation, from {history.uncertainty}.")
         for combination in json.loads(history.unconstrained):
             print(f"  The data does not constrain {combination}")
         for name in json.loads(history.at_bounds):

@@ -61,8 +61,9 @@ def side_by_side(
         yield on_ranks
         return
     count = min(workers or available_threads(), len(cases))
-    # Neither a GPU's context, nor MPI, nor the system libraries of macOS survive a fork.
+    # Neither a GPU's context, MPI, JAX, PyTorch nor the system libraries of macOS survive a fork.
     can_fork = sys.platform == "linux" and mpi.launched_ranks() == 1
+    can_fork &= not {"jax", "torch"} & sys.modules.keys()
     can_fork &= all(type(arch) is CPU for arch in architectures)
     if count < 2 or not can_fork or multiprocessing.current_process().daemon:
         yield in_turn(cases)

@@ -145,10 +145,8 @@ class _Transport(Objective):
         ):
             weights = grid.tile.own(signs) * grid.is_wet(location)
             if self.z is not None:
-                inside, whole = (
-                    thicknesses_between(grid, location, self.z),
-                    grid.thicknesses(location),
-                )
+                inside = thicknesses_between(grid, location, self.z)
+                whole = grid.thicknesses(location)
                 weights = weights * inside / np.where(whole > 0, whole, 1)
             weights = weights.reshape(-1, *weights.shape[-2:])
             sides.append((np.argwhere(weights), weights[weights != 0]))

@@ -48,33 +48,33 @@ def _with_penalties(experiment: Experiment) -> tuple[list[Control], dict[str, fl
                     f"to tune `{name}` with a Penalty, it must start from 0 and have one positive "
                     "penalty and no options but bounds; otherwise give its Control a prior"
                 )
-            controls[name], factors[name] = (
-                dataclasses.replace(controls[name], prior=term.prior),
-                factor,
-            )
+            controls[name] = dataclasses.replace(controls[name], prior=term.prior)
+            factors[name] = factor
     return [*controls.values()], factors
 
 
 class Case:
     """One experiment of a problem, with its `fitted` and `held_out` terms.
 
-    `places` says where each control lies in the problem's vector. `Problem` fills it in.
+    `Problem` sets `places`, which says where each control lies in its vector, and `may_keep_tape`.
     `penalties` holds the factor of each `Penalty` term that stands for a control's prior.
     """
 
     def __init__(self, experiment: Experiment) -> None:
         self.experiment, self.places = experiment, dict[str, slice]()
+        self.may_keep_tape = False
         terms, held_out = [*experiment.objective.terms], experiment.held_out
         self.fitted: list[Term] = [] if held_out is True else terms
         self.held_out: list[Term] = terms if held_out is True else [*getattr(held_out, "terms", ())]
         if self.fitted:
             experiment.check_gradient_memory()
         experiment.control_values()  # which refuses an experiment without controls
-        run, (controls, self.penalties) = experiment.spun_up(), _with_penalties(experiment)
+        run = experiment.spun_up()
+        controls, self.penalties = _with_penalties(experiment)
         table, span = run.model.controls(), (run.model.time, run.stop_time)
         self.transforms = {c.name: ControlTransform(c, table[c.name], span) for c in controls}
         self._last_gradient: tuple[object, dict[str, ControlValue]] = None, {}
-        self._pullback: tuple[bytes, Callable[..., Any]] | None = None
+        self._pullbacks: dict[bytes, Callable[..., Any]] = {}
 
     def _values(self, x: Floats) -> dict[str, ControlValue]:
         return {name: t.value(x[self.places[name]]) for name, t in self.transforms.items()}
@@ -179,6 +179,13 @@ class Case:
             self._last_gradient = key, ad.grad(self._sum_of(terms))(self._values(x))
         return self._last_gradient[1]
 
+    def require_curvature(self, x: Floats) -> None:
+        """Raise now if the derivatives that the Gauss-Newton Hessian needs are refused."""
+        direction = np.ones(len(x))
+        if self._misfits:
+            self._residual_tangents(x, direction)
+        self._exact_product(self._others, x, direction)
+
     def curvature(self, x: Floats, direction: Floats, is_full: bool) -> Floats:
         """Return half the Hessian of the fitted terms, without any priors, times a direction.
 
@@ -188,10 +195,11 @@ class Case:
             return np.zeros(len(x))
         if is_full or not self._misfits:
             return self._exact_product(self._misfits + self._others, x, direction)
-        if self._pullback is None or self._pullback[0] != x.tobytes():
-            self._pullback = x.tobytes(), ad.vjp(self._residuals, self._values(x))[1]
+        key = x.tobytes()
+        pullback = self._pullbacks.get(key) or ad.vjp(self._residuals, self._values(x))[1]
+        self._pullbacks = {key: pullback} if self.may_keep_tape else {}
         tangents = zip(self._misfits, self._residual_tangents(x, direction), strict=True)
-        (gradients,) = self._pullback[1]([factor * tangent for (factor, _), tangent in tangents])
+        (gradients,) = pullback([factor * tangent for (factor, _), tangent in tangents])
         return self._pulled_back(x, gradients) + self._exact_product(self._others, x, direction)
 
     def curvature_matrix(self, x: Floats, is_full: bool) -> Floats:

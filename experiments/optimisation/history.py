@@ -201,11 +201,8 @@ class History:
         """Return the result of the search so far, whose accepted trials are at `iterates`."""
         import xarray as xr
 
-        problem, accepted, model = (
-            self._problem,
-            [trials[n] for n in iterates],
-            self._first.simulation.model,
-        )
+        problem, model = self._problem, self._first.simulation.model
+        accepted = [trials[n] for n in iterates]
         terms = np.array([[*t.terms[:-1], *self._held_out_at(t.x)] for t in accepted])
         after = self._scored(accepted[-1].x)[1]
         variables: dict[str, Any] = self._term_variables(terms)

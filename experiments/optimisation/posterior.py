@@ -172,10 +172,8 @@ def low_rank(product: Product, has_prior: Mask, budget: int) -> tuple[Posterior,
     random, is_complete = np.random.default_rng(0), False
     operator = LinearOperator((size, size), lanczos_product, dtype=float)
     while not is_complete and len(explored.vectors) < limit:
-        start, (factor, _) = (
-            explored.unexplored(random.normal(size=size)),
-            explored.factor(len(axes)),
-        )
+        start = explored.unexplored(random.normal(size=size))
+        factor, _ = explored.factor(len(axes))
         # A random vector has a part along every direction, so it shows any that is still missing.
         missed = (explored(start) - (factor @ start) @ factor) * has_prior
         is_complete = bool(np.linalg.norm(missed) <= negligible() * np.sqrt(size))

@@ -75,6 +75,8 @@ class Problem:
         self._places = dict(zip(self.variations, map(slice, edges, edges[1:]), strict=False))
         for case in self._cases:
             case.places = {name: self._places[name] for name in case.transforms}
+            # A tape saves a forward run for each product with the Hessian, but may fill the memory.
+            case.may_keep_tape = len(self._fitted) == 1
         # A prior that is a `Penalty` is in J already.
         in_J = {name for n in self._fitted for name in self._cases[n].penalties}
         is_penalised = [
@@ -87,10 +89,8 @@ class Problem:
         self.bounds = np.tile([-np.inf, np.inf], (len(self.start), 1))
         for case in self._cases:
             for name, place in case.places.items():
-                (low, high), (own_low, own_high) = (
-                    self.bounds[place].T,
-                    case.transforms[name].bounds().T,
-                )
+                low, high = self.bounds[place].T
+                own_low, own_high = case.transforms[name].bounds().T
                 self.bounds[place] = np.transpose([np.fmax(low, own_low), np.fmin(high, own_high)])
 
     def __setstate__(self, state: dict[str, Any]) -> None:

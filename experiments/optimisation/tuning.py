@@ -108,6 +108,8 @@ def tune(
         a large field without a prior.
     FileExistsError
         If `path` exists, and neither `resume` nor `overwrite` is set.
+    KernelError
+        If `uncertainty` is asked of a model with a custom rule that has no `tangent`.
     SimulationError
         If the run blows up for the controls as they start.
 
@@ -148,6 +150,8 @@ def tune(
         history = History(problem, settings)
         stack.enter_context(problem._in_parallel(sharers, workers))
         trials, done = history.load(file) if file and resume else ([], 0)
+        if errors:
+            errors.require_derivatives()
 
         def save(status: str, more: xr.Dataset | None = None) -> xr.Dataset:
             result = history.dataset(optimiser.trials, optimiser.iterates, status, more)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from undertow.experiments.core.transforms import ControlTransform
+from undertow.kernels import KernelError
 from undertow.model.core.types import Floats
 
 from .history import control_variable
@@ -46,8 +47,7 @@ class Uncertainty:
             )
             raise ValueError(
                 f"errors can be found for {_MAX_EXACT} unknowns without a prior, not {free:,}; "
-                "give "
-                f"`{name}` a prior, or a few patterns"
+                f"give `{name}` a prior, or a few patterns"
             )
         if self._is_full and not self._is_dense:
             raise ValueError(
@@ -66,6 +66,10 @@ class Uncertainty:
         self.warnings: list[str] = []
         self._is_complete = True
 
+    def require_derivatives(self) -> None:
+        """Refuse a model without the derivatives for the errors, before a search is spent on it."""
+        self._problem._call(self._problem._fitted, "require_curvature", self._problem.start)
+
     def _product(self, direction: Floats) -> Floats:
         problem, self._count = self._problem, self._count + 1
         if self._count % 10 == 0:
@@ -76,6 +80,21 @@ class Uncertainty:
     def _from_matrix(self, is_full: bool) -> tuple[Posterior, bool]:
         parts = self._problem._call(self._problem._fitted, "curvature_matrix", self._x, is_full)
         return from_matrix(np.sum(parts, axis=0) / self._factor, self._has_prior)
+
+    def _try_full_hessian(self) -> None:
+        """Replace the Gauss-Newton posterior by that of the full Hessian, or say why not."""
+        try:
+            full, is_indefinite = self._from_matrix(is_full=True)
+        except KernelError as error:
+            fault = f"cannot be found ({error})"
+        else:
+            if not is_indefinite:
+                self._posterior, self._method = full, "the full Hessian"
+                return
+            fault = "is not positive definite"
+        self.warnings.append(
+            f"the full Hessian {fault}, so the errors are from the Gauss-Newton one"
+        )
 
     def find(self, best: Evaluation) -> None:
         """Find the posterior at the end of the search."""
@@ -89,17 +108,9 @@ class Uncertainty:
         cases = [problem._cases[n] for n in problem._fitted]
         if self._is_dense:
             self._posterior, curves_down = self._from_matrix(is_full=False)
-            # Only Gauss-Newton shows a flat valley as flat if the search ends slightly off its
-            # floor.
+            # If the search ends just off the floor of a flat valley, only this shows it as flat.
             if self._is_full and np.isfinite(self._posterior.variances).all():
-                full, is_indefinite = self._from_matrix(is_full=True)
-                if is_indefinite:
-                    self.warnings.append(
-                        "the full Hessian is not positive definite, so the errors are from the "
-                        "Gauss-Newton one"
-                    )
-                else:
-                    self._posterior, self._method = full, "the full Hessian"
+                self._try_full_hessian()
         else:
             rank = sum(c.observation_count if c.is_least_squares else np.inf for c in cases)
             budget = self._modes or (2 * int(rank) + 10 if rank <= _MAX_EXACT else _DEFAULT_MODES)
@@ -114,8 +125,7 @@ class Uncertainty:
             self.warnings.append(f"`{name}` sits on a bound, which its error does not allow for")
         is_inside = (problem.bounds[:, 0] + 1e-9 < best.x) & (best.x < problem.bounds[:, 1] - 1e-9)
         slope = best.gradient * is_inside * self._posterior.scales / (2 * self._factor)
-        # This is the length of Newton's step in standard deviations, and a truncation overstates
-        # it.
+        # This is Newton's step in standard deviations, which a truncation would overstate.
         distance = np.linalg.norm(self._posterior.root(slope))
         if self._is_complete and distance > 1:
             self.warnings.append(
@@ -188,7 +198,7 @@ class Uncertainty:
         for field, axis, values in zip(Posterior._fields, dimensions, self._posterior, strict=True):
             variables[f"posterior_{field}"] = axis, values, {"comment": "for `predict`"}
         attributes = {
-            "uncertainty": f"They are from {self._method}",
+            "uncertainty": self._method,
             "posterior_is_complete": int(self._is_complete),
             "unconstrained": json.dumps(unconstrained),
             "at_bounds": json.dumps(self._at_bounds),

@@ -8,6 +8,7 @@ import pytest
 import xarray as xr
 from linear_basin import DT, ERROR, UNIT_WINDS, L, basin, linearised, readings, twin
 
+from undertow import ad
 from undertow.experiments import (
     Control,
     Measure,
@@ -19,6 +20,7 @@ from undertow.experiments import (
     tune,
 )
 from undertow.experiments.optimisation import posterior
+from undertow.kernels import CPU, KernelError
 from undertow.model import WindStress
 
 WINDS = [Control("taux", uniform=True, prior=0.05), Control("tauy", uniform=True)]
@@ -247,6 +249,42 @@ def test_errors_that_cannot_be_found_are_refused_before_the_search():
         tune(experiment, uncertainty=True)
     with pytest.raises(ValueError, match="need uncertainty"):
         tune(experiment, modes=10)
+
+
+def times_slope(args, out, dargs):
+    return np.asarray(dargs[0]) * (1 - np.asarray(out) ** 2)
+
+
+def damped_by_a_rule(**more):
+    """Return a twin whose callback limits the sea level, by a rule that is written in NumPy."""
+    limit = ad.custom_rule(
+        forward=lambda a: CPU().array(np.tanh(np.asarray(a))),
+        reverse=lambda args, out, dout: (times_slope(args, out, [dout]),),
+        **more,
+    )
+
+    def damp(model):
+        model.eta[...] = limit(model.eta[...])
+
+    experiment = twin(WINDS)
+    simulation = dataclasses.replace(experiment.simulation, callbacks=[damp])
+    return dataclasses.replace(experiment, simulation=simulation)
+
+
+def test_a_rule_without_a_tangent_is_refused_before_the_search(tmp_path):
+    with pytest.raises(KernelError, match="tangent"):
+        tune(damped_by_a_rule(), uncertainty=True, path=tmp_path / "tuning.nc")
+    assert not (tmp_path / "tuning.nc").exists()
+
+
+def test_a_rule_without_second_derivatives_gets_gauss_newton_errors():
+    experiment = damped_by_a_rule(tangent=times_slope)
+    with pytest.warns(UserWarning, match="the full Hessian cannot be found"):
+        result = tune(experiment, uncertainty=True)
+    cost = Problem(experiment).value_and_gradient  # which is nearly quadratic
+    hessian = [cost(x)[1] - cost(0 * x)[1] for x in np.eye(2)]
+    expected = 0.05 * np.sqrt(2 * np.linalg.inv(hessian)[0, 0])
+    assert float(result.taux_std) == pytest.approx(expected, rel=1e-2)
 
 
 @pytest.mark.validation
