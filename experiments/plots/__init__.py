@@ -6,9 +6,10 @@ chooses the standard figures for each kind of result and writes `report.html`, f
 """
 
 from .curves import adjoint_norms, attribution, gradient_check
-from .fits import fit, residual_histogram, residual_map
+from .fits import fit
 from .frames import animate, panels
 from .maps import arrows, map_of
+from .residuals import residual_histogram, residual_map
 from .sections import hovmoller, section
 from .streamfunctions import streamfunction
 from .tuning import increment, parameters, tuning_progress

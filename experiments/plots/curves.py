@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+_DASHES = "-", "--", "-.", "-", ":"
 _ROUND_OFF = 1e-17  # an error of exactly 0 is drawn here
 
 
@@ -63,11 +65,9 @@ def gradient_check(
         for remainders in sheet.axes[1:]:
             steps = np.array([result.step.min(), result.step.max()])
             scale = 10 * float((result.remainder / result.step**2).isel(trial=0).max()) or 1
-            (guide,) = remainders.plot(
-                steps, scale * steps**2, **styled({"linestyle": ":"}, **GUIDE_STYLE)
-            )
+            (guide,) = remainders.plot(steps, scale * steps**2, ":", color="0.35", linewidth=0.7)
             entries.append((guide, "second order"))
-        add_legend(sheet, errors, entries)
+        add_legend(sheet, errors, entries, make_room=True)
         default = f"{result.attrs['title']}: gradient check"
         sheet.set_titles(errors, default if title is None else title)
     return sheet.figure
@@ -100,13 +100,19 @@ def adjoint_norms(
     norms = [norm for norm in result.values() if norm.dims == ("norm_lag",) and norm.any()]
     with canvas(ax, 2.1) as sheet:
         (axes,), entries = sheet.axes, []
-        for norm, colour in zip(norms, colours(), strict=False):
+        # Temperature and salinity often have the same curve, which dashes leave visible.
+        for norm, colour, dashes in zip(norms, colours(), itertools.cycle(_DASHES), strict=False):
             state = result.get(key := str(norm.name).removesuffix("_norm"), norm)
             relative = (norm / norm.max()).where(norm > 0)
-            (line,) = axes.plot(result.norm_lag, relative, **styled(options, color=colour))
+            style = styled(options, color=colour, linestyle=dashes)
+            (line,) = axes.plot(result.norm_lag, relative, **style)
             entries.append((line, state.attrs.get("state_name", key.removeprefix("adjoint_"))))
         axes.set(yscale="log", xlim=(0, float(result.norm_lag.max())), xlabel="Lag (days)")
         axes.set_ylabel("Root mean square / its maximum")
+        if norms:  # at lag 0 a field may be next to nothing, which must not squash the rest
+            least = min(float((n.where(n > 0)[1:] / n.max()).fillna(1).min()) for n in norms)
+            margin = max(least**-0.05, 1.05)
+            axes.set_ylim(least / margin, margin)
         label_logarithms(axes)
         if entries:
             add_legend(sheet, axes, entries)
@@ -185,7 +191,7 @@ def attribution(
         label = axis_label(f"{what} ({units})" if units else what, 1.8)
         axes.set(xlim=(lags.min(), lags.max()), xlabel="Lag (days)", ylabel=label)
         labels = [*(name_of(result[name]) for name in names), "total"]
-        add_legend(sheet, axes, [*zip(artists, labels, strict=False)])
+        add_legend(sheet, axes, [*zip(artists, labels, strict=False)], make_room=True)
         default = capitalised(f"{result.J.long_name}, attributed by forcing")
         sheet.set_titles(axes, default if title is None else title)
     return sheet.figure

@@ -135,7 +135,8 @@ def panels(
                 own = title_of(maps[n], result) if title is None else f"{title}\n{caption}"
                 sheet.set_titles(axes, own, *notes)
         sheet.set_heading(title_of(maps, result) if title is None else title, *notes)
-        row_height = aspect * (COLUMN_WIDTH - 0.42 - 0.1 * columns) / columns + 0.12
+        width = COLUMN_WIDTH - 0.42 - 0.1 * columns - 0.3 * bool(sheet.axes[0].get_ylabel())
+        row_height = aspect * width / columns + 0.12
         margins = 0.25 + 0.15 * bool(sheet.axes[-1].get_xlabel()) + 0.5 * add_colorbar
         sheet.set_height(-(-len(maps) // columns) * row_height + margins)
         if add_colorbar:

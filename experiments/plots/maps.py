@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
 _WIDE = 0.8  # a map of a lower aspect than this has its colour bar underneath
 _ARROWS_ACROSS = 26
+_ARROW_STYLE: dict[str, Any] = {"pivot": "middle", "width": 0.0035, "zorder": 2.5}
+_ARROW_STYLE |= {"scale_units": "width", "scale": 1.15 * _ARROWS_ACROSS}
 _WEAKEST_ARROW = 0.03  # as a fraction of the strongest
 
 
@@ -145,6 +147,7 @@ def _fit(sheet: Canvas, plane: Plane, aspect: float, *, has_bar: bool) -> str:
     is_polar = plane.projection is not None and pole_of(plane.projection)
     is_below = aspect < _WIDE or is_polar
     width = COLUMN_WIDTH - 0.5 - 0.62 * (has_bar and not is_below) - 0.25 * bool(is_polar)
+    width -= 0.25 * bool(sheet.axes[0].get_ylabel())
     labels = 0.15 * bool(sheet.axes[0].get_xlabel() or is_polar)
     sheet.set_height(width * aspect + 0.3 + labels + 0.5 * bool(has_bar and is_below))
     return "bottom" if is_below else "right"
@@ -218,19 +221,14 @@ def arrows(
         note, lengths = "Colours: magnitude. Arrows: direction.", np.ones_like(sizes)
     else:
         field, lengths = over, 1.6 * sizes / (strongest or 1)
-        note = f"Arrows: {name}, up to {format_number(strongest, 2)} {units_of(u)}".strip()
+        what = title_of(u.assign_attrs(long_name=f"arrows: {name}"), result)
+        note = f"{what}, up to {format_number(strongest, 2)} {units_of(u)}".strip()
     subtitle = "\n".join(filter(None, [subtitle, note]))
     figure = map_of(field, result, subtitle, ax=ax, projection=projection, extent=extent, **options)
     if plane.projection is not None:  # Cartopy takes the components to be in degrees
         parts[0] = parts[0] / np.cos(np.radians(y))
     dx, dy = (part[is_shown] * lengths[is_shown] / np.hypot(*parts)[is_shown] for part in parts)
-    style: dict[str, Any] = {
-        "pivot": "middle",
-        "width": 0.0035,
-        "zorder": 2.5,
-        "scale_units": "width",
-    }
-    style |= {"scale": 1.15 * _ARROWS_ACROSS, **plane.transform, **(quiver_kwargs or {})}
+    style = {**_ARROW_STYLE, **plane.transform, **(quiver_kwargs or {})}
     if is_shown.any():
         (ax or figure.axes[0]).quiver(x[is_shown], y[is_shown], dx, dy, **style)
     return figure

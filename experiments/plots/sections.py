@@ -177,8 +177,7 @@ def _draw_floor(ax: Axes, edges: Floats, depths: Floats, bottom: float) -> None:
 def _label_transect(ax: Axes, transect: Transect, edges: Floats) -> None:
     limits = edges[[0, -1]].clip(-90, 90) if transect.name.startswith("lat") else edges[[0, -1]]
     ax.set(xlim=tuple(np.sort(limits)), facecolor=LAND_COLOUR)
-    inches = ax.get_position(original=True).width * ax.figure.bbox.width / ax.figure.dpi
-    label_axis(ax.xaxis, transect.name, int(np.clip(2.2 * inches, 2, 6)))
+    label_axis(ax.xaxis, transect.name)
 
 
 def label_levels(ax: Axes, levels: xr.DataArray, edges: Floats, *, stretch: bool = False) -> None:

@@ -68,7 +68,7 @@ def tuning_progress(
     from matplotlib.ticker import MaxNLocator
 
     scalars, options = scalar_controls(history), styled(options, marker=".", markersize=3)
-    with canvas(ax, 1.75 + 1.05 * len(scalars), 1 + len(scalars)) as sheet:
+    with canvas(ax, 1.75 + 0.8 * len(scalars), 1 + len(scalars)) as sheet:
         first, *others = sheet.axes
         entries = _draw_costs(first, history, options)
         truth = None
@@ -84,6 +84,8 @@ def tuning_progress(
             axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
             if axes is sheet.axes[-1] or not sheet.is_new:
                 axes.set_xlabel("Iteration")
+            else:
+                axes.tick_params(labelbottom=False)
         add_legend(sheet, first, entries + [(truth, "truth")] * (truth is not None))
         sheet.set_titles(first, f"{history.attrs['title']}: tuning" if title is None else title)
     return sheet.figure
@@ -97,7 +99,9 @@ def _draw_costs(ax: Axes, history: xr.Dataset, options: dict[str, Any]) -> list[
     fitted, held_out, entries = numbered("J"), numbered("held_out"), []
     if fitted[1:] or (history.cost != history.J).any():
         name = "cost, with the priors" if (history.cost != history.J).any() else "cost"
-        entries.append((ax.plot(history.cost, **styled(options, color="black"))[0], name))
+        # It is broad, because a term that makes up nearly all of it is drawn on top.
+        style = styled(options, color="0.65", linewidth=2.8) | {"marker": ""}
+        entries.append((ax.plot(history.cost, **style)[0], name))
     has_cases = len({term.attrs.get("case") for term in (*fitted, *held_out)} - {None}) > 1
     for n, (term, colour) in enumerate(zip((*fitted, *held_out), colours(), strict=False)):
         is_held_out, name = n >= len(fitted), name_of(term)
@@ -159,8 +163,10 @@ def parameters(history: xr.Dataset, *, ax: AxesLike = None, title: str | None = 
         for axes, name in zip(rows.axes, names, strict=True):
             marks |= _draw_ranges(axes, history, name)
             tuned = history[name]
-            label = f"{capitalised(name_of(tuned))}: {describe_estimate(history, name)}"
-            rows.set_titles(axes, f"{label} {format_units(tuned.units)}".strip(), is_small=True)
+            estimate = f"{describe_estimate(history, name)} {format_units(tuned.units)}".strip()
+            scale = " (log axis)" if tuned.attrs.get("log") else ""
+            label = f"{capitalised(name_of(tuned))}: {estimate}{scale}"
+            rows.set_titles(axes, label, is_small=True)
         add_legend(sheet, first, [(mark, name) for name, mark in marks.items()])
         sheet.set_heading(f"{history.attrs['title']}: parameters" if title is None else title)
         if title and not sheet.is_new:
@@ -267,6 +273,8 @@ def draw_control(
     elif has_levels:
         field = one_level(field)
     if has_maps(field) and (kind or not has_levels):
+        if np.size(history.attrs.get("outlines", [])):
+            options.setdefault("subtitle", "In black: where J is measured")
         return panels(field, history, **options) if kind else map_of(field, history, **options)
     if has_levels and kind != "time":
         return section(zonal_mean(field), result=history, **options)

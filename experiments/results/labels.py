@@ -73,15 +73,18 @@ def unit_factors(result: xr.Dataset) -> dict[str, str]:
     divisors = {}
     for name in (name for name in result.attrs.get("controls", "").split() if name in result):
         own, cell = result[name].attrs.get("units", "1"), _cell_units(result[name])
-        kinds = {"": [], "_per_area": ["m2"], "_per_volume": ["m3"], "_by_time": []}
-        for suffix, measures in (kinds | {"_by_time_density": [cell, "s"]}).items():
+        kinds = {"": [], "_per_area": ["m2"], "_per_volume": cell, "_by_time": []}
+        for suffix, measures in (kinds | {"_by_time_density": [*cell, "s"]}).items():
             divisors[f"dJ_d{name}{suffix}"] = [own, *measures]
     for key, adjoint in result.items():
         if "state_units" in adjoint.attrs:
-            divisors[str(key)] = [adjoint.state_units, _cell_units(adjoint)]
+            divisors[str(key)] = [adjoint.state_units, *_cell_units(adjoint)]
     top = result.J.attrs.get("units", "1")
     return {key: " / ".join([top, *units]) for key, units in divisors.items() if key in result}
 
 
-def _cell_units(field: xr.DataArray) -> str:
-    return "m3" if {"z", "z_w"} & {*field.dims} else "m2"
+def _cell_units(field: xr.DataArray) -> list[str]:
+    """Return the units of the size of a cell. On sigma levels, its thickness is a pure number."""
+    if "sigma" in field.dims:
+        return ["m2", "1"]
+    return ["m3" if {"z", "z_w"} & {*field.dims} else "m2"]

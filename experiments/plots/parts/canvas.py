@@ -167,15 +167,21 @@ def escape_math(text: object) -> str:
     return str(text).replace("$", r"\$")
 
 
-def wrap(text: str, inches: float, size: float | str) -> list[str]:
-    """Break text into lines that fit a width in a font size, after a comma if that will do."""
+def _width(line: str, size: float | str) -> float:
+    """Return the width in inches of a line of plain text."""
     from matplotlib.font_manager import FontProperties
     from matplotlib.textpath import text_to_path
 
+    font = FontProperties(size=size)
+    return text_to_path.get_text_width_height_descent(line, font, ismath=False)[0] / 72
+
+
+def wrap(text: str, inches: float, size: float | str) -> list[str]:
+    """Break text into lines that fit a width in a font size, after a comma if that will do."""
+    from matplotlib.font_manager import FontProperties
+
     def fits(lines: Sequence[str]) -> bool:
-        font = FontProperties(size=size)
-        measure = text_to_path.get_text_width_height_descent
-        return all(measure(line, font, ismath=False)[0] <= 72 * inches for line in lines)
+        return all(_width(line, size) <= inches for line in lines)
 
     if "\n" in text:
         return [line for part in text.splitlines() for line in wrap(part, inches, size)]
@@ -198,22 +204,33 @@ def axis_label(text: str, inches: float) -> str:
     return escape_math("\n".join(wrap(text, inches, rcParams["axes.labelsize"])))
 
 
-def add_legend(sheet: Canvas, ax: Axes, entries: Sequence[tuple[Artist, object]]) -> None:
-    """Add a legend from pairs of an artist and its name. A new figure has it underneath."""
+def add_legend(
+    sheet: Canvas, ax: Axes, entries: Sequence[tuple[Artist, object]], *, make_room: bool = False
+) -> None:
+    """Add a legend from pairs of an artist and its name. A new figure has it underneath.
+
+    On the caller's axes, `make_room` extends the vertical axis to keep the legend off the data.
+    """
+    from matplotlib import rcParams
+
     names = [axis_label(str(name), 2.6) for _, name in entries]
-    handles, options = (
-        [artist for artist, _ in entries],
-        styled({}, frameon=False, handlelength=1.6),
-    )
-    if sheet.is_new:
-        columns = max(1, min(len(names), 52 // (max(map(len, names)) + 7)))
-        legend = sheet.figure.legend(
-            handles, ["-"] * len(names), loc="outside lower center", ncols=columns, **options
-        )
-        lines = -(-len(names) // columns) + sum(name.count("\n") for name in names)
-        sheet.grow(0.15 * lines + 0.05)
-    else:
-        legend = ax.legend(handles, ["-"] * len(names), **options)
     # The names are set afterwards, because matplotlib would leave out one that starts with `_`.
+    items = [artist for artist, _ in entries], ["-"] * len(names)
+    em, (width, height) = rcParams["font.size"] / 72, ax.bbox.size / sheet.figure.dpi
+    widest = max(_width(line, 72 * em) for name in names for line in name.split("\n"))
+    width = COLUMN_WIDTH - 0.1 if sheet.is_new else width
+    columns = max(1, min(len(names), int(width / (widest + 3.7 * em))))
+    needed = em * (0.5 + 1.55 * (-(-len(names) // columns) + "".join(names).count("\n")))
+    options: dict[str, Any] = {"frameon": False, "handlelength": 1.6, "columnspacing": 1.2}
+    if sheet.is_new:
+        legend = sheet.figure.legend(*items, loc="outside lower center", ncols=columns, **options)
+        sheet.grow(needed)
+    elif make_room:
+        legend = ax.legend(*items, loc="upper left", ncols=columns, **options)
+        scale, share = ax.yaxis.get_transform(), min((needed + em) / height, 0.6)
+        bottom, top = scale.transform(ax.get_ylim())
+        ax.set_ylim(top=scale.inverted().transform([bottom + (top - bottom) / (1 - share)])[0])
+    else:
+        legend = ax.legend(*items, **options)
     for text, name in zip(legend.get_texts(), names, strict=True):
         text.set_text(name)

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
 _DASH = "\N{EN DASH}"
+_LAG_ROUNDING = 0.02  # of a bin, whose edges fall on time steps and so are seldom round
 
 
 def capitalised(text: str) -> str:
@@ -33,10 +34,18 @@ def with_units(name: str, units: str) -> str:
     return capitalised(f"{name} ({units})" if units else name)
 
 
-def in_days(*lengths: float) -> str:
-    """Format a number of days, or a range of them."""
-    numbers = _DASH.join(format_number(length, 3) for length in lengths)
-    return f"{numbers} day{'s' * (numbers != '1')}"
+def _describe_lag(result: xr.Dataset | None, *lags: float) -> str:
+    """Format a lag in days, or a range of them, with the digits that the result's bins call for."""
+    known = [] if result is None else result.coords.get("lag", [])
+    width = np.abs(np.diff(known)).min() if np.size(known) > 1 else 0
+
+    def rounded(lag: float) -> str:
+        tolerance = _LAG_ROUNDING * min(width, lag) or 1e-4 * lag
+        close = (n for n in range(1, 6) if abs(float(f"{lag:.{n}g}") - lag) <= tolerance)
+        return format_number(lag, next(close, 6))
+
+    numbers = _DASH.join(map(rounded, lags))
+    return f"lag {numbers} day{'s' * (numbers != '1')}"
 
 
 def describe_coordinate(field: xr.DataArray, name: str, result: xr.Dataset | None) -> str:
@@ -45,7 +54,7 @@ def describe_coordinate(field: xr.DataArray, name: str, result: xr.Dataset | Non
     if coordinate.dtype.kind == "U":
         return str(coordinate.item())
     if name == "lag":
-        return f"lag {in_days(float(coordinate))}"
+        return _describe_lag(result, float(coordinate))
     if kind == "time":
         return _describe_record(field, coordinate, result)
     if kind in ("x", "y"):
@@ -63,7 +72,7 @@ def describe_coordinate(field: xr.DataArray, name: str, result: xr.Dataset | Non
 
 def _describe_record(field: xr.DataArray, time: xr.DataArray, result: xr.Dataset | None) -> str:
     if is_gradient(field) and (lags := lag_bounds(time, result)) is not None:
-        return f"lag {in_days(*lags)}"
+        return _describe_lag(result, *lags)
     if (bounds := time_bounds(time, result)) is not None:
         start, end = (describe_time(each) for each in bounds)
         if start.startswith("day "):
@@ -76,23 +85,25 @@ def _describe_record(field: xr.DataArray, time: xr.DataArray, result: xr.Dataset
 
 def title_of(field: xr.DataArray, result: xr.Dataset | None) -> str:
     """Return the field's name, followed by the place and time at which it was selected."""
-    # A selected point of an output file also keeps its `depth`, which is that of the sea floor.
-    chosen = [str(name) for name, c in field.coords.items() if not c.ndim and name != "depth"]
+    # A selected point of an output file also keeps the depth of the sea floor there.
+    scalars = [each for each in field.coords.values() if not each.ndim]
+    chosen = [str(each.name) for each in scalars if "floor" not in name_of(each)]
     chosen.sort(key=lambda name: kind_of(name) == "time")
     parts = [name_of(field), *(describe_coordinate(field, name, result) for name in chosen)]
-    return capitalised(
-        ", ".join(filter(None, parts)).replace(f"{parts[0]}, at ", f"{parts[0]} at ", 1)
-    )
+    title = ", ".join(filter(None, parts))
+    return capitalised(title.replace(f"{parts[0]}, at ", f"{parts[0]} at ", 1))
 
 
 def describe_objective(result: xr.Dataset, *, on_map: bool = False) -> str:
     """Say what J is in a result of `sensitivity`, with its value and when it was measured."""
     mark = " (in black)" * bool(on_map and np.size(result.attrs.get("outlines", [])))
-    J, run = result.J, f"{format_number(result.days, 3)}-day run"
+    J, run = result.J, f"{format_number(result.days)}-day run"
     window = J.attrs.get("comment", "").rstrip(".")
     window = re.sub(r"\blast 1 days\b", "last day", window[:1].lower() + window[1:])
     if "misfit" in J.long_name:
         when = f"in a {run}"
+    elif J.attrs.get("comment") == f"Over the last {result.days:g} days.":
+        when = f"mean over a {run}"
     else:
         when = f"mean {window} of a {run}" if window else f"at the end of a {run}"
     return f"J = {format_quantity(float(J), J.units)}: {J.long_name}{mark}, {when}"

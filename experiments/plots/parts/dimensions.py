@@ -168,25 +168,14 @@ def format_position(name: str, value: float) -> str:
     return f"{abs(value):g}°{side}"
 
 
-def degree_ticks(span: float, count: int) -> Any:
-    """Return a locator of round degrees, with at most about `count` intervals in `span`."""
-    from matplotlib.ticker import MaxNLocator, MultipleLocator
+def label_axis(axis: Axis, name: str) -> None:
+    """Mark a horizontal dimension in degrees or kilometres."""
+    from .ticks import FittedTicks
 
-    if span / count <= 5:
-        return MaxNLocator(count, steps=[1, 2, 5, 10])
-    return MultipleLocator(next((s for s in (10, 20, 30, 60, 90) if s * count >= span), 120))
-
-
-def label_axis(axis: Axis, name: str, count: int = 6) -> None:
-    """Mark a horizontal dimension in degrees or kilometres, with at most about `count` ticks."""
-    from matplotlib.ticker import MaxNLocator
-
-    span = float(np.ptp(axis.get_view_interval()))
+    axis.set_major_locator(FittedTicks(in_degrees=name.startswith(("lat", "lon"))))
     if name.startswith(("lat", "lon")):
-        axis.set_major_locator(degree_ticks(span, count))
         axis.set_major_formatter(lambda value, _: format_position(name, value))
     else:
-        unit, metres = ("km", 1e3) if span >= 2e3 else ("m", 1)
+        unit, metres = ("km", 1e3) if np.ptp(axis.get_view_interval()) >= 2e3 else ("m", 1)
         axis.set_label_text(f"{'Distance' if name == 'distance' else name[0]} ({unit})")
-        axis.set_major_locator(MaxNLocator(count, steps=[1, 2, 5, 10]))
         axis.set_major_formatter(lambda value, _: format_number(value / metres, 6))

@@ -247,9 +247,8 @@ class Plane:
         ax.set(xlim=(west, east), ylim=(south, north))
         aspect = self.aspect
         ax.set_aspect(aspect * (east - west) / (north - south))
-        inches = ax.get_position(original=True).width * ax.figure.bbox.width / ax.figure.dpi
-        label_axis(ax.xaxis, self._names[1], int(np.clip(2.4 * inches, 2, 6)))
-        label_axis(ax.yaxis, self._names[0], int(np.clip(5 * inches * aspect, 3, 6)))
+        label_axis(ax.xaxis, self._names[1])
+        label_axis(ax.yaxis, self._names[0])
         for axis, is_labelled in ((ax.yaxis, left), (ax.xaxis, bottom)):
             if not is_labelled:
                 axis.set_tick_params(label1On=False)
@@ -308,7 +307,7 @@ class Plane:
         boxes = self._outlines.astype(float)
         middles = boxes[:, :2].mean(axis=1, keepdims=True)
         boxes[:, :2] += self.on_map(middles) - middles
-        edge = [patheffects.withStroke(linewidth=1.3, foreground="white")]
+        edge = [patheffects.withStroke(linewidth=1.6, foreground="white")]
         style = styled(self.transform, color="black", path_effects=edge, zorder=3)
         is_point = (boxes[:, 0] == boxes[:, 1]) & (boxes[:, 2] == boxes[:, 3])
         if is_point.any():
@@ -317,7 +316,7 @@ class Plane:
             steps = np.linspace(0, 4, 5 if self.projection is None else 81)
             x = np.interp(steps, range(5), [west, east, east, west, west])
             y = np.interp(steps, range(5), [south, south, north, north, south])
-            ax.plot(x, y, linewidth=0.7, **style)
+            ax.plot(x, y, linewidth=0.9, **style)
 
 
 def _like(whole: xr.DataArray, field: xr.DataArray) -> xr.DataArray:

@@ -8,7 +8,7 @@ import numpy as np
 
 from undertow.model.core.types import Floats
 
-from .dimensions import degree_ticks, format_position
+from .dimensions import format_position
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -74,6 +74,8 @@ def set_view(ax: GeoAxes, extent: Extent, *, left: bool, bottom: bool) -> None:
     from matplotlib.path import Path
     from matplotlib.ticker import FixedLocator, FuncFormatter
 
+    from .ticks import round_ticks
+
     west, east, south, north = extent
     is_round = east - west > 359.99
     is_polar = is_round and bool(pole_of(ax.projection))
@@ -92,12 +94,11 @@ def set_view(ax: GeoAxes, extent: Extent, *, left: bool, bottom: bool) -> None:
         half = min((east - west) / 2, 179.999)
         ax.set_extent((-half, half, south, north), degrees((west + east) / 2))
     count = 6 if ax.bbox.width / ax.figure.dpi > 2 else 3
-    meridians = degree_ticks(east - west, 6 if is_polar else min(count, 4))
-    parallels = degree_ticks(north - south, 3 if is_polar else count)
-    longitudes = meridians.tick_values(west - 90, east + 90) if east - west > 25 else None
-    if longitudes is None:
-        longitudes = meridians.tick_values(west, east)
-    latitudes = parallels.tick_values(south, north)
+    meridians = round_ticks(east - west, 6 if is_polar else min(count, 4))
+    parallels = round_ticks(north - south, 3 if is_polar else count)
+    margin = 90 if east - west > 25 else 0  # the corners of a wide view show other longitudes
+    longitudes = np.asarray(meridians.tick_values(west - margin, east + margin))
+    latitudes = np.asarray(parallels.tick_values(south, north))
     sides = {"bottom": "x"} if bottom else {}
     sides |= {"left": "y"} if left else {}
     sides |= {"geo": "y"} if left and count > 3 else {}

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from .captions import name_of
 from .dimensions import dimension, is_depth
 
@@ -44,4 +46,6 @@ def one_level(field: xr.DataArray) -> xr.DataArray:
     if (name := dimension(field, "z")) is None:
         return field
     values = abs(field[name].to_numpy())
+    if is_depth(name):  # next to nothing crosses the top face, so take the one below it
+        values = np.where(values > 0, values, np.inf)
     return field.isel({name: values.argmin() if is_depth(name) else values.argmax()})

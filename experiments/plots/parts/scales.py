@@ -13,7 +13,7 @@ from undertow.model.core.types import Floats
 
 from .canvas import Canvas, axis_label
 from .captions import name_of
-from .units import format_number, is_gradient, scaled_units, units_of
+from .units import format_number, in_powers_of_ten, is_gradient, scaled_units, units_of
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -60,8 +60,9 @@ class ColourScale:
         ticks: Any = None
         if isinstance(self.norm, AsinhNorm):
             ticks = _decades(self.norm.linear_width, end)
-            exponent, label = scaled_units(self.field, max(ticks) / 5 if exponent else 1)
-            label = f"{label} (asinh scale)".strip()
+            exponent = math.floor(math.log10(max(ticks))) - 1 if exponent else 0
+            label = in_powers_of_ten(units_of(self.field), exponent)
+            label = f"{label} (asinh\N{NO-BREAK SPACE}scale)".strip()
         elif type(self.norm) is Normalize:
             ticks = MaxNLocator(
                 4 if exponent == 0 and end - start < 0.05 else 7, steps=[1, 2, 5, 10]

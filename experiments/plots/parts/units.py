@@ -16,7 +16,12 @@ if TYPE_CHECKING:
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 _MINUS = "\N{MINUS SIGN}"
 # The measures that a gradient's density is per, each with a larger one and its size.
-_MEASURES = {"m2": ("10⁶ km²", 1e12), "m3": ("10⁶ km³", 1e15), "s": ("day", DAY)}
+_MEASURES = {
+    "m2": ("10⁶ km²", 1e12),
+    "m3": ("10⁶ km³", 1e15),
+    "1": ("unit \N{GREEK SMALL LETTER SIGMA}", 1),
+    "s": ("day", DAY),
+}
 _TYPESET = "typeset_units"
 _DERIVATIVE = re.compile(
     r"derivative of J with respect to (.*?)( during a time bin)?(, per unit \w+( and time)?)?"
@@ -72,7 +77,12 @@ def scaled_units(field: xr.DataArray, largest: float) -> tuple[int, str]:
     if 0.02 <= largest < 1e4:
         return 0, units
     exponent = math.floor(math.log10(largest / 2))
-    return exponent, f"{power_of_ten(exponent)} {units}".strip()
+    return exponent, in_powers_of_ten(units, exponent)
+
+
+def in_powers_of_ten(units: str, exponent: int) -> str:
+    """Return typeset units with a power of ten before them, unless that is 1."""
+    return f"{power_of_ten(exponent)} {units}".strip() if exponent else units
 
 
 def is_gradient(field: xr.DataArray) -> bool:

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from undertow.experiments.analysis.differences import AGREEMENT
-from undertow.experiments.plots.fits import Fit
 from undertow.experiments.plots.parts.captions import describe_objective, name_of
+from undertow.experiments.plots.parts.terms import Term
 from undertow.experiments.plots.parts.units import (
     format_number,
     format_quantity,
@@ -185,7 +185,7 @@ def _estimates(history: xr.Dataset, title: str, names: Mapping[str, str]) -> Tab
 def _fits(history: xr.Dataset) -> Table:
     rows = []
     for prefix in history.attrs.get("fits", "").split():
-        data = Fit(history, int(prefix.removeprefix("fit_")))
+        data = Term(history, int(prefix.removeprefix("fit_")))
         scores = (format_number(float(each), 3) for each in data["chi_squared"][[0, -1]])
         rows.append((data.name, f"{int(data['used']):,}", f"{int(data['dropped']):,}", *scores))
     return Table("The fit", ("Term", "Used", "Dropped", "χ²/N before", "χ²/N after"), rows)

@@ -5,16 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from undertow.experiments.plots.fits import (
-    Fit,
-    fit,
-    has_residual_map,
-    residual_histogram,
-    residual_map,
-)
+from undertow.experiments.plots.fits import fit
 from undertow.experiments.plots.parts.captions import name_of
 from undertow.experiments.plots.parts.dimensions import dimension, has_maps
 from undertow.experiments.plots.parts.reductions import is_steady
+from undertow.experiments.plots.parts.terms import Term
+from undertow.experiments.plots.residuals import has_residual_map, residual_histogram, residual_map
 from undertow.experiments.plots.tuning import (
     draw_control,
     increment,
@@ -68,7 +64,7 @@ def _field_pictures(history: xr.Dataset, name: str) -> Iterator[Picture]:
 
 def _fit_pictures(history: xr.Dataset, prefix: str) -> Iterator[Picture]:
     arguments = history, int(prefix.removeprefix("fit_"))
-    data, caption = Fit(*arguments), "The model and the observations, before and after tuning"
+    data, caption = Term(*arguments), "The model and the observations, before and after tuning"
     yield Picture(prefix, caption, fit, arguments, is_extra=True)
     if data.count("x", "y") == 1 and data.count("time") > 3:
         options = {"against": "time"} | ({"depth": 0} if "z" in data else {})
