@@ -18,7 +18,7 @@ endif
 PACKAGES := kernels ad model experiments
 LINKS := $(PACKAGES:%=build/typecheck/undertow/%)
 
-.PHONY: demo test test-bridges test-gpu validate test-lowest fuzz bench lint typecheck docs format clean
+.PHONY: demo test test-bridges test-gpu validate test-lowest fuzz bench lint typecheck docs pictures format clean
 
 demo: $(VENV)/.installed
 	$(BIN)/undertow sensitivity double-gyre --out results/double-gyre --overwrite
@@ -65,6 +65,9 @@ typecheck: $(VENV)/.installed-dev $(LINKS)
 # Every page is read again, so that a warning cannot hide in one that an earlier build has cached.
 docs: $(VENV)/.installed-docs
 	$(BIN)/sphinx-build -W --keep-going --fresh-env --quiet docs build/docs
+
+pictures: $(VENV)/.installed-dev
+	$(BIN)/python docs/pictures.py build/pictures
 
 clean:
 	rm -rf $(VENV) build dist *.egg-info docs/reference/generated

@@ -51,6 +51,8 @@ def control_variable(problem: Problem, name: str, rows: Floats, kind: str = "") 
     """Label rows of a control's values, or of another `kind` of number with the same shape."""
     transform, model = problem.variations[name], _owner(problem, name).experiment.simulation.model
     _, units, meaning, *_ = model.controls()[name]
+    if name in model.state() or name not in model.parameters():
+        meaning = f"initial {meaning}"
     is_one_number = transform.is_one_number and name not in model.relief()
     value = rows.max() if is_one_number else transform.from_rows(rows)
     return to_data_array(name, value, units=units, long_name=f"{kind} {meaning}".strip())

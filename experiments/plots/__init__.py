@@ -5,7 +5,8 @@ wide. Each file draws one family of figures from xarray objects, with the shared
 chooses the standard figures for each kind of result and writes `report.html`, for the command line.
 """
 
-from .curves import adjoint_norms, attribution, gradient_check
+from .attributions import attribution
+from .curves import adjoint_norms, gradient_check, scalar_gradients
 from .fits import fit
 from .frames import animate, panels
 from .maps import arrows, map_of
@@ -28,6 +29,7 @@ __all__ = [
     "parameters",
     "residual_histogram",
     "residual_map",
+    "scalar_gradients",
     "section",
     "streamfunction",
     "tuning_progress",

@@ -1,4 +1,4 @@
-"""These plots show a gradient check, the size of the adjoint, and attribution against lag."""
+"""These plots show a gradient check, scalar gradients and the size of the adjoint."""
 
 from __future__ import annotations
 
@@ -8,11 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from undertow.experiments.analysis.differences import AGREEMENT
-from undertow.model.io.conventions import in_seconds
 
 from .parts.canvas import GUIDE_STYLE, AxesLike, add_legend, axis_label, canvas, colours, styled
-from .parts.captions import capitalised, name_of
-from .parts.dimensions import lag_bounds
+from .parts.captions import describe_objective, name_of, with_units
 from .parts.units import format_number, power_of_ten, scaled_units
 
 if TYPE_CHECKING:
@@ -121,6 +119,72 @@ def adjoint_norms(
     return sheet.figure
 
 
+def scalar_gradients(
+    result: xr.Dataset, *, ax: Axes | None = None, title: str | None = None, **options: Any
+) -> Figure:
+    """Plot the change in J for a 1% rise in each control that is a single number.
+
+    This puts controls of different units on one scale. A mean over several windows also has its
+    standard error, and a dot for each window.
+
+    Parameters
+    ----------
+    result : xarray.Dataset
+        The result of `sensitivity`.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. By default, a new figure 9 cm wide.
+    title : str, optional
+        Plain text, by default the experiment's title.
+    **options
+        Arguments for `Axes.barh`.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        The figure, with a bar for each such control.
+
+    Raises
+    ------
+    ValueError
+        If every control is a field or is 0.
+    """
+    from matplotlib.ticker import MaxNLocator
+
+    if not (names := nonzero_scalars(result)):
+        raise ValueError("this needs a control that is a single number other than 0")
+    rows, rises = np.arange(len(names)), np.array([result[name] / 100 for name in names])
+
+    def changes(suffix: str) -> Any:
+        return np.array([result[f"dJ_d{name}{suffix}"] for name in names]).T * rises
+
+    with canvas(ax, 0.6 + 0.32 * len(names)) as sheet:
+        (axes,) = sheet.axes
+        axes.barh(rows, changes(""), **styled(options, color="#56B4E9", height=0.6))
+        axes.axvline(0, color="black", linewidth=0.5)
+        if f"dJ_d{names[0]}_by_window" in result:
+            each, errors = changes("_by_window"), np.abs(changes("_standard_error"))
+            (dots,) = axes.plot(each.ravel(), np.tile(rows, len(each)), ".", color="0.5", ms=2.5)
+            ranges = axes.errorbar(changes(""), rows, None, errors, "none", ecolor="k", capsize=2)
+            add_legend(sheet, axes, [(ranges, "± 1 standard error"), (dots, "one run")])
+        exponent, units = scaled_units(result.J, float(np.abs(axes.get_xlim()).max()))
+        axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+        axes.xaxis.set_major_formatter(lambda value, _: format_number(value / 10.0**exponent, 6))
+        axes.set_yticks(rows, [axis_label(name_of(result[name]), 1.3) for name in names])
+        axes.set_ylim(len(names) - 0.5, -0.5)
+        axes.set_xlabel(axis_label(with_units("change in J for a 1% rise", units), 1.9))
+        default = f"{result.attrs['title']}: sensitivity to parameters"
+        if sheet.is_new:  # the labels leave the axes too narrow for the title
+            sheet.set_heading(default if title is None else title, describe_objective(result))
+        else:
+            sheet.set_titles(axes, default if title is None else title)
+    return sheet.figure
+
+
+def nonzero_scalars(result: xr.Dataset) -> list[str]:
+    """Return the names of the controls that are single numbers other than 0."""
+    return [name for name in result.controls.split() if not result[name].ndim and result[name]]
+
+
 def label_logarithms(ax: Axes, which: str = "y") -> None:
     """Label a logarithmic axis with plain numbers, and between decades if it spans few."""
     from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
@@ -133,92 +197,3 @@ def label_logarithms(ax: Axes, which: str = "y") -> None:
         return
     axis.set_major_locator(LogLocator(subs=(1, 2, 5)) if decades > 0.8 else MaxNLocator(4))
     axis.set_major_formatter(lambda value, _: format_number(value, 6))
-
-
-def attribution(
-    parts: xr.Dataset,
-    result: xr.Dataset,
-    *,
-    ax: Axes | None = None,
-    title: str | None = None,
-    cumulative: bool = False,
-    **options: Any,
-) -> Figure:
-    """Plot how much of a change in J each forcing causes at each lag.
-
-    Controls that are not forcings have no lags, and are left out of the total too.
-
-    Parameters
-    ----------
-    parts : xarray.Dataset
-        The result of `attribute`.
-    result : xarray.Dataset
-        The result of `sensitivity` that it was computed from.
-    ax : matplotlib.axes.Axes, optional
-        The axes to draw on. By default, a new figure 9 cm wide.
-    title : str, optional
-        Plain text. By default it names J.
-    cumulative : bool, default False
-        Draw lines of the change that is due to all lags up to each one. By default, each time bin
-        has a stack of bars, and a dot for their sum.
-    **options
-        Arguments for `Axes.bar`, or with `cumulative` for `Axes.plot`.
-
-    Returns
-    -------
-    matplotlib.figure.Figure
-        The figure that holds the plot.
-
-    Raises
-    ------
-    ValueError
-        If `parts` has no forcing, or its time bins are not those of `result`.
-    """
-    names = [name for name in result.controls.split() if f"dJ_{name}_by_time" in parts]
-    if not names:
-        raise ValueError("this needs the result of `attribute` for at least one forcing")
-    parts = parts.sortby("time", ascending=False)
-    if (lags := lag_bounds(parts.time, in_seconds(result))) is None:
-        raise ValueError("the time bins of the attribution are not those of the result")
-    effects = np.array([parts[f"dJ_{name}_by_time"] for name in names])
-    with canvas(ax, 2.1) as sheet:
-        (axes,) = sheet.axes
-        artists = (_draw_running_sums if cumulative else _draw_stacks)(axes, lags, effects, options)
-        axes.axhline(0, color="black", linewidth=0.5)
-        exponent, units = scaled_units(parts.dJ, float(np.abs(axes.get_ylim()).max()))
-        axes.yaxis.set_major_formatter(lambda value, _: format_number(value / 10.0**exponent, 6))
-        what = "Cumulative change in J" if cumulative else "Change in J per bin"
-        label = axis_label(f"{what} ({units})" if units else what, 1.8)
-        axes.set(xlim=(lags.min(), lags.max()), xlabel="Lag (days)", ylabel=label)
-        labels = [*(name_of(result[name]) for name in names), "total"]
-        add_legend(sheet, axes, [*zip(artists, labels, strict=False)], make_room=True)
-        default = capitalised(f"{result.J.long_name}, attributed by forcing")
-        sheet.set_titles(axes, default if title is None else title)
-    return sheet.figure
-
-
-def _draw_stacks(ax: Axes, lags: Any, effects: Any, options: dict[str, Any]) -> list[Any]:
-    """Stack gains upward and losses downward, and return an artist for each and for the total."""
-    artists: list[Any] = []
-    middles, widths = lags.mean(axis=1), 0.9 * np.diff(lags)[:, 0]
-    for n, (effect, colour) in enumerate(zip(effects, colours(), strict=False)):
-        base = np.where(np.sign(effects[:n]) == np.sign(effect), effects[:n], 0).sum(axis=0)
-        artists.append(ax.bar(middles, effect, widths, base, **styled(options, color=colour)))
-    ax.use_sticky_edges = False
-    if len(effects) > 1:
-        artists += ax.plot(middles, effects.sum(axis=0), "k.", markersize=3)
-    return artists
-
-
-def _draw_running_sums(ax: Axes, lags: Any, effects: Any, options: dict[str, Any]) -> list[Any]:
-    edges, sums = (
-        np.append(lags[0, 0], lags[:, 1]),
-        np.pad(effects.cumsum(axis=1), [(0, 0), (1, 0)]),
-    )
-    artists = [
-        ax.plot(edges, each, **styled(options, color=colour))[0]
-        for each, colour in zip(sums, colours(), strict=False)
-    ]
-    if len(sums) > 1:
-        artists += ax.plot(edges, sums.sum(axis=0), "k--")
-    return artists

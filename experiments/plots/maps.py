@@ -49,7 +49,7 @@ def map_of(
 ) -> Figure:
     """Draw a map of a horizontal field.
 
-    Land is grey, and sea without a value is a lighter grey. A gradient's density is shown per
+    Land is grey, and all else without a value is a lighter grey. A gradient's density is shown per
     10⁶ km² or km³, and per day. A gradient or another signed field gets a diverging scale, which is
     symmetric and saturates at the 99.8th percentile. If a gradient's peaks would hide the rest, the
     scale is linear near 0 and logarithmic beyond. Any other field gets a sequential scale.
@@ -86,9 +86,9 @@ def map_of(
     cbar_kwargs : mapping, optional
         Arguments for `Figure.colorbar`, such as `location` or `label`.
     **options
-        `cmap`, `vmin`, `vmax`, `center`, `levels` and `norm` choose the colours, as in xarray.
-        Limits are in the field's units, except that a gradient's density has those of its colour
-        bar. Other arguments go to `Axes.pcolormesh`.
+        `cmap`, `vmin`, `vmax`, `center`, `levels`, `norm` and `robust` choose the colours, as in
+        xarray. Limits are in the field's units, except that a gradient's density has those of its
+        colour bar. Other arguments go to `Axes.pcolormesh`.
 
     Returns
     -------

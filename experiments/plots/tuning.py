@@ -26,7 +26,7 @@ from .parts.canvas import (
 from .parts.captions import capitalised, name_of, title_of, with_units
 from .parts.dimensions import dimension, has_maps
 from .parts.reductions import one_level, over_time, zonal_mean
-from .parts.units import format_number, format_units
+from .parts.units import format_estimate, format_number, format_units
 from .sections import days_of, section
 
 if TYPE_CHECKING:
@@ -100,7 +100,7 @@ def _draw_costs(ax: Axes, history: xr.Dataset, options: dict[str, Any]) -> list[
     if fitted[1:] or (history.cost != history.J).any():
         name = "cost, with the priors" if (history.cost != history.J).any() else "cost"
         # It is broad, because a term that makes up nearly all of it is drawn on top.
-        style = styled(options, color="0.65", linewidth=2.8) | {"marker": ""}
+        style = styled({**options, "marker": ""}, color="0.65", linewidth=2.8)
         entries.append((ax.plot(history.cost, **style)[0], name))
     has_cases = len({term.attrs.get("case") for term in (*fitted, *held_out)} - {None}) > 1
     for n, (term, colour) in enumerate(zip((*fitted, *held_out), colours(), strict=False)):
@@ -181,8 +181,7 @@ def describe_estimate(history: xr.Dataset, name: str) -> str:
         return f"{format_number(value, 3)} (not constrained)"
     if not std > 0:
         return format_number(value, 3)
-    places = math.floor(math.log10(abs(value) or std)) - math.floor(math.log10(std))
-    return f"{format_number(value, min(max(places + 2, 2), 8))} ± {format_number(std, 2)}"
+    return format_estimate(value, std)
 
 
 def _draw_ranges(ax: Axes, history: xr.Dataset, name: str) -> dict[str, Any]:

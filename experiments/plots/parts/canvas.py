@@ -205,7 +205,7 @@ def axis_label(text: str, inches: float) -> str:
 
 
 def add_legend(
-    sheet: Canvas, ax: Axes, entries: Sequence[tuple[Artist, object]], *, make_room: bool = False
+    sheet: Canvas, ax: Axes, entries: Sequence[tuple[Any, object]], *, make_room: bool = False
 ) -> None:
     """Add a legend from pairs of an artist and its name. A new figure has it underneath.
 
@@ -216,7 +216,7 @@ def add_legend(
     names = [axis_label(str(name), 2.6) for _, name in entries]
     # The names are set afterwards, because matplotlib would leave out one that starts with `_`.
     items = [artist for artist, _ in entries], ["-"] * len(names)
-    em, (width, height) = rcParams["font.size"] / 72, ax.bbox.size / sheet.figure.dpi
+    em, (width, height) = rcParams["font.size"] / 72, np.array(ax.bbox.size) / sheet.figure.dpi
     widest = max(_width(line, 72 * em) for name in names for line in name.split("\n"))
     width = COLUMN_WIDTH - 0.1 if sheet.is_new else width
     columns = max(1, min(len(names), int(width / (widest + 3.7 * em))))

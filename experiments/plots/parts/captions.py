@@ -9,7 +9,7 @@ import numpy as np
 
 from undertow.model.io.conventions import describe_time
 
-from .dimensions import format_position, is_depth, kind_of, lag_bounds, time_bounds
+from .dimensions import dimension, format_position, is_depth, kind_of, lag_bounds, time_bounds
 from .units import format_number, format_quantity, is_gradient
 
 if TYPE_CHECKING:
@@ -85,9 +85,9 @@ def _describe_record(field: xr.DataArray, time: xr.DataArray, result: xr.Dataset
 
 def title_of(field: xr.DataArray, result: xr.Dataset | None) -> str:
     """Return the field's name, followed by the place and time at which it was selected."""
-    # A selected point of an output file also keeps the depth of the sea floor there.
-    scalars = [each for each in field.coords.values() if not each.ndim]
-    chosen = [str(each.name) for each in scalars if "floor" not in name_of(each)]
+    chosen = [str(name) for name, each in field.coords.items() if not each.ndim]
+    if not (dimension(field, "x") or dimension(field, "y")):
+        chosen = [name for name in chosen if name != "depth"]  # here, that of the sea floor
     chosen.sort(key=lambda name: kind_of(name) == "time")
     parts = [name_of(field), *(describe_coordinate(field, name, result) for name in chosen)]
     title = ", ".join(filter(None, parts))
@@ -106,4 +106,6 @@ def describe_objective(result: xr.Dataset, *, on_map: bool = False) -> str:
         when = f"mean over a {run}"
     else:
         when = f"mean {window} of a {run}" if window else f"at the end of a {run}"
+    if windows := result.attrs.get("windows"):
+        when += f", averaged over {windows} such runs"
     return f"J = {format_quantity(float(J), J.units)}: {J.long_name}{mark}, {when}"

@@ -8,11 +8,13 @@ import numpy as np
 
 from .dimensions import dimension, is_periodic
 from .projections import Extent
+from .reductions import zonal_mean
 
 if TYPE_CHECKING:
     import xarray as xr
 
 _LEFT_OUT = 0.004  # the part of a map's sum of squares that may lie beyond each side of the view
+_LEAST_KEPT = 0.25  # of a field's magnitude, for its zonal mean to be worth showing
 _MARGIN = 10  # around the view, in degrees
 _WIDEST, _TALLEST = 240, 100  # a larger view than this, in degrees, is not worth cropping
 
@@ -47,9 +49,15 @@ def _limits(nodes: np.ndarray, shares: np.ndarray) -> tuple[float, float]:
     return nodes[first.min()] - _MARGIN, nodes[last.max()] + _MARGIN
 
 
-def strongest_level(field: xr.DataArray) -> xr.DataArray:
-    """Return the level at which a field has its greatest sum of squares, if it has levels."""
-    if (name := dimension(field, "z")) is None:
+def vertical_view(field: xr.DataArray) -> xr.DataArray:
+    """Return a field's zonal mean or, if a wave would cancel in that, its strongest row."""
+    kept, whole = (float(abs(zonal_mean(each)).sum()) for each in (field, abs(field)))
+    return zonal_mean(field) if kept >= _LEAST_KEPT * whole else strongest(field, "y")
+
+
+def strongest(field: xr.DataArray, kind: str) -> xr.DataArray:
+    """Select the level ("z") or the row ("y") with the greatest sum of squares, if it has any."""
+    if (name := dimension(field, kind)) is None:
         return field
-    squares = (field**2).sum([other for other in field.dims if other != name])
+    squares = (field.astype(float) ** 2).sum([other for other in field.dims if other != name])
     return field.isel({name: squares.to_numpy().argmax()})

@@ -234,12 +234,13 @@ class Plane:
 
     @property
     def has_orography(self) -> bool:
-        """Whether the map has contours of the ground's height."""
-        return self._orography is not None and bool(self._orography.max() > OROGRAPHY_LEVELS[0])
+        """Whether the map has contours of the ground's height, which must vary along x."""
+        ground = self._orography
+        return ground is not None and np.ptp(ground.to_numpy(), axis=1).max() > OROGRAPHY_LEVELS[0]
 
     def set_view(self, ax: Axes, *, left: bool = True, bottom: bool = True) -> float:
         """Set the limits of `ax` and label these sides, and return its height over its width."""
-        ax.set_facecolor(LAND_COLOUR)
+        ax.set_facecolor(NO_DATA_COLOUR)
         if self.projection is not None:
             projections.set_view(ax, self.extent, left=left, bottom=bottom)
             return float(np.ptp(ax.get_ylim()) / np.ptp(ax.get_xlim()))
@@ -272,9 +273,9 @@ class Plane:
 
         edges, common = (self._x_edges, self._y_edges), styled(self.transform, rasterized=True)
         mesh = ax.pcolormesh(*edges, cells, **common | options)
-        if (gaps := np.isnan(cells) & ~self._land).any():
-            grey = ListedColormap([NO_DATA_COLOUR])
-            ax.pcolormesh(*edges, np.where(gaps, 1.0, np.nan), cmap=grey, **common)
+        if self._land.any():
+            land, grey = np.where(self._land, 1.0, np.nan), ListedColormap([LAND_COLOUR])
+            ax.pcolormesh(*edges, land, cmap=grey, zorder=0.9, **common)
         self._draw_coast(ax)
         if self._orography is not None and self.has_orography:
             style = styled(self.transform, colors="0.3", linewidths=0.25)

@@ -116,7 +116,7 @@ def set_view(ax: GeoAxes, extent: Extent, *, left: bool, bottom: bool) -> None:
         xlabel_style=text,
         ylabel_style=text | {"path_effects": halo * is_polar},
         xpadding=3,
-        ypadding=3,
+        ypadding=5,
         color="0.3",
         alpha=0.5,
         linewidth=0.3,

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 _OUTLIER_RATIO = 12
 _SATURATION_PERCENTILE = 99.8
 _ANOMALY = re.compile(r"anomal|change|differen|increment|residual|error|bias|minus", re.IGNORECASE)
+_MAGNITUDE = re.compile(r"standard|r\.?m\.?s\b|square|absolute|reduction|speed", re.IGNORECASE)
 _SIGNED = re.compile(r"velocity|wind|vorticity|streamfunction|stress|flux|height", re.IGNORECASE)
 _TEMPERATURE = re.compile(r"temperature|\bSST\b|degC|°C|celsius", re.IGNORECASE)
 
@@ -109,6 +110,8 @@ def _is_signed(field: xr.DataArray, values: Floats) -> bool:
     """Return whether a field is a departure from zero, which calls for a diverging scale."""
     words = f"{name_of(field)} {field.name} {units_of(field)}"
     low, high = values.min(), values.max()
+    if low >= 0 and high > 0 and _MAGNITUDE.search(words):
+        return False
     if is_gradient(field) or low == high == 0 or _ANOMALY.search(words):
         return True
     if low >= 0 or high <= 0:
@@ -123,7 +126,7 @@ def _is_signed(field: xr.DataArray, values: Floats) -> bool:
 def colour_scale(field: xr.DataArray, values: ArrayLike, options: dict[str, Any]) -> ColourScale:
     """Return the scale for some of a field's values, taking its keywords out of `options`.
 
-    Those are `cmap`, `vmin`, `vmax`, `center`, `levels` and `norm`, as in xarray.
+    Those are `cmap`, `vmin`, `vmax`, `center`, `levels`, `norm` and `robust`, as in xarray.
     """
     import cmocean
     import matplotlib
@@ -135,6 +138,9 @@ def colour_scale(field: xr.DataArray, values: ArrayLike, options: dict[str, Any]
     )
     finite = np.asarray(values, float)[np.isfinite(values)]
     finite = finite if finite.size else np.zeros(1)
+    extremes = float(finite.min()), float(finite.max())
+    if options.pop("robust", False):
+        finite = finite.clip(*np.percentile(finite, [2, 98]))
     if center is None:
         is_one_sided = (vmin is not None and vmin >= 0) or (vmax is not None and vmax <= 0)
         center = 0 if _is_signed(field, finite) and not is_one_sided else False
@@ -163,7 +169,7 @@ def colour_scale(field: xr.DataArray, values: ArrayLike, options: dict[str, Any]
         cmap = _centred(cmocean.cm.balance, float(norm(center)))
     if levels is not None:
         norm = BoundaryNorm(sorted(levels), matplotlib.colormaps.get_cmap(cmap).N)
-    return ColourScale(field, cmap, norm, float(finite.min()), float(finite.max()))
+    return ColourScale(field, cmap, norm, *extremes)
 
 
 def _diverging_norm(

@@ -7,8 +7,7 @@ from __future__ import annotations
 
 from typing import Any, cast
 
-import numpy as np
-from matplotlib.axis import Axis
+from matplotlib.axis import Axis, XAxis
 from matplotlib.ticker import Locator, MaxNLocator, MultipleLocator
 
 _DEGREE_STEPS = 10, 20, 30, 40, 60, 90, 120
@@ -31,6 +30,6 @@ class FittedTicks(Locator):
         """Return the places of the ticks."""
         axis = cast(Axis, self.axis)
         low, high = sorted(axis.get_view_interval())
-        # Matplotlib allows for shorter labels than "120°W".
-        count = float(np.clip(0.8 * axis.get_tick_space(), 2, 6.5))
+        space = axis.get_tick_space()  # which allows for shorter labels than "120°W"
+        count = min(max(0.8 * space, 2) if isinstance(axis, XAxis) else max(space, 3), 6.5)
         return round_ticks(high - low, count, in_degrees=self._in_degrees).tick_values(low, high)

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
-_MINUS = "\N{MINUS SIGN}"
+_MINUS, _TIMES = "\N{MINUS SIGN}", "\N{MULTIPLICATION SIGN}"
 # The measures that a gradient's density is per, each with a larger one and its size.
 _MEASURES = {
     "m2": ("10⁶ km²", 1e12),
@@ -40,9 +40,20 @@ def format_number(value: float, digits: int = 4) -> str:
         text = f"{float(text):g}"
     mantissa, _, exponent = text.partition("e")
     if exponent:
-        factor = {"1": "", "-1": "-"}.get(mantissa, f"{mantissa}\N{MULTIPLICATION SIGN}")
+        factor = {"1": "", "-1": "-"}.get(mantissa, mantissa + _TIMES)
         text = factor + power_of_ten(int(exponent))
     return text.replace("-", _MINUS)
+
+
+def format_estimate(value: float, error: float) -> str:
+    """Typeset a number to the second digit of its positive error, with one power of ten."""
+    exponent = math.floor(math.log10(max(abs(value), error)))
+    exponent = 0 if -2 <= exponent < 5 else exponent
+    value, error = value / 10.0**exponent, error / 10.0**exponent
+    places = min(1 - math.floor(math.log10(error)), 10)
+    text = " ± ".join(f"{round(each, places) + 0.0:.{max(places, 0)}f}" for each in (value, error))
+    text = text.replace("-", _MINUS)
+    return f"({text}){_TIMES}{power_of_ten(exponent)}" if exponent else text
 
 
 def format_units(units: str) -> str:
@@ -97,7 +108,7 @@ def readable(field: xr.DataArray, result: xr.Dataset | None) -> xr.DataArray:
     """
     factors = field.attrs.get(UNIT_FACTORS)
     if factors is None and result is not None:  # older files lack the attribute
-        factors = unit_factors(result).get(str(field.name))
+        factors = unit_factors(result).get(str(field.name).removesuffix("_standard_error"))
     if not factors or field.attrs.get("label") or _TYPESET in field.attrs:
         return field
     top, control, *measures = factors.split(" / ")

@@ -29,7 +29,7 @@ p, ul { max-width: 48rem; margin: 0.5rem 0 }
 .warning { background: #fff4dc; border-left: 4px solid #b96a00; padding: 0.5rem 0.75rem }
 .scroll { overflow-x: auto }
 table { border-collapse: collapse; font-size: 0.9rem; font-variant-numeric: tabular-nums }
-th, td { text-align: left; vertical-align: top; padding: 0.2rem 1.2rem 0.2rem 0;
+th, td { text-align: left; vertical-align: top; padding: 0.2rem min(2vw, 1.2rem) 0.2rem 0;
          border-bottom: 1px solid #e4e7ea; overflow-wrap: break-word }
 .figures { display: grid; gap: 2rem; align-items: start; margin-top: 1rem;
            grid-template-columns: repeat(auto-fill, minmax(min(100%, 22rem), 1fr)) }

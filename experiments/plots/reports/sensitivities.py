@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from undertow.experiments.plots.curves import adjoint_norms
+from undertow.experiments.plots.curves import adjoint_norms, nonzero_scalars, scalar_gradients
 from undertow.experiments.plots.frames import animate, panels
 from undertow.experiments.plots.maps import arrows, map_of
 from undertow.experiments.plots.parts.captions import describe_objective, name_of
@@ -14,8 +14,8 @@ from undertow.experiments.plots.parts.dimensions import (
     has_maps,
     is_stretched,
 )
-from undertow.experiments.plots.parts.focus import region_of_interest, strongest_level
-from undertow.experiments.plots.parts.reductions import one_level, qualified, zonal_mean
+from undertow.experiments.plots.parts.focus import region_of_interest, strongest, vertical_view
+from undertow.experiments.plots.parts.reductions import one_level, qualified
 from undertow.experiments.plots.parts.units import readable
 from undertow.experiments.plots.sections import section
 
@@ -43,6 +43,9 @@ def sensitivity_pictures(result: xr.Dataset) -> Iterator[Picture]:
         arguments = maps["taux"], maps["tauy"], result, marked
         view = {"extent": region_of_interest(maps["taux"], maps["tauy"])}
         yield Picture("dJ_dstress", caption, arrows, arguments, view, is_extra=True)
+    if nonzero_scalars(result):
+        caption = "The change in J for a 1% rise in each control that is a single number"
+        yield Picture("dJ_dscalars", caption, scalar_gradients, (result,), is_extra=bool(names))
     yield from _adjoint_pictures(result, marked)
 
 
@@ -72,14 +75,14 @@ def _section_pictures(result: xr.Dataset, name: str) -> Iterator[Picture]:
         density = _steady(result, name, "volume")
         options = {"result": result, "stretch": is_stretched(density[dimension(density, "z")])}
         caption = f"The sensitivity to {_meaning(result, name)}, by level"
-        arguments = zonal_mean(density), describe_objective(result)
+        arguments = vertical_view(density), describe_objective(result)
         yield Picture(f"dJ_d{name}_section", caption, section, arguments, options)
 
 
 def _lag_pictures(result: xr.Dataset, name: str, summary: str) -> Iterator[Picture]:
     by_time = result.get(f"dJ_d{name}_by_time_density")
     if by_time is not None and has_maps(by_time) and len(by_time) > 1:
-        field = strongest_level(by_time)
+        field = strongest(by_time, "z")
         caption = f"The change in J for a unit rise in {name_of(result[name])} for one day"
         options = {"subtitle": summary, "extent": region_of_interest(field)}
         yield Picture(f"dJ_d{name}_lags", caption, panels, (field, result), options, is_extra=True)
@@ -97,7 +100,7 @@ def _adjoint_pictures(result: xr.Dataset, summary: str) -> Iterator[Picture]:
     fallback = f"adjoint_{final.removesuffix('_final')}"
     name = next((key for key in choices if key in result and result[key].fillna(0).any()), fallback)
     # Skip lag 0, where the adjoint is just the objective's weights and would swamp the scale.
-    field = strongest_level(result[name][1:])
+    field = strongest(result[name][1:], "z")
     caption = f"How J depends on {field.state_name} at earlier times"
     view = {"extent": region_of_interest(field)}
     yield Picture(name, caption, panels, (field, result), {"subtitle": summary, **view})

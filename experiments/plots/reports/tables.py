@@ -13,6 +13,7 @@ from undertow.experiments.analysis.differences import AGREEMENT
 from undertow.experiments.plots.parts.captions import describe_objective, name_of
 from undertow.experiments.plots.parts.terms import Term
 from undertow.experiments.plots.parts.units import (
+    format_estimate,
     format_number,
     format_quantity,
     format_units,
@@ -25,11 +26,13 @@ from undertow.model.io.conventions import describe_time, in_seconds
 if TYPE_CHECKING:
     import xarray as xr
 
+_NUMBERS = "Controls that are single numbers"
 _RUN_ATTRIBUTES = {
     "model": "Model",
     "days": "Length (days)",
     "dt": "Time step (s)",
     "momentum_dt": "Time step of momentum (s)",
+    "windows": "Runs averaged",
     "spin_up": "Spin-up (s)",
     "start_from": "Restart file",
     "start_day": "First day",
@@ -119,7 +122,9 @@ def _describe_sensitivity(result: xr.Dataset) -> tuple[str, str, str, list[Table
     for name, gradient in gradients.items():
         if not gradient.ndim:
             slope, value = float(gradient), float(result[name])
-            derivative = f"{format_number(slope)} {units_of(readable(gradient, result))}"
+            error = float(result.get(f"dJ_d{name}_standard_error", 0))
+            derivative = format_estimate(slope, error) if error > 0 else format_number(slope)
+            derivative += f" {units_of(readable(gradient, result))}"
             elasticity = format_number(slope * value / J, 3) if J else ""
             numbers.append(
                 (name, format_quantity(value, result[name].units), derivative, elasticity)
@@ -135,7 +140,8 @@ def _describe_sensitivity(result: xr.Dataset) -> tuple[str, str, str, list[Table
     findings = [Table("Gradient check", headings, checks, note)]
     if numbers:
         headings_of_numbers = "Control", "Value", "dJ/d(control)", "d ln J / d ln(control)"
-        findings.insert(0, Table("Controls that are single numbers", headings_of_numbers, numbers))
+        note = "The ranges are standard errors." if "windows" in result.attrs else ""
+        findings.insert(0, Table(_NUMBERS, headings_of_numbers, numbers, note))
     question = f"How does J, the {result.J.long_name}, depend on {_meanings(result)}?"
     return "Sensitivity", question, f"{describe_objective(result)}.", findings
 
@@ -154,10 +160,12 @@ def _describe_tuning(history: xr.Dataset) -> tuple[str, str, str, list[Table]]:
     first, last = (format_quantity(float(J), history.J.units) for J in history.J[[0, -1]])
     answer = f"J went from {first} to {last} in {history.sizes['iteration'] - 1} iterations."
     answer += f" The search stopped because {history.status}."
+    if loose := json.loads(history.attrs.get("unconstrained", "[]")):
+        answer += f" The data does not constrain {_listed(loose)}."
     names = [name for name in history.controls.split() if not history[name].ndim]
     keys = [key for key in history if re.fullmatch(r"prediction_\d+", str(key))]
     findings = [
-        _estimates(history, "Controls that are single numbers", {name: name for name in names}),
+        _estimates(history, _NUMBERS, {name: name for name in names}),
         _estimates(history, "Predictions", {str(key): name_of(history[key]) for key in keys}),
         _fits(history),
     ]

@@ -57,9 +57,7 @@ def _field_pictures(history: xr.Dataset, name: str) -> Iterator[Picture]:
         reduction = (100 * history[key]).rename(key)
         reduction.attrs = {"long_name": f"reduction of the prior error in {meaning}", "units": "%"}
         caption = "Where the data has reduced the standard deviation, as a part of the prior's"
-        yield Picture(
-            key, caption, draw_control, (reduction, history), {"center": False, "vmin": 0}
-        )
+        yield Picture(key, caption, draw_control, (reduction, history), {"center": False})
 
 
 def _fit_pictures(history: xr.Dataset, prefix: str) -> Iterator[Picture]:
