@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 from . import (
     atmosphere,
     bandwidth,
+    gallery,
     gpu,
     observations,
     ocean,
@@ -36,6 +37,7 @@ GROUPS = {
     "ranges": ranges.static_and_dynamic,
     "observations": observations.misfit,
     "reading": reading.tables,
+    "gallery": gallery.measure_all,
     "ocean": ocean.measure_all,
     "world": world.forward_year,
     "sphere": sphere.measure_all,
