@@ -35,6 +35,9 @@ class CommandList(Protocol):
     def call(self, function: Callable[..., object], places: Sequence[Place]) -> None:
         """Add a command that returns to Python, to call a function with some addresses."""
 
+    def fuse(self) -> None:
+        """Fuse neighbouring commands where that pays. The table's entries must not overlap."""
+
     def run(self, table: bytes) -> None:
         """Run the commands. `table` holds the addresses and numbers, as 64-bit words."""
 

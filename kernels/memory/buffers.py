@@ -179,6 +179,7 @@ class FrozenBuffer:
     """
 
     __slots__ = ("__weakref__", "_replica", "address", "backend", "start", "stop", "storage")
+    borrowed = False  # only this package can reach its memory
 
     def __init__(self, source: Source, start: int, stop: int) -> None:
         self.storage: object = source.storage

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-# Two special entries: the address of the table itself, and that of the run's scratch memory.
-TABLE, WORKSPACE = -1, -2
+# Special entries: the address of the table itself, that of the run's scratch memory, and zero.
+TABLE, WORKSPACE, ZERO = -1, -2, -3
 _CACHE_LINE = 64
 
 
@@ -18,6 +18,11 @@ class Place(NamedTuple):
     def plus(self, nbytes: int) -> Place:
         """Return the place that lies `nbytes` further on."""
         return Place(self.entry, self.offset + nbytes)
+
+
+def numbers(*values: int) -> list[Place]:
+    """Return places whose addresses are these numbers in every run."""
+    return [Place(ZERO, value) for value in values]
 
 
 class RegionAllocator:

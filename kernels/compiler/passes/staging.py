@@ -28,7 +28,7 @@ from .simplify import Substitution, remove_dead_code
 
 # The cost of an operation, in units of one addition.
 _COSTS = {**dict.fromkeys(FLOAT_FUNCTIONS, 10), "pow": 10, "div": 4, "sqrt": 4}
-_MIN_SAVING = 10  # what it costs to store a value and read it back
+_MIN_SAVING = 7  # what it costs to store a value and read it back
 _MIN_FRACTION_SAVED = 0.2  # the fraction of a kernel's arithmetic that staging must save
 
 #: The least and the greatest offset from a work item's index at which an array is accessed. The
@@ -65,10 +65,10 @@ class Staging:
             return
         whole = Stage(indices.function, (0,) * len(indices.function.items))
         stages = self._split(whole)
-        before = cost(whole.function.values())
-        after = sum(cost(stage.function.values()) for stage in stages)
-        if len(stages) > 1 and after < (1 - _MIN_FRACTION_SAVED) * before:
-            self.stages = _verified(stages)
+        if len(stages) > 1:
+            before, *after = (_cost_along_a_row(stage.function) for stage in (whole, *stages))
+            if sum(after) < (1 - _MIN_FRACTION_SAVED) * before:
+                self.stages = _verified(stages)
 
     def derived(self, function: Function, stages: list[Stage]) -> Staging:
         """Return a staging of `function`, such as an adjoint, on the same scratch arrays.
@@ -183,6 +183,16 @@ def _verified(stages: list[Stage]) -> list[Stage]:
 def cost(values: Iterable[Value]) -> int:
     """Estimate the floating-point work of computing these values, in units of one addition."""
     return sum(_COSTS.get(v.op, 1) for v in values if v.args and v.type.is_float)
+
+
+def _cost_along_a_row(function: Function) -> int:
+    """Return the cost of what varies along the last axis, since the rest is computed once a row."""
+    loads = {access.value: access.index for access in function.accesses() if not access.writes}
+    varying = {function.items[-1], function.linear}
+    for value in (values := function.values()):
+        if not varying.isdisjoint(loads.get(value, value.args)):
+            varying.add(value)
+    return cost(filter(varying.__contains__, values))
 
 
 def _worth_storing(function: Function, expressions: StencilExpressions) -> list[list[Value]]:

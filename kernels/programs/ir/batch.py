@@ -24,7 +24,7 @@ from undertow.kernels.runtime.timing import Profile, current_timer
 from .liveness import Liveness
 from .lowering import lower
 from .operations import WORD, Exchange, Fill, Operation, Slot, byte_layout
-from .passes import optimise
+from .passes import are_passes_on, optimise
 from .printer import print_operations, verify
 
 #: A use of memory: its position among the buffers, a byte offset, a layout and the cells touched.
@@ -133,6 +133,13 @@ class Batch:
         return lower(self.optimised, self.outer, self.backend.command_list(self.arch.threads))
 
     @cached_property
+    def _fused_commands(self) -> CommandList:
+        commands = lower(self.optimised, self.outer, self.backend.command_list(self.arch.threads))
+        if are_passes_on():
+            commands.fuse()
+        return commands
+
+    @cached_property
     def _timed_commands(self) -> CommandList:
         commands = self.backend.command_list(self.arch.threads)
 
@@ -153,7 +160,12 @@ class Batch:
             return run_with_transfers(
                 self.backend, sources, self.writes, lambda s: self.run(s, origins, numbers)
             )
-        commands = self._timed_commands if (timer := current_timer()) else self._commands
+        if timer := current_timer():
+            commands = self._timed_commands
+        elif True in [source.borrowed for source in sources]:  # NumPy's arrays may overlap
+            commands = self._commands
+        else:
+            commands = self._fused_commands
         # The first run compiles, so it may well be interrupted before it has replaced anything.
         will_finish = commands.has_run
         for n, start, stop, replaces in self._written:

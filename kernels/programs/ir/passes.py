@@ -2,7 +2,8 @@
 
 Each takes the operations and the slots whose final contents matter, and returns operations that
 leave exactly the same bits in those. Setting `UNDERTOW_NO_PASSES` turns them all off. After them,
-`lowering` lets temporaries share memory, and zeroes only those that need it.
+`lowering` lets temporaries share memory, and zeroes only those that need it, and the back end
+fuses neighbouring launches.
 """
 
 from __future__ import annotations
@@ -32,10 +33,15 @@ def remove_dead_operations(
 PASSES: list[Pass] = [remove_dead_operations]
 
 
+def are_passes_on() -> bool:
+    """Return whether to run the passes and to fuse."""
+    return not os.environ.get("UNDERTOW_NO_PASSES")
+
+
 def optimise(
     operations: Sequence[Operation], results: Collection[Slot], passes: Sequence[Pass] = PASSES
 ) -> Sequence[Operation]:
     """Return the operations after some passes, by default all."""
-    for run_pass in () if os.environ.get("UNDERTOW_NO_PASSES") else passes:
+    for run_pass in passes if are_passes_on() else ():
         operations = run_pass(operations, results)
     return operations

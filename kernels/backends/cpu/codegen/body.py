@@ -21,7 +21,6 @@ from .heap import Heap, Stack
 from .llvm.builder import Operand, literal
 from .llvm.operations import ELEMENTS, pick
 from .sweeps import FindRange, OuterLoop, SetCarries, Step, Sweep, Sweeps
-from .widths import vector_width
 from .writes import RunningValues, Writes
 
 # A short kernel on a row of a few cells, such as a halo fill, would mostly run its loop.
@@ -47,11 +46,17 @@ class Body:
     """The emitter of one lowered function. Make it outside every loop."""
 
     def __init__(
-        self, evaluate: Evaluator, faults: Faults, heap: Heap, lowering: Lowering, sharing: Sharing
+        self,
+        evaluate: Evaluator,
+        faults: Faults,
+        heap: Heap,
+        lowering: Lowering,
+        sharing: Sharing,
+        width: int,
     ) -> None:
         self._evaluate, self._builder, self._faults = evaluate, evaluate.builder, faults
         self.lowering, self._sharing = lowering, sharing
-        self._width = vector_width(lowering, sharing)
+        self._width = width
         self.sweeps = Sweeps(lowering, self._width)
         if any(isinstance(statement, Push) for statement, _ in nested(lowering.body)):
             self._stack = Stack(self._builder, heap)

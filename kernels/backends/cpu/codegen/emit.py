@@ -2,7 +2,8 @@
 
 It is `i64 run(ptr words, i64 tile)`. The table of 64-bit words holds the addresses of the arrays,
 those of their race marks, the scalars, the constants of a dynamic geometry and the address of a
-cell map. It returns `NO_FAULT`, or a code for the first check that failed.
+cell map. A negative `tile` stands for a band of rows. It returns `NO_FAULT`, or a code for the
+first check that failed.
 """
 
 from __future__ import annotations
@@ -22,7 +23,7 @@ from undertow.kernels.compiler.analysis.bounds import proved_in_bounds
 from undertow.kernels.compiler.analysis.indices import Indices
 from undertow.kernels.compiler.analysis.races import Sharing, analyse_sharing
 from undertow.kernels.compiler.ir.nodes import Access, ArrayVar, Check
-from undertow.kernels.compiler.ir.values import TRUE, Type, Value, apply, as_value
+from undertow.kernels.compiler.ir.values import TRUE, Type, Value, apply, as_value, select
 from undertow.kernels.compiler.passes.staging import Staging
 from undertow.kernels.core.errors import Location
 
@@ -33,7 +34,8 @@ from .faults import Faults
 from .heap import Heap
 from .llvm.builder import Builder, Operand, literal, load_text
 from .recomputed import Slabs
-from .tiling import Tiling
+from .tiling import BAND_BITS, Tiling, has_bands
+from .widths import vector_width
 
 HEADER = "define i64 @run(ptr %words, i64 %tile) nounwind"
 _NOWHERE = Location("", 0, "")
@@ -53,7 +55,10 @@ class Emitted:
 class Emitter:
     """The emitter of one kernel, for one geometry."""
 
-    def __init__(self, indices: Indices, sharing: Sharing, tiling: Tiling) -> None:
+    def __init__(
+        self, indices: Indices, sharing: Sharing, tiling: Tiling, vector_bytes: int
+    ) -> None:
+        self._vector_bytes = vector_bytes
         self._indices, self._function = indices, indices.function
         self._sharing, self._tiling = sharing, tiling
         self._watched = set() if self._function.trusted else sharing.unproved
@@ -100,7 +105,8 @@ class Emitter:
         self._faults.sources = fault_sources(lowering)  # only the last stage has any
         if not indices.is_mapped:
             lanes.define(self._function.linear, self._linear_index)
-        return Body(self._evaluate, self._faults, self._heap, lowering, sharing)
+        width = vector_width(lowering, sharing, self._vector_bytes)
+        return Body(self._evaluate, self._faults, self._heap, lowering, sharing, width)
 
     @functools.cached_property
     def _axes(self) -> list[tuple[Value, Value]]:
@@ -131,6 +137,11 @@ class Emitter:
             cuts = self._constants(("cuts", axis), count)
             tile = 0 if cuts is as_value(1) else apply("mod", self._tile, cuts)
             low, high = (start + size * n // cuts for n in (tile, tile + 1))
+            if has_bands(self._indices) and axis < len(self._axes) - 1:
+                band = -self._tile // 2**BAND_BITS, apply("mod", -self._tile, 2**BAND_BITS)
+                first, stop = band if axis == len(self._axes) - 2 else (0, size)
+                low = select(self._tile < 0, start + first, low)
+                high = select(self._tile < 0, start + stop, high)
             lengths = {size.data // count, -(-size.data // count)} if size.is_constant else None
             spans.append(Span(low, high, lengths))
         return spans

@@ -6,6 +6,7 @@ made in an order that the cut fixes. So results are bit-identical for any number
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 from undertow.kernels.backends.common.lowering import loop_sizes
@@ -20,6 +21,10 @@ MOST_TILES = 64
 _SHORTEST_ROW = 256
 _THINNEST_STAGED_TILE = 16  # early stages repeat their work at the edge of each
 _TYPICAL_TRIPS = 16
+#: A kernel runs on the rows `low:high`, counted from its first, if it is given the tile
+#: `-((low << BAND_BITS) + high)`.
+BAND_BITS = 31
+_FEWEST_ROWS = 8
 
 
 @dataclass(frozen=True)
@@ -34,18 +39,29 @@ class Tiling:
 
 def choose_tiling(indices: Indices, sharing: Sharing, staging: Staging) -> Tiling:
     """Return the tiles of a launch. A small one, or one that may have a race, is a single tile."""
-    wanted = min(MOST_TILES, _operations(indices) // _OPERATIONS_PER_TILE)
+    wanted = min(MOST_TILES, operations(indices) // _OPERATIONS_PER_TILE)
     if wanted < 2 or sharing.unproved:
         return Tiling()
     options = [
         _across(axis, wanted, indices, sharing, staging) for axis in range(len(loop_sizes(indices)))
     ]
-    # The outermost axis that cuts well enough keeps rows long.
-    enough = min(8, max(option.count // option.colours for option in options))
-    return next(option for option in options if option.count // option.colours >= enough)
+    enough = min(4, max(option.count // option.colours for option in options))
+    good = [option for option in options if option.count // option.colours >= enough]
+    # Cutting between rows, as fusion does, leaves each thread the cells that it had before. Of the
+    # other axes, the outermost keeps rows long.
+    return min(good, key=lambda option: option.axis != len(options) - 2)
 
 
-def _operations(indices: Indices) -> int:
+def has_bands(indices: Indices) -> bool:
+    """Return whether a kernel's code can run on a band of rows as well as on a tile."""
+    work, is_static = indices.geometry.range, indices.geometry.static
+    if indices.is_mapped or work.ndim < 2:
+        return False
+    return not is_static or len(work.ranges[-2]) >= _FEWEST_ROWS
+
+
+def operations(indices: Indices) -> int:
+    """Estimate the work of a launch."""
     seen: set[Value] = set()
     per_item = 0
     for statement, loops in indices.loops_around.items():
@@ -60,6 +76,8 @@ def _operations(indices: Indices) -> int:
 def _across(axis: int, wanted: int, indices: Indices, sharing: Sharing, staging: Staging) -> Tiling:
     sizes = loop_sizes(indices)
     thickness = _SHORTEST_ROW if axis == len(sizes) - 1 else 1
+    if 0 < axis < len(sizes) - 1:  # a tile is then many pieces of memory, which must not be short
+        thickness = -(-_SHORTEST_ROW // math.prod(sizes[axis + 1 :]))
     if any(stage.extent[axis] for stage in staging.stages):
         thickness = max(thickness, _THINNEST_STAGED_TILE)
     colours, private = 1, []

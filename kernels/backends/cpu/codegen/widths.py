@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
-from undertow.kernels.backends.common.lowering import Lowering
+from undertow.kernels.backends.common.lowering import Lowering, loop_sizes
 from undertow.kernels.compiler.analysis.races import Sharing
 from undertow.kernels.compiler.ir.nodes import Access, nested
 from undertow.kernels.compiler.ir.values import Type, walk
 
 from .llvm.operations import LIBRARY_CALLS
 
-# The width is the same on every processor, so that sums are made in the same order on all. LLVM
-# splits a vector that is wider than the registers.
-_VECTOR_BYTES = 32
+_VECTOR_BYTES = 32  # LLVM splits a vector that is wider than the registers
 _COST_OF_SCATTERING = 3  # moving lanes one at a time, in vector operations
 _FEWEST_OPERATIONS = 8  # a loop that does less in an iteration mostly counts and branches
+_MANY_OPERATIONS = 24  # a loop that does fewer waits for memory, however wide its vectors are
+_LONG_ROW = 32
 
 
-def vector_width(lowering: Lowering, sharing: Sharing) -> int:
-    """Return the number of lanes, which is 1 if vectors would be invalid or would gain nothing."""
+def vector_width(lowering: Lowering, sharing: Sharing, register_bytes: int) -> int:
+    """Return the number of lanes, which is 1 if vectors would be invalid or would gain nothing.
+
+    A kernel with much arithmetic fills the processor's registers, if those are wider than usual.
+    That would change the order of a sum, so only an adjoint does it if work items share a cell.
+    """
     if sharing.unproved or not lowering.is_flat:
         return 1
     lanes, operations, scattered, used = lowering.lanes, 0, 0, []
@@ -37,4 +41,12 @@ def vector_width(lowering: Lowering, sharing: Sharing) -> int:
         return 1
     is_single = bool(floats) and all(value.type is Type.FLOAT32 for value in floats)
     width = _VECTOR_BYTES // (4 if is_single else 8)
-    return 2 * width if operations < _FEWEST_OPERATIONS else width
+    indices = lowering.indices
+    is_wide = (
+        register_bytes > _VECTOR_BYTES
+        and operations >= _MANY_OPERATIONS
+        and not (scattered or calls)
+        and (indices.function.trusted or not sharing.contended)
+        and (not indices.geometry.static or loop_sizes(indices)[-1] >= _LONG_ROW)
+    )
+    return 2 * width if is_wide or operations < _FEWEST_OPERATIONS else width

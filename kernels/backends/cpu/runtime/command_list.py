@@ -5,9 +5,9 @@ from __future__ import annotations
 import ctypes
 import struct
 import sys
+import time
 from collections.abc import Callable, Sequence
 from functools import cache, cached_property
-from typing import NamedTuple
 
 import numpy as np
 
@@ -15,29 +15,16 @@ from undertow.kernels.backends.common.checks import NO_FAULT
 from undertow.kernels.backends.cpu.codegen.partial_sums import sum_of_parts
 from undertow.kernels.backends.cpu.codegen.tiling import MOST_TILES
 from undertow.kernels.backends.cpu.native.protocol import PAUSED
-from undertow.kernels.memory.places import WORKSPACE, Place, RegionAllocator
+from undertow.kernels.memory.places import WORKSPACE, Place, RegionAllocator, numbers
 from undertow.kernels.memory.storage import HOST_POOL, Storage
 
+from .commands import Command
+from .fusion import fuse
 from .loader import address_of_function, callable_at, kernel_address, runtime_address
 from .threads import Pool
+from .trials import Trials
 
 _BYTES_PER_TILE = 2**17
-
-
-class Command(NamedTuple):
-    """A call of `kernel(words, tile)` for each tile. The words are `places`, then `literals`.
-
-    If `kernel` is 0, it is a call of the Python function `host` with the addresses of the places.
-    """
-
-    kernel: int
-    places: Sequence[Place]
-    literals: bytes
-    tiles: int = 1
-    colours: int = 1
-    threads: int | None = None
-    explain: Callable[[int], Exception] | None = None  # the error for a fault's code
-    host: Callable[..., object] = bool
 
 
 @cache
@@ -74,39 +61,51 @@ class CommandList:
 
     def _copy_or_zero(self, target: Place, source: Place, copies: bool, nbytes: int) -> None:
         tiles = min(MOST_TILES, 1 << (nbytes // (2 * _BYTES_PER_TILE)).bit_length())
-        literals = struct.pack("3q", copies, nbytes, tiles)
+        words = target, source, *numbers(copies, nbytes, tiles)
         self.commands.append(
-            Command(
-                runtime_address("copy_or_zero"), (target, source), literals, tiles, 1, self._threads
-            )
+            Command(runtime_address("copy_or_zero"), words, tiles, 1, self._threads)
         )
 
     def call(self, function: Callable[..., object], places: Sequence[Place]) -> None:
         """Add a command that returns to Python, to call a function with some addresses."""
-        self.commands.append(Command(0, places, b"", host=function))
+        self.commands.append(Command(0, places, host=function))
 
     def add_up(self, target: Place, parts: Place, element: str, cells: int, count: int) -> None:
         """Add a command that adds `count` consecutive arrays to `target`, in order."""
         kernel = kernel_address(sum_of_parts(element))
-        self.commands.append(Command(kernel, (target, parts), struct.pack("2q", cells, count)))
+        self.commands.append(Command(kernel, (target, parts, *numbers(cells, count))))
+
+    def fuse(self) -> None:
+        """Let neighbouring commands work through their rows together."""
+        self.commands = fuse(self.commands)
 
     @cached_property
     def _code(self) -> tuple[int, int, object]:
         """The address of the encoded commands, the threads that they can use, and their array."""
         code, longest = [len(self.commands), 0, _address_of_clock()], 1
-        for kernel, places, literals, tiles, colours, threads, *_ in self.commands:
-            words = [*(place.offset for place in places), *memoryview(literals).cast("q")]
-            code += [kernel, tiles, colours, threads or 0, len(places), len(words), *words]
-            code += [place.entry for place in places]
+        for kernel, words, tiles, colours, threads, *_ in self.commands:
+            code += [kernel, tiles, colours, threads or 0, len(words)]
+            code += [number for place in words for number in place]
             longest = max(longest, len(words))
         code[1] = longest
         array = np.array(code, np.int64)
         useful = [min(c.tiles // c.colours, c.threads or MOST_TILES) for c in self.commands]
         return array.ctypes.data, max(useful, default=1), array
 
+    @cached_property
+    def _trials(self) -> Trials:
+        return Trials(len(self.commands))
+
     def run(self, table: bytes) -> None:
         """Run the commands, on the addresses and numbers in `table`."""
         code, threads, _ = self._code
+        if threads == 1:
+            return self._run(code, 1, table)
+        trials, began = self._trials, time.perf_counter()
+        self._run(code, threads if trials.uses_threads else 1, table)
+        trials.record(time.perf_counter() - began)
+
+    def _run(self, code: int, threads: int, table: bytes) -> None:
         storage = Storage(HOST_POOL, self.workspace.nbytes) if self.workspace.nbytes else None
         workspace, command = storage.address if storage else 0, 0
         while True:
@@ -121,6 +120,6 @@ class CommandList:
                 assert stopped.explain is not None
                 raise stopped.explain(fault)
             if not stopped.kernel:
-                entries = [*memoryview(table).cast("q"), workspace, 0]
-                stopped.host(*(entries[entry] + offset for entry, offset in stopped.places))
+                entries = [*memoryview(table).cast("q"), 0, workspace, 0]
+                stopped.host(*(entries[entry] + offset for entry, offset in stopped.words))
                 command += 1

@@ -13,18 +13,26 @@ from undertow.kernels.backends.common.checks import NO_FAULT, error_for, lay_out
 from undertow.kernels.backends.cpu.codegen.emit import Emitter
 from undertow.kernels.backends.cpu.codegen.evaluation import cell_element
 from undertow.kernels.backends.cpu.codegen.faults import OUT_OF_MEMORY
-from undertow.kernels.backends.cpu.codegen.tiling import choose_tiling
+from undertow.kernels.backends.cpu.codegen.tiling import (
+    BAND_BITS,
+    choose_tiling,
+    has_bands,
+    operations,
+)
 from undertow.kernels.compiler.analysis.bounds import proved_in_bounds
 from undertow.kernels.compiler.analysis.indices import Indices
 from undertow.kernels.compiler.analysis.races import analyse_sharing
+from undertow.kernels.compiler.analysis.rows import own_rows
 from undertow.kernels.compiler.ir.printer import print_function
 from undertow.kernels.compiler.passes.staging import Staging
 from undertow.kernels.core.ranges import CellMap
-from undertow.kernels.memory.places import Place
+from undertow.kernels.memory.places import Place, numbers
 from undertow.kernels.memory.storage import bytes_at
 
-from .command_list import Command, CommandList
+from .command_list import CommandList
+from .commands import Command, Rows, Use
 from .loader import callable_at, compile_ahead, is_runtime_compiling, kernel_address
+from .machine_code import host
 
 _ONLY_TILE = ctypes.c_int64(0)
 
@@ -41,7 +49,9 @@ class Executable:
         if sharing.unproved:
             self.staging = self.staging.derived(indices.function, [])
         self.tiling = choose_tiling(indices, sharing, self.staging)
-        self._emitted = Emitter(indices, sharing, self.tiling).emit(proved, self.staging)
+        emitter = Emitter(indices, sharing, self.tiling, host().register_bytes)
+        self._emitted = emitter.emit(proved, self.staging)
+        self._may_race = bool(sharing.unproved)
         self.llvm = self._emitted.llvm
         work = self._geometry.range
         cell_map = [work.cells.ctypes.data] if isinstance(work, CellMap) else []
@@ -93,6 +103,7 @@ class Executable:
     def _new_command_list(self, threads: int | None) -> CommandList:
         commands, words = CommandList(threads), len(self.arrays) + len(self._function.scalars)
         self.add_to(commands, list(map(Place, range(words))), b"", threads)
+        commands.fuse()  # so that each thread has the same rows as in other launches
         return self._command_lists.setdefault(threads, commands)
 
     def add_to(
@@ -107,15 +118,37 @@ class Executable:
             commands.zero(parts, tiles * nbytes)
             sums.append((places[n].plus(layout.start), parts, array, nbytes))
             places[n] = parts.plus(-layout.start)
-        literals, colours = scalars + self._constants, self.tiling.colours
-        commands.commands.append(
-            Command(self._address, places, literals, tiles, colours, threads, self._error)
-        )
+        words = [*places, *numbers(*memoryview(scalars + self._constants).cast("q"))]
+        command = Command(self._address, words, tiles, self.tiling.colours, threads, self._error)
+        if rows := self._rows:
+            uses = [Use(place, *use[1:]) for place, use in zip(places, rows.uses, strict=False)]
+            command = command._replace(rows=rows._replace(uses=uses))
+        commands.commands.append(command)
         for target, parts, array, nbytes in sums:
             commands.add_up(
                 target, parts, cell_element(array), nbytes // array.dtype.itemsize, tiles
             )
             commands.workspace.release(parts)
+
+    @cached_property
+    def _rows(self) -> Rows | None:
+        """Its rows, with uses that have no places yet, if it can run on any band of them."""
+        indices, tiling, work = self._indices, self.tiling, self._geometry.range
+        is_unsafe = self.can_fault or self._may_race or tiling.private
+        is_aliased = len({array.memory for array in self.arrays}) < len(self.arrays)
+        if is_unsafe or is_aliased or not has_bands(indices):
+            return None
+        # Colours, and stages that overlap at a cut, fix an order of additions that bands lack.
+        cut_axes = {work.ndim - 2, tiling.axis if tiling.count > 1 else work.ndim - 2}
+        is_ordered = tiling.colours > 1 or any(
+            stage.extent[axis] for stage in self.staging.stages for axis in cut_axes
+        )
+        if is_ordered or work.ndim - 1 in cut_axes or len(work.ranges[-2]) >= 2**BAND_BITS:
+            return None
+        rows, layouts = own_rows(indices), self._geometry.layouts
+        written = {access.array for access in self._function.accesses() if access.writes}
+        uses = [Use(Place(0), layouts[a.slot], rows[a], a in written) for a in self.arrays]
+        return Rows(work.ranges[-2], uses, operations(indices))
 
     def _run_with_race_check(self, addresses: list[int], scalars: bytes) -> int:
         """Run serially, marking who touches each cell, and undo the launch if there is a fault."""

@@ -18,6 +18,11 @@ class Target(NamedTuple):
     cpu: str = ""
     features: str = ""
 
+    @property
+    def register_bytes(self) -> int:
+        """The size of its vector registers, or 32 if they are no wider than that."""
+        return 64 if "+avx512f" in self.features.split(",") else 32
+
 
 @cache
 def host() -> Target:

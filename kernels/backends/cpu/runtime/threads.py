@@ -38,6 +38,12 @@ class Pool:
         self._starting = threading.Lock()
 
     @staticmethod
+    def cores() -> int:
+        """Return the number of threads that a launch can use."""
+        pool = Pool._current = Pool._current or Pool()
+        return int(pool._cores)
+
+    @staticmethod
     def board(threads: int) -> int:
         """Wake helpers to make up `threads`, and return the board's address, or 0 if none can."""
         pool = Pool._current = Pool._current or Pool()

@@ -76,6 +76,9 @@ class CommandList:
 
         self.add(step)
 
+    def fuse(self) -> None:
+        """Do nothing, since a graph already starts each kernel without a gap."""
+
     def run(self, table: bytes) -> None:
         """Queue the commands. `table` holds the addresses and numbers, as 64-bit words."""
         device = self._device
