@@ -16,7 +16,9 @@ WARP_UPDATES = 4_000_000  # Warp is serial and keeps every step, so it takes few
 
 SHALLOW_WATER = [
     Case("shallow_water", (64, 64), 200),
+    Case("shallow_water", (128, 128), 200),
     Case("shallow_water", (256, 256), 100),
+    Case("shallow_water", (512, 512), 50),
     Case("shallow_water", (1024, 1024), 20),
 ]
 ADVECTION = Case("advection", (32, 64, 64), 10)
@@ -25,10 +27,8 @@ COLUMNS = Case("columns", (32, 128, 128), 10)
 
 def shallow_water() -> Iterator[Row]:
     """Compare shallow water at each size."""
-    small, *others = SHALLOW_WATER
-    yield from compare("Shallow water", small, batch_steps=True)
-    for case in others:
-        yield from compare("Shallow water", case)
+    for case in SHALLOW_WATER:
+        yield from compare("Shallow water", case, steps_a_program=50 if case.cells < 10**4 else 1)
 
 
 def advection() -> Iterator[Row]:
@@ -51,12 +51,12 @@ def check(name: str, ours: tuple[float, Sequence[Any]], peer: tuple[float, Seque
 
 
 def compare(title: str, case: Case, **options: Any) -> Iterator[Row]:
-    """Time one case on every side. If Undertow has `options`, also time it without them."""
+    """Time one case on every side. With `options` for its programs, also time a plain loop."""
     formulations = case.side("jax").FORMULATIONS
     jax = {name: case.jax(formulation) for name, formulation in formulations.items()}
     short = replace(case, steps=min(case.steps, max(2, WARP_UPDATES // case.cells)))
     sides: dict[str, Runs] = {"ours": case.undertow(**options), **jax, "Warp": short.warp()}
-    sides |= {"plain": case.undertow()} if options else {}
+    sides |= {"plain": case.undertow(steps_a_program=0)} if options else {}
 
     first = {name: timed(runs.gradient)[0] for name, runs in sides.items()}
     # Check second calls, which would show any state that a side keeps from its first.
@@ -80,9 +80,8 @@ def compare(title: str, case: Case, **options: Any) -> Iterator[Row]:
         measure = f"{title}: {mode} speed-up over JAX"
         yield speedup(measure, times["ours"], times[best], best)
         if options:
-            yield speedup(
-                f"{title}, one step a program: {mode}", times["plain"], times[best], "JAX"
-            )
+            measure = f"{title}, plain loop: {mode} speed-up"
+            yield speedup(measure, times["plain"], times[best], "JAX")
     for mode, times in modes.items():
         measure = f"{title}: {mode} speed-up over Warp"
         yield speedup(measure, times["ours"], times["Warp"], f"{short.steps} steps")
@@ -94,11 +93,11 @@ def compare(title: str, case: Case, **options: Any) -> Iterator[Row]:
 
 def geometric_means(rows: Sequence[Row]) -> Iterator[Row]:
     """Yield the mean speed-ups over JAX, each only if all its cases have run."""
-    for title, prefix, mode, count in (
-        ("Shallow water", "Shallow water", "gradient", len(SHALLOW_WATER)),
-        ("All problems", "", "forward", len(SHALLOW_WATER) + 2),
+    for title, prefix, kind, count in (
+        ("Shallow water", "Shallow water", "gradient speed-up over JAX", len(SHALLOW_WATER)),
+        ("Shallow water", "Shallow water", "plain loop: gradient speed-up", len(SHALLOW_WATER)),
+        ("All problems", "", "forward speed-up over JAX", len(SHALLOW_WATER) + 2),
     ):
-        kind = f"{mode} speed-up over JAX"
         ratios = [r.ratio for r in rows if r.measure.startswith(prefix) and kind in r.measure]
         if len(ratios) == count:
             measure = f"{title}, geometric mean: {kind}"

@@ -80,7 +80,7 @@ def test_the_value_matches_numpy(benchmarks, reference, shape):
 
 def test_batched_steps_give_the_same_bits(benchmarks):
     case = benchmarks.problems.case.Case("shallow_water", (5, 6), steps=153)
-    plain, batched = (case.undertow(batch_steps=choice).gradient() for choice in (False, True))
+    plain, batched = (case.undertow(steps_a_program=n).gradient() for n in (0, 50))
     assert plain[0] == batched[0]
     np.testing.assert_array_equal(plain[1], batched[1])
 

@@ -8,10 +8,10 @@ use of their memory runs the queue first.
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import TypeAlias
 
-from undertow.kernels.extend import Buffer, Replay, await_write, merged, release
+from undertow.kernels.extend import Buffer, Launch, Replay, await_write, merged, release
 
 #: Whether each buffer of a run is active at its start, or None if no derivative is needed.
 Activity: TypeAlias = tuple[bool, ...] | None
@@ -34,6 +34,7 @@ class Queue:
         self._written: set[Buffer] = set()
         self._bytes = self._distinct_bytes = 0
         self._lock = threading.RLock()  # another thread may ask for an array's contents
+        self._known: dict[Hashable, tuple[Replay, Activity]] = {}  # the launches that are waiting
 
     def add(self, replay: Replay, activity: Activity) -> None:
         """Accept a run, which must be one that `can_wait`."""
@@ -54,6 +55,27 @@ class Queue:
             self._bytes += batch.written_bytes
             self._steps[-1].append((replay, activity))
 
+    def launch(self, launch: Launch, check_and_add: Callable[[Launch], None]) -> None:
+        """Accept a launch. One that is already waiting, but for its scalars, needs no checks."""
+        plan, buffers, offsets, scalars, arch = launch
+        key = plan, offsets, arch.threads, *buffers
+        with self._lock:
+            known, step = self._known, self._steps[-1]
+            if (found := known.get(key)) and len(step) < _MAX_RUNS_IN_A_STEP:
+                replay = found[0]
+                step.append(
+                    found if scalars == replay.numbers else (Replay(*replay[:3], scalars), found[1])
+                )
+                self._bytes += replay.batch.written_bytes
+                return
+            check_and_add(launch)
+            if known is self._known:
+                known[key] = step[-1]
+
+    def forget_checks(self) -> None:
+        """Check every launch again, because a buffer has become active."""
+        self._known = {}
+
     def end_step(self) -> None:
         """Note the end of a step, and run the queue if it is long enough."""
         with self._lock:
@@ -67,6 +89,7 @@ class Queue:
     def flush(self) -> None:
         """Run everything that is waiting."""
         with self._lock:
+            self._known = {}
             if not self._steps[0]:
                 return
             steps, used, written = [*filter(None, self._steps)], self._used, self._written

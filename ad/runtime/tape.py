@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from undertow.ad.transforms.batches import BatchDerivative
-from undertow.kernels.extend import Buffer, Replay, Source, have_same_bytes
+from undertow.kernels.extend import Buffer, Launch, Replay, Source, have_same_bytes
 
 from .context import Differentiation
 from .entries import BatchEntry, Entry, Residuals
@@ -95,6 +96,18 @@ class Tape(Differentiation):
         """Run and record the launches that are queued."""
         if self._queue:
             self._queue.flush()
+
+    def activate(self, buffer: Buffer) -> None:
+        """Mark a buffer as active."""
+        super().activate(buffer)
+        if self._queue:
+            self._queue.forget_checks()
+
+    def launch(self, launch: Launch) -> None:
+        """Check a launch, and differentiate it."""
+        if self._queue and not self._ignoring_activity and threading.get_ident() == self._thread:
+            return self._queue.launch(launch, super().launch)
+        super().launch(launch)
 
     def execute(self, replay: Replay, activity: Activity, site: LaunchSite | None) -> None:
         """Run a batch, now or soon, and record it if it will be reversed or replayed."""

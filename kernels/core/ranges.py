@@ -30,6 +30,11 @@ class _Box:
     offsets: tuple[int, ...]
 
     def __init__(self, *args: Any, size: Any = None, offsets: Any = None) -> None:
+        is_plain = size is offsets is None and {*map(type, args)} == {range}
+        if is_plain and {arg.step for arg in args} == {1}:  # a time loop may make one at each step
+            starts = tuple([arg.start for arg in args])
+            vars(self).update(size=tuple(map(len, args)), offsets=starts)
+            return
         if len(args) == 1 and isinstance(args[0], _Box):
             args = args[0].ranges
         elif len(args) == 1 and isinstance(args[0], tuple | list) and _has_ranges(args[0]):

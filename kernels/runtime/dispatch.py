@@ -84,8 +84,10 @@ _traces: dict[Any, _Variants] = {}
 _fast_paths: dict[Any, list[FastPath]] = {}
 
 
-def cached_fast_paths(function: Callable[..., Any], configuration: Configuration) -> list[FastPath]:
-    """Return the list of fast paths for a kernel and configuration, to try before `prepare`."""
+def cached_fast_paths(
+    function: Callable[..., Any], configuration: tuple[Any, ...]
+) -> list[FastPath]:
+    """Return the list of fast paths for a kernel and a `Configuration`, to try before `prepare`."""
     key = id(function.__code__), configuration
     fast_paths = _fast_paths.get(key)
     return _add_to_cache(_fast_paths, key, []) if fast_paths is None else fast_paths

@@ -7,8 +7,9 @@ from typing import Any
 
 from undertow.kernels.arrays.array import Architecture
 from undertow.kernels.core.errors import ArgumentError
-from undertow.kernels.core.ranges import CellMap, KernelParameters
+from undertow.kernels.core.ranges import CellMap, KernelParameters, as_box
 
+from .dispatch import cached_fast_paths
 from .kernel import ConfiguredKernel, Kernel
 from .workspecs import resolve
 
@@ -140,4 +141,11 @@ def launch(
     >>> out.to_numpy()
     array([1., 3., 5.])
     """
+    is_plain = type(k) is Kernel and isinstance(arch, Architecture) and type(workspec) is not list
+    if is_plain and not options:  # a repeated launch has no need to configure the kernel again
+        work = resolve(grid, workspec) if isinstance(workspec, str) else as_box(workspec)
+        function, local = k.py_func, arch.local
+        for fast_path in cached_fast_paths(function, (work, True, local.backend, None)):
+            if fast_path(function, local, args):
+                return
     configure_kernel(arch, grid, workspec, k, **options)[0](*args)

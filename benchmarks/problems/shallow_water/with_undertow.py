@@ -82,11 +82,13 @@ def advance(new, old, p):
     new.h[j, i] = old.h[j, i] + p.dt * h_tendency(j, i, old, p)
 
 
-@program
 def step(new: State, old: State, p: Parameters) -> None:
     """Advance the state and fill its halos."""
     launch(new.h.arch, None, new.h.shape, advance, new, old, p)
     fill_halos_2d(new.h.arch, new)
+
+
+step_program = program(step)
 
 
 @program
@@ -98,17 +100,17 @@ def fifty_steps(new: State, old: State, p: Parameters) -> None:
 
 
 def objective(
-    arch: CPU | CUDA, steps: int, snapshots: int | None, *fields: Array, batch_steps: bool = False
+    arch: CPU | CUDA, steps: int, snapshots: int | None, *fields: Array, steps_a_program: int = 1
 ) -> Array:
-    """`batch_steps` takes 50 steps a call, since on a small grid a call costs as much as a step."""
+    """Return J. A program holds 1 or 50 steps. With 0 there is only a plain loop of launches."""
     old = State(*(arch.array(field, halo=1) for field in fields))
     new = State(*(arch.zeros(field.shape, halo=1) for field in fields))
     p = Parameters()
     fill_halos_2d(arch, old)
-    batches, singles = divmod(steps, 50) if batch_steps else (0, steps)
+    batches, singles = divmod(steps, 50) if steps_a_program == 50 else (0, steps)
     for _ in ad.steps(batches, snapshots=snapshots):
         fifty_steps(new, old, p)
     for _ in ad.steps(singles, snapshots=snapshots):
-        step(new, old, p)
+        (step_program if steps_a_program else step)(new, old, p)
         new, old = old, new
     return (old.u**2).sum()

@@ -34,9 +34,17 @@ def chain():
     return run
 
 
+@pytest.fixture
+def ctrl_c():
+    """A shell starts a background job with the signal ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 @pytest.mark.skipif(os.name != "posix", reason="it sends itself a signal")
 @pytest.mark.parametrize("sweep", ["forward", "reverse"])
-def test_ctrl_c_stops_a_replay_partway(chain, sweep):
+def test_ctrl_c_stops_a_replay_partway(chain, ctrl_c, sweep):
     def interrupt_soon(*_):
         threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT)).start()
 
