@@ -4,6 +4,8 @@ BIN := $(VENV)/bin
 COMPILED ?= 2000
 SMALL_TILES ?= 1000
 STATEFUL ?= 5000
+LOOPS ?= 500
+WITH_JAX ?= 100
 EMULATED ?= 400
 SEED ?= 1
 # The extra that suits the NVIDIA driver. The tests use its compiler even where there is no GPU.
@@ -42,10 +44,13 @@ validate: $(VENV)/.installed-dev test-lowest
 test-lowest: $(VENV)/lowest/.installed
 	$(VENV)/lowest/bin/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
-fuzz: $(VENV)/.installed-dev
+fuzz: $(VENV)/.installed-bridges
 	FUZZ_COMPILED=$(COMPILED) FUZZ_SMALL_TILES=$(SMALL_TILES) FUZZ_CUDA=$(EMULATED) \
 		FUZZ_SEED=$(SEED) $(BIN)/pytest -n 2 tests/ad/transforms/test_random_programs.py
 	FUZZ_PROGRAMS=$(STATEFUL) FUZZ_SEED=$(SEED) $(BIN)/pytest -n 2 tests/ad/runtime/test_outside_state.py
+	FUZZ_LOOPS=$(LOOPS) FUZZ_SEED=$(SEED) $(BIN)/pytest tests/ad/runtime/test_random_launches.py
+	FUZZ_WITH_JAX=1 FUZZ_COMPILED=$(WITH_JAX) FUZZ_SEED=$(SEED) \
+		$(BIN)/pytest tests/ad/transforms/test_random_programs.py -k compiled
 
 bench: $(VENV)/.installed-bench $(VENV)/veros/.installed
 	$(BIN)/python -m benchmarks
