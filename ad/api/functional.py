@@ -422,4 +422,5 @@ def hvp(f: Callable[[Any], Any], x: ArrayTree, v: ArrayTree) -> ArrayTree:
     >>> ad.hvp(lambda x: (x**3).sum(), np.array([1.0, 2.0]), np.array([1.0, 1.0]))
     array([ 6., 12.])
     """
+    v = map_instances(Array.copy, v, Array)  # it may share memory with `x`, which cannot be used
     return grad(lambda y: jvp(lambda z: scalar_result(f(z)), (y,), (v,))[1])(x)

@@ -69,7 +69,7 @@ def first_gradient() -> tuple[float, int]:
 
 
 def gradient() -> Iterator[Row]:
-    """Time compiling the gradient, and running it against the forward run."""
+    """Time compiling the gradient, and running it and a Hessian-vector product."""
     (cold, kernels), (warm, again) = (in_new_processes(first_gradient, ())[0] for _ in range(2))
     title = "Ocean 48x96x32"
     yield absolute(f"{title}: first gradient, {kernels} kernels", cold, "s")
@@ -77,8 +77,14 @@ def gradient() -> Iterator[Row]:
 
     experiment = channel.experiment(days=LONG_RUN * DT / DAY, snapshots=SNAPSHOTS)
     evaluate, controls = ad.value_and_grad(experiment.evaluate), experiment.control_values()
-    calls = {"forward": lambda: experiment.evaluate(controls), "both": lambda: evaluate(controls)}
+    calls = {
+        "forward": lambda: experiment.evaluate(controls),
+        "both": lambda: evaluate(controls),
+        "product": lambda: ad.hvp(experiment.evaluate, controls, controls),
+    }
     seconds = best_times(calls, rounds=3)
-    forward, both = (1e3 * seconds[name] / LONG_RUN for name in calls)
+    forward, both, product = (1e3 * seconds[name] / LONG_RUN for name in calls)
     measure = f"{title}, {LONG_RUN} steps in {SNAPSHOTS} snapshots: gradient over forward"
     yield multiple(measure, both, forward, "forward", "ms")
+    measure = f"{title}, in the same snapshots: Hessian-vector product over gradient"
+    yield multiple(measure, product, both, "gradient", "ms")

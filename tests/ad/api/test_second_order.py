@@ -89,6 +89,11 @@ def test_the_product_has_the_structure_of_the_point():
     assert type(found["b"]) is np.ndarray and found["b"].tolist() == [12, 12]
 
 
+def test_the_direction_may_be_the_point_itself(arch):
+    x = arch.array(X)
+    np.testing.assert_allclose(ad.hvp(lambda y: (y**3).sum(), x, x).to_numpy(), 6 * X**2)
+
+
 def test_the_orders_do_not_mix_up_their_variables():
     assert ad.grad(lambda x: x * ad.grad(lambda y: x + y)(1.0))(1.0) == 1
     assert ad.grad(lambda x: x * ad.grad(lambda y: x * y * y)(x))(3.0) == 54

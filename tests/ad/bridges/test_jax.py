@@ -94,6 +94,9 @@ def test_a_function_that_refuses_the_trial_values(jax):
 def test_second_derivatives_are_refused(jax):
     with pytest.raises(ValueError, match="JVP"):
         jax.grad(jax.grad(ad.to_jax(lambda x: x**3)))(2.0)
+    sine = ad.from_jax(jax.numpy.sin)
+    with pytest.raises(KernelError, match="the rule `sin` has no second derivative"):
+        ad.hvp(lambda x: sine(x).sum(), START, START)
 
 
 @pytest.mark.parametrize("wrap", [lambda f: f, program], ids=["plain", "program"])

@@ -246,7 +246,7 @@ def test_numpy_arrays_that_overlap_are_not_fused(fused):
 
         @wrap
         def step(above):
-            launch(CPU(), None, SHAPE, blend, above, other, other, 1.0)
+            launch(CPU(), None, SHAPE, blend, above, above, other, 1.0)
             launch(CPU(), None, SHAPE, blend, other, below, below, 1.0)
 
         for _ in range(3):
