@@ -139,7 +139,8 @@ def horizontal(field: xr.DataArray, result: xr.Dataset | None, **place: Any) -> 
 
 def relief_note(plane: Plane) -> str:
     """Say what the contours of the ground are, if the map has them."""
-    return "Grey lines: ground at {} and {} m".format(*OROGRAPHY_LEVELS) * plane.has_orography
+    low, high = OROGRAPHY_LEVELS
+    return f"Grey lines: ground at {low} and {high} m" if plane.has_orography else ""
 
 
 def _fit(sheet: Canvas, plane: Plane, aspect: float, *, has_bar: bool) -> str:

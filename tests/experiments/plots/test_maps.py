@@ -108,6 +108,14 @@ def test_a_chosen_depth_is_drawn_and_named(name, sign):
         plots.map_of(field, depth=600)
 
 
+def test_mountains_are_contoured_unless_they_are_zonal():
+    ground = xr.Dataset({"orography": 2000.0 * ~IS_SEA})
+    ax = plots.map_of(WAVE, ground).axes[0]
+    assert notes(ax) == "Grey lines: ground at 50 and 1500 m"
+    assert ax.collections[-1].levels.tolist() == [50, 1500]
+    assert not notes(plots.map_of(WAVE, 0 * ground + ground.max("lon")).axes[0])
+
+
 def test_a_mean_is_labelled_as_one():
     time = xr.DataArray([30 * 86400.0], dims="time", attrs={"units": "s"})
     output = WORLD.assign(T=SST.expand_dims("time")).assign_coords(time=time)
