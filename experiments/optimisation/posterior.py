@@ -8,6 +8,7 @@ replaced by a low-rank approximation from below, so the errors that follow are u
 from __future__ import annotations
 
 import contextlib
+import logging
 from collections.abc import Callable, Iterator
 from typing import NamedTuple, TypeAlias
 
@@ -15,6 +16,7 @@ import numpy as np
 
 from undertow.model.core.types import Floats, Mask
 
+log = logging.getLogger("undertow")
 #: A function that multiplies a vector by a symmetric matrix.
 Product: TypeAlias = Callable[[Floats], Floats]
 _FLAT = 1e-10  # a curvature below this, relative to those along the axes, constrains nothing
@@ -221,7 +223,8 @@ def paired_samples(
     than either spread, and the noise is ±1 so that it is exact where errors are uncorrelated.
     """
     apply, random = _preconditioned(posterior, product, has_prior), np.random.default_rng(1)
-    for _ in range(_SAMPLES):
+    for n in range(_SAMPLES):
+        log.info("finding the errors: sample %d of %d", n + 1, _SAMPLES)
         noise = random.choice([-1.0, 1.0], len(has_prior))
         pair = noise, _inverse_root_times(apply, noise)
         approximate, true = (posterior.scales * posterior.root(each) for each in pair)
