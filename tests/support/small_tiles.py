@@ -19,6 +19,7 @@ def _allocate_nans(self, nbytes):
 
 def use_small_tiles(monkeypatch):
     monkeypatch.setattr(tiling, "_OPERATIONS_PER_TILE", 20)
+    monkeypatch.setattr(tiling, "_FEWEST_TILES", 2)
     monkeypatch.setattr(tiling, "_SHORTEST_ROW", 2)
     monkeypatch.setattr(tiling, "_THINNEST_STAGED_TILE", 1)
     monkeypatch.setattr(staging, "_MIN_SAVING", 1)

@@ -16,7 +16,9 @@ from undertow.kernels.compiler.ir.nodes import Access, ArrayVar
 from undertow.kernels.compiler.ir.values import Value, walk
 from undertow.kernels.compiler.passes.staging import Staging
 
-_OPERATIONS_PER_TILE = 100_000  # several times what it costs to hand one to a thread
+_OPERATIONS_PER_TILE = 500_000  # some ten microseconds, several times the cost of handing one over
+_FEWEST_TILES = 4  # on less work, moving the data between cores costs what threads would gain
+_OPERATIONS_PER_ARRAY = 8  # the time that one cell takes to come from memory
 MOST_TILES = 64
 _SHORTEST_ROW = 256
 _THINNEST_STAGED_TILE = 16  # early stages repeat their work at the edge of each
@@ -40,7 +42,7 @@ class Tiling:
 def choose_tiling(indices: Indices, sharing: Sharing, staging: Staging) -> Tiling:
     """Return the tiles of a launch. A small one, or one that may have a race, is a single tile."""
     wanted = min(MOST_TILES, operations(indices) // _OPERATIONS_PER_TILE)
-    if wanted < 2 or sharing.unproved:
+    if wanted < _FEWEST_TILES or sharing.unproved:
         return Tiling()
     options = [
         _across(axis, wanted, indices, sharing, staging) for axis in range(len(loop_sizes(indices)))
@@ -63,13 +65,16 @@ def has_bands(indices: Indices) -> bool:
 def operations(indices: Indices) -> int:
     """Estimate the work of a launch."""
     seen: set[Value] = set()
-    per_item = 0
+    per_item, arrays = 0, set[ArrayVar]()
     for statement, loops in indices.loops_around.items():
         if isinstance(statement, Access):
             repeats = 1
             for known in map(indices.constant_range, loops):
                 repeats *= _TYPICAL_TRIPS if known is None else len(known)
-            per_item += repeats * (1 + sum(1 for v in walk([statement.value], seen) if v.args))
+            moving = 1 if statement.array in arrays else _OPERATIONS_PER_ARRAY
+            arrays.add(statement.array)
+            computing = sum(1 for value in walk([statement.value], seen) if value.args)
+            per_item += repeats * (moving + computing)
     return per_item * indices.geometry.range.count
 
 

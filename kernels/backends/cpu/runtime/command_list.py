@@ -24,7 +24,7 @@ from .loader import address_of_function, callable_at, kernel_address, runtime_ad
 from .threads import Pool
 from .trials import Trials
 
-_BYTES_PER_TILE = 2**17
+_BYTES_PER_TILE = 2**18
 
 
 @cache

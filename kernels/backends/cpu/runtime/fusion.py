@@ -19,7 +19,7 @@ from .loader import runtime_address
 from .threads import Pool
 
 _BYTES_PER_BAND = 2**23  # a share of the last cache; smaller bands defeat the prefetcher
-_OPERATIONS_PER_THREAD = 50_000  # several times what it costs to hand work to one
+_OPERATIONS_PER_THREAD = 400_000  # several times what it costs to hand work to one
 _THINNEST_BAND = 4  # a stencil reads the rows on either side of a band as well
 _THICK_BAND = 32
 _MOST_COMMANDS = 64
@@ -125,7 +125,7 @@ def _fill_in_rows(command: Command, following: Sequence[Command]) -> Command | N
             return command._replace(
                 kernel=runtime_address("copy_or_zero_rows"),
                 words=words,
-                rows=Rows(rows, uses, nbytes.offset // 8),
+                rows=Rows(rows, uses, nbytes.offset),
             )
     return None
 
