@@ -22,7 +22,6 @@ from . import (
     sphere,
 )
 from .harness import report
-from .ocean import world
 
 GROUPS = {
     "shallow-water": peers.shallow_water,
@@ -39,7 +38,7 @@ GROUPS = {
     "reading": reading.tables,
     "gallery": gallery.measure_all,
     "ocean": ocean.measure_all,
-    "world": world.forward_year,
+    "world": gallery.forward_year,
     "sphere": sphere.measure_all,
     "atmosphere": atmosphere.measure_all,
     "ranks": ranks.measure_all,

@@ -83,3 +83,20 @@ def measure_all(experiments: dict[str, dict[str, Any]] = EXPERIMENTS) -> Iterato
                 yield speedup(measure, seconds[mode], seconds[f"{mode} on one"], "one", "s")
     measure = "The gallery, geometric mean: sensitivity speed-up over the release"
     yield Row(measure, "", "", geometric_mean(speedups), higher_is_better=True)
+
+
+def forward_year() -> Iterator[Row]:
+    """Time a year of `levitus-fit` on one core, against the release's `global-ocean`.
+
+    That has less physics and 48 times the steps, so its year is scaled from a shorter run.
+    """
+    year, sample = 360, 20
+    with worker({}) as ours, release_worker() as release:
+        calls = {
+            "ours": partial(ours, "levitus-fit", {"days": year}, "forward", 1),
+            "release": partial(release, "global-ocean", {"days": sample}, "forward", 1),
+        }
+        seconds = best_times(calls, rounds=4)
+    measure = "A forward year of `levitus-fit` on one core: speed-up"
+    peer = "the release's `global-ocean`"
+    yield speedup(measure, seconds["ours"], seconds["release"] * year / sample, peer, "s")

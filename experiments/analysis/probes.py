@@ -67,7 +67,8 @@ class AdjointProbe:
         """Ask for the cotangents, if this step is a bin's edge or a sample of the norm."""
         self._step += 1
         if self._step in self._probed_steps:
-            table, names = model.parameters(), self._forcing if self._is_edge(self._step) else ()
+            names = self._forcing if self._is_edge(self._step) else ()
+            table = model.parameters() if names else {}
             forcing = {name: fields_in(table[name].value) for name in names}
             ad.observe_cotangents(self._store_adjoints, (model.state(), forcing, self._step))
             for field in model.state().values():
