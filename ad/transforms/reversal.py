@@ -98,6 +98,7 @@ class Reversal:
         places: dict[Slot, tuple[Slot, int]] = {}
         operations: list[Operation] = []
         for n, operation in enumerate(self._batch.operations):
+            before = {slot: places[slot] for slot in operation.slots if slot in places}
             for slot in dict.fromkeys(operation.slots):
                 if (is_new := slot not in places) or n in liveness.full_overwrites[slot]:
                     offset = self._made_in_block.get((slot, n))
@@ -105,7 +106,7 @@ class Reversal:
                     if is_new and offset is not None and slot in liveness.inputs:
                         operations.append(operation.fill(slot.nbytes, places[slot]))
             for value, start, stop in self._copied.get(n, ()):
-                source, offset = places[value.slot]
+                source, offset = before.get(value.slot, places[value.slot])
                 target = block, self._stored[value] + start
                 operations.append(operation.fill(stop - start, target, (source, offset + start)))
             operations.append(operation.moved([places[slot] for slot in operation.slots]))

@@ -6,8 +6,8 @@ from architectures import cpu_only
 from checkpoint_schedules import optimal_steps_binomial
 
 from undertow import ad
-from undertow.kernels import CPU, KernelError, KernelParameters, index, kernel, launch
-from undertow.kernels.runtime.plan import Plan
+from undertow.ad.runtime import queue
+from undertow.kernels import CPU, KernelError, KernelParameters, index, kernel, launch, profile
 
 arch = CPU()
 pytestmark = pytest.mark.usefixtures("each_architecture")
@@ -81,14 +81,13 @@ def test_a_checkpointed_pullback_can_be_repeated():
 
 @cpu_only
 def test_the_schedule_is_binomial(monkeypatch):
-    runs, run = [], Plan.run
-    monkeypatch.setattr(
-        Plan, "run", lambda plan, *args: runs.append(plan.function.name) or run(plan, *args)
-    )
-    ad.grad(diffuse)(np.ones(9), 100, snapshots=5)
+    monkeypatch.setattr(queue, "merged", lambda _: None)  # each launch is then its own entry
+    with profile() as times:
+        ad.grad(diffuse)(np.ones(9), 100, snapshots=5)
+    runs = {row.name: row.calls for row in times.kernels}
     # The published count includes a run of each step just before its adjoint, which needs none
     # here. The first sweep keeps nothing for the adjoint, so its last 5 steps are run again.
-    assert runs.count("react") == optimal_steps_binomial(100, 5) - 100 + 5
+    assert runs["react"] == optimal_steps_binomial(100, 5) - 100 + 5
 
 
 def peak_in_states(f, *args, **limits):

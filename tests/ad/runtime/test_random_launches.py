@@ -83,7 +83,7 @@ def window(padded, dj, di, is_transposed=False):
 def draw_step(rng):
     """Each operation has a name, two different arrays, and the windows on them that it may use."""
     names = ["blend", "in place", "smooth", "along x", "sweep", "wrap x", "wrap y", "new"] * 2
-    names += ["blend"] * 8
+    names += ["blend"] * 8 + ["whole", "whole in place"] * 5
     names += ["add up", *rng.choice([[], ["roll", "sine"]])]
 
     def place():
@@ -107,6 +107,9 @@ def step_with_launches(operations, arrays, total, s):
                 launch(arch, None, SHAPE, blend, x, y, b, s)
             case "in place":
                 launch(arch, None, SHAPE, blend, a, a, b, s)
+            case "whole" | "whole in place":
+                a, b = a.with_halo(), b.with_halo()
+                launch(arch, None, a.shape, blend, a, b if name == "whole" else a, b, s)
             case "smooth":
                 launch(arch, None, SHAPE, smooth, a, b, s)
             case "along x":
@@ -136,6 +139,8 @@ def step_with_numpy(operations, arrays, total, s):
                 window(a, *here)[...] = np.sin(window(b, *there) * s) + 0.5 * b[INSIDE]
             case "in place":
                 a[INSIDE] = np.sin(a[INSIDE] * s) + 0.5 * b[INSIDE]
+            case "whole" | "whole in place":
+                a[...] = np.sin((b if name == "whole" else a) * s) + 0.5 * b
             case "smooth":
                 a[INSIDE] = s * (window(b, -1, 0) * window(b, 1, 0) - window(b, 0, 1))
             case "along x":
@@ -237,6 +242,19 @@ def test_every_way_of_running_a_loop_gives_the_right_bits(fused, monkeypatch):
     for trial in range(TRIALS):
         try_a_loop(1_000_000 * SEED + trial, monkeypatch)
     assert sum(fused) > TRIALS
+
+
+def test_a_value_is_saved_before_its_array_is_overwritten_whole(fused):
+    def J(x):
+        for _ in ad.steps(4):
+            x *= 0.7
+            x[...] = np.tanh(x)
+        return x.sum()
+
+    x = stepped = np.linspace(0.1, 1, 4)
+    for _ in range(4):
+        stepped = np.tanh(0.7 * (stepped + 1e-30j * (stepped is x)))
+    np.testing.assert_allclose(ad.grad(J)(x), stepped.imag / 1e-30, rtol=1e-14)
 
 
 def test_numpy_arrays_that_overlap_are_not_fused(fused):
