@@ -48,7 +48,7 @@ fuzz: $(VENV)/.installed-bridges
 	FUZZ_COMPILED=$(COMPILED) FUZZ_SMALL_TILES=$(SMALL_TILES) FUZZ_CUDA=$(EMULATED) \
 		FUZZ_SEED=$(SEED) $(BIN)/pytest -n 2 tests/ad/transforms/test_random_programs.py
 	FUZZ_PROGRAMS=$(STATEFUL) FUZZ_SEED=$(SEED) $(BIN)/pytest -n 2 tests/ad/runtime/test_outside_state.py
-	FUZZ_LOOPS=$(LOOPS) FUZZ_SEED=$(SEED) $(BIN)/pytest tests/ad/runtime/test_random_launches.py
+	FUZZ_LOOPS=$(LOOPS) FUZZ_SEED=$(SEED) $(BIN)/pytest -n 2 tests/ad/runtime/test_random_*.py
 	FUZZ_WITH_JAX=1 FUZZ_COMPILED=$(WITH_JAX) FUZZ_SEED=$(SEED) \
 		$(BIN)/pytest tests/ad/transforms/test_random_programs.py -k compiled
 
