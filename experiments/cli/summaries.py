@@ -116,16 +116,18 @@ def print_tuning(history: xr.Dataset) -> None:
 
 
 def _describe_number(history: xr.Dataset, name: str) -> str:
-    value, std = history[name], history.get(f"{name}_std")
-    error = "" if std is None else f" +/- {float(std):.2g}"
-    return f"{float(history[f'{name}_start']):.6g} -> {float(value):.6g}{error} ({value.units})"
+    # A uniform depth is one number, but is stored as a map that also shows the land.
+    start, value = (float(history[key].max()) for key in (f"{name}_start", name))
+    std = history.get(f"{name}_std")
+    error = "" if std is None else f" +/- {float(std.max()):.2g}"
+    return f"{start:.6g} -> {value:.6g}{error} ({history[name].units})"
 
 
 def _describe_control(history: xr.Dataset, name: str) -> str:
     tuned, start, truth = history[name], history[f"{name}_start"], history.get(f"{name}_truth")
-    if not tuned.ndim:
+    if f"{name}_history" in history:
         line = _describe_number(history, name)
-        return line + ("" if truth is None else f"; the truth is {float(truth):.6g}")
+        return line + ("" if truth is None else f"; the truth is {float(truth.max()):.6g}")
     line = f"changed by {_rms(tuned - start):.3g} ({tuned.units}), root mean square"
     line += "" if truth is None else f"; {_rms(tuned - truth):.3g} from the truth"
     if (std := history.get(f"{name}_std")) is not None:

@@ -19,6 +19,7 @@ from undertow.experiments import (
     predict,
     tune,
 )
+from undertow.experiments.cli.summaries import print_tuning
 from undertow.experiments.optimisation import posterior
 from undertow.kernels import CPU, KernelError
 from undertow.model import WindStress
@@ -300,3 +301,9 @@ def test_two_thirds_of_the_truths_lie_within_one_standard_deviation():
     within = (np.abs(scores) < 1).mean(axis=0)
     print(f"\nWithin one standard deviation: {within}")
     assert (abs(within - 0.683) < 0.17).all() and within.mean() == pytest.approx(0.683, abs=0.1)
+
+
+def test_a_flat_depth_is_reported_as_one_number(capsys):
+    result = tune(twin([Control("depth", uniform=True, prior=20)]), 1)
+    print_tuning(result)
+    assert f"depth: 200 -> {result.depth_history[-1]:.6g} (m)" in capsys.readouterr().out
