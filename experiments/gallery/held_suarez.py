@@ -1,6 +1,7 @@
 """The climate of Held and Suarez. How does the jet depend on the constants of the forcing?"""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -78,7 +79,7 @@ def experiment(
             stop_time=days * DAY,
             snapshots=snapshots,
         ),
-        objective=0.5 * (north + south),
+        objective=replace(0.5 * (north + south), name="eastward wind in the two jets"),
         controls=(
             "meridional_contrast",
             "vertical_contrast",

@@ -113,7 +113,7 @@ def adjoint_norms(
             axes.set_ylim(least / margin, margin)
         label_logarithms(axes)
         if entries:
-            add_legend(sheet, axes, entries)
+            add_legend(sheet, axes, entries, make_room=True)
         default = f"{result.attrs['title']}: size of the adjoint"
         sheet.set_titles(axes, default if title is None else title)
     return sheet.figure

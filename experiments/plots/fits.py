@@ -121,7 +121,7 @@ def _draw_scatter(
     ends = np.ravel([ax.get_xlim(), ax.get_ylim()])
     limits = ends.min(), ends.max()
     (line,) = ax.plot(limits, limits, **GUIDE_STYLE)
-    ax.set(xlim=limits, ylim=limits, aspect="equal")
+    ax.set(xlim=limits, ylim=limits)
     for axis in (ax.xaxis, ax.yaxis):
         axis.get_major_locator().set_params(nbins=5)  # type: ignore[call-arg]
         axis.set_major_formatter(lambda value, _: format_number(value, 6))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -209,7 +210,8 @@ def arrows(
     centred = [plane.at_centres(part) for part in (u, v)]
     if centred[0].dims != centred[1].dims or centred[0].shape != centred[1].shape:
         raise ValueError("the components are on different points; give their `result` too")
-    name = name_of(u).replace("eastward ", "")
+    name, is_named = re.subn(r"(eastward|zonal)[ _]", "", name_of(u), count=1, flags=re.IGNORECASE)
+    name = name if is_named else " and ".join(filter(None, map(name_of, (u, v))))
     x, y, *parts = plane.block_means([plane.cells(u), plane.cells(v)], _ARROWS_ACROSS)
     sizes = np.hypot(*parts)
     strongest = float(sizes.max(initial=0))

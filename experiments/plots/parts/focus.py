@@ -52,11 +52,21 @@ def _limits(nodes: np.ndarray, shares: np.ndarray) -> tuple[float, float]:
 def vertical_view(field: xr.DataArray) -> xr.DataArray:
     """Return a field's zonal mean or, if a wave would cancel in that, its strongest row."""
     kept, whole = (float(abs(zonal_mean(each)).sum()) for each in (field, abs(field)))
-    return zonal_mean(field) if kept >= _LEAST_KEPT * whole else strongest(field, "y")
+    return zonal_mean(field) if kept >= _LEAST_KEPT * whole else strongest_row(field)
+
+
+def strongest_row(field: xr.DataArray) -> xr.DataArray:
+    """Select the strongest row. If it circles the globe, put its peak in the middle."""
+    row = strongest(field, "y")
+    x = row[row.dims[-1]]
+    if not str(x.name).startswith("lon") or not is_periodic(x.to_numpy()):
+        return row
+    west = float(strongest(row, "x")[x.name]) - 180
+    return row.assign_coords({x.name: (x.to_numpy() - west) % 360 + west})
 
 
 def strongest(field: xr.DataArray, kind: str) -> xr.DataArray:
-    """Select the level ("z") or the row ("y") with the greatest sum of squares, if it has any."""
+    """Select along "z", "y" or "x", if the field has it, where its sum of squares is greatest."""
     if (name := dimension(field, kind)) is None:
         return field
     squares = (field.astype(float) ** 2).sum([other for other in field.dims if other != name])

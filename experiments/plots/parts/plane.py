@@ -308,6 +308,8 @@ class Plane:
         boxes = self._outlines.astype(float)
         middles = boxes[:, :2].mean(axis=1, keepdims=True)
         boxes[:, :2] += self.on_map(middles) - middles
+        if self._is_periodic:  # a band around the globe runs from edge to edge
+            boxes[boxes[:, 1] - boxes[:, 0] > 359.99, :2] = self._x_edges[[0, -1]]
         edge = [patheffects.withStroke(linewidth=1.6, foreground="white")]
         style = styled(self.transform, color="black", path_effects=edge, zorder=3)
         is_point = (boxes[:, 0] == boxes[:, 1]) & (boxes[:, 2] == boxes[:, 3])

@@ -22,9 +22,12 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
 # A gradient's scale turns logarithmic if its peak is more than this many times its typical size.
-_OUTLIER_RATIO = 12
+_OUTLIER_RATIO = 8
 _SATURATION_PERCENTILE = 99.8
-_ANOMALY = re.compile(r"anomal|change|differen|increment|residual|error|bias|minus", re.IGNORECASE)
+_NEGLIGIBLE = 1e-3  # of the peak; such cells, as in another ocean, do not count as typical
+_ANOMALY = re.compile(
+    r"anomal|change|differen|increment|perturb|residual|error|bias|minus", re.IGNORECASE
+)
 _MAGNITUDE = re.compile(r"standard|r\.?m\.?s\b|square|absolute|reduction|speed", re.IGNORECASE)
 _SIGNED = re.compile(r"velocity|wind|vorticity|streamfunction|stress|flux|height", re.IGNORECASE)
 _TEMPERATURE = re.compile(r"temperature|\bSST\b|degC|°C|celsius", re.IGNORECASE)
@@ -46,7 +49,7 @@ class ColourScale:
         return {"cmap": self.cmap, "norm": self.norm}
 
     @property
-    def saturated_ends(self) -> str:
+    def saturated_ends(self) -> Any:
         """The ends of the scale that some values lie beyond, as `Figure.colorbar` names them."""
         start, end = _limits(self.norm)
         return ("neither", "min", "max", "both")[int(self.low < start) + 2 * int(self.high > end)]
@@ -167,9 +170,11 @@ def colour_scale(field: xr.DataArray, values: ArrayLike, options: dict[str, Any]
         cmap = cmocean.cm.thermal if is_temperature and not is_gradient(field) else "viridis"
     elif cmap is None:
         cmap = _centred(cmocean.cm.balance, float(norm(center)))
+    scale = ColourScale(field, cmap, norm, *extremes)
     if levels is not None:
-        norm = BoundaryNorm(sorted(levels), matplotlib.colormaps.get_cmap(cmap).N)
-    return ColourScale(field, cmap, norm, *extremes)
+        count = matplotlib.colormaps.get_cmap(cmap).N
+        scale.norm = BoundaryNorm(sorted(levels), count, extend=scale.saturated_ends)
+    return scale
 
 
 def _diverging_norm(
@@ -186,11 +191,13 @@ def _diverging_norm(
         low = 2 * center - (vmax or 0) if vmin is None else vmin
         return Normalize(low, 2 * center - low if vmax is None else vmax)
     sizes = np.abs(values - center)
-    typical, peak = np.percentile(sizes, [75, _SATURATION_PERCENTILE])
+    peak = np.percentile(sizes, _SATURATION_PERCENTILE)
     if sizes.max() < 1.1 * peak or not peak:
         peak = sizes.max() or 1
-    if may_stretch and sizes.any() and peak > _OUTLIER_RATIO * typical:
-        return AsinhNorm(max(typical, peak / 150), -peak, peak)
+    if may_stretch and sizes.any():
+        typical = np.percentile(sizes[sizes > _NEGLIGIBLE * peak], 75)
+        if peak > _OUTLIER_RATIO * typical:
+            return AsinhNorm(max(typical, peak / 150), -peak, peak)
     return Normalize(center - peak, center + peak)
 
 

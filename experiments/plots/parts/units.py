@@ -115,6 +115,7 @@ def readable(field: xr.DataArray, result: xr.Dataset | None) -> xr.DataArray:
     if divide_units(top, control, *measures) != field.attrs.get("units"):
         return field
     below = [format_units(control), *(_MEASURES[measure][0] for measure in measures)]
+    below += ["cell"] if field.ndim > 1 and not measures else []
     words = [format_units(top), *(f"per {units}" for units in below if units)]
     labels: dict[str, Any] = {_TYPESET: " ".join(words).strip()}
     if match := _DERIVATIVE.fullmatch(field.attrs.get("long_name", "")):

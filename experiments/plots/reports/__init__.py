@@ -1,7 +1,7 @@
 """The standard figures of each kind of result, and the page that holds them, for the command line.
 
-`sensitivities`, `tunings` and `outputs` each list the `picture`s of one kind, and `page` writes
-HTML.
+`sensitivities`, `tunings`, `singular_vectors` and `outputs` each list the `picture`s of one kind.
+`tables` puts a result into words, and `page` writes HTML.
 """
 
 from __future__ import annotations
@@ -15,6 +15,7 @@ from undertow.model.io.conventions import DATED_VERSION, in_seconds
 from .outputs import output_pictures
 from .picture import FORMATS, Picture
 from .sensitivities import sensitivity_pictures
+from .singular_vectors import singular_vector_pictures
 from .tunings import tuning_pictures
 
 if TYPE_CHECKING:
@@ -31,6 +32,7 @@ _KINDS: dict[str, Callable[[xr.Dataset], Iterable[Picture]]] = {
     "undertow_format_version": sensitivity_pictures,
     "undertow_check_version": _check_pictures,
     "undertow_tuning_version": tuning_pictures,
+    "undertow_singular_vectors_version": singular_vector_pictures,
     "undertow_output_version": output_pictures,
 }
 
@@ -38,8 +40,8 @@ _KINDS: dict[str, Callable[[xr.Dataset], Iterable[Picture]]] = {
 def pictures(result: xr.Dataset, file_format: str = "png") -> dict[str, Picture]:
     """Return a result's standard pictures by file name. Animations are always GIFs.
 
-    The result is from `sensitivity`, `check`, `tune` or a `NetCDFWriter`, and its version attribute
-    says which. Nothing is drawn until one of the pictures is called with a path.
+    The result is from `sensitivity`, `check`, `tune`, `singular_vectors` or a `NetCDFWriter`, and
+    its version attribute says which. Nothing is drawn until a picture is called with a path.
     """
     for version_attribute, listing in _KINDS.items():
         if version_attribute in result.attrs:

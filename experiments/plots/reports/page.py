@@ -80,7 +80,7 @@ def report(
 
     `name` is the title if the results have none, and `run_settings` are those of an output file.
     """
-    titles = [result.attrs["title"] for _, result, _ in results if "controls" in result.attrs]
+    titles = [result.attrs["title"] for _, result, _ in results if "days" in result.attrs]
     page = Element("html", lang="en")
     head, body, title = _add(page, "head"), _add(page, "body"), titles[0] if titles else name
     SubElement(head, "meta", charset="utf-8")

@@ -73,6 +73,8 @@ def summarise(result: xr.Dataset, run_settings: Mapping[str, object]) -> Summary
         heading, question, answer, findings = _describe_output(result)
     elif "undertow_tuning_version" in attributes:
         heading, question, answer, findings = _describe_tuning(result)
+    elif "undertow_singular_vectors_version" in attributes:
+        heading, question, answer, findings = _describe_singular_vectors(result)
     elif "undertow_check_version" in attributes:
         heading, question, answer, findings = _describe_check(result)
     else:
@@ -144,6 +146,12 @@ def _describe_sensitivity(result: xr.Dataset) -> tuple[str, str, str, list[Table
         findings.insert(0, Table(_NUMBERS, headings_of_numbers, numbers, note))
     question = f"How does J, the {result.J.long_name}, depend on {_meanings(result)}?"
     return "Sensitivity", question, f"{describe_objective(result)}.", findings
+
+
+def _describe_singular_vectors(result: xr.Dataset) -> tuple[str, str, str, list[Table]]:
+    rows = [*enumerate(map(format_number, result.singular_value.to_numpy()))]
+    table = Table("Growth of the norm", ("Mode", "Singular value"), rows)
+    return "Singular vectors", "Which small perturbations grow most over the run?", "", [table]
 
 
 def _describe_check(result: xr.Dataset) -> tuple[str, str, str, list[Table]]:

@@ -35,6 +35,7 @@ def test_densities_are_drawn_in_the_units_of_their_label(result):
     assert bar_label(figure) == "Sv per m per 10⁶ km²"
     assert title(figure.axes[0]) == "Sensitivity of J to sea-floor depth"
     np.testing.assert_allclose(mesh(figure.axes[0])[2], 1e12 * result.dJ_ddepth_per_area)
+    assert bar_label(plots.map_of(result.dJ_ddepth, result, vmax=1)) == "Sv per m per cell"
     own = result.dJ_ddepth_per_area.assign_attrs(label="mine")
     np.testing.assert_allclose(mesh(plots.map_of(own, result).axes[0])[2], own)
 

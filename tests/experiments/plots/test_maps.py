@@ -162,7 +162,9 @@ def test_the_standard_views_find_where_a_gradient_matters():
     assert (west % 360, east - west, south, north) == (335, 40, 25, 55)
     assert region_of_interest(WAVE) is None and region_of_interest(0 * WAVE) is None
     wave = (WAVE * np.exp(-abs(PLACES.lat - 45) / 10)).expand_dims(sigma=[0.25, 0.75])
-    assert vertical_view(wave).lat == 45 and vertical_view(abs(wave)).dims == ("sigma", "lat")
+    packet = vertical_view(wave * np.exp(-abs(PLACES.lon - 25) / 200))
+    assert plots.section(packet).axes[0].get_xlim() == (-160, 200) and packet.lat == 45
+    assert vertical_view(abs(wave)).dims == ("sigma", "lat")
 
 
 @pytest.mark.parametrize(
