@@ -1,7 +1,7 @@
 """The standard figures of each kind of result, and the page that holds them, for the command line.
 
 `sensitivities`, `tunings`, `singular_vectors` and `outputs` each list the `picture`s of one kind.
-`tables` puts a result into words, and `page` writes HTML.
+`focus` chooses their views, `tables` puts a result into words, and `page` writes HTML.
 """
 
 from __future__ import annotations

@@ -14,11 +14,11 @@ from undertow.experiments.plots.parts.dimensions import (
     has_maps,
     is_stretched,
 )
-from undertow.experiments.plots.parts.focus import region_of_interest, strongest, vertical_view
 from undertow.experiments.plots.parts.reductions import one_level, qualified
 from undertow.experiments.plots.parts.units import readable
 from undertow.experiments.plots.sections import section
 
+from .focus import region_of_interest, strongest, vertical_view
 from .picture import Picture
 
 if TYPE_CHECKING:

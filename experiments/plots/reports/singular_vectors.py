@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 from undertow.experiments.plots.maps import map_of
 from undertow.experiments.plots.parts.captions import name_of
 from undertow.experiments.plots.parts.dimensions import dimension, has_maps, is_stretched
-from undertow.experiments.plots.parts.focus import region_of_interest, strongest, strongest_row
 from undertow.experiments.plots.parts.units import format_number
 from undertow.experiments.plots.sections import section
 
+from .focus import region_of_interest, strongest, strongest_row
 from .picture import Picture
 
 if TYPE_CHECKING:

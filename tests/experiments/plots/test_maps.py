@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.quiver import Quiver
 
 from undertow.experiments import plots
-from undertow.experiments.plots.parts.focus import region_of_interest, vertical_view
+from undertow.experiments.plots.reports.focus import region_of_interest, vertical_view
 
 LON, LAT = np.arange(5.0, 360, 10), np.arange(-75.0, 80, 10)
 PLACES = xr.Dataset(coords={"lat": LAT, "lon": LON})

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .dimensions import dimension, is_periodic
-from .projections import Extent
-from .reductions import zonal_mean
+from undertow.experiments.plots.parts.dimensions import dimension, is_periodic
+from undertow.experiments.plots.parts.projections import Extent
+from undertow.experiments.plots.parts.reductions import zonal_mean
 
 if TYPE_CHECKING:
     import xarray as xr
