@@ -100,7 +100,7 @@ def run_check(options: Namespace) -> None:
 
 def run_tuning(options: Namespace) -> None:
     """Minimise an experiment's objective by changing its controls."""
-    names = "resume", "overwrite", "uncertainty", "hessian", "modes", "workers"
+    names = "resume", "overwrite", "uncertainty", "hessian", "modes", "samples", "workers"
     job, choices = Job(options, TUNING), {name: getattr(options, name) for name in names}
     with job.claim_folder() as folder:
         history = tune(

@@ -119,6 +119,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--uncertainty", action="store_true", help="also find the posterior errors")
     add("--hessian", choices=HESSIANS, help="for the errors (default: full for a few controls)")
     add("--modes", type=int, help="the most Lanczos vectors for the errors of a field")
+    add("--samples", type=int, help="how many samples estimate what those miss (default: 8)")
     add("--workers", type=int, help="processes for several cases (default: one for each core)")
     add = command("plot", commands.plot, runs=False)
     add("results", help="a folder or a file of results, or an experiment, for its newest folder")

@@ -8,22 +8,23 @@ replaced by a low-rank approximation from below, so the errors that follow are u
 from __future__ import annotations
 
 import contextlib
-import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from undertow.model.core.types import Floats, Mask
 
-log = logging.getLogger("undertow")
 #: A function that multiplies a vector by a symmetric matrix.
 Product: TypeAlias = Callable[[Floats], Floats]
 _FLAT = 1e-10  # a curvature below this, relative to those along the axes, constrains nothing
 _INVOLVED = 1e-8  # a squared cosine with an unconstrained direction that is more than round-off
 _NEGLIGIBLE = 1e-7  # a curvature that changes no error, relative to the prior's
 _ROUND_OFF = 1e-15
-_SAMPLES, _SAMPLE_TOLERANCE, _MAX_STEPS = 8, 0.03, 30
+_FIRST_ROUND, _ROUND = 10, 20  # Lanczos vectors between looks at what is still missing
+_WIDE = 150  # the effective rank of a remainder that samples estimate better than more vectors do
+_SLIGHT = 0.3  # the norm of a remainder that changes the errors by a few percent
+_SAMPLE_TOLERANCE, _MAX_STEPS = 0.05, 200
 
 
 class Posterior(NamedTuple):
@@ -144,10 +145,13 @@ class _Explored:
         return factor, bool((values < -max(1e-6, 100 * noise)).any())
 
 
-def low_rank(product: Product, has_prior: Mask, budget: int) -> tuple[Posterior, bool, bool]:
+def low_rank(
+    product: Product, has_prior: Mask, budget: int, may_stop_early: bool = False
+) -> tuple[Posterior, bool, bool]:
     """Return the posterior from about `budget` products with `G`, besides one for each free entry.
 
-    Also returned are whether they found all of `G`, and whether J curves down anywhere.
+    Also returned are whether they found all of `G`, and whether J curves down anywhere. If it
+    `may_stop_early`, it does so once the remainder is slight, or is spread over many directions.
     """
     from scipy.linalg import orth
     from scipy.sparse.linalg import ArpackNoConvergence, LinearOperator, eigsh
@@ -156,6 +160,7 @@ def low_rank(product: Product, has_prior: Mask, budget: int) -> tuple[Posterior,
     for entry in np.flatnonzero(~has_prior):
         explored(1.0 * (np.arange(size) == entry))
     axes, limit = explored.vectors, min(len(explored.vectors) + budget, size)
+    round_end = len(axes)
 
     def negligible() -> float:
         # The lack of symmetry shows how precise the products are.
@@ -167,7 +172,7 @@ def low_rank(product: Product, has_prior: Mask, budget: int) -> tuple[Posterior,
         image = explored(vector.ravel() * has_prior) * has_prior
         # ARPACK would carry on from a random vector, which would differ between MPI ranks.
         is_exhausted = np.linalg.norm(explored.unexplored(image)) <= negligible()
-        if is_exhausted or len(explored.vectors) >= limit:
+        if is_exhausted or len(explored.vectors) >= round_end:
             raise _Enough
         return image
 
@@ -179,7 +184,14 @@ def low_rank(product: Product, has_prior: Mask, budget: int) -> tuple[Posterior,
         # A random vector has a part along every direction, so it shows any that is still missing.
         missed = (explored(start) - (factor @ start) @ factor) * has_prior
         is_complete = bool(np.linalg.norm(missed) <= negligible() * np.sqrt(size))
-        if not is_complete and (left := limit - len(explored.vectors)):
+        is_first, round_end = round_end == len(axes), limit
+        if may_stop_early:
+            # These estimate the remainder's trace and its Frobenius norm.
+            trace, norm = start @ missed, np.linalg.norm(missed)
+            if not is_first and (norm < _SLIGHT or trace**2 > _WIDE * norm**2):
+                break
+            round_end = min(limit, len(explored.vectors) + (_FIRST_ROUND if is_first else _ROUND))
+        if not is_complete and (left := round_end - len(explored.vectors)):
             with contextlib.suppress(_Enough, ArpackNoConvergence):
                 eigsh(operator, 1, v0=missed, ncv=min(left + 2, size), maxiter=1, which="LA")
     factor, curves_down = explored.factor(len(axes))
@@ -202,44 +214,53 @@ def _preconditioned(posterior: Posterior, product: Product, has_prior: Mask) -> 
 
 def solved_covariance(
     posterior: Posterior, product: Product, has_prior: Mask, gradients: Floats
-) -> Floats:
-    """Return what `posterior.covariance` only bounds if it is truncated, by conjugate gradients."""
+) -> tuple[Floats, bool]:
+    """Return what `posterior.covariance` only bounds if it is truncated, and if that converged."""
     from scipy.sparse.linalg import LinearOperator, cg
 
     apply, size = _preconditioned(posterior, product, has_prior), len(has_prior)
     operator = LinearOperator((size, size), apply, dtype=float)
     sides = np.reshape([posterior.root(g * posterior.scales) for g in gradients], gradients.shape)
-    solutions = [cg(operator, side, rtol=1e-3, maxiter=4 * _MAX_STEPS)[0] for side in sides]
-    covariance = sides @ np.reshape(solutions, sides.shape).T
-    return posterior.marked((covariance + covariance.T) / 2, gradients)
+    solved = [cg(operator, side, rtol=1e-3, maxiter=_MAX_STEPS) for side in sides]
+    covariance = sides @ np.reshape([solution for solution, _ in solved], sides.shape).T
+    has_converged = not any(status for _, status in solved)
+    return posterior.marked((covariance + covariance.T) / 2, gradients), has_converged
 
 
-def paired_samples(
-    posterior: Posterior, product: Product, has_prior: Mask
-) -> Iterator[tuple[Floats, Floats]]:
-    """Yield samples of `x` from a truncated posterior and from the true one, from the same noise.
+def paired_sample(
+    posterior: Posterior,
+    product: Product,
+    has_prior: Mask,
+    changes: Callable[[Floats], Sequence[Floats]],
+    seed: int,
+) -> tuple[Sequence[Floats], Sequence[Floats], bool]:
+    """Return the `changes` for one noise, under a truncated posterior and under the true one.
 
-    The ratio of their spreads is the reduction that the truncation missed. It is far less noisy
-    than either spread, and the noise is ±1 so that it is exact where errors are uncorrelated.
+    The ratio of their spreads is the reduction that the truncation missed. The noise is ±1, so that
+    the ratio is exact where errors are uncorrelated. Also returned is whether the sample converged.
     """
-    apply, random = _preconditioned(posterior, product, has_prior), np.random.default_rng(1)
-    for n in range(_SAMPLES):
-        log.info("finding the errors: sample %d of %d", n + 1, _SAMPLES)
-        noise = random.choice([-1.0, 1.0], len(has_prior))
-        pair = noise, _inverse_root_times(apply, noise)
-        approximate, true = (posterior.scales * posterior.root(each) for each in pair)
-        yield approximate, true
+    noise = np.random.default_rng(seed).choice([-1.0, 1.0], len(has_prior))
+    history = [changes(posterior.scales * posterior.root(noise))]
+    apply = _preconditioned(posterior, product, has_prior)
+    for step, estimate in enumerate(_inverse_root_times(apply, noise), 1):
+        history.append(changes(posterior.scales * posterior.root(estimate)))
+        # Judge the fields and not `x`, most of whose entries a smooth prior hides. Look back over
+        # several steps, because each one changes little if the convergence is slow.
+        pairs = zip(history[-1], history[3 * step // 4], strict=True)
+        if step > 1 and all(
+            np.linalg.norm(new - old) <= _SAMPLE_TOLERANCE * np.linalg.norm(new)
+            for new, old in pairs
+        ):
+            return history[0], history[-1], True
+    return history[0], history[-1], False
 
 
-def _inverse_root_times(product: Product, vector: Floats) -> Floats:
-    """Multiply by the inverse root of a matrix whose eigenvalues are 1 or more, by Lanczos."""
-    explored, estimate, direction = _Explored(product, len(vector)), vector, vector
+def _inverse_root_times(product: Product, vector: Floats) -> Iterator[Floats]:
+    """Yield Lanczos's estimates of `A**-0.5 @ vector`, for `A` with eigenvalues of 1 or more."""
+    explored, direction = _Explored(product, len(vector)), vector
     for _ in range(_MAX_STEPS):
         direction = explored.unexplored(explored(direction))
         small = explored.vectors @ explored.images.T
         values, vectors = np.linalg.eigh((small + small.T) / 2)
-        modes, before = vectors.T @ explored.vectors, estimate
-        estimate = (modes @ vector / np.sqrt(values.clip(1))) @ modes
-        if np.linalg.norm(estimate - before) <= _SAMPLE_TOLERANCE * np.linalg.norm(estimate):
-            break
-    return estimate
+        weights = (explored.vectors @ vector) @ vectors / np.sqrt(values.clip(1))
+        yield (vectors @ weights) @ explored.vectors

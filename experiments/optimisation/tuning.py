@@ -43,6 +43,7 @@ def tune(
     uncertainty: bool = False,
     hessian: str | None = None,
     modes: int | None = None,
+    samples: int | None = None,
     workers: int | None = None,
 ) -> xr.Dataset:
     """Lower an experiment's objective by changing its controls, with L-BFGS-B.
@@ -76,9 +77,11 @@ def tune(
     hessian : {"full", "gauss-newton"}, optional
         By default, the full Hessian for up to 20 unknowns, and otherwise the Gauss-Newton one.
     modes : int, optional
-        The most Lanczos vectors for the low-rank update of a field's prior. Each costs about two
-        gradients. By default there are 30, or as many as make the update exact if there are at most
-        300 unknowns or observations. What they miss is estimated from samples.
+        The most Lanczos vectors for the low-rank update of a field's prior. Each costs one or two
+        gradients. By default the update is exact if there are at most 300 unknowns or observations,
+        and otherwise has up to 200 vectors, for as long as they pay.
+    samples : int, optional
+        How many samples of the posterior estimate what those vectors miss. By default there are 8.
     workers : int, optional
         The most processes that run cases side by side. By default there is one for each core or,
         under MPI, each rank. With 1 the cases run in turn, and each MPI rank tunes by itself.
@@ -127,13 +130,14 @@ def tune(
     """
     cases = as_cases(experiment)
     iterations = max(case.iterations for case in cases) if iterations is None else iterations
-    for name, count in {"iterations": iterations, "modes": modes, "workers": workers}.items():
+    counts = {"iterations": iterations, "modes": modes, "samples": samples, "workers": workers}
+    for name, count in counts.items():
         if count is not None and not (isinstance(count, Integral) and count > 0):
             raise ValueError(f"{name} must be a whole number, 1 or more, not {count!r}")
     if hessian not in (None, *HESSIANS):
         raise ValueError(f"hessian must be {' or '.join(map(repr, HESSIANS))}, not {hessian!r}")
-    if (hessian or modes) and not uncertainty:
-        raise ValueError("hessian and modes say how to find the errors, so they need uncertainty")
+    if (hessian or modes or samples) and not uncertainty:
+        raise ValueError("hessian, modes and samples are for the errors, so they need uncertainty")
     file = None if path is None else Path(path).expanduser()
     if resume and file is None:
         raise ValueError("give the `path` to resume from")
@@ -146,7 +150,7 @@ def tune(
         if file and resume and not (resume := ranks.run_on_root(file.exists)):
             log.info("there is no %s yet, so the search starts from the beginning", file)
         problem = Problem(cases)
-        errors = Uncertainty(problem, hessian, modes) if uncertainty else None
+        errors = Uncertainty(problem, hessian, modes, samples) if uncertainty else None
         history = History(problem, settings)
         stack.enter_context(problem._in_parallel(sharers, workers))
         trials, done = history.load(file) if file and resume else ([], 0)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from undertow.kernels import KernelError
 from undertow.model.core.types import Floats
 
 from .history import control_variable
-from .posterior import Posterior, from_matrix, low_rank, paired_samples, solved_covariance
+from .posterior import Posterior, from_matrix, low_rank, paired_sample, solved_covariance
 from .problem import Evaluation, Problem
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ log = logging.getLogger("undertow")
 HESSIANS = "full", "gauss-newton"
 _FEW = 20  # unknowns, for which the full Hessian is the default
 _MAX_EXACT = 300  # unknowns or observations, for which nothing is truncated by default
-_DEFAULT_MODES = 30
+_MAX_MODES, _DEFAULT_SAMPLES = 200, 8  # if there are more of both
 _UNCONSTRAINED = 0.9  # the fraction of its prior error that an unconstrained control keeps
 
 
@@ -34,7 +34,10 @@ class Uncertainty:
     After `find`, `warnings` lists what the user should know about them.
     """
 
-    def __init__(self, problem: Problem, hessian: str | None, modes: int | None) -> None:
+    def __init__(
+        self, problem: Problem, hessian: str | None, modes: int | None, samples: int | None
+    ) -> None:
+        self._samples = samples or _DEFAULT_SAMPLES
         self._problem, self._modes, size = problem, modes, len(problem.start)
         transforms = problem.variations
         priors = [transform.control.prior is not None for transform in transforms.values()]
@@ -113,12 +116,12 @@ class Uncertainty:
                 self._try_full_hessian()
         else:
             rank = sum(c.observation_count if c.is_least_squares else np.inf for c in cases)
-            budget = self._modes or (2 * int(rank) + 10 if rank <= _MAX_EXACT else _DEFAULT_MODES)
+            budget = self._modes or (2 * int(rank) + 10 if rank <= _MAX_EXACT else 0)
             self._posterior, self._is_complete, curves_down = low_rank(
-                self._product, self._has_prior, budget
+                self._product, self._has_prior, budget or _MAX_MODES, may_stop_early=not budget
             )
-            self._method = f"a Gauss-Newton update of the prior, from {self._count} Lanczos vectors"
-            self._method += "" if self._is_complete else " and samples of the remainder"
+            self._method = f"a Gauss-Newton update of the prior by {self._count} Lanczos vectors"
+            self._method += "" if self._is_complete else f" and {self._samples} samples of the rest"
         if curves_down:
             self.warnings.append("J curves down in some direction, so the errors are not reliable")
         for name in self._at_bounds:
@@ -137,25 +140,46 @@ class Uncertainty:
         """Return the covariance of the linear functions of `x` whose gradients are the rows."""
         if self._is_complete:
             return self._posterior.covariance(gradients)
-        return solved_covariance(self._posterior, self._product, self._has_prior, gradients)
+        covariance, has_converged = solved_covariance(
+            self._posterior, self._product, self._has_prior, gradients
+        )
+        self._note_convergence(has_converged)
+        return covariance
+
+    def _note_convergence(self, has_converged: bool) -> None:
+        message = "the errors have not converged, so they are not reliable; allow more modes"
+        if not has_converged and message not in self.warnings:
+            self.warnings.append(message)
 
     def _variances(self, names: Sequence[str]) -> dict[str, Floats]:
         """Return the variance of each change that the named controls make."""
-        posterior, problem, variances = self._posterior, self._problem, {}
-        is_sampled = names and not self._is_complete
-        samples = [*paired_samples(posterior, self._product, self._has_prior)] if is_sampled else []
-        for name in names:
-            transform, place = problem.variations[name], problem._places[name]
-            prior = None if transform.control.prior is None else transform.prior_variance
-            variances[name] = posterior.pointwise(transform.change, place, prior)
-            if samples:
-                approximate, true = (
-                    sum(transform.change(sample[place]) ** 2 for sample in each)
-                    for each in zip(*samples, strict=True)
-                )
-                ratio = np.divide(true, approximate, np.ones_like(true), where=approximate > 0)
-                variances[name] *= np.minimum(ratio, 1)
-        return variances
+        parts = [(self._problem.variations[name], self._problem._places[name]) for name in names]
+        variances = [
+            self._posterior.pointwise(
+                t.change, place, None if t.control.prior is None else t.prior_variance
+            )
+            for t, place in parts
+        ]
+        if names and not self._is_complete:
+            ratios = self._missed_reductions(lambda x: [t.change(x[place]) for t, place in parts])
+            variances = [v * ratio for v, ratio in zip(variances, ratios, strict=True)]
+        return dict(zip(names, variances, strict=True))
+
+    def _missed_reductions(self, changes: Callable[[Floats], Sequence[Floats]]) -> list[Floats]:
+        """Return the true variance of some changes over the truncated one, from samples."""
+        sums = [np.zeros((2, *change.shape)) for change in changes(self._x)]
+        for n in range(1, self._samples + 1):
+            log.info("finding the errors: sample %d of %d", n, self._samples)
+            *pair, has_converged = paired_sample(
+                self._posterior, self._product, self._has_prior, changes, seed=n
+            )
+            self._note_convergence(has_converged)
+            for total, *both in zip(sums, *pair, strict=True):
+                total += np.square(both)
+        return [
+            np.divide(true, truncated, np.ones_like(true), where=truncated > 0).clip(max=1)
+            for truncated, true in sums
+        ]
 
     def dataset(self) -> xr.Dataset:
         """Return the errors of the controls, their correlations and the factored covariance."""

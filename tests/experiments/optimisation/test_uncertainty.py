@@ -197,23 +197,46 @@ def test_a_penalty_in_a_scaled_cost_is_a_prior_and_other_terms_count():
     np.testing.assert_allclose(scaled.taux_std, plain.taux_std, rtol=1e-6)
 
 
+def sampled_errors(truncated, G, root, count):
+    """Return the errors of `root @ x`, as samples correct those of a truncated posterior."""
+    has_prior = np.ones(len(G), bool)
+    samples = [
+        posterior.paired_sample(truncated, G.dot, has_prior, lambda x: [root @ x], seed)
+        for seed in range(count)
+    ]
+    assert all(has_converged for *_, has_converged in samples)
+    rough, true = (sum(sample[n][0] ** 2 for sample in samples) for n in range(2))
+    bound = truncated.pointwise(root.dot, slice(None), (root**2).sum(axis=1))
+    return np.sqrt(bound * np.minimum(true / rough, 1))
+
+
+def test_a_smooth_prior_with_many_observations():
+    """The prior hides most entries of `x`, so they cannot show that a sample has converged."""
+    size = 600
+    root = np.exp(-(((np.arange(size)[:, None] - np.arange(size)) / 10) ** 2)) / 3.5
+    G, has_prior = 10 * root.T @ root, np.ones(size, bool)
+    exact = np.sqrt(np.diag(root @ np.linalg.solve(np.eye(size) + G, root.T)))
+    few, *_ = posterior.low_rank(G.dot, has_prior, 10)
+    assert np.mean(sampled_errors(few, G, root, 16) / exact) == pytest.approx(1, abs=0.1)
+    enough, *_ = posterior.low_rank(G.dot, has_prior, 200, may_stop_early=True)
+    assert len(enough.modes) < 150
+    np.testing.assert_allclose(sampled_errors(enough, G, root, 8), exact, rtol=0.05)
+
+
 def test_samples_make_up_for_a_truncated_update():
     """Every point is observed, so no few modes hold the information."""
     size, random = 400, np.random.default_rng(0)
     jacobian = np.diag(np.linspace(0, 3, size)) @ (np.eye(size) + 0.3 * np.eye(size, k=1))
     G, has_prior = jacobian.T @ jacobian, np.ones(size, bool)
     exact = np.linalg.inv(np.eye(size) + G)
-    truncated, is_complete, _ = posterior.low_rank(G.dot, has_prior, 30)
+    truncated, is_complete, _ = posterior.low_rank(G.dot, has_prior, 200, may_stop_early=True)
+    assert len(truncated.modes) < 20
     bound = truncated.pointwise(lambda x: x, slice(None), np.ones(size))
     assert not is_complete and (bound >= np.diag(exact) - 1e-12).all()
-    rough, true = (
-        np.square(each).sum(axis=0)
-        for each in zip(*posterior.paired_samples(truncated, G.dot, has_prior), strict=True)
-    )
-    errors = np.sqrt(bound * np.minimum(true / rough, 1) / np.diag(exact)) - 1
+    errors = sampled_errors(truncated, G, np.eye(size), 8) / np.sqrt(np.diag(exact)) - 1
     assert np.std(errors) < 0.1 and abs(errors.mean()) < 0.02
     g = random.normal(size=(2, size))
-    found = posterior.solved_covariance(truncated, G.dot, has_prior, g)
+    found, _ = posterior.solved_covariance(truncated, G.dot, has_prior, g)
     np.testing.assert_allclose(np.diag(found), np.diag(g @ exact @ g.T), rtol=1e-4)
 
 
