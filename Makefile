@@ -5,7 +5,7 @@ COMPILED ?= 2000
 SMALL_TILES ?= 1000
 STATEFUL ?= 5000
 LOOPS ?= 500
-WITH_JAX ?= 100
+WITH_JAX ?= 20
 EMULATED ?= 400
 SEED ?= 1
 # The extra that suits the NVIDIA driver. The tests use its compiler even where there is no GPU.

@@ -38,7 +38,7 @@ def test_the_model_takes_no_derivatives():
                 prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
                 used |= {prefix + alias.name for alias in node.names}
     from_ad = {name.split(".")[-1] for name in used if name.startswith("undertow.ad")}
-    assert from_ad == {"steps", "custom_rule", "linear_rule", "stop_gradient"}
+    assert from_ad == {"steps", "stop_gradient"}
 
 
 def run(*command, cwd=ROOT, **options):

@@ -57,8 +57,9 @@ def hvps_by_jax(program, starts, direction, place, weights):
         return in_python(program, [*x], starts.shape, place, weights, math=jax.numpy)
 
     at, along = np.append(starts, 0.6), np.append(direction, 0.5)
-    (value, _), _ = jax.jvp(jax.value_and_grad(f), (at,), (along,))
-    return [jax.jvp(jax.grad(g), (at,), (along,))[1] for g in (f, lambda x: (f(x) - value) ** 2)]
+    with jax.disable_jit():  # each operation is on one number, and would mostly be overhead
+        (_, gradient), (slope, product) = jax.jvp(jax.value_and_grad(f), (at,), (along,))
+    return [product, 2 * slope * gradient]
 
 
 @pytest.mark.parametrize("half", [0, 1])
