@@ -210,26 +210,40 @@ class TKEMixing:
 
     def after_step(self, grid: Grid, state: State, dt: Number) -> None:
         """Advance the energy by `dt`. Its production is explicit, and the rest is implicit."""
-        ratios, offsets = (grid.arch.zeros(grid.shape, grid.dtype) for _ in range(2))
-        launch(grid.arch, grid, "xy", _eliminate, ratios, offsets, self, grid.metrics, state, dt)
+        ratios, offsets, *rows = (grid.arch.zeros(grid.shape, grid.dtype) for _ in range(6))
+        system = tuple(rows), self, grid.metrics, state
+        # Within the loop of `_eliminate`, this would take more registers than a GPU's thread has.
+        launch(grid.arch, grid, "xyz", _assemble, *system, dt)
+        launch(grid.arch, grid, "xy", _eliminate, ratios, offsets, *system)
         launch(grid.arch, grid, "xy", _substitute, state.tke, ratios, offsets, self.min_tke)
+
+
+@kernel
+def _assemble(
+    rows: tuple[KernelArray, ...], closure: TKEMixing, grid: LevelMetrics, state: State, dt: Number
+) -> None:
+    """Write the row of the tridiagonal system for each face that is in the water."""
+    k, j, i = index()
+    if is_interface(k, j, i, grid):
+        for row, value in zip(rows, closure._row(k, j, i, grid, state, dt), strict=True):
+            row[k, j, i] = value
 
 
 @kernel
 def _eliminate(
     ratios: KernelArray,
     offsets: KernelArray,
+    rows: tuple[KernelArray, ...],
     closure: TKEMixing,
     grid: LevelMetrics,
     state: State,
-    dt: Number,
 ) -> None:
     """Write the energy on each face as `offset + ratio * (the energy on the face below)`."""
     j, i = index()
     ratio, offset = 0.0, closure._surface_energy(j, i, grid, state)
     offsets[0, j, i] = offset
     for k in range(1, ratios.shape[0]):
-        above, below, decay, right = closure._row(k, j, i, grid, state, dt)
+        above, below, decay, right = [row[k, j, i] for row in rows]
         pivot = 1 / (1 + decay + below + above * (1 - ratio))
         ratio, offset = below * pivot, (right + above * offset) * pivot
         if not is_interface(k, j, i, grid):
