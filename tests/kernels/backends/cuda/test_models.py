@@ -195,6 +195,8 @@ def test_float32_kernels_neither_spill_nor_widen(gpu, sources, record_property, 
     gradient(make(gpu, dtype="float32"))
     for target in ("sm_80", "sm_90"):
         kernels = require_no_spills(sources, target, record_property, f"{make.__name__}, float32")
+    # A table that is not on the grid, as in `Stirring`, keeps the type that it was given.
+    kernels = [k for k in kernels if not re.search(r"double\* \w+_rates =", k.source)]
     wide = {k.title for k in kernels if re.search(r"(add|sub|div|fma)(\.\w+)*\.f64", k.ptx)}
     # Sums, and arithmetic on Python's floats, are float64 on purpose.
     assert not {
