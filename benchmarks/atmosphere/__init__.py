@@ -77,6 +77,8 @@ def against_dinosaur(truncation: int, levels: int, precision: str) -> Iterator[R
     for (kind, name), call in theirs.items():
         if kind == "gradient":
             value, found = call()
+            if value.dtype != precision:
+                raise RuntimeError(f"Dinosaur, {name}, ran in {value.dtype}")
             for a, b in [(J, value), (gradients["vorticity"].to_numpy(), found["vorticity"])]:
                 if not (error := np.abs(a - b).max() / np.abs(b).max()) < AGREEMENT:
                     raise RuntimeError(f"Dinosaur, {name}, differs from Undertow by {error:.1e}")

@@ -19,8 +19,9 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from undertow.kernels import Array
+from undertow.kernels.extend import current_recorder
 
-from .detaching import detached
+from .detaching import detached, is_active
 from .locations import CENTER, Location
 
 #: The attribute names, dict keys and tuple indices that lead from a component to a parameter.
@@ -324,4 +325,5 @@ def _replace_at_paths(part: Any, values: Mapping[Path, Any]) -> Any:
 
 def host_value(value: Any) -> np.typing.NDArray[Any]:
     """Return a value as a NumPy array, for a check that must not affect the gradient."""
-    return np.asarray(detached(value))
+    # NumPy gets a copy anyway, so another is needed only to take the value off a tape.
+    return np.asarray(detached(value) if current_recorder() or is_active(value) else value)

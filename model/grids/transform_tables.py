@@ -16,7 +16,7 @@ from undertow.model.core.types import Floats
 
 from .harmonics import legendre_functions, round_up
 
-_VECTOR_BYTES = 32
+_LANES = 8  # orders in a block, which is one or two vectors
 _ROWS_AT_ONCE = 4  # with two parts each, their sums take half of the vector registers
 
 
@@ -68,7 +68,7 @@ def build_tables(
     arch: Architecture, dtype: DTypeLike, truncation: int, sines: Floats, weights: Floats
 ) -> TransformTables:
     """Build the tables, given the sines and the quadrature weights of all the latitudes."""
-    nx, half, lanes = 2 * len(sines), len(sines) // 2, _VECTOR_BYTES // np.dtype(dtype).itemsize
+    nx, half, lanes = 2 * len(sines), len(sines) // 2, _LANES
     n1 = max(n for n in range(8, nx + 1, 8) if nx % n == 0 and n * n <= max(nx, 64))
     spans = -(-(truncation + 1) // n1)
     angles = 2 * np.pi / nx * np.outer(np.arange(nx // n1), np.arange(n1))

@@ -353,8 +353,8 @@ class SpectralShallowWaterModel(LayerModel):
         Array
             `depth + eta - orography` in m, with the truncated orography.
         """
-        ground = 0.0 if self.orography is None else truncated(self.grid, self.orography)
-        return self.depth + self.eta - ground
+        top = self.depth + self.eta
+        return top if self.orography is None else top - truncated(self.grid, self.orography)
 
     def energy_weights(self) -> dict[str, Any]:
         """Return the weights of the energy norm of a small perturbation.

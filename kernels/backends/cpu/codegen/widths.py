@@ -42,11 +42,12 @@ def vector_width(lowering: Lowering, sharing: Sharing, register_bytes: int) -> i
     is_single = bool(floats) and all(value.type is Type.FLOAT32 for value in floats)
     width = _VECTOR_BYTES // (4 if is_single else 8)
     indices = lowering.indices
+    row = loop_sizes(indices)[-1] if indices.geometry.static else _LONG_ROW
     is_wide = (
         register_bytes > _VECTOR_BYTES
         and operations >= _MANY_OPERATIONS
         and not (scattered or calls)
         and (indices.function.trusted or not sharing.contended)
-        and (not indices.geometry.static or loop_sizes(indices)[-1] >= _LONG_ROW)
+        and (row >= _LONG_ROW or row % (2 * width) == 0)
     )
     return 2 * width if is_wide or operations < _FEWEST_OPERATIONS else width
