@@ -12,8 +12,9 @@ import cartopy.crs as ccrs
 import matplotlib.figure
 import xarray as xr
 
-from undertow.experiments import plots
+from undertow.experiments import plots, singular_vectors
 from undertow.experiments.cli import main
+from undertow.experiments.gallery import baroclinic_wave
 from undertow.experiments.plots.reports import pictures
 
 DOCS = Path(__file__).resolve().parent
@@ -61,12 +62,26 @@ def journal_figure():
     return variables["figure"]
 
 
+def singular_vector():
+    """Draw the steady jet's fastest-growing perturbation along 47N."""
+    if not (file := Path("singular-vector.nc")).exists():
+        jet = baroclinic_wave.experiment(days=2, truncation=21, levels=12, bump=0)
+        singular_vectors(jet, y=(0, 90)).to_netcdf(file)
+    result = xr.load_dataset(file).isel(mode=0, drop=True).sel(lat=47, method="nearest")
+    figure = matplotlib.figure.Figure(figsize=(8.4, 2.6), layout="constrained")
+    titles = {"initial_v": "Northward wind at 47N, at the start", "final_v": "After two days"}
+    for ax, (name, title) in zip(figure.subplots(1, 2), titles.items(), strict=True):
+        plots.section(result[name].sel(lon=slice(0, 120)), ax=ax, title=title)
+    return figure
+
+
 def draw_all():
     """Replace each image."""
     for image, (name, command) in STANDARD.items():
         figure = pictures(result_of(command))[f"{name}.png"].figure()
         figure.savefig(DOCS / "images" / f"{image}.png", dpi=DPI)
-    for image, draw in {"drake-passage": drake_passage, "journal-figure": journal_figure}.items():
+    for draw in (drake_passage, journal_figure, singular_vector):
+        image = draw.__name__.replace("_", "-")
         with matplotlib.rc_context({"font.size": 8}):
             draw().savefig(DOCS / "images" / f"{image}.png", dpi=DPI)
 

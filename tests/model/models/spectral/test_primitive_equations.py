@@ -24,6 +24,7 @@ from undertow.model import (
     diagnostic,
     parameter,
     prognostic,
+    read_field,
 )
 
 R, CP, G, OMEGA = 1004 * 2 / 7, 1004, 9.80616, 7.292e-5
@@ -149,14 +150,20 @@ def test_output_on_pressure_levels():
     np.testing.assert_allclose(height, exact, atol=1e-8)
 
 
-def test_a_state_from_pressure_levels():
+def test_a_state_from_pressure_levels(tmp_path):
     level = xr.DataArray([1000.0, 850, 500, 250, 100], dims="level", attrs={"units": "hPa"})
     points = {"level": level, "lat": np.arange(90, -91, -10.0), "lon": np.arange(-180, 180, 10.0)}
     data = xr.DataArray(np.zeros((5, 19, 36)), points, [*points])
     celsius = (data + 40 * np.log(data.level) - 260).assign_attrs(units="degC")
     celsius[0, 5:8] = np.nan  # under the ground
     model = PrimitiveEquationModel(GRID)
-    model.set(temperature=celsius, surface_pressure=(data[0] + 900).assign_attrs(units="hPa"))
+    celsius.expand_dims(time=[np.datetime64("2020-01-01")]).to_dataset(name="t").to_netcdf(
+        tmp_path / "a.nc"
+    )
+    model.set(
+        temperature=read_field(f"{tmp_path}/a.nc:t"),
+        surface_pressure=(data[0] + 900).assign_attrs(units="hPa"),
+    )
     np.testing.assert_allclose(model.surface_pressure, 9e4)
     np.testing.assert_allclose(model.temperature - 40 * np.log(900 * SIGMA), 13.15)
     with pytest.raises(ValueError, match="must be in K"):
