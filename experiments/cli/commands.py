@@ -25,8 +25,9 @@ GRADIENTS, CHECK, TUNING = "gradients.nc", "check.nc", "tuning.nc"
 def list_experiments(options: Namespace) -> None:
     """List the gallery, or one experiment's settings and possible controls."""
     if options.experiment is None:
-        for name in scripts.gallery_names():
-            print(f"{name:<15}{inspect.getdoc(inspect.getmodule(scripts.load(name)))}")
+        width = max(map(len, names := scripts.gallery_names()))
+        for name in names:
+            print(f"{name:<{width}}  {inspect.getdoc(inspect.getmodule(scripts.load(name)))}")
         return
     settings = scripts.parse_settings(scripts.load(options.experiment), options.set)
     experiment, *others = build_cases(options.experiment, settings)

@@ -149,7 +149,9 @@ def experiment(days=1, stress=0.1):
 
 
 def test_list_and_new(tmp_path, capsys):
-    assert main(["list"]) == 0 and "heat-flux" in capsys.readouterr().out
+    assert main(["list"]) == 0
+    listed = {line.split()[0] for line in capsys.readouterr().out.splitlines()}
+    assert listed >= {"baroclinic-wave", "heat-flux"}
     assert main(["new", "double-gyre"]) == 0
     script = tmp_path / "my_double_gyre.py"
     script.write_text(script.read_text().replace("= 0.75", "= 2"))
