@@ -3,9 +3,23 @@
 It may import `core` and `regridding`.
 """
 
+from undertow.model.core.locations import CENTER, CORNER, U_FACE, V_FACE, W_FACE, Location
+
 from .base import Grid
 from .rectilinear import RectilinearGrid
 from .spherical import LatitudeLongitudeGrid, SphericalGrid
 from .tiles import HALO
 
-__all__ = ["HALO", "Grid", "LatitudeLongitudeGrid", "RectilinearGrid", "SphericalGrid"]
+__all__ = [
+    "CENTER",
+    "CORNER",
+    "HALO",
+    "U_FACE",
+    "V_FACE",
+    "W_FACE",
+    "Grid",
+    "LatitudeLongitudeGrid",
+    "Location",
+    "RectilinearGrid",
+    "SphericalGrid",
+]

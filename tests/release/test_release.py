@@ -18,7 +18,7 @@ from undertow.experiments import attribute
 from undertow.experiments.cli import main
 from undertow.experiments.plots.reports import pictures
 from undertow.kernels import CPU, Array
-from undertow.model import Simulation, load_restart
+from undertow.model import Simulation, grids, load_restart
 
 RELEASE = Path(__file__).with_name("0.1.0")
 SIGNATURES, FLAGS, GALLERY, ON_THE_PLANET = (
@@ -57,6 +57,12 @@ def test_old_calls_still_bind():
         assert {kind for _, kind, _ in old if "VAR" in kind} <= {kind for _, kind, _ in new}, name
         required = {n for n, kind, default in new if not default and "VAR" not in kind}
         assert required <= {n for n, _, _ in old}, name
+
+
+def test_the_grids_package_keeps_its_names():
+    names = "CENTER CORNER HALO U_FACE V_FACE W_FACE Grid LatitudeLongitudeGrid Location"
+    for name in [*names.split(), "RectilinearGrid", "SphericalGrid"]:
+        assert hasattr(grids, name), name
 
 
 def test_the_commands_keep_their_flags():
