@@ -385,7 +385,10 @@ class Experiment:
 
 @contextlib.contextmanager
 def start_to_be_replaced() -> Iterator[None]:
-    """Leave out the checks that depend on the start, for experiments that will get another."""
+    """Skip the checks that depend on the starting state, for experiments built inside the block.
+
+    The command uses this for `--from`, which replaces the start that the script has given.
+    """
     token = _is_start_known.set(False)
     try:
         yield

@@ -219,7 +219,7 @@ class _Run:
         self._count, self._dt = simulation.steps_left, float(simulation.dt)
         self._step: Stepper | None = self._model.stepper(self._dt, *simulation._acceleration)
         self._watch: ModelWatch | None = None
-        self._period = object()  # replaced whenever a user's callback has run
+        self._period = object()  # the `QUIET_PERIOD`, replaced whenever a user's callback has run
 
     def start(self) -> None:
         """Call the `start` method of each callback that has one."""

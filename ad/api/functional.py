@@ -164,7 +164,7 @@ def value_and_grad(
                 f"argnums={argnums}, but there are {len(args)} positional arguments"
             )
         numbers = [n % len(args) for n in wanted]
-        if Differentiation.current():
+        if Differentiation.current():  # this gradient is itself being differentiated
 
             def scalar(*copies: Any) -> Array:
                 given = dict(enumerate(args)) | dict(zip(differentiated, copies, strict=True))
@@ -181,6 +181,7 @@ def value_and_grad(
             result = scalar_result(f(*given, **keywords))
             tape.check_read([result])
             inputs.require_replicated([("the result", result.local)])
+            # The seed is 1. Under MPI only rank 0 has it, since the ranks' cotangents are summed.
             shadow_of(result, shadows).untracked_fill(tape.ranks.rank == 0)
             value = float(result.untracked_view().item())
             tape.finish(shadows)

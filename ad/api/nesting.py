@@ -19,7 +19,7 @@ from undertow.ad.rules.entries import Operands
 from undertow.ad.runtime.context import Differentiation
 from undertow.ad.runtime.forward import ForwardMode
 from undertow.ad.runtime.leaves import is_float, private_copy
-from undertow.ad.runtime.queue import Activity
+from undertow.ad.runtime.queue import ActiveFlags
 from undertow.ad.runtime.shadows import Shadows, add_to_shadow, shadow_of
 from undertow.ad.runtime.tape import Tape
 from undertow.ad.runtime.trees import arrays_in
@@ -95,7 +95,7 @@ class Trace(Differentiation):
         self._events.append(_Event(repeat, [buffer.tag for buffer in buffers]))
         self._versions |= {buffer.tag: buffer.version for buffer in buffers}
 
-    def execute(self, replay: Replay, activity: Activity, site: LaunchSite | None) -> None:
+    def execute(self, replay: Replay, activity: ActiveFlags, site: LaunchSite | None) -> None:
         """List a run of a batch, and hand it on."""
         assert self.parent is not None
         batch, buffers, origins, numbers = replay

@@ -88,25 +88,25 @@ class _Steps:
     def __iter__(self) -> Iterator[int]:
         recorder = current_recorder()
         # For each recorder, only the outermost loop counts.
-        told = [
+        listeners = [
             each
             for each in (recorder, getattr(recorder, "parent", None))
             if isinstance(each, Differentiation | Watcher) and each.step is None
         ]
-        contexts = [each for each in told if isinstance(each, Differentiation)]
+        contexts = [each for each in listeners if isinstance(each, Differentiation)]
         for context in contexts:
             context.begin_loop(self)
             if isinstance(context, Tape) and (self.snapshots or self.memory is not None):
                 context.checkpoint(CheckpointedLoop(self.n, self.snapshots, self.memory))
         try:
             for step in range(self.n):
-                for each in told:
+                for each in listeners:
                     each.step = step
                 for context in contexts:
                     context.begin_step()
                 yield step
         finally:
-            for each in told:
+            for each in listeners:
                 each.step = None
             for context in contexts:
                 context.end_loop()

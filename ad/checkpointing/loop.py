@@ -65,8 +65,12 @@ class CheckpointedLoop(TapeLoop):
         self._written: set[BufferId] = set()
         self._interned: dict[Any, Any] = {}  # equal steps and entries are stored only once
         self._first_serial = logical_time()
-        self._state_bytes = self._data_bytes = self._new_bytes = self._residual_bytes = 0
-        self._iterations, self._iteration, self._group = length, 0, 1
+        self._state_bytes = 0  # the size of a snapshot
+        self._data_bytes = 0  # the host data that earlier steps have brought in
+        self._new_bytes = 0  # the host data that the present step has brought in
+        self._residual_bytes = 0  # a bound on what reversing the present step has to save
+        self._iterations, self._iteration = length, 0
+        self._group = 1  # the iterations in each step of the schedule, which `_length` counts
         self._may_group = snapshots is None
 
     def begin_step(self, tape: Tape) -> None:
@@ -89,8 +93,10 @@ class CheckpointedLoop(TapeLoop):
 
     def _choose_group(self, memory: int, ranks: Ranks) -> None:
         """Group enough iterations to merge small ones, and to recompute each of them only once."""
-        each, left = max(1, int(ranks.max(self._residual_bytes))), self._length - len(self._steps)
-        spare = int(_MEMORY_FOR_A_GROUP * (memory - self._data_bytes * self._length // 3))
+        each = max(1, int(ranks.max(self._residual_bytes)))  # the residuals of one iteration
+        left = self._length - len(self._steps)
+        expected_data = self._data_bytes * self._length // _STEPS_TO_SIZE_A_SNAPSHOT
+        spare = int(_MEMORY_FOR_A_GROUP * (memory - expected_data))
         merged = next(n for n in MERGED_STEPS if n == 1 or n * each <= 2 * MAX_QUEUED_BYTES)
         wanted = max(merged, left * self._state_bytes / (memory - max(spare, 0)))
         most = min(spare // each, (memory - spare) // max(1, self._state_bytes), left)
@@ -172,9 +178,8 @@ class CheckpointedLoop(TapeLoop):
         if (needed := len(self._segments) * self._state_bytes + self._data_bytes) > memory:
             raise GradientError(
                 f"`memory={memory}` is too little: after {self._iteration - 1} of "
-                f"{self._iterations} "
-                f"steps the loop needs {needed} bytes, with {self._state_bytes} for a snapshot and "
-                f"{self._data_bytes} for data brought in from the host"
+                f"{self._iterations} steps the loop needs {needed} bytes, with {self._state_bytes} "
+                f"for a snapshot and {self._data_bytes} for data brought in from the host"
             )
 
     def _snapshots(self, data_bytes: int) -> int:
@@ -186,10 +191,8 @@ class CheckpointedLoop(TapeLoop):
         if self._memory is not None and here < _STEPS_TO_SIZE_A_SNAPSHOT:
             return False
         expected_data = self._data_bytes * self._length // here
-        free, start = (
-            self._snapshots(expected_data) - len(self._segments) + 1,
-            self._segments[-1].start,
-        )
+        free = self._snapshots(expected_data) - len(self._segments) + 1
+        start = self._segments[-1].start
         return free > 1 and here - start >= _steps_to_next_snapshot(self._length - start, free)
 
     def reverse(self, shadows: Shadows, *, is_last_sweep: bool) -> None:

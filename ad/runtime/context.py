@@ -29,7 +29,7 @@ from undertow.kernels.extend import (
     recording,
 )
 
-from .queue import Activity
+from .queue import ActiveFlags
 from .watchers import LaunchSite, Watcher
 
 
@@ -53,8 +53,10 @@ class Differentiation(Owner):
         self.ever_active: weakref.WeakSet[BufferId] = weakref.WeakSet()
         # Buffers that a rule wrote to as a side effect, which the derivative does not follow.
         self.rule_scratch: weakref.WeakSet[Buffer] = weakref.WeakSet()
-        self._thread, self._bit = threading.get_ident(), 1
+        self._thread = threading.get_ident()
+        self._bit = 1  # its bit in a buffer's `claims`, which is 2 if it has a parent
         self._claimed: weakref.WeakSet[Buffer] = weakref.WeakSet()
+        # The arguments that were copied, with their names, by buffer or under None if borrowed.
         self._originals: dict[Buffer | None, list[tuple[Array, str]]] = {}
         self._ignoring_activity = False
         self.failure: BaseException | None = None
@@ -211,6 +213,7 @@ class Differentiation(Owner):
                 )
 
     def _flags(self, buffers: Sequence[Buffer]) -> tuple[bool, ...]:
+        """Return whether each buffer is active."""
         bit = 0 if self._ignoring_activity else self._bit
         return tuple([buffer.claims & bit != 0 for buffer in buffers])
 
@@ -250,7 +253,7 @@ class Differentiation(Owner):
             self.failure = error
             raise
 
-    def execute(self, replay: Replay, activity: Activity, site: LaunchSite | None) -> None:
+    def execute(self, replay: Replay, activity: ActiveFlags, site: LaunchSite | None) -> None:
         """Run a batch that has been checked. `site` is given under a watcher."""
         raise NotImplementedError
 

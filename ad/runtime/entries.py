@@ -143,12 +143,13 @@ class BatchEntry(NamedTuple):
         if self.batch.ranks or not shadows.keys().isdisjoint([tags[n] for n in derivative.outputs]):
             backward, used = (reversal := derivative.reversal).backward
             owners = [*used, *(n for n, _, _ in reversal.first + reversal.last)]
-            starts = [origins[n] for n in owners] + [0] * bool(reversal.block.nbytes)
+            starts = [origins[n] for n in owners] + ([0] if reversal.block.nbytes else [])
             sources = [*(shadows[tags[n]] for n in used), *residuals]
             watch = self.site and watching_shadows(self.site, "backward", self, derivative, shadows)
             with watch or nullcontext():
                 if backward:
                     backward.run(sources, starts, self.numbers)
+        # These were inactive before the batch ran, so their cotangents go no further back.
         for n in derivative.activated:
             shadows.pop(tags[n], None)
 

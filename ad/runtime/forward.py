@@ -11,7 +11,7 @@ from undertow.kernels import Array
 from undertow.kernels.extend import Buffer, BufferId, Replay
 
 from .context import Differentiation
-from .queue import Activity
+from .queue import ActiveFlags
 from .shadows import add_to_shadow
 from .watchers import LaunchSite, watching_shadows
 
@@ -44,7 +44,7 @@ class ForwardMode(Differentiation):
         with self.outside():
             add_to_shadow(array, self, derivative, path, is_recorded=self.parent is not None)
 
-    def execute(self, replay: Replay, activity: Activity, site: LaunchSite | None) -> None:
+    def execute(self, replay: Replay, activity: ActiveFlags, site: LaunchSite | None) -> None:
         """Run the tangent of a batch in its place, if it has one."""
         batch, buffers, origins, numbers = replay
         watch = None

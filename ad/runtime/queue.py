@@ -14,8 +14,8 @@ from typing import TypeAlias
 from undertow.kernels.extend import Buffer, Launch, Replay, await_write, merged, release
 
 #: Whether each buffer of a run is active at its start, or None if no derivative is needed.
-Activity: TypeAlias = tuple[bool, ...] | None
-_Step: TypeAlias = list[tuple[Replay, Activity]]
+ActiveFlags: TypeAlias = tuple[bool, ...] | None
+_Step: TypeAlias = list[tuple[Replay, ActiveFlags]]
 
 #: The numbers of steps that are merged. There are few, because each needs a plan of its own.
 MERGED_STEPS = (16, 4, 1)
@@ -27,17 +27,19 @@ _MAX_RUNS_IN_A_STEP = 64
 class Queue:
     """Runs of batches that wait to be passed to `carry_out`, in order."""
 
-    def __init__(self, carry_out: Callable[[Replay, Activity], None]) -> None:
+    def __init__(self, carry_out: Callable[[Replay, ActiveFlags], None]) -> None:
         self._carry_out = carry_out
         self._steps: list[_Step] = [[]]
         self._used: set[Buffer] = set()
         self._written: set[Buffer] = set()
         self._bytes = self._distinct_bytes = 0
         self._lock = threading.RLock()  # another thread may ask for an array's contents
-        self._known: dict[Hashable, tuple[Replay, Activity]] = {}  # the launches that are waiting
+        self._known: dict[
+            Hashable, tuple[Replay, ActiveFlags]
+        ] = {}  # the launches that are waiting
 
-    def add(self, replay: Replay, activity: Activity) -> None:
-        """Accept a run, which must be one that `can_wait`."""
+    def add(self, replay: Replay, activity: ActiveFlags) -> None:
+        """Queue a run of a batch that `can_wait`, and have any other use of its memory flush."""
         batch, buffers = replay[:2]
         with self._lock:
             written = {buffers[n] for n in batch.writes}
@@ -56,7 +58,7 @@ class Queue:
             self._steps[-1].append((replay, activity))
 
     def launch(self, launch: Launch, check_and_add: Callable[[Launch], None]) -> None:
-        """Accept a launch. One that is already waiting, but for its scalars, needs no checks."""
+        """Queue a launch. It skips the checks if it differs from a queued one only in scalars."""
         plan, buffers, offsets, scalars, arch = launch
         key = plan, offsets, arch.threads, *buffers
         with self._lock:
@@ -80,6 +82,7 @@ class Queue:
         """Note the end of a step, and run the queue if it is long enough."""
         with self._lock:
             count = len(self._steps)
+            # Stop at this size if the next, which is four times as large, would write too much.
             is_large = count in MERGED_STEPS and 4 * self._bytes > MAX_QUEUED_BYTES
             if is_large or count == MERGED_STEPS[0]:
                 self.flush()
@@ -108,6 +111,7 @@ class Queue:
                     release(buffer)
 
     def _run(self, steps: list[_Step], sizes: tuple[int, ...]) -> None:
+        """Run steps merged in groups of `sizes[0]`, or in smaller groups where that fails."""
         for start in range(0, len(steps), sizes[0]):
             part = steps[start : start + sizes[0]]
             runs = [run for step in part for run in step]
@@ -121,7 +125,7 @@ class Queue:
                     self._carry_out(*run)
 
 
-def _activity_at_first_use(runs: _Step, buffers: list[Buffer]) -> Activity:
+def _activity_at_first_use(runs: _Step, buffers: list[Buffer]) -> ActiveFlags:
     first: dict[Buffer, bool] = {}
     for replay, activity in reversed(runs):
         first.update(zip(replay.buffers, activity or (False,) * len(replay.buffers), strict=True))

@@ -11,7 +11,7 @@ from undertow.kernels.extend import Buffer, Launch, Replay, Source, have_same_by
 
 from .context import Differentiation
 from .entries import BatchEntry, Entry, Residuals
-from .queue import Activity, Queue
+from .queue import ActiveFlags, Queue
 from .shadows import Shadows
 from .watchers import LaunchSite
 
@@ -109,7 +109,7 @@ class Tape(Differentiation):
             return self._queue.launch(launch, super().launch)
         super().launch(launch)
 
-    def execute(self, replay: Replay, activity: Activity, site: LaunchSite | None) -> None:
+    def execute(self, replay: Replay, activity: ActiveFlags, site: LaunchSite | None) -> None:
         """Run a batch, now or soon, and record it if it will be reversed or replayed."""
         recorded = replay
         if True in [buffer.borrowed for buffer in replay.buffers]:
@@ -127,13 +127,18 @@ class Tape(Differentiation):
     def _carry_out(
         self,
         replay: Replay,
-        activity: Activity,
+        activity: ActiveFlags,
         site: LaunchSite | None = None,
         actual: Sequence[Source] | None = None,
     ) -> None:
-        """Record a run. If `actual` buffers are given, it runs on those."""
+        """Run a batch now, and record it.
+
+        `actual` is given if `replay` holds copies of borrowed buffers: the batch then runs on the
+        caller's own buffers, while the tape remembers the copies.
+        """
         batch, buffers, origins, numbers = replay
-        derivative, tags = BatchDerivative.of(batch, activity), tuple([b.tag for b in buffers])
+        derivative = BatchDerivative.of(batch, activity)
+        tags = tuple([buffer.tag for buffer in buffers])
         entry = BatchEntry(batch, tags, origins, numbers, derivative, site)
         try:
             with self.recording(entry, buffers) as residuals:
@@ -144,7 +149,7 @@ class Tape(Differentiation):
 
     @contextmanager
     def recording(self, entry: Entry, buffers: Sequence[Buffer]) -> Iterator[Residuals | None]:
-        """Record an entry that a `with` block carries out. Yield any residuals for it to add to."""
+        """Record an entry that a `with` block runs, and yield any residuals for it to complete."""
         if loop := self._loop:
             loop.record(entry, buffers)
             yield None
@@ -154,17 +159,15 @@ class Tape(Differentiation):
             if residuals is not None:
                 self._entries.append((entry, residuals))
 
-    def _without_borrowed(self, replay: Replay, activity: Activity) -> list[Buffer] | None:
+    def _without_borrowed(self, replay: Replay, activity: ActiveFlags) -> list[Buffer] | None:
         """Return the buffers to record, with copies of those that NumPy or CuPy could change.
 
         Return None if nothing need be recorded. That includes a launch in a loop that writes only
         to NumPy arrays, because the loop saves their contents if they are read later.
         """
         batch, buffers = replay[:2]
-        derivative, written = (
-            BatchDerivative.of(batch, activity),
-            {buffers[n] for n in batch.writes},
-        )
+        derivative = BatchDerivative.of(batch, activity)
+        written = {buffers[n] for n in batch.writes}
         if self._loop and (batch.ranks or not all(buffer.borrowed for buffer in written)):
             needed = {buffers[n] for n, _, _, cells in batch.uses if cells.reads}
         elif derivative:

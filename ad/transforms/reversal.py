@@ -158,5 +158,6 @@ class Reversal:
         touched = {slot for operation in operations for slot in operation.slots}
         used = [n for n, slot in enumerate(self._batch.outer) if shadows[slot] in touched]
         outer = [*(shadows[self._batch.outer[n]] for n in used), *frozen.values()]
-        outer += [self.block] * bool(self.block.nbytes)
+        if self.block.nbytes:
+            outer.append(self.block)
         return Batch(operations, outer) if operations else None, used

@@ -135,8 +135,8 @@ def sensitivity(
         raise ValueError(f"spacing must be at least the time step, {run.dt:g} s, not {spacing!r}")
     if not (workers is None or (isinstance(workers, Integral) and workers > 0)):
         raise ValueError(f"workers must be a whole number, 1 or more, not {workers!r}")
-    lags = 2 * min(bins, run.steps_left)
-    experiment.check_gradient_memory(more_states=lags if windows == 1 else 4 * lags + windows)
+    kept = 2 * min(bins, run.steps_left)  # about how many states the result of one window holds
+    experiment.check_gradient_memory(more_states=kept if windows == 1 else 4 * kept + windows)
     if windows == 1:
         return _one_window(experiment, bins, check, progress, settings)
 
@@ -154,8 +154,10 @@ def _one_window(
     progress: bool,
     settings: Mapping[str, Any] | None,
 ) -> xr.Dataset:
+    """Take the gradient of one run, and label it."""
     controls, simulation = experiment.control_values(), experiment.spun_up()
-    table, final = simulation.model.controls(), dict[str, "xr.DataArray"]()
+    table = simulation.model.controls()
+    final: dict[str, xr.DataArray] = {}
     probe = AdjointProbe(simulation, [name for name in controls if table[name].is_forcing], bins)
     drift = DriftProbe(experiment, simulation)
 

@@ -12,7 +12,8 @@ from undertow.kernels.runtime.patterns import Pattern
 
 from .variables import ArrayContents, Variable
 
-#: A time loop sets this to an object that it replaces whenever a user's code has run.
+#: A token for the present stretch of a run in which no user's code has run, so that no variable
+#: can have changed. The time loop replaces it after each callback. Outside a step it is None.
 QUIET_PERIOD: ContextVar[object] = ContextVar("undertow.quiet_period", default=None)
 
 

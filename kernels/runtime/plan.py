@@ -45,7 +45,8 @@ class Plan:
         self.add_to = self.executable.add_to
         memories = [array.memory for array in self.operands]
         # For each operand, the first one that it may overlap. It is empty if no two overlap.
-        self.leaders = tuple(map(memories.index, memories)) * (len({*memories}) < len(memories))
+        has_overlap = len(set(memories)) < len(memories)
+        self.leaders = tuple(map(memories.index, memories)) if has_overlap else ()
         self._has_run = False  # the first run compiles, so it may well be interrupted
         self.preparations = 0  # the number of launches that did not take a fast path
         self.derived: dict[Any, Any] = {}  # a cache for other layers, such as its derivatives
@@ -62,11 +63,8 @@ class Plan:
         written = []
         for n in self.writes:
             layout, coverage = self.layouts[n], Coverage[BufferId]()
-            use = (
-                (span := BufferId(layout.stop - layout.start, self.backend)),
-                -layout.start,
-                layout,
-            )
+            span = BufferId(layout.stop - layout.start, self.backend)  # just this operand's bytes
+            use = span, -layout.start, layout
             coverage.read(*use, self.footprints[n])
             coverage.write(*use, self.footprints[n])
             is_alone = sum(a.memory == self.operands[n].memory for a in self.operands) == 1

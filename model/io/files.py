@@ -16,9 +16,8 @@ if TYPE_CHECKING:
     import xarray as xr
 
 
-#: A path, which may be followed by `:VARIABLE` and by `:up` or `:down`. See `Source.parse`.
-PathSpec: TypeAlias = str | os.PathLike[str]
-#: A `PathSpec`, or a `Dataset`, `DataArray`, `DataFrame` or `Series`.
+#: A `Dataset`, `DataArray`, `DataFrame` or `Series`, or a path, which may be followed by
+#: `:VARIABLE` and by `:up` or `:down`. See `Source.parse`.
 SourceLike: TypeAlias = Any
 
 

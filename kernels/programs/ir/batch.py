@@ -44,7 +44,8 @@ class Batch:
     ranks : Ranks or None
         The ranks that it communicates with, if any.
     can_wait : bool
-        Whether nothing can tell when it runs: it runs on the CPU, cannot fail and runs alone.
+        Whether it may be queued and run later: it runs on the CPU, cannot fail, and does not
+        communicate.
     """
 
     def __init__(self, operations: Sequence[Operation], outer: Sequence[Slot]) -> None:
@@ -105,7 +106,9 @@ class Batch:
         for n, slot in enumerate(self.outer):
             whole = ((layout := byte_layout(slot.nbytes)).limits,)
             is_read, is_replaced = slot in self.liveness.inputs, slot in self.liveness.replaced
-            uses.append((n, 0, layout, Footprint(whole * is_read, whole * is_replaced)))
+            uses.append(
+                (n, 0, layout, Footprint(whole if is_read else (), whole if is_replaced else ()))
+            )
         return uses
 
     @cached_property
@@ -185,7 +188,11 @@ def _interned(operations: tuple[Any, ...], slots: tuple[Any, ...], outer: int) -
 
 
 class Replay(NamedTuple):
-    """One run of a batch: the batch, with the buffers and numbers of a call."""
+    """One run of a batch, whether or not it has run before: the batch, with a call's data.
+
+    Each outer slot has one of the `buffers`, and starts at that buffer's byte offset in `origins`.
+    `numbers` holds the scalars, packed in 64-bit words.
+    """
 
     batch: Batch
     buffers: list[Buffer]
