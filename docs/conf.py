@@ -39,6 +39,7 @@ MODULES = [
     "undertow.kernels",
     "undertow.ad",
     "undertow.model",
+    "undertow.model.operators",
     "undertow.experiments",
     "undertow.experiments.plots",
     "undertow.experiments.datasets",

@@ -2,12 +2,13 @@
 
 Build a grid, build a model on it from components such as `BetaPlane` and `WindStress`, and advance
 the model with `Simulation`. Units are SI, except that angles are in degrees, temperature is in °C
-and salinity is in g kg⁻¹. There are four models:
+and salinity is in g kg⁻¹. There are five models:
 
 * `ShallowWaterModel` is one layer of ocean, with coasts and a sea floor.
 * `HydrostaticModel` is a three-dimensional ocean with temperature, salinity and other tracers.
 * `BarotropicModel` is a non-divergent atmosphere over the whole sphere.
 * `SpectralShallowWaterModel` is one layer of atmosphere with gravity waves and orography.
+* `PrimitiveEquationModel` is a dry atmosphere with levels.
 
 Each folder imports only those before it: `core`, `regridding`, `grids`, `operators`, `boundaries`,
 `fields`, `solvers`, `transforms`, `timesteppers`, `physics`, `models`, `io`, `simulation`. The

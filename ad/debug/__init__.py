@@ -1,4 +1,4 @@
 """Tools for checking a derivative: `gradcheck`, `debug_nans` and `generated_source`.
 
-This folder may import any other folder of `ad`, and none of those imports it.
+This folder may import any other folder of `ad` except `bridges`, and none of those imports it.
 """

@@ -1,5 +1,7 @@
-"""The base class of all models, the handling of callbacks' changes, and a folder for each kind.
+"""What the models share, and a folder for each kind of model.
 
-`base` comes first, then `callbacks`, then `hydrostatic`, `shallow_water` and `spectral`, which do
-not import each other. All may import every other folder of the package except `io`.
+`base` has their base class. `closures` runs closures and forcings, and `terms` sums what they give.
+`callbacks` follows a callback's changes, `dating` ties the clock to dates, and `streamfunction` is
+an output of both ocean models. `hydrostatic`, `shallow_water` and `spectral` do not import each
+other. All may import every other folder of the package except `io`.
 """

@@ -2,5 +2,6 @@
 
 A recorded `program`, a single launch and several steps of a loop all become batches, and so do
 their derivatives. `passes` improves a batch, `lowering` turns it into a back end's command list,
-and `printer` shows and verifies it. This folder imports nothing from the rest of `programs`.
+`merging` joins several into one, and `printer` shows and verifies it. This folder imports nothing
+from the rest of `programs`.
 """

@@ -1,4 +1,4 @@
 """The single-layer shallow-water model on a C grid.
 
-It may import `models.base` and every folder outside `models` except `io`.
+It may import the modules of `models`, and every folder outside `models` except `io`.
 """
