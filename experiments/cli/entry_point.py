@@ -197,7 +197,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             print(f"undertow: error: {cause}", file=sys.stderr)
         return 1
     except KeyboardInterrupt as error:
-        hint = "; carry on with --resume" * (argv[0] in ("run", "tune"))
+        hint = "; carry on with --resume" if argv[0] in ("run", "tune") else ""
         if ranks.should_report(error):
             print(f"undertow: interrupted{hint}", file=sys.stderr)
         return 130

@@ -200,7 +200,7 @@ class Job:
         """Raise if one of the job's files exists, unless `--overwrite` or `--resume` is given."""
         options, found = self._options, [f for f in self._files if (folder / f).exists()]
         if found and not (options.overwrite or options.resume):
-            resume = "carry on with --resume, " * (options.command in ("run", "tune"))
+            resume = "carry on with --resume, " if options.command in ("run", "tune") else ""
             raise FileExistsError(
                 f"{folder / found[0]} exists; {resume}replace it with --overwrite, or choose "
                 "another --out"

@@ -24,7 +24,7 @@ def print_objective(
         return
     objective, simulation = experiment.objective, experiment.simulation
     over = f", {window}" if (window := describe_window(objective, until - since)) else ""
-    over += f"; it counts nothing from before day {since / DAY:g}" * is_partial
+    over += f"; it counts nothing from before day {since / DAY:g}" if is_partial else ""
     units, title = objective.labels(simulation.model)[0], objective.title(simulation.model)
     print(f"\nJ = {J:.8g} ({units}), the {title}{over}")
 
@@ -52,7 +52,7 @@ def print_gradients(result: xr.Dataset) -> None:
     }
     width = max(map(len, ["control", *checked])) + 2
     if checked:
-        part = " of the first window" * (windows > 1)
+        part = " of the first window" if windows > 1 else ""
         print(f"\nFinite-difference check{part}, along one direction in each control:")
         print(f"  {'control':<{width}}{'adjoint':>18}{'differences':>18}{'relative error':>16}")
     for name, gradient in checked.items():
@@ -84,7 +84,8 @@ def print_tuning(history: xr.Dataset) -> None:
 
     for name, series in history.items():
         if match := re.fullmatch(r"(J|held_out)(_\d+)?", str(name)):
-            label = "held out, " * (match[1] == "held_out") + title(series.long_name, series)
+            prefix = "held out, " if match[1] == "held_out" else ""
+            label = prefix + title(series.long_name, series)
             print(f"  {label}: {float(series[0]):.6g} -> {float(series[-1]):.6g}")
     if (history.cost != history.J).any():
         print(

@@ -307,7 +307,7 @@ def describe_window(objective: Objective, duration: float) -> str:
     windows = [term.window for _, term in objective.terms]
     length = min(max((w for w in windows if not isinstance(w, tuple | list)), default=0), duration)
     spans = {f"from {w[0]} to {w[1]}": None for w in windows if isinstance(w, tuple | list)}
-    return " and ".join([*spans, *[f"over the last {length / DAY:g} days"] * bool(length)])
+    return " and ".join([*spans, *([f"over the last {length / DAY:g} days"] if length else [])])
 
 
 @kernel

@@ -95,7 +95,7 @@ def fit(
             is_placed = np.isfinite(along)
             nodes, groups = np.unique(along[is_placed], return_inverse=True)
             means = {n: group_means(groups, v[is_placed], len(nodes)) for n, v in values.items()}
-            note += f", averaged at each {against}" * (len(nodes) < len(groups))
+            note += f", averaged at each {against}" if len(nodes) < len(groups) else ""
             entries = _draw_series(axes, nodes, means, names, options, is_upright=key == "z")
             if key == "time":
                 axes.set(xlabel=label, ylabel=axis_label(capitalised(quantity), 1.8))

@@ -154,7 +154,7 @@ def residual_map(
     if data.count("x", "y") == 1:
         field = xr.DataArray(attrs=labels)
         return _draw_column(data, field, residuals, captions, ax, title, options)
-    note = "Mean at each place" * (data.count("x", "y") < data.observed.size)
+    note = "Mean at each place" if data.count("x", "y") < data.observed.size else ""
     grid, x, y = _backdrop(data), data["x"].to_numpy(), data["y"].to_numpy()
     stack = grid.expand_dims(stage=captions).assign_attrs(labels)
     if data.observed.attrs.get("gridded"):

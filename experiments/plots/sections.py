@@ -196,7 +196,8 @@ def label_levels(ax: Axes, levels: xr.DataArray, edges: Floats, *, stretch: bool
         ax.set_yscale("function", functions=roots)
         gap, ticks = np.ptp(np.sqrt(edges[[0, -1]])) / 9, list[float]()
         for tick in (tick for tick in _STRETCHED_TICKS if edges[0] <= tick <= edges[-1]):
-            ticks += [tick] * bool(not ticks or np.sqrt(tick) - np.sqrt(ticks[-1]) > gap)
+            if not ticks or np.sqrt(tick) - np.sqrt(ticks[-1]) > gap:
+                ticks.append(tick)
         if len(ticks) > 2:
             ax.set_yticks(ticks)
         ax.set_ylabel(f"{ax.get_ylabel()}, stretched")

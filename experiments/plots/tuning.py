@@ -86,7 +86,7 @@ def tuning_progress(
                 axes.set_xlabel("Iteration")
             else:
                 axes.tick_params(labelbottom=False)
-        add_legend(sheet, first, entries + [(truth, "truth")] * (truth is not None))
+        add_legend(sheet, first, entries + ([(truth, "truth")] if truth is not None else []))
         sheet.set_titles(first, f"{history.attrs['title']}: tuning" if title is None else title)
     return sheet.figure
 
@@ -106,7 +106,7 @@ def _draw_costs(ax: Axes, history: xr.Dataset, options: dict[str, Any]) -> list[
     for n, (term, colour) in enumerate(zip((*fitted, *held_out), colours(), strict=False)):
         is_held_out, name = n >= len(fitted), name_of(term)
         name += f", {term.case}" if has_cases and "case" in term.attrs else ""
-        name += " (held out)" * (is_held_out and "held" not in name)
+        name += " (held out)" if is_held_out and "held" not in name else ""
         style = styled(options, color=colour, linestyle=":" if is_held_out else "-")
         entries.append((ax.plot(term, **style)[0], name))
     _choose_scale(ax)

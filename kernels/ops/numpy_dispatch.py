@@ -71,7 +71,7 @@ def array_ufunc(
         implementation = functools.partial(_outer, ufunc)
     elif method == "at" and ufunc is np.add and isinstance(inputs[0], Array):
         implementation = add_at
-    name = f"np.{ufunc.__name__}" + f".{method}" * (method != "__call__")
+    name = f"np.{ufunc.__name__}" + (f".{method}" if method != "__call__" else "")
     options |= {} if out is None else {"out": (out, *more) if more else out}
     return _call(
         ufunc if method == "__call__" else getattr(ufunc, method),
@@ -101,7 +101,7 @@ def _call(function: Any, name: str, implementation: Any, args: Any, options: dic
     out, given = options.get("out"), {k: v for k, v in options.items() if k != "out"}
     try:
         if implementation is None:
-            raise NoKernel(f"with `{'`, `'.join(given)}`" * bool(given and function in NUMERIC))
+            raise NoKernel(f"with `{'`, `'.join(given)}`" if given and function in NUMERIC else "")
         if not (operands := arrays_among((args, given))) or not isinstance(out, Array | None):
             raise NoKernel("with this `out`")
         try:

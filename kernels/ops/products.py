@@ -161,7 +161,7 @@ def _with_core(x1: Any, x2: Any, first: str, second: str, output: str) -> Array:
 
 @implements("matmul", "linalg.matmul")
 def _matmul(x1: Any, x2: Any) -> Array:
-    row, column = "i" * (np.ndim(x1) > 1), "j" * (np.ndim(x2) > 1)
+    row, column = "i" if np.ndim(x1) > 1 else "", "j" if np.ndim(x2) > 1 else ""
     return _with_core(x1, x2, f"{row}k", f"k{column}", row + column)
 
 

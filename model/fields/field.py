@@ -140,7 +140,9 @@ class Field(Array):
         # Reject a 1-D profile: if nz equalled nx, it would silently broadcast along x.
         is_profile = values.shape == grid.shape[:-2] and values.size > 1
         if is_profile or values.ndim > self.ndim or any(n not in (1, own) for n, own in sizes):
-            hint = "; a profile has the shape (nz, 1, 1), and a row (1, 1, nx)" * is_profile
+            hint = (
+                "; a profile has the shape (nz, 1, 1), and a row (1, 1, nx)" if is_profile else ""
+            )
             raise ValueError(
                 f"values of shape {values.shape} do not fit a grid of {grid.shape}{hint}"
             )

@@ -401,7 +401,7 @@ class Model:
                 listed = (f"{k.__name__}(...)" if k in classes else repr(k) for k in allowed)
                 error = TypeError if classes else ValueError
                 is_closure = hasattr(self, "closure") and any(hasattr(part, m) for m in METHODS)
-                hint = "; pass it as a `closure`" * is_closure
+                hint = "; pass it as a `closure`" if is_closure else ""
                 raise error(f"{name} must be {' or '.join(listed)}, not {part!r}{hint}")
 
     def _check_parameters(self) -> None:

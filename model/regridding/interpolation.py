@@ -193,7 +193,11 @@ def _levels_in_the_air(data: xr.DataArray, dimensions: list[Hashable], grid: Tar
     if wanted == "pressure" and scale and len(dimensions) == 1:
         return np.asarray(levels * scale, float)
     kind = "the coordinate `sigma`" if wanted == "sigma" else "a pressure that declares its units"
-    hint = ". A model's `set` also takes pressure levels that declare units" * (wanted == "sigma")
+    hint = (
+        ". A model's `set` also takes pressure levels that declare units"
+        if wanted == "sigma"
+        else ""
+    )
     raise ValueError(
         f"{_label(data)} must have {kind}, besides lat and lon, but it has {data.dims}{hint}"
     )

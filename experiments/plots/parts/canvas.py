@@ -186,7 +186,7 @@ def wrap(text: str, inches: float, size: float | str) -> list[str]:
     if "\n" in text:
         return [line for part in text.splitlines() for line in wrap(part, inches, size)]
     if not text or fits([text]):
-        return [text] * bool(text)
+        return [text] if text else []
     head, comma, tail = text.rpartition(", ")
     if comma and fits(lines := [f"{head},", tail]):
         return lines

@@ -45,7 +45,7 @@ def _describe_lag(result: xr.Dataset | None, *lags: float) -> str:
         return format_number(lag, next(close, 6))
 
     numbers = _DASH.join(map(rounded, lags))
-    return f"lag {numbers} day{'s' * (numbers != '1')}"
+    return f"lag {numbers} day{'s' if numbers != '1' else ''}"
 
 
 def describe_coordinate(field: xr.DataArray, name: str, result: xr.Dataset | None) -> str:
@@ -96,7 +96,7 @@ def title_of(field: xr.DataArray, result: xr.Dataset | None) -> str:
 
 def describe_objective(result: xr.Dataset, *, on_map: bool = False) -> str:
     """Say what J is in a result of `sensitivity`, with its value and when it was measured."""
-    mark = " (in black)" * bool(on_map and np.size(result.attrs.get("outlines", [])))
+    mark = " (in black)" if on_map and np.size(result.attrs.get("outlines", [])) else ""
     J, run = result.J, f"{format_number(result.days)}-day run"
     window = J.attrs.get("comment", "").rstrip(".")
     window = re.sub(r"\blast 1 days\b", "last day", window[:1].lower() + window[1:])

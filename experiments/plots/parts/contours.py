@@ -49,7 +49,7 @@ class Contours:
         else:
             where = f"at {', '.join(map(format_number, self._levels))}"
         is_dashed = ((values.min(initial=0) < self._levels) & (self._levels < 0)).any()
-        dashes = ", dashed below 0" * bool(is_dashed and "linestyles" not in self._options)
+        dashes = ", dashed below 0" if is_dashed and "linestyles" not in self._options else ""
         return " ".join(filter(None, ["Contours:", name_of(field), where, units])) + dashes
 
     def draw(self, ax: Axes, x: Floats, y: Floats, values: Floats, **options: Any) -> None:

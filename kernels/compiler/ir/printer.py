@@ -129,13 +129,13 @@ class _Printer:
         if loop.proceed is not TRUE:
             assigned = ", ".join(filter(None, [carried, "proceed"]))
             results = ", ".join(filter(None, [results, self.name(loop.proceed)]))
-        body += [f"{assigned} = {results}"] * bool(assigned)
-        body += ["if not proceed: break"] * (loop.proceed is not TRUE)
+        body += [f"{assigned} = {results}"] if assigned else []
+        body += ["if not proceed: break"] if loop.proceed is not TRUE else []
         lines = [header, *_indented(body)]
         if loop.guard is not TRUE:
             lines = [f"if {self.name(loop.guard)}:", *_indented(lines)]
         initial = self._listed([carry.initial for carry in loop.carries])
-        return [f"{carried} = {initial}"] * bool(carried) + lines
+        return ([f"{carried} = {initial}"] if carried else []) + lines
 
 
 def _is_offset(value: Value) -> bool:

@@ -203,7 +203,7 @@ def unit_conversion(quantity: Quantity, unit_text: object, label: str) -> tuple[
         is_wind = quantity.units == "N m-2" and EASTWARD_WIND.accepts_units(unit_text)
         raise InputFileError(
             f"{label} is in {unit_text}, but the {quantity.meaning} is needed, in {quantity.units}"
-            + "; `read_wind_stress` makes a stress of both parts of a wind" * is_wind
+            + ("; `read_wind_stress` makes a stress of both parts of a wind" if is_wind else "")
         )
     return found
 

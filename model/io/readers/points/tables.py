@@ -217,7 +217,7 @@ def _fit_row(row: list[str], count: int, separator: str, place: str) -> list[str
     if any(map(str.strip, row[count:])):
         raise InputFileError(
             f"{place}: there are {len(row)} cells under {count} headings"
-            + "; decimal commas need quotes, or another separator" * (separator == ",")
+            + ("; decimal commas need quotes, or another separator" if separator == "," else "")
         )
     if separator == " ":
         raise InputFileError(f"{place}: a cell is missing; write NaN for it")

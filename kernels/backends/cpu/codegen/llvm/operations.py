@@ -130,7 +130,7 @@ def _float_operation(b: Builder, op: str, args: list[Operand]) -> Operand:
         return b.pure(first.element, first.width, f"fneg {first}", first)
     if op in _INTRINSICS:
         return b.call(first.element, first.width, f"llvm.{_INTRINSICS[op]}.{first.suffix}", *args)
-    function = _C_NAMES.get(op, op) + "f" * (first.element == "float")
+    function = _C_NAMES.get(op, op) + ("f" if first.element == "float" else "")
     lanes = [[b.lane(arg, n) for arg in args] for n in range(first.width)]
     return b.pack([b.call(first.element, 1, function, *lane) for lane in lanes], first.width)
 
