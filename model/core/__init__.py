@@ -1,4 +1,4 @@
-"""Constants, type aliases, parameter declarations, errors and cell locations.
+"""Constants, type aliases, parameter declarations, dates, errors and cell locations.
 
 It imports no other folder of the package.
 """

@@ -53,7 +53,8 @@ class NetCDFWriter(Writer):
         The model time between records, in s. A record is written at the first step that reaches
         each multiple of it.
     fields : str or sequence of str, optional
-        The names of the fields to write, from `model.outputs()`. By default, all of them.
+        The names of the fields to write, from `model.outputs()`. By default they are
+        `model.default_outputs()`.
     mean : bool, default False
         If false, write snapshots, beginning with the initial state. If true, write the mean of
         the states after each step since the last record, with `time_bounds`. The end of a run
