@@ -21,6 +21,7 @@ import numpy as np
 from undertow.kernels import Array
 from undertow.kernels.extend import Ranks
 from undertow.model import DAY, Simulation, SimulationError
+from undertow.model.core.errors import require_instance
 from undertow.model.core.memory import check_memory
 from undertow.model.models.base import Model
 
@@ -49,6 +50,8 @@ class Terms(list[Array]):
 
 
 def _as_objective(given: Any) -> Objective:
+    if isinstance(given, type) and issubclass(given, Objective):
+        raise TypeError(f"an objective must be an instance, as in `{given.__name__}(...)`")
     if not (isinstance(given, Objective) or callable(given)):
         raise ValueError(f"{given!r} is not an objective, or a function of the model")
     return Measure(given) if callable(given) else given
@@ -451,4 +454,5 @@ def dt_for(model: Model) -> float:
     >>> dt_for(model) < model.max_stable_dt()
     True
     """
+    require_instance(model, Model, "model", "a model, such as a `ShallowWaterModel`")
     return 3600 / math.ceil(3600 / (model.default_cfl * model.max_stable_dt()))

@@ -6,6 +6,7 @@ import contextlib
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
+from datetime import timedelta
 from numbers import Integral, Real
 from typing import Any
 
@@ -17,6 +18,7 @@ from undertow.kernels.extend import QUIET_PERIOD, warn
 from .core.constants import DAY
 from .core.dates import DateLike
 from .core.detaching import leaving_the_tape
+from .core.errors import require_instance
 from .core.parameters import constant
 from .core.types import Floats
 from .io.restarts import RestartWriter
@@ -100,7 +102,11 @@ class Simulation:
     calendar: str | None = constant(default=None)
 
     def __post_init__(self) -> None:
+        require_instance(self.model, Model, "model", "a model, such as a `ShallowWaterModel`")
+        require_instance(self.callbacks, Iterable, "callbacks", "a list, as in `[callback]`")
         self.callbacks = tuple(self.callbacks)
+        if not all(map(callable, self.callbacks)):
+            raise TypeError("each callback must be a writer or a function of the model")
         self._check_settings()
 
     def _line_up(self) -> None:
@@ -111,7 +117,7 @@ class Simulation:
     def _check_settings(self) -> None:
         line_up(self.model, self.start_date, self.calendar)
         self.stop_time = as_seconds(self.model, self.stop_time, "stop_time")
-        if not 0 < self.dt < math.inf:
+        if isinstance(self.dt, str | timedelta | np.timedelta64) or not 0 < self.dt < math.inf:
             raise ValueError(f"dt must be a positive number of seconds, not {self.dt}")
         if not math.isfinite(self.stop_time):
             raise ValueError(f"stop_time must be a finite number of seconds, not {self.stop_time}")

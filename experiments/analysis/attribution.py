@@ -11,6 +11,7 @@ import numpy as np
 from undertow.kernels.extend import warn
 from undertow.model import DAY, TimeSeries, time_series
 from undertow.model.core.dates import Epoch
+from undertow.model.core.errors import require_instance
 from undertow.model.core.types import Floats
 from undertow.model.io.conventions import in_seconds
 
@@ -65,6 +66,7 @@ def attribute(
     """
     import xarray as xr
 
+    require_instance(result, xr.Dataset, "result", "the Dataset that `sensitivity` returns")
     if time_origin not in (None, "model", "run"):
         raise ValueError(f'time_origin must be "model" or "run", not {time_origin!r}')
     result, known = in_seconds(result), result.attrs["controls"].split()

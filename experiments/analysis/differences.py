@@ -15,6 +15,7 @@ from undertow.experiments.experiment import Experiment, check_gradients
 from undertow.experiments.results.labels import result_attributes
 from undertow.kernels.extend import SINGLE_PROCESS, Ranks
 from undertow.model import SimulationError, TimeSeries
+from undertow.model.core.errors import require_instance
 from undertow.model.core.types import Floats
 from undertow.model.fields.time_series import fields_in
 
@@ -173,6 +174,7 @@ def check(
     """
     import xarray as xr
 
+    require_instance(experiment, Experiment, "experiment", "an `Experiment`")
     experiment.check_gradient_memory()
     controls = experiment.control_values()
     rows = []

@@ -23,6 +23,7 @@ from undertow.experiments.results.labels import (
     unit_factors,
 )
 from undertow.model import Simulation, gather
+from undertow.model.core.errors import require_instance
 from undertow.model.fields.time_series import fields_in
 from undertow.model.io.conventions import with_cf_labels
 from undertow.model.models.base import Model
@@ -127,6 +128,7 @@ def sensitivity(
     attribute : Predict the change in J for an anomaly, from this result.
     check : Check the gradient over a sweep of step sizes.
     """
+    require_instance(experiment, Experiment, "experiment", "an `Experiment`")
     if not (isinstance(bins, Integral) and 0 < bins <= _MAX_BINS):
         raise ValueError(f"bins must be a whole number from 1 to {_MAX_BINS:,}, not {bins!r}")
     check_windows(windows := experiment.windows if windows is None else windows)

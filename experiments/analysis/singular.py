@@ -17,6 +17,7 @@ from undertow.experiments.objectives.regions import Energy
 from undertow.experiments.objectives.stencils import Edges
 from undertow.experiments.results.labels import relief_variables, to_data_array
 from undertow.model import CENTER, DAY, Field, Simulation, SimulationError
+from undertow.model.core.errors import require_instance
 from undertow.model.core.memory import check_memory
 from undertow.model.core.types import FieldLike, Floats
 from undertow.model.io.conventions import with_cf_labels
@@ -136,8 +137,7 @@ def singular_vectors(
     import xarray as xr
     from tqdm import tqdm
 
-    if not isinstance(run, Simulation | Experiment):
-        raise TypeError(f"singular vectors are of a Simulation or an Experiment, not of {run!r}")
+    require_instance(run, Simulation | Experiment, "run", "a `Simulation` or an `Experiment`")
     if not (isinstance(count, Integral) and 0 < count <= _MAX_COUNT):
         raise ValueError(f"count must be a whole number from 1 to {_MAX_COUNT}, not {count!r}")
     if not (isinstance(tolerance, Real) and 0 < tolerance < 1):

@@ -11,6 +11,7 @@ from undertow.experiments.core.copies import simulation_copy
 from undertow.kernels import Array, index, kernel
 from undertow.kernels.extend import KernelArray, warn
 from undertow.model import Field, Simulation
+from undertow.model.core.errors import require_instance
 from undertow.model.core.types import Floats, Mask
 from undertow.model.models.base import Model
 from undertow.model.models.callbacks import read_only
@@ -188,6 +189,7 @@ def observe(simulation: Simulation, field: str, table: Table) -> Floats:
         One value for each row, in the field's units. It is NaN for a row that is on land, off the
         grid or outside the run.
     """
+    require_instance(simulation, Simulation, "simulation", "a `Simulation`")
     table, _ = on_model_clock(table, simulation.model)
     points = locate_points(table, simulation.model.field(field))
     order, values = np.argsort(points.times, kind="stable"), np.empty(len(points.times))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -113,11 +115,27 @@ class Field(Array):
         fill_halos(grid, self)
         return self
 
+    def _evaluate(self, function: Callable[..., Any]) -> Any:
+        """Call a function of position on the coordinates of all the field's points."""
+        coordinates = np.meshgrid(*self.grid.nodes(self.location), indexing="ij")[::-1]
+        try:
+            return function(*coordinates)
+        except TypeError as error:
+            names = ", ".join("xyz"[: len(coordinates)])
+            raise TypeError(
+                f"{error}. The function for this field is called as `f({names})`, with a NumPy "
+                "array of each coordinate"
+            ) from error
+
     def _as_array(self, values: FieldLike) -> Any:
         """Convert `values` to a scalar or a grid-shaped array that is safe to copy from."""
         grid = self.grid
+        if isinstance(values, str | os.PathLike):
+            raise ValueError(
+                f"a field takes numbers, not {values!r}; read a file with `read_field` first"
+            )
         if callable(values):
-            values = values(*np.meshgrid(*grid.nodes(self.location), indexing="ij")[::-1])
+            values = self._evaluate(values)
         if hasattr(values, "dims"):  # a DataArray
             values = regrid(values, grid, self.location)
         if hasattr(values, "records"):  # a TimeSeries

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from undertow.kernels import Architecture, Array
+from undertow.model.core.errors import require_instance
 from undertow.model.core.locations import CENTER
 from undertow.model.core.memory import check_memory
 from undertow.model.core.types import FieldLike, Floats, Mask
@@ -44,6 +45,7 @@ class BuiltGrid(Grid):
         dtype: DTypeLike,
     ) -> Tile:
         """Check the arguments, set up the whole surface grid, and return this rank's tile."""
+        require_instance(arch, Architecture, "arch", "an architecture, such as `CPU()`")
         is_integer_shape = np.shape(shape) in ((2,), (3,)) and np.asarray(shape).dtype.kind in "iu"
         if not (is_integer_shape and min(shape) > 0):
             raise ValueError(

@@ -76,7 +76,10 @@ def as_seconds(model: Model, time: float | DateLike, what: str) -> float:
     if not is_date(time):
         return time
     if model.epoch is None:
-        raise ValueError(f"{what} is the date {time}, so the simulation needs a start_date")
+        raise ValueError(
+            f"{what} is taken for the date {time}, so the simulation needs a start_date; "
+            "without one, give a number of seconds"
+        )
     return model.epoch.seconds_at(time)
 
 

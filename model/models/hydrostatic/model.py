@@ -13,6 +13,7 @@ from undertow.kernels import Array
 from undertow.model.core.constants import EARTH_GRAVITY
 from undertow.model.core.dates import Epoch
 from undertow.model.core.detaching import detached, is_active, leaving_the_tape
+from undertow.model.core.errors import require_instance
 from undertow.model.core.locations import CENTER, U_FACE, V_FACE, W_FACE
 from undertow.model.core.parameters import (
     POSITIVE,
@@ -281,6 +282,7 @@ class HydrostaticModel(Model):
     auxiliary: Mapping[str, Field] | None = None
 
     def __post_init__(self) -> None:
+        require_instance(self.grid, Grid, "grid", "a grid, such as a `RectilinearGrid`")
         grid = self.grid
         if not grid.z_faces:
             raise ValueError("this model needs a grid with levels: give a shape (nz, ny, nx) and z")

@@ -14,6 +14,7 @@ from undertow.model.boundaries.halos import fill_halos
 from undertow.model.core.constants import EARTH_GRAVITY
 from undertow.model.core.dates import Epoch
 from undertow.model.core.detaching import detached, is_active, leaving_the_tape
+from undertow.model.core.errors import require_instance
 from undertow.model.core.locations import CENTER, CORNER, U_FACE, V_FACE
 from undertow.model.core.parameters import (
     POSITIVE,
@@ -193,6 +194,7 @@ class ShallowWaterModel(Model):
     forcing: Mapping[str, Any] | None = parts_by_key(_units, default=None)
 
     def __post_init__(self) -> None:
+        require_instance(self.grid, Grid, "grid", "a grid, such as a `RectilinearGrid`")
         if not self.grid.is_staggered:
             raise ValueError(
                 "this model needs a C grid; on a GaussianGrid, use SpectralShallowWaterModel"
