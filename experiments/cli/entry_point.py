@@ -128,6 +128,15 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _parse(argv: Sequence[str], ranks: Ranks) -> argparse.Namespace:
+    parser = _parser()
+    options, unknown = parser.parse_known_args(argv, argparse.Namespace(ranks=ranks))
+    if unknown:
+        hint = "; give an experiment's settings as --set KEY=VALUE" if "set" in options else ""
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}{hint}")
+    return options
+
+
 def _show_warning(message: Warning | str, *_: object) -> None:
     print(f"undertow: warning: {message}", file=sys.stderr)
 
@@ -146,7 +155,7 @@ def _run_command(argv: Sequence[str], ranks: Ranks) -> None:
             devnull = stack.enter_context(open(os.devnull, "w"))
             stack.enter_context(contextlib.redirect_stdout(devnull))
         with contextlib.redirect_stderr(sys.stdout if ranks.rank else sys.stderr):
-            options = _parser().parse_args(argv, argparse.Namespace(ranks=ranks))
+            options = _parse(argv, ranks)
         log = logging.getLogger("undertow")
         log.setLevel(logging.INFO)
         log.addHandler(handler := logging.StreamHandler(sys.stdout))

@@ -32,16 +32,18 @@ def results_name(experiment: str) -> str:
     return Path(experiment).stem if experiment.endswith(".py") else experiment.replace("_", "-")
 
 
-def _unknown_name_error(what: str, name: str, known: Sequence[str]) -> ValueError:
+def _unknown_name_error(what: str, name: str, known: Sequence[str], more: str = "") -> ValueError:
     hint = did_you_mean(name, known)
-    return ValueError(f"unknown {what} `{name}`; {hint}the choices are {', '.join(known)}")
+    return ValueError(f"unknown {what} `{name}`; {hint}the choices are {', '.join(known)}{more}")
 
 
 def load(name: str) -> Callable[..., Any]:
     """Return the `experiment` function of a gallery name, or of the path of a Python script."""
     if not name.endswith(".py"):
         if (name := name.replace("_", "-")) not in gallery_names():
-            raise _unknown_name_error("experiment", name, gallery_names())
+            raise _unknown_name_error(
+                "experiment", name, gallery_names(), ", or your own script.py"
+            )
         namespace = vars(importlib.import_module(f"{gallery.__name__}.{name.replace('-', '_')}"))
     elif not Path(name).is_file():
         raise ValueError(f"cannot read {name}: there is no such script")

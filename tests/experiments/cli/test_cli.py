@@ -148,6 +148,13 @@ def experiment(days=1, stress=0.1):
     assert "give its `experiment` a parameter `arch`" in capsys.readouterr().err
 
 
+def test_the_errors_point_to_scripts_and_to_set(capsys):
+    assert main(["sensitivity", "coast"]) == 1 and "your own script.py" in capsys.readouterr().err
+    with pytest.raises(SystemExit):
+        main(["sensitivity", "double-gyre", "--days", "3"])
+    assert "--days 3; give an experiment's settings as --set" in capsys.readouterr().err
+
+
 def test_list_and_new(tmp_path, capsys):
     assert main(["list"]) == 0
     listed = {line.split()[0] for line in capsys.readouterr().out.splitlines()}
