@@ -34,7 +34,7 @@ from .compiler.passes.staging import Stage, Staging
 from .core import structs
 from .core.aliases import alias_module
 from .core.errors import ArgumentError, Location, user_location, warn
-from .core.layout import Layout, layout_of
+from .core.layout import layout_of
 from .core.ranges import as_integers
 from .core.ranks import SINGLE_PROCESS, Ranks, Segment
 from .core.types import ArrayTree, KernelArray, ShapeLike
@@ -89,7 +89,6 @@ __all__ = [
     "Kernel",
     "KernelArray",
     "Launch",
-    "Layout",
     "Location",
     "Loop",
     "Member",

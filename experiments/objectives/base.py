@@ -231,7 +231,7 @@ class Measure(Objective):
         model that it is given, which is a copy of the original.
     units : str, default "1"
         The units of that number, in the UDUNITS spelling, such as "m2 s-1".
-    window : float, default 0
+    window : float or pair of dates, default 0
         J is the mean over this many seconds at the end of the run, or the final value if it is 0.
         A window longer than the run covers the whole run.
     name : str, default ""

@@ -180,7 +180,7 @@ class Misfit(Objective):
     error : float or field-like, default 1
         The standard error of an observation, in the field's units. It must be positive. For a
         table it is a number, used where the table's own `error` is absent or NaN.
-    window : float, default 0
+    window : float or pair of dates, default 0
         Observations without a time are compared with the mean over this many seconds at the end
         of the run, or with the final state if it is 0.
     name : str, default ""

@@ -75,10 +75,11 @@ class BoxMean(_BoxObjective):
         On a periodic axis, a pair that runs backwards crosses the seam.
     z : (float, float), optional
         The box's edges as heights, or as positive depths, in m. By default it spans all levels.
+        In the atmosphere they are values of sigma, or of pressure in Pa, as the field has.
     mask : array, callable or xarray.DataArray, optional
         The part of each cell to count, as booleans or from 0 to 1, in any form that `Field.set`
         takes at cell centres. A map, or a function of `(x, y)`, applies to every level.
-    window : float, default 0
+    window : float or pair of dates, default 0
         J is the mean over this many seconds at the end of the run, or the final value if it is 0.
         A window longer than the run covers the whole run.
     name : str, default ""
@@ -125,7 +126,7 @@ class HeatContent(_BoxObjective):
     mask : array, callable or xarray.DataArray, optional
         The part of each cell to count, as booleans or from 0 to 1, in any form that `Field.set`
         takes at cell centres. A map, or a function of `(x, y)`, applies to every level.
-    window : float, default 0
+    window : float or pair of dates, default 0
         J is the mean over this many seconds at the end of the run, or the final value if it is 0.
         A window longer than the run covers the whole run.
     name : str, default ""
@@ -164,7 +165,7 @@ class Energy(_BoxObjective):
     potential : bool, default False
         Add the potential energy of the surface height, which is the integral of
         `density * gravity * eta**2 / 2` over the box's area.
-    window : float, default 0
+    window : float or pair of dates, default 0
         J is the mean over this many seconds at the end of the run, or the final value if it is 0.
         A window longer than the run covers the whole run.
     name : str, default ""
@@ -210,8 +211,9 @@ class PointValue(Objective):
     x, y : float
         The position, in degrees on a sphere and in m on a plane. It must have sea around it.
     z : float, default 0
-        The height in m, or a positive depth. A field without levels ignores it.
-    window : float, default 0
+        The height in m, or a positive depth. A field without levels ignores it. In the atmosphere
+        it is sigma, or the pressure in Pa, as the field has.
+    window : float or pair of dates, default 0
         J is the mean over this many seconds at the end of the run, or the final value if it is 0.
         A window longer than the run covers the whole run.
     name : str, default ""

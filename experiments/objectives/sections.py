@@ -64,7 +64,7 @@ class SectionTransport(Objective):
     y : float or (float, float)
         The section's two ends, or one point from which it runs to the coast in each direction, in
         degrees north or in m.
-    window : float, default 0
+    window : float or pair of dates, default 0
         J is the mean over this many seconds at the end of the run, or the final value if it is 0.
         A window longer than the run covers the whole run.
     name : str, default ""
@@ -150,7 +150,7 @@ class Overturning(Objective):
         The depth of the section's lower edge, in m. The nearest face between levels is used.
     eddies : bool, default False
         Whether to add the transport by a closure's eddies, which gives the residual overturning.
-    window : float, default 0
+    window : float or pair of dates, default 0
         J is the mean over this many seconds at the end of the run, or the final value if it is 0.
         A window longer than the run covers the whole run.
     name : str, default ""

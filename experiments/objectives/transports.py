@@ -185,7 +185,7 @@ class VolumeTransport(_Transport):
     z : (float, float), optional
         A range of heights, or of positive depths, in m. A cell counts by the part of it that is
         inside. By default the section covers the whole depth.
-    window : float, default 0
+    window : float or pair of dates, default 0
         J is the mean over this many seconds at the end of the run, or the final value if it is 0.
     name : str, default ""
         What J is called in results and pictures. By default a name is made up for it.
@@ -221,7 +221,7 @@ class HeatTransport(_Transport):
         The section and its positive direction, as for `VolumeTransport`.
     reference : float, default 0
         The reference temperature in °C. It matters only if there is a net flow through the section.
-    window : float, default 0
+    window : float or pair of dates, default 0
         J is the mean over this many seconds at the end of the run, or the final value if it is 0.
     name : str, default ""
         What J is called in results and pictures. By default a name is made up for it.
@@ -263,7 +263,7 @@ class FreshwaterTransport(_Transport):
         The section and its positive direction, as for `VolumeTransport`.
     reference : float, default 35
         The reference salinity in g kg⁻¹.
-    window : float, default 0
+    window : float or pair of dates, default 0
         J is the mean over this many seconds at the end of the run, or the final value if it is 0.
     name : str, default ""
         What J is called in results and pictures. By default a name is made up for it.

@@ -34,6 +34,7 @@ from undertow.model.physics.protocol import (
     takes_name,
 )
 
+from .base import as_forcing_mapping
 from .terms import Term, tabulate
 
 # A field may not share its name with a coordinate or another variable in the model's files, or with
@@ -86,10 +87,8 @@ def placed_closures(
 
 def placed_forcing(given: object, fields: Mapping[str, Field]) -> dict[str, tuple[Any, ...]]:
     """Check a model's `forcing` argument, and return each field's terms, on the grid."""
-    if not isinstance(given, Mapping | None):
-        raise TypeError(f'forcing must be a dict by field, as in {{"u": ...}}, not {given!r}')
     placed = {}
-    for name, terms in (given or {}).items():
+    for name, terms in as_forcing_mapping(given).items():
         if name not in fields:
             raise ValueError(f"there is no `{name}` to force; the model has {', '.join(fields)}")
         field = fields[name]

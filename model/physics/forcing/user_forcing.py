@@ -24,19 +24,20 @@ from undertow.model.operators.vertical import mean_z_c, mean_z_f
 class Forcing:
     """A source or sink that is computed by your own function, with named parameters.
 
-    Pass it in the `forcing` of `HydrostaticModel` or `ShallowWaterModel`. Choose it when the
-    tendency depends on the state at one point. A function without parameters can be passed
-    directly, without this class. For a tendency that reads neighbouring cells, write a class with a
-    method `tendency`. The term is stepped explicitly, and `max_stable_dt` does not account for it.
+    Pass it in the `forcing` of `HydrostaticModel`, `ShallowWaterModel` or `PrimitiveEquationModel`.
+    Choose it when the tendency depends on the state at one point. A function without parameters can
+    be passed directly, without this class. For a tendency that reads neighbouring cells, write a
+    class with a method `tendency`. The term is stepped explicitly, and `max_stable_dt` does not
+    account for it.
 
     Parameters
     ----------
     function : callable
         `function(x, y, z, t, state, **parameters)` returns the tendency at one point, in the
         field's units per second. It is compiled into a kernel, so it must be written in the kernel
-        language. `x` and `y` are in m, or in degrees on a sphere. `z` is the height in m, and `t`
-        is the model's time in s. `state` has the attributes `u`, `v`, `eta` and one for each
-        tracer or other prognostic field, all averaged to the point.
+        language. `x` and `y` are in m, or in degrees on a sphere. `z` is the height in m, or sigma
+        in the atmosphere, and `t` is the model's time in s. `state` has the attributes `u`, `v` and
+        one for each other prognostic field, such as `eta` or a tracer, all averaged to the point.
     parameters : dict of str to float, optional
         Numbers that are passed to the function by keyword. Each becomes a parameter of the model
         under its name, so it can be differentiated and tuned. By default there are none.
