@@ -48,8 +48,15 @@ def sizes_in_box(grid: Grid, location: Location, x: Edges, y: Edges, z: Edges) -
         # On a periodic axis, also overlap the box with each cell's nearby periodic images.
         shifts = (period or 0) * np.arange(-2, 3 if period else -1)[:, None]
         first, last = grid.extents(location, axis)
-        inside = np.minimum(last + shifts, high) - np.maximum(first + shifts, low)
-        fractions.append(np.minimum(inside.clip(0).sum(axis=0) / (last - first), 1))
+        parts, (start, stop) = [(first, last)], grid.bounds[axis]
+        if grid.surface.is_periodic(axis) and not np.isclose(stop - start, period or 0):
+            # In a re-entrant sector, what lies before the seam is also at the far end.
+            parts.append((first + (stop - start), np.full_like(last, stop)))
+        inside = sum(
+            (np.minimum(b + shifts, high) - np.maximum(a + shifts, low)).clip(0).sum(axis=0)
+            for a, b in parts
+        )
+        fractions.append(np.minimum(inside / (last - first), 1))
     sizes = np.outer(*fractions) * grid.areas(location) * grid.is_wet(location)
     if grid.z_faces:
         sizes = sizes * thicknesses_between(grid, location, z)

@@ -21,8 +21,9 @@ from undertow.experiments import (
     observe,
     sensitivity,
 )
+from undertow.experiments.objectives.stencils import sizes_in_box
 from undertow.kernels import CPU
-from undertow.model import Simulation, TimeSeries
+from undertow.model import U_FACE, LatitudeLongitudeGrid, Simulation, TimeSeries
 
 
 def simulation(model, steps=3.5):
@@ -168,3 +169,12 @@ def test_a_control_that_j_does_not_depend_on(model):
     )
     with pytest.warns(UserWarning, match="does not depend on the control `decay_rate`"):
         sensitivity(experiment)
+
+
+def test_every_face_of_a_re_entrant_sector_has_its_whole_weight():
+    grid = LatitudeLongitudeGrid(
+        CPU(), (3, 6), longitude=(0, 60), latitude=(-60, -30), topology=("bounded", "periodic")
+    )
+    whole, east = (sizes_in_box(grid, U_FACE, x, None, None) for x in (None, (30, 60)))
+    np.testing.assert_allclose(whole, grid.areas(U_FACE))
+    np.testing.assert_allclose(east[0] / whole[0], [0.5, 0, 0, 0.5, 1, 1])
