@@ -1,5 +1,6 @@
 """What stays on the GPU, and what waits for it."""
 
+import gc
 import pickle
 import threading
 
@@ -67,6 +68,7 @@ def test_memory_follows_the_snapshots_and_not_the_steps(cuda, monkeypatch):
 
     monkeypatch.setattr(gpu, "allocate", watched)
     for steps in (20, 200):
+        gc.collect()  # what earlier tests left must not be freed during the measurement
         before = pool.held - pool.idle
         peaks.append(0)
         ad.grad(evolve, 1)(cuda, c, 0.1, steps, 5)
