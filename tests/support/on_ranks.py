@@ -116,7 +116,7 @@ def errors(model):
     simulation = Simulation(model, dt=DT, stop_time=3 * DT)
     experiment = Experiment(
         simulation=simulation,
-        objective=Misfit("eta", lambda x, y: y / 100, error=100),
+        objective=Misfit("eta", lambda x, y: y / 100, error=5e-4),
         controls=Control(
             "taux", prior=lambda x, y: 1 + y / 100, correlation_length=2e6, interval=2 * DT
         ),
