@@ -109,6 +109,6 @@ def experiment(
         ),
         objective=(misfit + penalty) / cells,
         controls="heat_flux",
-        iterations=15,
+        iterations=12,  # later ones spend dozens of gradients to gain almost nothing
         credit=datasets.FOUR_DEGREE_CREDIT,
     )

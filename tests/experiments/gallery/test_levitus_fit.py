@@ -37,7 +37,7 @@ def test_the_cost_the_adjoint_and_the_state_are_mitgcms(arch):
         np.testing.assert_allclose(found, [*extremes["max"], *extremes["min"]], rtol=1e-9)
 
 
-def test_fifteen_iterations_fit_as_well_as_mitgcms_manual():
+def test_twelve_iterations_fit_as_well_as_mitgcms_manual():
     cost = tune(levitus_fit.experiment()).cost
     assert cost[0] == pytest.approx(6.1, abs=0.1) and cost[-1] < 2.8
 
