@@ -25,11 +25,15 @@ def test_the_calibration_at_station_papa(earth):
 
 
 def test_the_twins_errors_are_as_large_as_4dvar_says():
-    result = tune(gyre_4dvar.experiment(days=4, cells=16, gauges=16), uncertainty=True)
+    """One twin's wind has only a few independent errors, so this pools four twins."""
+    twins = [gyre_4dvar.experiment(days=4, cells=16, gauges=16, seed=seed) for seed in range(4)]
+    results = [tune(twin, uncertainty=True) for twin in twins]
     for name in ("eta", "taux"):
-        error = result[name] - result[f"{name}_truth"]
-        assert (error**2).mean() < 0.7 * (
-            (result[f"{name}_start"] - result[f"{name}_truth"]) ** 2
-        ).mean()
-        assert 0.6 < float(((error / result[f"{name}_std"]) ** 2).mean()) ** 0.5 < 1.4
-    assert float(result.cost[-1]) == pytest.approx(64, abs=3 * np.sqrt(2 * 64))
+        tuned, start, truth, std = (
+            np.array([result[name + suffix] for result in results])
+            for suffix in ("", "_start", "_truth", "_std")
+        )
+        assert np.nanmean((tuned - truth) ** 2) < 0.7 * np.nanmean((start - truth) ** 2)
+        assert np.nanmean(((tuned - truth) / std) ** 2) ** 0.5 == pytest.approx(1, abs=0.2)
+    costs = [float(result.cost[-1]) for result in results]
+    assert sum(costs) == pytest.approx(256, abs=3 * np.sqrt(2 * 256))
