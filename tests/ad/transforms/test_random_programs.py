@@ -54,12 +54,12 @@ def hvps_by_jax(program, starts, direction, place, weights):
     jax.config.update("jax_enable_x64", True)
 
     def f(x):
-        return in_python(program, [*x], starts.shape, place, weights, math=jax.numpy)
+        return in_python(program, x, starts.shape, place, weights, math=jax.numpy)
 
-    at, along = np.append(starts, 0.6), np.append(direction, 0.5)
-    with jax.disable_jit():  # each operation is on one number, and would mostly be overhead
-        (_, gradient), (slope, product) = jax.jvp(jax.value_and_grad(f), (at,), (along,))
-    return [product, 2 * slope * gradient]
+    # Lists of numbers, because JAX would compile a slice for each cell of an array.
+    at, along = [*np.append(starts, 0.6)], [*np.append(direction, 0.5)]
+    (_, gradient), (slope, product) = jax.jvp(jax.value_and_grad(f), (at,), (along,))
+    return [np.array(product), 2 * float(slope) * np.array(gradient)]
 
 
 @pytest.mark.parametrize("half", [0, 1])
