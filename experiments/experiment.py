@@ -5,26 +5,22 @@ from __future__ import annotations
 import contextlib
 import copy
 import dataclasses
-import difflib
 import functools
 import math
 import os
-import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from numbers import Integral
 from typing import Any
-
-import numpy as np
 
 from undertow.kernels import Array
 from undertow.kernels.extend import Ranks
-from undertow.model import DAY, Simulation, SimulationError
+from undertow.model import DAY, Simulation
 from undertow.model.core.errors import require_instance
 from undertow.model.core.memory import check_memory
 from undertow.model.models.base import Model
 
+from .core.checks import check_windows, did_you_mean
 from .core.controls import Control, ControlValue, is_number
 from .core.copies import simulation_copy
 from .objectives.base import Measure, Objective, Sum, Tracker, describe_window
@@ -33,7 +29,6 @@ from .spin_up.starts import Start
 
 _DEFAULT_SNAPSHOT_BYTES = 1e9  # used if the simulation sets no limit
 _MIN_SNAPSHOTS = 20
-_MAX_WINDOWS = 10**4
 _TAPE_BYTES_PER_STEP = 2e4  # an upper bound on what the tape keeps of one step's launches
 # Besides its snapshots, a gradient holds about this many states: the model, its copy, a step's
 # work arrays, and the adjoints of all those.
@@ -397,37 +392,6 @@ def start_to_be_replaced() -> Iterator[None]:
         yield
     finally:
         _is_start_known.reset(token)
-
-
-def check_windows(count: object) -> None:
-    """Raise `ValueError` unless this can be the number of windows in an ensemble."""
-    if not (isinstance(count, Integral) and 0 < int(count) <= _MAX_WINDOWS):
-        raise ValueError(
-            f"windows must be a whole number from 1 to {_MAX_WINDOWS:,}, not {count!r}"
-        )
-
-
-def did_you_mean(name: str, known: Sequence[str]) -> str:
-    """Return a hint that names the closest of `known`, or "" if none is close."""
-    close = difflib.get_close_matches(name, known, 1)
-    return f"did you mean `{close[0]}`? " if close else ""
-
-
-def check_gradients(
-    gradients: Mapping[str, ControlValue], ranks: Ranks, *, warn: bool = True
-) -> list[str]:
-    """Raise if a gradient is not finite. With `warn`, give and return a warning if one is zero."""
-    messages = []
-    for name, gradient in gradients.items():
-        if ranks.any(not np.isfinite(values := np.asarray(gradient)).all()):
-            raise SimulationError(f"the gradient for {name} is NaN or infinite; try a shorter run")
-        if warn and not ranks.any(values.any()):
-            messages.append(
-                f"J does not depend on the control `{name}` here: its gradient is exactly zero. It "
-                "may be unused, be multiplied by zero, or not reach the objective during this run"
-            )
-            warnings.warn(messages[-1], stacklevel=3)
-    return messages
 
 
 def dt_for(model: Model) -> float:

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from undertow import ad
+from undertow.experiments.core.checks import check_gradients
 from undertow.experiments.core.controls import ControlValue, is_number
 from undertow.experiments.core.progress import Progress
-from undertow.experiments.experiment import Experiment, check_gradients
+from undertow.experiments.experiment import Experiment
 from undertow.experiments.results.labels import result_attributes
 from undertow.kernels.extend import SINGLE_PROCESS, Ranks
 from undertow.model import SimulationError, TimeSeries

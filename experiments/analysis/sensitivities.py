@@ -10,10 +10,11 @@ from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
 from undertow import ad
+from undertow.experiments.core.checks import check_gradients, check_windows
 from undertow.experiments.core.controls import ControlValue
 from undertow.experiments.core.progress import Progress
 from undertow.experiments.core.units import divide_units
-from undertow.experiments.experiment import Experiment, check_gradients, check_windows
+from undertow.experiments.experiment import Experiment
 from undertow.experiments.objectives.base import describe_window
 from undertow.experiments.results.labels import (
     UNIT_FACTORS,

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from undertow.experiments import gallery
-from undertow.experiments.experiment import did_you_mean
+from undertow.experiments.core.checks import did_you_mean
 
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _TYPE_DESCRIPTIONS = {bool: "true or false", int: "a whole number", float: "a finite number"}

@@ -1,4 +1,4 @@
-"""`core` holds the basics: controls and priors, copies of a simulation, workers, progress, units.
+"""The basics: controls and priors, shared checks, copies of a simulation, workers and units.
 
 It imports no other folder of the package.
 """

@@ -12,9 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from undertow import ad
+from undertow.experiments.core.checks import check_gradients
 from undertow.experiments.core.controls import Control, ControlValue
 from undertow.experiments.core.transforms import ControlTransform
-from undertow.experiments.experiment import Experiment, Terms, check_gradients
+from undertow.experiments.experiment import Experiment, Terms
 from undertow.experiments.objectives.base import Objective
 from undertow.experiments.objectives.misfits import Misfit, MisfitTracker
 from undertow.experiments.objectives.penalties import Penalty

@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from undertow.experiments.core.checks import check_gradients
 from undertow.experiments.core.controls import ControlValue
 from undertow.experiments.core.transforms import ControlTransform
 from undertow.experiments.core.workers import Caller, in_turn, side_by_side
-from undertow.experiments.experiment import Experiment, check_gradients
+from undertow.experiments.experiment import Experiment
 from undertow.kernels.extend import SINGLE_PROCESS, Ranks, available_threads
 from undertow.model.core.types import Floats
 
