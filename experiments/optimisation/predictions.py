@@ -12,6 +12,7 @@ import numpy as np
 from undertow.experiments.experiment import Experiment
 from undertow.experiments.objectives.base import Objective
 from undertow.kernels.extend import warn
+from undertow.model.core.errors import require_instance
 from undertow.model.core.types import Floats
 
 from .cases import Case
@@ -98,6 +99,8 @@ def predict(result: xr.Dataset, experiment: Experiment, objective: Any = None) -
     """
     import xarray as xr
 
+    require_instance(result, xr.Dataset, "result", "the Dataset that `tune` returns")
+    require_instance(experiment, Experiment, "experiment", "an `Experiment`")
     if "posterior_modes" not in result:
         raise ValueError("this result has no errors; tune or resume with uncertainty=True")
     case, layout = Case(dataclasses.replace(experiment, held_out=None)), json.loads(result.layout)

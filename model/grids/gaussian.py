@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from undertow.kernels import Architecture
 from undertow.model.core.constants import EARTH_RADIUS
+from undertow.model.core.errors import require_instance
 from undertow.model.core.locations import CENTER, Location
 from undertow.model.core.memory import check_memory
 from undertow.model.core.types import Floats
@@ -106,6 +107,7 @@ class GaussianGrid(SphericalGrid):
     ) -> None:
         from scipy.fft import next_fast_len
 
+        require_instance(arch, Architecture, "arch", "an architecture, such as `CPU()`")
         if arch.ranks.count > 1:
             raise ValueError(
                 "the spectral models cannot be distributed, because a transform needs the whole "

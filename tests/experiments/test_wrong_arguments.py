@@ -12,11 +12,18 @@ from undertow.experiments import (
     check,
     dt_for,
     observe,
+    predict,
     sensitivity,
     singular_vectors,
 )
 from undertow.kernels import CPU
-from undertow.model import HydrostaticModel, RectilinearGrid, ShallowWaterModel, Simulation
+from undertow.model import (
+    GaussianGrid,
+    HydrostaticModel,
+    RectilinearGrid,
+    ShallowWaterModel,
+    Simulation,
+)
 
 
 def grid(arch=CPU()):
@@ -54,6 +61,8 @@ MISTAKES = {
     "run must be .* ShallowWaterModel$": lambda: singular_vectors(model()),
     "simulation must be .* ShallowWaterModel": lambda: observe(model(), "eta", {}),
     "result must be .* Experiment": lambda: attribute(experiment(), depth=1),
+    "result must be .* `tune` returns": lambda: predict(experiment(), None),
+    "arch must be .* not 21": lambda: GaussianGrid(21, 21),
     "model must be .* Simulation": lambda: dt_for(simulation()),
 }
 
