@@ -70,6 +70,7 @@ class Problem:
         self._fitted = [n for n, case in enumerate(self._cases) if case.fitted]
         self._caller: Caller | None = None
         self.ranks = max((case.experiment.ranks for case in self._cases), key=lambda r: r.count)
+        # For each control, the map from its part of `x` to its value.
         self.variations = _shared_transforms(self._cases)
         sizes = [transform.size for transform in self.variations.values()]
         edges, self.start = np.cumsum([0, *sizes]).tolist(), np.zeros(sum(sizes))
@@ -85,7 +86,8 @@ class Problem:
         ]
         self._is_penalised = np.repeat(is_penalised, sizes)
         self.owners = np.repeat(range(len(sizes)), sizes)  # which control each entry belongs to
-        self._is_first, self._latest = True, (b"", dict[int, Score]())
+        self._is_first = True  # only the first evaluation warns of a gradient that is zero
+        self._latest = b"", dict[int, Score]()  # the last `x`, and the cases' scores there
         self._set_scales()
         self.bounds = np.tile([-np.inf, np.inf], (len(self.start), 1))
         for case in self._cases:
@@ -116,6 +118,7 @@ class Problem:
                 transform.scale = scales[name]
 
     def _call(self, numbers: Sequence[int], method: str, *args: Any) -> list[Any]:
+        """Call a method of each of the numbered cases, which may be in other processes."""
         return (self._caller or in_turn(self._cases))(numbers, method, *args)
 
     @contextlib.contextmanager

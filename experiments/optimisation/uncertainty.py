@@ -208,7 +208,8 @@ class Uncertainty:
                     problem, name, 1 - kept, "reduction of the prior error in"
                 )
                 variables[f"{name}_error_reduction"] = reduction.assign_attrs(units="1")
-                unconstrained += [name] * bool(name not in scalars and kept.min() > _UNCONSTRAINED)
+                if name not in scalars and kept.min() > _UNCONSTRAINED:
+                    unconstrained.append(name)
         if scalars:
             with np.errstate(invalid="ignore"):
                 stds = np.sqrt(np.diag(covariance))

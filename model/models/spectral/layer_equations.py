@@ -129,14 +129,14 @@ def add_gravity_waves(
 
 @kernel
 def invert_gravity_waves(
-    x: KernelArray, h: Harmonics, g: Number, depth: Number, lag: Number
+    x: KernelArray, h: Harmonics, g: Number, depth: Number, implicit_dt: Number
 ) -> None:
     """Take a backward Euler step of the gravity waves, in place."""
     part, k, m = index()
-    coupling = -lag * g * h.laplacian[k, m]
+    coupling = -implicit_dt * g * h.laplacian[k, m]
     forced = x[DIVERGENCE, part, k, m] + coupling * x[ETA, part, k, m]
-    x[DIVERGENCE, part, k, m] = spreading = forced / (1 + lag * depth * coupling)
-    x[ETA, part, k, m] -= lag * depth * spreading
+    x[DIVERGENCE, part, k, m] = spreading = forced / (1 + implicit_dt * depth * coupling)
+    x[ETA, part, k, m] -= implicit_dt * depth * spreading
 
 
 @kernel

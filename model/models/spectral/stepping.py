@@ -85,13 +85,18 @@ def _absorb_field_changes(run: _Run) -> None:
 
 
 def _advance(
-    run: _Run, time: float, last_dt: float, dt: float, lag: float, forcing: list[Interpolation]
+    run: _Run,
+    time: float,
+    last_dt: float,
+    dt: float,
+    implicit_dt: float,
+    forcing: list[Interpolation],
 ) -> None:
     grid, equations, old, now, damping, scheme = run
     interpolate_in_time(forcing)
     tendency = equations.explicit_terms(time, dt)
     equations.add_implicit_terms(tendency, old)
-    equations.implicit_inverse(tendency, lag)
+    equations.implicit_inverse(tendency, implicit_dt)
     args = old, now, tendency, grid.harmonics.is_kept, damping, equations.damped
     launch_over_spectrum(grid, len(now), leapfrog_update, *args, scheme, last_dt, dt)
     equations.synthesise(now)
@@ -122,8 +127,8 @@ def leapfrog_stepper(
     )
 
     def leap(time: float, last_dt: float, dt: float) -> None:
-        lag = (last_dt + dt) * scheme.implicit
-        advance(run, float(time), float(last_dt), float(dt), lag, interpolator.at(time))
+        implicit_dt = (last_dt + dt) * scheme.implicit
+        advance(run, float(time), float(last_dt), float(dt), implicit_dt, interpolator.at(time))
 
     def step(time: float, dt: float) -> None:
         # Outside a `Simulation`, nothing watches the fields. Reading unchanged ones has no effect.

@@ -75,14 +75,18 @@ def add_compression(
 
 @kernel
 def solve_for_modes(
-    amplitudes: KernelArray, forced: KernelArray, laplacian: KernelArray, air: Column, lag: Number
+    amplitudes: KernelArray,
+    forced: KernelArray,
+    laplacian: KernelArray,
+    air: Column,
+    implicit_dt: Number,
 ) -> None:
     """Project spectra on each vertical mode, and solve its Helmholtz equation."""
     (mode, k, m), total = index(), [0.0, 0.0]
     for level in range(len(forced)):
         for part in (0, 1):
             total[part] += air.modes[mode, level] * forced[level, part, k, m]
-    response = 1 / (1 - lag * lag * air.squared_speeds[mode] * laplacian[k, m])
+    response = 1 / (1 - implicit_dt * implicit_dt * air.squared_speeds[mode] * laplacian[k, m])
     amplitudes[mode, 0, k, m], amplitudes[mode, 1, k, m] = response * total[0], response * total[1]
 
 
