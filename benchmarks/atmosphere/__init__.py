@@ -10,7 +10,7 @@ from undertow.experiments.gallery import baroclinic_wave
 from undertow.kernels.backends import cache
 from undertow.model import DAY, Leapfrog, Simulation
 
-from ..harness.report import Row, absolute, multiple, speedup
+from ..harness.report import Row, absolute, against_fastest
 from ..harness.timing import best_times, in_new_processes, timed
 
 DAYS = 3
@@ -86,9 +86,4 @@ def against_dinosaur(truncation: int, levels: int, precision: str) -> Iterator[R
     calls = {(kind, "ours"): call for kind, call in ours.items()} | theirs
     times = {key: 1e3 * seconds / DAYS for key, seconds in best_times(calls, rounds=2).items()}
     title = f"Atmosphere T{truncation}L{levels} in {precision}, a day"
-    for kind in ours:
-        best = min((key for key in theirs if key[0] == kind), key=times.get)
-        measure = f"{title}: {kind} speed-up over Dinosaur"
-        yield speedup(measure, times[kind, "ours"], times[best], best[1], "ms")
-    forward_time, both = (times[kind, "ours"] for kind in ours)
-    yield multiple(f"{title}: gradient over forward", both, forward_time, "forward", "ms")
+    yield from against_fastest(title, times, "Dinosaur")

@@ -5,7 +5,7 @@ import platform
 import re
 import shutil
 import subprocess
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from importlib.metadata import distributions
 from pathlib import Path
@@ -48,6 +48,19 @@ def speedup(measure: str, ours: float, peer: float, name: str, unit: str = PER_U
     """Report two times, with the peer's over ours as the ratio."""
     texts = f"{figure(ours)} {unit}", f"{figure(peer)} {unit}, {name}"
     return Row(measure, *texts, peer / ours, higher_is_better=True)
+
+
+def against_fastest(title: str, times: Mapping[tuple[str, str], float], peer: str) -> Iterator[Row]:
+    """Compare our forward run and gradient with a peer's fastest, and then with each other.
+
+    `times` is in ms, by "forward" or "gradient" and then by "ours" or the peer's formulation.
+    """
+    for kind in ("forward", "gradient"):
+        best = min((key for key in times if key[0] == kind and key[1] != "ours"), key=times.get)
+        measure = f"{title}: {kind} speed-up over {peer}"
+        yield speedup(measure, times[kind, "ours"], times[best], best[1], "ms")
+    both, forward = times["gradient", "ours"], times["forward", "ours"]
+    yield multiple(f"{title}: gradient over forward", both, forward, "forward", "ms")
 
 
 HEADER = "| Measure | Ours | Peer | Ratio |\n|---|--:|---|--:|"

@@ -17,7 +17,7 @@ from undertow.model import (
     SphericalCoriolis,
 )
 
-from ..harness.report import Row, absolute, multiple, speedup
+from ..harness.report import Row, absolute, against_fastest
 from ..harness.timing import best_times, in_new_processes, timed
 
 STEPS_IN_A_DAY = {42: 96, 85: 192}
@@ -85,9 +85,4 @@ def against_dinosaur(truncation: int, steps: int) -> Iterator[Row]:
     calls = {(kind, "ours"): partial(call, state) for kind, call in ours.items()} | theirs
     times = {key: 1e3 * seconds for key, seconds in best_times(calls, rounds=3).items()}
     title = f"Sphere T{truncation}, a day"
-    for kind in ours:
-        best = min((key for key in theirs if key[0] == kind), key=times.get)
-        measure = f"{title}: {kind} speed-up over Dinosaur"
-        yield speedup(measure, times[kind, "ours"], times[best], best[1], "ms")
-    forward_time, both = (times[kind, "ours"] for kind in ours)
-    yield multiple(f"{title}: gradient over forward", both, forward_time, "forward", "ms")
+    yield from against_fastest(title, times, "Dinosaur")
