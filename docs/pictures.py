@@ -26,6 +26,10 @@ STANDARD = {
     "double-gyre-check": ("check", "check double-gyre --set days=2"),
     "gyre-twin-tuning": ("tuning", "tune gyre-twin"),
     "heat-flux-change": ("heat_flux_change", "tune heat-flux"),
+    "levitus-error-reduction": (
+        "heat_flux_error_reduction",
+        "tune levitus-fit --iterations 4 --uncertainty --samples 4",
+    ),
     "orography": ("dJ_dorography", "sensitivity orography --no-check"),
 }
 
