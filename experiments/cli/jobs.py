@@ -47,7 +47,8 @@ def build_cases(
 
 def _remove_if_empty(folder: Path) -> None:
     with contextlib.suppress(OSError):
-        folder.rmdir()
+        if not any(folder.iterdir()):
+            folder.rmdir()
 
 
 def _png_pictures(result: xr.Dataset) -> dict[str, Callable[[Path], None]]:
