@@ -112,7 +112,8 @@ def rotate(
     start = mean if last_dt == 0 else companion[k, j, i]
     stepped = start + dt * (_across(k, j, i, grid, name, other_acceleration) - f * own[k, j, i])
     is_open = (grid.rh_u if name == "u" else grid.rh_v)[k, j, i] > 0
-    companion[k, j, i] = new = kept * stepped + (1 - kept) * mean if is_open else 0
+    # As a difference, so that the gradient by `coupling_time` is not that of two large sums.
+    companion[k, j, i] = new = mean + kept * (stepped - mean) if is_open else 0
     velocity[k, j, i] += dt * (G[k, j, i] + f * new)
 
 
