@@ -9,8 +9,6 @@ from undertow.experiments import sensitivity
 from undertow.experiments.analysis.differences import perturb_control
 from undertow.experiments.gallery.drake_passage import experiment
 
-SIZES = [(4, 3), pytest.param(1, 10, marks=pytest.mark.validation)]
-
 
 def test_the_section_spans_the_passage(analytic_planet):
     drake = experiment(resolution=2)
@@ -35,8 +33,15 @@ def test_geography(earth, resolution):
     assert 0 not in (pacific, caribbean) and pacific != caribbean
 
 
-@pytest.mark.parametrize(("resolution", "days"), SIZES)
-def test_gradients(either_planet, resolution, days):
+def test_gradients(either_planet):
+    check_gradients(resolution=4, days=3)
+
+
+def test_gradients_at_one_degree(earth):
+    check_gradients(resolution=1, days=10)
+
+
+def check_gradients(resolution, days):
     drake = experiment(resolution=resolution, days=days)
     result = sensitivity(drake, check=True)
     print(f"\nDrake Passage at {resolution} degrees: J = {float(result.J):.4f} Sv")
