@@ -59,7 +59,7 @@ def test_heavy_libraries_are_imported_lazily():
     assert not heavy & set(loaded.stdout.split())
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.validation)])
 def test_installed_outside_the_checkout(source, tmp_path):
     if source == "git" and not shutil.which("git"):
         pytest.skip("git is not installed")

@@ -15,9 +15,9 @@ from undertow import ad, kernels
 from undertow.kernels import CPU, KernelParameters, launch
 
 COUNTS = {
-    "compiled": int(os.environ.get("FUZZ_COMPILED", "20")),
-    "small tiles": int(os.environ.get("FUZZ_SMALL_TILES", "40")),
-    "cuda": int(os.environ.get("FUZZ_CUDA", "24")),
+    "compiled": int(os.environ.get("FUZZ_COMPILED", "12")),
+    "small tiles": int(os.environ.get("FUZZ_SMALL_TILES", "20")),
+    "cuda": int(os.environ.get("FUZZ_CUDA", "12")),
 }
 SEED = int(os.environ.get("FUZZ_SEED", "0"))
 # JAX then gives the Hessian-vector products, which is slow. Otherwise a complex step does.

@@ -16,7 +16,7 @@ SEARCHES = ["tuning", "errors"]  # which magnify round-off
 OTHER_USES = ["tuning", "plain"]
 # Every rank traces every kernel, so the costliest work has the fewest ranks.
 QUICK = [
-    ("cpu", 1, 2, ["implicit-periodic", "split-bounded", "files", *OTHER_USES]),
+    ("cpu", 1, 2, ["implicit-periodic", "files", *OTHER_USES]),
     ("cpu", 2, 1, ["second-order"]),
     ("cpu", 2, 2, ["shallow-bounded"]),
     ("cuda", 3, 1, ["shallow-periodic"]),

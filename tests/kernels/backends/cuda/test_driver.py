@@ -75,6 +75,7 @@ CUDA().synchronize()
 """
 
 
+@pytest.mark.validation
 def test_under_address_sanitizer(emulated, tmp_path):
     found = [
         subprocess.check_output(["g++", f"-print-file-name={name}"], text=True).strip()

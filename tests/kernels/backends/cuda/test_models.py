@@ -22,8 +22,8 @@ from undertow.kernels.backends.cuda.runtime import driver, utility_kernels
 from undertow.kernels.backends.cuda.runtime.modules import ModuleCache, with_prelude
 from undertow.model import Simulation
 
-QUICK = [rough_world, eddying_sphere, busy_atmosphere, busy_primitive]
-SLOW = [plane, busy_sphere, busy_plane, busy_barotropic]
+QUICK = [rough_world, busy_sphere, busy_atmosphere, busy_primitive]
+SLOW = [plane, eddying_sphere, busy_plane, busy_barotropic]
 # The kernels that spill in a second derivative: GM-Redi's, a column's dynamics, and WENO's tangent.
 KNOWN_SPILLS = {
     eddying_sphere: ["adjoint of add_terms"],
