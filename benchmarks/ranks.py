@@ -74,8 +74,8 @@ def measure(case: str) -> dict:
     gradient = ad.value_and_grad(experiment.evaluate)
     found = {"J": gradient(controls)[0], "traffic": {}}
 
-    ranks.swap = lambda cells, to: swaps.append(
-        (1, cells.nbytes, timed(lambda: swap(cells, to))[0])
+    ranks.swap = lambda cells, *others: swaps.append(
+        (1, cells.nbytes, timed(lambda: swap(cells, *others))[0])
     )
     for kind, call in (("forward", experiment.evaluate), ("gradient", gradient)):
         found[kind] = float("inf")

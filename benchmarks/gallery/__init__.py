@@ -28,8 +28,12 @@ EXPERIMENTS: dict[str, dict[str, Any]] = {
 
 
 @contextmanager
-def worker(environment: dict[str, str]) -> Iterator[Any]:
-    """Start a process that runs experiments, and yield a function that has it run one."""
+def worker(name: str = "gallery", **environment: str) -> Iterator[Any]:
+    """Start a process that runs experiments, and yield a function that has it run one.
+
+    It has a kernel cache of its own, because other groups time their first compilation.
+    """
+    environment["UNDERTOW_CACHE"] = str(Path(os.environ["UNDERTOW_CACHE"], name))
     command = [sys.executable, "-P", str(Path(__file__).with_name("worker.py"))]
     pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen(command, env=os.environ | environment, **pipes) as process:
@@ -49,8 +53,7 @@ def release_worker() -> Iterator[Any]:
         archive = subprocess.check_output(["git", "-C", root, "archive", RELEASE])
         with tarfile.open(fileobj=io.BytesIO(archive)) as files:
             files.extractall(Path(folder, "undertow"), filter="data")
-        cache = Path(os.environ["UNDERTOW_CACHE"], RELEASE)
-        with worker({"PYTHONPATH": folder, "UNDERTOW_CACHE": str(cache)}) as run:
+        with worker(RELEASE, PYTHONPATH=folder) as run:
             yield run
 
 
@@ -58,7 +61,7 @@ def measure_all(experiments: dict[str, dict[str, Any]] = EXPERIMENTS) -> Iterato
     """Time a forward run and `sensitivity` of each experiment, with its default settings."""
     speedups = []
     with ExitStack() as stack:
-        ours, release = stack.enter_context(worker({})), stack.enter_context(release_worker())
+        ours, release = stack.enter_context(worker()), stack.enter_context(release_worker())
         for name, settings in experiments.items():
             calls = {
                 "forward": partial(ours, name, settings, "forward", 2),
@@ -91,7 +94,7 @@ def forward_year() -> Iterator[Row]:
     That has less physics and 48 times the steps, so its year is scaled from a shorter run.
     """
     year, sample = 360, 20
-    with worker({}) as ours, release_worker() as release:
+    with worker() as ours, release_worker() as release:
         calls = {
             "ours": partial(ours, "levitus-fit", {"days": year}, "forward", 1),
             "release": partial(release, "global-ocean", {"days": sample}, "forward", 1),
