@@ -34,9 +34,8 @@ class Queue:
         self._written: set[Buffer] = set()
         self._bytes = self._distinct_bytes = 0
         self._lock = threading.RLock()  # another thread may ask for an array's contents
-        self._known: dict[
-            Hashable, tuple[Replay, ActiveFlags]
-        ] = {}  # the launches that are waiting
+        # The launches that are waiting, which a repeat may copy.
+        self._known: dict[Hashable, tuple[Replay, ActiveFlags]] = {}
 
     def add(self, replay: Replay, activity: ActiveFlags) -> None:
         """Queue a run of a batch that `can_wait`, and have any other use of its memory flush."""

@@ -38,15 +38,19 @@ class Pool:
         self._starting = threading.Lock()
 
     @staticmethod
+    def _shared() -> Pool:
+        Pool._current = Pool._current or Pool()
+        return Pool._current
+
+    @staticmethod
     def cores() -> int:
         """Return the number of threads that a launch can use."""
-        pool = Pool._current = Pool._current or Pool()
-        return int(pool._cores)
+        return int(Pool._shared()._cores)
 
     @staticmethod
     def board(threads: int) -> int:
         """Wake helpers to make up `threads`, and return the board's address, or 0 if none can."""
-        pool = Pool._current = Pool._current or Pool()
+        pool = Pool._shared()
         wanted = min(threads, pool._cores) - 1
         if len(pool._helpers) < wanted:
             pool._start(wanted)
