@@ -93,6 +93,10 @@ class Lowering:
         self.body = self._block(indices.function.body, TRUE)
         verified(replace(indices.function, body=self.body), "lowering", is_lowered=True)
 
+    def is_scratch(self, array: ArrayVar) -> bool:
+        """Return whether an array lies in the kernel's own memory."""
+        return array in self._scratch
+
     def _block(self, block: list[Statement], mask: Value) -> list[Statement]:
         """Lower a block, so that it affects only the work items for which `mask` is true."""
         new = self._new

@@ -20,6 +20,7 @@ from .faults import Faults
 from .heap import Heap, Stack
 from .llvm.builder import Operand, literal
 from .llvm.operations import ELEMENTS, pick
+from .prefetching import Prefetches
 from .sweeps import FindRange, OuterLoop, SetCarries, Step, Sweep, Sweeps
 from .writes import RunningValues, Writes
 
@@ -50,13 +51,14 @@ class Body:
         evaluate: Evaluator,
         faults: Faults,
         heap: Heap,
+        prefetches: Prefetches,
         lowering: Lowering,
         sharing: Sharing,
         width: int,
     ) -> None:
         self._evaluate, self._builder, self._faults = evaluate, evaluate.builder, faults
         self.lowering, self._sharing = lowering, sharing
-        self._width = width
+        self._prefetches, self._width = prefetches, width
         self.sweeps = Sweeps(lowering, self._width)
         if any(isinstance(statement, Push) for statement, _ in nested(lowering.body)):
             self._stack = Stack(self._builder, heap)
@@ -138,6 +140,8 @@ class Body:
         self._evaluate.interleaved = self._interleaved(sweep, width)
         for step in sweep.steps:
             self._step(step)
+        if width == self._width > 1:
+            self._prefetches.emit(self._evaluate, self.lowering, self.sweeps, sweep)
 
     def _interleaved(self, sweep: Sweep, width: int) -> dict[Access, list[Access]]:
         """Return the groups among the accesses of a sweep whose order does not matter."""

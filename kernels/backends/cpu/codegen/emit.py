@@ -33,6 +33,7 @@ from .evaluation import Evaluator, variable
 from .faults import Faults
 from .heap import Heap
 from .llvm.builder import Builder, Operand, literal, load_text
+from .prefetching import Prefetches
 from .recomputed import Slabs
 from .tiling import BAND_BITS, Tiling, has_bands
 from .widths import vector_width
@@ -67,7 +68,7 @@ class Emitter:
         self._evaluate = Evaluator(self._builder, Lanes(indices, False))
         self._counters = self._evaluate.lanes.counters
         self._faults = Faults(self._evaluate, self._function.linear)
-        self._heap = Heap(self._builder)
+        self._heap, self._prefetches = Heap(self._builder), Prefetches(indices)
 
     def emit(self, proved: set[Access], staging: Staging) -> Emitted:
         """Return the code, given the accesses that need no bounds check."""
@@ -106,7 +107,9 @@ class Emitter:
         if not indices.is_mapped:
             lanes.define(self._function.linear, self._linear_index)
         width = vector_width(lowering, sharing, self._vector_bytes)
-        return Body(self._evaluate, self._faults, self._heap, lowering, sharing, width)
+        return Body(
+            self._evaluate, self._faults, self._heap, self._prefetches, lowering, sharing, width
+        )
 
     @functools.cached_property
     def _axes(self) -> list[tuple[Value, Value]]:
