@@ -7,21 +7,34 @@ use of their memory runs the queue first.
 
 from __future__ import annotations
 
+import itertools
 import threading
 from collections.abc import Callable, Hashable
-from typing import TypeAlias
+from dataclasses import dataclass
+from typing import Any, TypeAlias
 
-from undertow.kernels.extend import Buffer, Launch, Replay, await_write, merged, release
+from undertow.kernels.extend import Buffer, Replay, await_write, merged, release
 
 #: Whether each buffer of a run is active at its start, or None if no derivative is needed.
 ActiveFlags: TypeAlias = tuple[bool, ...] | None
-_Step: TypeAlias = list[tuple[Replay, ActiveFlags]]
 
 #: The numbers of steps that are merged. There are few, because each needs a plan of its own.
-MERGED_STEPS = (16, 4, 1)
-#: Work that writes more than this gains nothing from waiting, and would hold on to memory.
-MAX_QUEUED_BYTES = 2**23
+MERGED_STEPS = (64, 16, 4, 1)
+#: Work that writes more than this gains nothing from merging, and would hold on to memory.
+MAX_MERGED_BYTES = 2**23
+# Larger steps still wait, since Python is several times faster while no kernel empties the caches.
+_MAX_QUEUED_BYTES = 2**28  # some tens of milliseconds of work
+_SMALL_BUFFER = 1024  # bytes, which are too few to matter
 _MAX_RUNS_IN_A_STEP = 64
+
+
+@dataclass(eq=False, slots=True)
+class _Call:
+    """A batch on certain memory. Each time that it is queued, only its numbers differ."""
+
+    replay: Replay
+    activity: ActiveFlags
+    written_bytes: int
 
 
 class Queue:
@@ -29,21 +42,49 @@ class Queue:
 
     def __init__(self, carry_out: Callable[[Replay, ActiveFlags], None]) -> None:
         self._carry_out = carry_out
-        self._steps: list[_Step] = [[]]
+        self._lock = threading.RLock()  # another thread may ask for an array's contents
+        self._key: Hashable | None = None  # that of the work which is being checked
+        self._empty()
+
+    def _empty(self) -> None:
+        self._calls: list[_Call] = []
+        self._numbers: list[bytes] = []
+        self._starts = [0]  # the position at which each step begins
+        self._room = _MAX_RUNS_IN_A_STEP  # the position at which the present step is full
         self._used: set[Buffer] = set()
         self._written: set[Buffer] = set()
         self._bytes = self._distinct_bytes = 0
-        self._lock = threading.RLock()  # another thread may ask for an array's contents
-        # The launches that are waiting, which a repeat may copy.
-        self._known: dict[Hashable, tuple[Replay, ActiveFlags]] = {}
+        self._checked: dict[Hashable, _Call] = {}
+
+    def submit(
+        self, key: Hashable, numbers: bytes, check: Callable[[Any], None], work: object
+    ) -> None:
+        """Queue a repeat of the waiting work that has this key, with other numbers.
+
+        If there is none, call `check(work)`, which will `add` the work if it can wait.
+        """
+        with self._lock:
+            calls = self._calls
+            if (call := self._checked.get(key)) and len(calls) < self._room:
+                calls.append(call)
+                self._numbers.append(numbers)
+                self._bytes += call.written_bytes
+                return
+            self._key = key
+            try:
+                check(work)
+            finally:
+                self._key = None
 
     def add(self, replay: Replay, activity: ActiveFlags) -> None:
         """Queue a run of a batch that `can_wait`, and have any other use of its memory flush."""
         batch, buffers = replay[:2]
         with self._lock:
             written = {buffers[n] for n in batch.writes}
-            is_full = self._distinct_bytes > MAX_QUEUED_BYTES and not written <= self._written
-            if is_full or len(self._steps[-1]) == _MAX_RUNS_IN_A_STEP:
+            if len(self._calls) >= self._room or (
+                self._distinct_bytes > MAX_MERGED_BYTES
+                and any(buffer.tag.nbytes > _SMALL_BUFFER for buffer in written - self._written)
+            ):
                 self.flush()
             if not self._used.issuperset(buffers):
                 self._used.update(buffers)
@@ -53,50 +94,34 @@ class Queue:
                 await_write(buffer, self.flush)
                 self._written.add(buffer)
                 self._distinct_bytes += buffer.tag.nbytes
-            self._bytes += batch.written_bytes
-            self._steps[-1].append((replay, activity))
-
-    def launch(self, launch: Launch, check_and_add: Callable[[Launch], None]) -> None:
-        """Queue a launch. It skips the checks if it differs from a queued one only in scalars."""
-        plan, buffers, offsets, scalars, arch = launch
-        key = plan, offsets, arch.threads, *buffers
-        with self._lock:
-            known, step = self._known, self._steps[-1]
-            if (found := known.get(key)) and len(step) < _MAX_RUNS_IN_A_STEP:
-                replay = found[0]
-                step.append(
-                    found if scalars == replay.numbers else (Replay(*replay[:3], scalars), found[1])
-                )
-                self._bytes += replay.batch.written_bytes
-                return
-            check_and_add(launch)
-            if known is self._known:
-                known[key] = step[-1]
+            self._calls.append(call := _Call(replay, activity, batch.written_bytes))
+            self._numbers.append(replay.numbers)
+            self._bytes += call.written_bytes
+            if self._key is not None:
+                self._checked[self._key] = call
 
     def forget_checks(self) -> None:
-        """Check every launch again, because a buffer has become active."""
-        self._known = {}
+        """Check all work again, the present work included, because a buffer has become active."""
+        self._checked, self._key = {}, None
 
     def end_step(self) -> None:
         """Note the end of a step, and run the queue if it is long enough."""
         with self._lock:
-            count = len(self._steps)
-            # Stop at this size if the next, which is four times as large, would write too much.
-            is_large = count in MERGED_STEPS and 4 * self._bytes > MAX_QUEUED_BYTES
-            if is_large or count == MERGED_STEPS[0]:
+            if len(self._starts) == MERGED_STEPS[0] or self._bytes > _MAX_QUEUED_BYTES:
                 self.flush()
-            elif self._steps[-1]:
-                self._steps.append([])
+            elif (end := len(self._calls)) > self._starts[-1]:
+                self._starts.append(end)
+                self._room = end + _MAX_RUNS_IN_A_STEP
 
     def flush(self) -> None:
         """Run everything that is waiting."""
         with self._lock:
-            self._known = {}
-            if not self._steps[0]:
+            if not self._calls:
                 return
-            steps, used, written = [*filter(None, self._steps)], self._used, self._written
-            self._steps, self._used, self._written = [[]], set(), set()
-            self._bytes = self._distinct_bytes = 0
+            calls, numbers, used, written = self._calls, self._numbers, self._used, self._written
+            edges = [*dict.fromkeys((*self._starts, len(calls)))]
+            most = MAX_MERGED_BYTES * (len(edges) - 1) / max(1, self._bytes)
+            self._empty()
             for buffer in used:
                 buffer.readers.discard(self.flush)
             # Another thread may read an inactive array, and must wait until it has been written.
@@ -104,29 +129,37 @@ class Queue:
             for buffer in written.difference(inactive):
                 release(buffer)
             try:
-                self._run(steps, MERGED_STEPS)
+                self._run(calls, numbers, edges, [n for n in MERGED_STEPS if n <= max(most, 1)])
             finally:
                 for buffer in inactive:
                     release(buffer)
 
-    def _run(self, steps: list[_Step], sizes: tuple[int, ...]) -> None:
-        """Run steps merged in groups of `sizes[0]`, or in smaller groups where that fails."""
-        for start in range(0, len(steps), sizes[0]):
-            part = steps[start : start + sizes[0]]
-            runs = [run for step in part for run in step]
-            is_whole = len(part) == sizes[0] and len(runs) > 1
-            if is_whole and (replay := merged([replay for replay, _ in runs])):
-                self._carry_out(replay, _activity_at_first_use(runs, replay.buffers))
+    def _run(
+        self, calls: list[_Call], numbers: list[bytes], edges: list[int], sizes: list[int]
+    ) -> None:
+        """Run the steps between `edges`, merged in groups of `sizes[0]` or else in smaller ones."""
+        for step in range(0, len(edges) - 1, sizes[0]):
+            group = edges[step : step + sizes[0] + 1]
+            part = slice(group[0], group[-1])
+            is_whole = len(group) > sizes[0] and part.stop - part.start > 1
+            if is_whole and (found := _merge(calls[part], numbers[part])):
+                self._carry_out(*found)
             elif sizes[1:]:
-                self._run(part, sizes[1:])
+                self._run(calls, numbers, group, sizes[1:])
             else:
-                for run in runs:
-                    self._carry_out(*run)
+                for call, own in zip(calls[part], numbers[part], strict=True):
+                    self._carry_out(Replay(*call.replay[:3], own), call.activity)
 
 
-def _activity_at_first_use(runs: _Step, buffers: list[Buffer]) -> ActiveFlags:
-    first: dict[Buffer, bool] = {}
-    for replay, activity in reversed(runs):
-        first.update(zip(replay.buffers, activity or (False,) * len(replay.buffers), strict=True))
-    flags = tuple([first[buffer] for buffer in buffers])
-    return flags if any(flags) else None
+def _merge(calls: list[_Call], numbers: list[bytes]) -> tuple[Replay, ActiveFlags] | None:
+    """Return one run for these calls, with its activity, or None if they are not to be merged."""
+    distinct = dict(zip(dict.fromkeys(calls), itertools.count()))
+    order = tuple(map(distinct.__getitem__, calls))
+    if not (replay := merged([call.replay for call in distinct], order, b"".join(numbers))):
+        return None
+    at_first_use: dict[Buffer, bool] = {}
+    for call in reversed(distinct):
+        flags = call.activity or itertools.repeat(False)
+        at_first_use.update(zip(call.replay.buffers, flags, strict=False))
+    activity = tuple(map(at_first_use.__getitem__, replay.buffers))
+    return replay, activity if True in activity else None

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from threading import get_ident
 
 from undertow.ad.transforms.batches import BatchDerivative
 from undertow.kernels.extend import Buffer, Launch, Replay, Source, have_same_bytes
@@ -105,9 +105,21 @@ class Tape(Differentiation):
 
     def launch(self, launch: Launch) -> None:
         """Check a launch, and differentiate it."""
-        if self._queue and not self._ignoring_activity and threading.get_ident() == self._thread:
-            return self._queue.launch(launch, super().launch)
-        super().launch(launch)
+        if self._queue and not self._ignoring_activity and get_ident() == self._thread:
+            plan, buffers, offsets, scalars, arch = launch
+            key = plan, offsets, arch.threads, *buffers
+            return self._queue.submit(key, scalars, self._check_launch, launch)
+        self._check_launch(launch)
+
+    def replay(self, replay: Replay) -> None:
+        """Check a program's batch, and differentiate it."""
+        if self._queue and not self._ignoring_activity and get_ident() == self._thread:
+            batch, buffers, origins, numbers = replay
+            key = batch, origins, *buffers
+            return self._queue.submit(key, numbers, self._check_replay, replay)
+        self._check_replay(replay)
+
+    _check_launch, _check_replay = Differentiation.launch, Differentiation.replay
 
     def execute(self, replay: Replay, activity: ActiveFlags, site: LaunchSite | None) -> None:
         """Run a batch, now or soon, and record it if it will be reversed or replayed."""

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 from undertow.kernels.memory.buffers import Buffer
 
 from .batch import Batch, Replay
 from .operations import WORD, Operation, Slot
+
+# A batch, the position of each of its buffers, their origins, and the size of its numbers.
+_Call: TypeAlias = tuple[Batch, tuple[int, ...], tuple[int, ...], int]
 
 _MAX_SEQUENCES = 1024
 # Planning one operation of a merged batch takes about as long as this many separate runs do.
@@ -18,30 +21,34 @@ _RUNS_PER_OPERATION = 4
 _sequences: dict[Any, Batch | int] = {}
 
 
-def merged(replays: Sequence[Replay]) -> Replay | None:
+def merged(replays: Sequence[Replay], order: tuple[int, ...], numbers: bytes) -> Replay | None:
     """Return one run that does the work of several, or None if merging would not yet have paid.
 
-    The merged batch has one outer slot for each whole buffer, in the order of their first use.
+    `order` gives the position among `replays` of each run, and `numbers` holds those of every
+    run in turn. The merged batch has one outer slot for each whole buffer.
     """
     ids: dict[Buffer, int] = {}
-    calls = [
-        (batch, tuple([ids.setdefault(b, len(ids)) for b in buffers]), origins, len(numbers))
-        for batch, buffers, origins, numbers in replays
+    distinct = [
+        (batch, tuple([ids.setdefault(b, len(ids)) for b in buffers]), origins, len(own))
+        for batch, buffers, origins, own in replays
     ]
-    key = tuple(calls), tuple([buffer.tag.nbytes for buffer in ids])
+    # Runs that are alike may or may not be listed twice, and the key must be the same.
+    kinds: dict[_Call, int] = {}
+    kind = [kinds.setdefault(call, len(kinds)) for call in distinct]
+    sizes = tuple([buffer.tag.nbytes for buffer in ids])
+    key = tuple(kinds), tuple(map(kind.__getitem__, order)), sizes
     if not isinstance(found := _sequences.get(key, 0), Batch):
         if len(_sequences) >= _MAX_SEQUENCES:
             _sequences.clear()
-        cost = _RUNS_PER_OPERATION * sum(len(replay.batch.operations) for replay in replays)
-        _sequences[key] = found = _concatenated(*key) if found >= cost else found + len(calls) - 1
-        if not isinstance(found, Batch):
+        calls = [distinct[n] for n in order]
+        if found < _RUNS_PER_OPERATION * sum(len(batch.operations) for batch, *_ in calls):
+            _sequences[key] = found + len(calls) - 1
             return None
-    return Replay(found, [*ids], (0,) * len(ids), b"".join([r.numbers for r in replays]))
+        found = _sequences[key] = _concatenated(calls, sizes)
+    return Replay(found, [*ids], (0,) * len(ids), numbers)
 
 
-def _concatenated(
-    calls: Sequence[tuple[Batch, tuple[int, ...], tuple[int, ...], int]], sizes: Sequence[int]
-) -> Batch:
+def _concatenated(calls: Sequence[_Call], sizes: Sequence[int]) -> Batch:
     outer, first = [Slot(nbytes, calls[0][0].backend) for nbytes in sizes], 0
     operations: list[Operation] = []
     for batch, ids, origins, number_bytes in calls:

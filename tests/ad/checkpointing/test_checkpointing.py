@@ -81,7 +81,7 @@ def test_a_checkpointed_pullback_can_be_repeated():
 
 @cpu_only
 def test_the_schedule_is_binomial(monkeypatch):
-    monkeypatch.setattr(queue, "merged", lambda _: None)  # each launch is then its own entry
+    monkeypatch.setattr(queue, "merged", lambda *_: None)  # each launch is then its own entry
     with profile() as times:
         ad.grad(diffuse)(np.ones(9), 100, snapshots=5)
     runs = {row.name: row.calls for row in times.kernels}
