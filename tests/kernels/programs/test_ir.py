@@ -94,7 +94,7 @@ def share_on_threads(trials, with_threads, without, runs=3000):
 
 
 def test_threads_are_used_while_they_gain():
-    trials = Trials(commands=10)
+    trials = Trials(commands=30)
     assert share_on_threads(trials, 1e-4, 2e-4) > 0.98
     assert share_on_threads(trials, 2e-4, 1e-4) < 0.4
     assert share_on_threads(trials, 2e-4, 1e-4) < 0.01

@@ -17,7 +17,7 @@ from undertow.kernels.compiler.ir.values import Value, walk
 from undertow.kernels.compiler.passes.staging import Staging
 
 _OPERATIONS_PER_TILE = 500_000  # some ten microseconds, several times the cost of handing one over
-_FEWEST_TILES = 4  # on less work, moving the data between cores costs what threads would gain
+_FEWEST_TILES = 2  # on less work, moving the data between cores costs what threads would gain
 _OPERATIONS_PER_ARRAY = 8  # the time that one cell takes to come from memory
 MOST_TILES = 64
 _SHORTEST_ROW = 256

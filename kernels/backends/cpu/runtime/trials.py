@@ -10,7 +10,9 @@ import math
 
 _RUNS_IN_A_TRIAL = 3  # the first mostly moves the data between the cores' caches
 _FIRST_PAUSE, _LONGEST_PAUSE = 32, 1024  # the runs between trials
-_SURE_TO_GAIN = 300e-6  # the seconds a command, beyond which threads need no trial
+# The seconds a command, with threads and without, beyond which threads are sure to gain. A trial
+# would only be misled by a moment in which the other cores are busy.
+_SURE_TO_GAIN = {True: 300e-6, False: 12e-6}
 _MARGIN = 1.05  # what threads must gain to be worth the other cores
 
 
@@ -19,9 +21,10 @@ class Trials:
 
     def __init__(self, commands: int) -> None:
         self.uses_threads = True
-        self._sure_to_gain = commands * _SURE_TO_GAIN
+        self._commands = commands
         self._times: dict[bool, float] = {}
-        self._left, self._pause = _RUNS_IN_A_TRIAL, _FIRST_PAUSE
+        self._left: float = _RUNS_IN_A_TRIAL
+        self._pause = _FIRST_PAUSE
 
     def record(self, seconds: float) -> None:
         """Note the time of a run, and choose for the next."""
@@ -31,9 +34,11 @@ class Trials:
             times[choice] = min(seconds, times.get(choice, math.inf))
         if self._left > 0:
             return
-        if len(times) == 1 and not (choice and times[True] > self._sure_to_gain):
+        if times[choice] > self._commands * _SURE_TO_GAIN[choice]:
+            self.uses_threads, self._left = True, math.inf
+        elif len(times) == 1:
             self.uses_threads, self._left = not choice, _RUNS_IN_A_TRIAL
         else:
-            self.uses_threads = _MARGIN * times.get(True, 0) < times.get(False, math.inf)
+            self.uses_threads = _MARGIN * times[True] < times[False]
             self._times, self._left = {}, self._pause
             self._pause = min(2 * self._pause, _LONGEST_PAUSE)
