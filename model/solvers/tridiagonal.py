@@ -1,7 +1,7 @@
 """The tridiagonal solve of implicit vertical diffusion, by the Thomas algorithm.
 
 `eliminate` factors the matrix of each column. `substitute_down` and `substitute_up` then advance
-one field, so several fields can share a factorisation. `rh` is the reciprocal of the cell
+one field, so several fields and steps can share a factorisation. `rh` is the reciprocal of the cell
 thickness, and a conductance is a diffusivity over the distance between two levels, on top faces.
 """
 
@@ -13,25 +13,20 @@ from undertow.model.core.types import Number
 
 
 @kernel
-def eliminate(pivots: KernelArray, rh: KernelArray, conductances: KernelArray, dt: Number) -> None:
-    """Factor the matrix of a backward-Euler diffusion step, and store its reciprocal pivots."""
+def eliminate(factors: KernelArray, rh: KernelArray, conductances: KernelArray, dt: Number) -> None:
+    """Factor the matrix of a backward-Euler diffusion step, and store `dt * rh` over its pivots."""
     j, i = index()
     ratio = 0.0
-    for k in range(pivots.shape[0]):
+    for k in range(factors.shape[0]):
         scale = dt * rh[k, j, i]
-        above, below = scale * conductances[k, j, i], scale * conductances[k + 1, j, i]
-        pivots[k, j, i] = pivot = 1 / (1 + below + above * (1 - ratio))
-        ratio = below * pivot
+        above, below = conductances[k, j, i], conductances[k + 1, j, i]
+        factors[k, j, i] = factor = scale / (1 + scale * (below + above * (1 - ratio)))
+        ratio = below * factor
 
 
 @kernel
 def substitute_down(
-    work: KernelArray,
-    c: KernelArray,
-    pivots: KernelArray,
-    rh: KernelArray,
-    conductances: KernelArray,
-    dt: Number,
+    work: KernelArray, c: KernelArray, factors: KernelArray, conductances: KernelArray
 ) -> None:
     """Run the forward substitution for the field `c`, from the surface down, into `work`.
 
@@ -42,22 +37,16 @@ def substitute_down(
     for k in range(c.shape[0]):
         inflow = conductances[k, j, i] * (c[k - 1, j, i] - c[k, j, i] + last)
         outflow = conductances[k + 1, j, i] * (c[k, j, i] - c[k + 1, j, i])
-        work[k, j, i] = last = dt * rh[k, j, i] * (inflow - outflow) * pivots[k, j, i]
+        work[k, j, i] = last = (inflow - outflow) * factors[k, j, i]
 
 
 @kernel
 def substitute_up(
-    c: KernelArray,
-    work: KernelArray,
-    pivots: KernelArray,
-    rh: KernelArray,
-    conductances: KernelArray,
-    dt: Number,
+    c: KernelArray, work: KernelArray, factors: KernelArray, conductances: KernelArray
 ) -> None:
     """Run the back substitution from the sea floor up, and add the resulting change to `c`."""
     j, i = index()
     last = 0.0
     for k in range(c.shape[0] - 1, -1, -1):
-        below = dt * rh[k, j, i] * conductances[k + 1, j, i]
-        last = work[k, j, i] + below * pivots[k, j, i] * last
+        last = work[k, j, i] + conductances[k + 1, j, i] * factors[k, j, i] * last
         c[k, j, i] += last

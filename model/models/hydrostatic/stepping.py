@@ -124,7 +124,12 @@ def stepper(model: HydrostaticConfiguration, max_dt: float, acceleration: float)
         )
         closures.call("after_step", state, dt)
 
+    factored_dt = None
+
     def step(time: float, dt: float) -> None:
+        nonlocal factored_dt
+        if dt != factored_dt:
+            equations.vertical.set_step(factored_dt := float(dt), dt / acceleration)
         # Use forward Euler if there is no previous step, or it was too short to extrapolate from.
         is_euler = dt > 2 * model.last_dt
         weight = 0 if is_euler else 0.5 * dt / model.last_dt + model.ab2_offset

@@ -67,6 +67,11 @@ class VerticalDiffusion:
             for name, is_explicit in wanted
             if not closures.has(_role(name), name, is_explicit=is_explicit, is_steady=False)
         }
+        self._steady_factors = {
+            name: grid.arch.zeros(grid.shape, grid.dtype)
+            for name, is_explicit in self._steady
+            if not is_explicit
+        }
 
     def conductances(self, state: State, name: str, is_explicit: bool) -> Array:
         """Return a field's explicit or implicit coefficient over the distance between levels."""
@@ -100,14 +105,27 @@ class VerticalDiffusion:
             (group, self.conductances(state, group[0], False)) for group in self._implicit_groups
         ]
 
+    def set_step(self, dt: float, momentum_dt: float) -> None:
+        """Factor the matrices that do not follow the state. Call it whenever the step changes."""
+        for name, factors in self._steady_factors.items():
+            self._eliminate(factors, name, self._steady[name, False], dt, momentum_dt)
+
     def mix(self, state: State, groups: Sequence[Group], dt: Number, momentum_dt: Number) -> None:
         """Diffuse the fields in place, by one backward Euler step."""
         grid, arch = self._grid, self._grid.arch
         for names, conductances in groups:
-            pivots = arch.zeros(grid.shape, grid.dtype)
-            system = self._rh[names[0]], conductances, momentum_dt if names[0] in ("u", "v") else dt
-            launch(arch, grid, "xy", tridiagonal.eliminate, pivots, *system)
+            if (factors := self._steady_factors.get(names[0])) is None:
+                factors = arch.zeros(grid.shape, grid.dtype)
+                self._eliminate(factors, names[0], conductances, dt, momentum_dt)
             for c in (getattr(state, name) for name in names):
                 work = arch.zeros(grid.shape, grid.dtype)
-                launch(arch, grid, "xy", tridiagonal.substitute_down, work, c, pivots, *system)
-                launch(arch, grid, "xy", tridiagonal.substitute_up, c, work, pivots, *system)
+                launch(
+                    arch, grid, "xy", tridiagonal.substitute_down, work, c, factors, conductances
+                )
+                launch(arch, grid, "xy", tridiagonal.substitute_up, c, work, factors, conductances)
+
+    def _eliminate(
+        self, factors: Array, name: str, conductances: Array, dt: Number, momentum_dt: Number
+    ) -> None:
+        system = self._rh[name], conductances, momentum_dt if name in ("u", "v") else dt
+        launch(self._grid.arch, self._grid, "xy", tridiagonal.eliminate, factors, *system)
