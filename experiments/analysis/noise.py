@@ -6,10 +6,10 @@ excites it. Finite differences agree with the striped gradient, so no check of i
 
 from __future__ import annotations
 
+import functools
 from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from undertow.model.core.types import Floats, Mask
 from undertow.model.models.base import Model
@@ -33,10 +33,12 @@ def _in_stripes(values: Floats, length: int, width: int, amplitude: float) -> Ma
     if values.shape[-2] < length:
         return covered
     flipped = values * (-1) ** np.arange(values.shape[-2])[:, None]
+    rows, columns = (n - size + 1 for n, size in zip(values.shape[-2:], patch, strict=True))
+    windows = [np.s_[..., j : j + rows, i : i + columns] for j, i in np.ndindex(patch)]
     for phase in (flipped > amplitude, flipped < -amplitude):
-        corners = sliding_window_view(phase, patch, (-2, -1)).all(axis=(-2, -1))
-        for j, i in np.ndindex(patch):
-            covered[..., j : j + corners.shape[-2], i : i + corners.shape[-1]] |= corners
+        corners = functools.reduce(np.logical_and, [phase[window] for window in windows])
+        for window in windows if corners.any() else ():
+            covered[window] |= corners
     return covered
 
 

@@ -173,8 +173,9 @@ class TimeSeries:
         import xarray as xr
 
         times = xr.DataArray(list(self.times), dims="time", attrs=self._axis.attributes)
-        maps: list[xr.DataArray] = [record.to_xarray(name, **attributes) for record in self.records]
-        return xr.concat(maps, times)
+        first: xr.DataArray = (field := self.records[0]).to_xarray(name, **attributes)
+        values = np.where(field.grid.is_wet(field.location), np.asarray(self), np.nan)
+        return first.expand_dims(time=len(times)).copy(data=values).assign_coords(time=times)
 
 
 def fields_in(value: object) -> Sequence[Field]:
