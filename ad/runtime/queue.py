@@ -56,25 +56,23 @@ class Queue:
         self._bytes = self._distinct_bytes = 0
         self._checked: dict[Hashable, _Call] = {}
 
-    def submit(
-        self, key: Hashable, numbers: bytes, check: Callable[[Any], None], work: object
-    ) -> None:
-        """Queue a repeat of the waiting work that has this key, with other numbers.
-
-        If there is none, call `check(work)`, which will `add` the work if it can wait.
-        """
+    def repeat(self, key: Hashable, numbers: bytes) -> bool:
+        """Queue the work that has this key again with other numbers, if it is waiting already."""
         with self._lock:
-            calls = self._calls
-            if (call := self._checked.get(key)) and len(calls) < self._room:
-                calls.append(call)
-                self._numbers.append(numbers)
-                self._bytes += call.written_bytes
-                return
-            self._key = key
-            try:
-                check(work)
-            finally:
-                self._key = None
+            if (call := self._checked.get(key)) is None or len(self._calls) >= self._room:
+                return False
+            self._calls.append(call)
+            self._numbers.append(numbers)
+            self._bytes += call.written_bytes
+            return True
+
+    def check(self, key: Hashable, check_and_add: Callable[[Any], None], work: object) -> None:
+        """Call `check_and_add(work)`. If that adds the work to the queue, it gets this key."""
+        self._key = key
+        try:
+            check_and_add(work)
+        finally:
+            self._key = None
 
     def add(self, replay: Replay, activity: ActiveFlags) -> None:
         """Queue a run of a batch that `can_wait`, and have any other use of its memory flush."""

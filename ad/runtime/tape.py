@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from threading import get_ident
+from typing import Any
 
 from undertow.ad.transforms.batches import BatchDerivative
 from undertow.kernels.extend import Buffer, Launch, Replay, Source, have_same_bytes
@@ -105,21 +106,26 @@ class Tape(Differentiation):
 
     def launch(self, launch: Launch) -> None:
         """Check a launch, and differentiate it."""
-        if self._queue and not self._ignoring_activity and get_ident() == self._thread:
-            plan, buffers, offsets, scalars, arch = launch
-            key = plan, offsets, arch.threads, *buffers
-            return self._queue.submit(key, scalars, self._check_launch, launch)
-        self._check_launch(launch)
+        if not self.repeat(key := launch.key, launch.scalars):
+            self._check_once(key, super().launch, launch)
 
     def replay(self, replay: Replay) -> None:
         """Check a program's batch, and differentiate it."""
-        if self._queue and not self._ignoring_activity and get_ident() == self._thread:
-            batch, buffers, origins, numbers = replay
-            key = batch, origins, *buffers
-            return self._queue.submit(key, numbers, self._check_replay, replay)
-        self._check_replay(replay)
+        batch, buffers, origins, numbers = replay
+        if not self.repeat(key := (batch, origins, *buffers), numbers):
+            self._check_once(key, super().replay, replay)
 
-    _check_launch, _check_replay = Differentiation.launch, Differentiation.replay
+    def repeat(self, key: Hashable, scalars: bytes) -> bool:
+        """Queue work again with other scalars, and return True, if it is waiting already."""
+        if not self._queue or self._ignoring_activity or get_ident() != self._thread:
+            return False
+        return self._queue.repeat(key, scalars)
+
+    def _check_once(self, key: Hashable, differentiate: Callable[[Any], None], work: Any) -> None:
+        """Check and differentiate some work, so that `repeat` knows it if it is queued."""
+        if self._queue and get_ident() == self._thread:
+            return self._queue.check(key, differentiate, work)
+        differentiate(work)
 
     def execute(self, replay: Replay, activity: ActiveFlags, site: LaunchSite | None) -> None:
         """Run a batch, now or soon, and record it if it will be reversed or replayed."""

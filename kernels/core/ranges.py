@@ -30,11 +30,16 @@ class _Box:
     offsets: tuple[int, ...]
 
     def __init__(self, *args: Any, size: Any = None, offsets: Any = None) -> None:
-        is_plain = size is offsets is None and {*map(type, args)} == {range}
-        if is_plain and {arg.step for arg in args} == {1}:  # a time loop may make one at each step
-            starts = tuple([arg.start for arg in args])
-            vars(self).update(size=tuple(map(len, args)), offsets=starts)
-            return
+        if args and size is offsets is None:  # quickly, since a time loop may make one each step
+            lengths: tuple[int, ...] = ()
+            starts = lengths
+            for arg in args:
+                if type(arg) is not range or arg.step != 1:
+                    break
+                lengths, starts = (*lengths, len(arg)), (*starts, arg.start)
+            else:
+                self.__dict__.update(size=lengths, offsets=starts)
+                return
         if len(args) == 1 and isinstance(args[0], _Box):
             args = args[0].ranges
         elif len(args) == 1 and isinstance(args[0], tuple | list) and _has_ranges(args[0]):
@@ -178,12 +183,12 @@ WorkRange: TypeAlias = OffsetStaticSize | CellMap
 
 def as_box(ndrange: Any) -> OffsetStaticSize:
     """Convert a size, a tuple of sizes or of ranges, or `KernelParameters` to a box."""
-    if isinstance(ndrange, OffsetStaticSize):
-        return ndrange
-    parts = ndrange if type(ndrange) is tuple else (ndrange,)
-    is_cacheable = _CACHEABLE.issuperset(map(type, parts))
-    return _cached_box(ndrange) if is_cacheable else OffsetStaticSize(ndrange)
+    if (kind := type(ndrange)) is KernelParameters:
+        return _cached_box(ndrange.size, ndrange.offsets)
+    if kind is int or (kind is tuple and _ONLY_INT.issuperset(map(type, ndrange))):
+        return _cached_box(ndrange)
+    return ndrange if isinstance(ndrange, OffsetStaticSize) else OffsetStaticSize(ndrange)
 
 
-_CACHEABLE = frozenset({int, KernelParameters})
+_ONLY_INT = frozenset({int})
 _cached_box = lru_cache(maxsize=1024)(OffsetStaticSize)

@@ -7,7 +7,7 @@ each trace has a `Plan` for each range, set of layouts and pattern of overlap.
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
@@ -18,7 +18,7 @@ from undertow.kernels.compiler.frontend.trace import Trace, trace
 from undertow.kernels.compiler.ir.nodes import ArrayVar, Function
 from undertow.kernels.compiler.passes.pipeline import optimise
 from undertow.kernels.core.errors import ArgumentError
-from undertow.kernels.core.ranges import WorkRange
+from undertow.kernels.core.ranges import OffsetStaticSize, WorkRange
 from undertow.kernels.memory.backend import Backend
 
 from .arguments import Arguments
@@ -85,10 +85,11 @@ _fast_paths: dict[Any, list[FastPath]] = {}
 
 
 def cached_fast_paths(
-    function: Callable[..., Any], configuration: tuple[Any, ...]
+    function: Callable[..., Any], work: WorkRange, *rest: Hashable
 ) -> list[FastPath]:
-    """Return the list of fast paths for a kernel and a `Configuration`, to try before `prepare`."""
-    key = id(function.__code__), configuration
+    """Return the fast paths for a kernel and a `Configuration`'s parts, to try before `prepare`."""
+    cells = (work.size, work.offsets) if type(work) is OffsetStaticSize else work  # a faster hash
+    key = id(function.__code__), cells, rest
     fast_paths = _fast_paths.get(key)
     return _add_to_cache(_fast_paths, key, []) if fast_paths is None else fast_paths
 

@@ -76,7 +76,10 @@ class _KernelPattern(Pattern):
         for namespace, name, value in trace.captures.globals:
             self.require(f"{constant(namespace)}.get({name!r}, {missing}) is {constant(value)}")
         for holder, name, value in trace.captures.attributes:
-            self.require(f"getattr({constant(holder)}, {name!r}, {missing}) is {constant(value)}")
+            found = f"getattr({constant(holder)}, {name!r}, {missing})"
+            if type(holder) is FunctionType and name in vars(FunctionType):  # it cannot be missing
+                found = f"{constant(holder)}.{name}"
+            self.require(f"{found} is {constant(value)}")
         for reader, holder, name, _ in trace.captures.data:
             read = self.let(f"{constant(reader)}({constant(holder)}, {name!r})")
             self.value(read, reader(holder, name), True)
@@ -120,7 +123,10 @@ def _finish_with_launch(
     """Finish the function. It inlines `Launch.submit` if nothing must be recorded or moved."""
     buffers, offsets = [b for b, _ in operands], "".join(f"{o}, " for _, o in operands)
     fields = pattern.constant(plan), list_source(buffers), f"({offsets})", scalars, "arch"
-    needs_submit = [f"{pattern.constant(hook)}()" for hook in (current_recorder, current_timer)]
+    recorder = pattern.let(f"{pattern.constant(current_recorder)}()")
+    key = f"({fields[0]}, arch.threads, {offsets}{', '.join(buffers)})"  # as `Launch.key`
+    pattern.do(f"if {recorder} and {recorder}.repeat({key}, {scalars}): return True")
+    needs_submit = [recorder, f"{pattern.constant(current_timer)}()"]
     needs_submit += [f"{b}.owner" for b in buffers]
     needs_submit += [f"{b}.backend is not {pattern.constant(plan.backend)}" for b in buffers]
     submit = f"{pattern.named_tuple(Launch, fields)}.submit()"

@@ -130,7 +130,7 @@ class ConfiguredKernel:
         return Configuration(work, self.static_range is not None, self.arch.backend, self.workgroup)
 
     def _fast_paths_for(self, work: WorkRange) -> list[FastPath]:
-        return cached_fast_paths(self.kernel.py_func, self._configuration(work))
+        return cached_fast_paths(self.kernel.py_func, *self._configuration(work))
 
     def _range_for(self, ndrange: Any) -> WorkRange:
         name, static = self.kernel.py_func.__name__, self.static_range

@@ -145,7 +145,7 @@ def launch(
     if is_plain and not options:  # a repeated launch has no need to configure the kernel again
         work = resolve(grid, workspec) if isinstance(workspec, str) else as_box(workspec)
         function, local = k.py_func, arch.local
-        for fast_path in cached_fast_paths(function, (work, True, local.backend, None)):
+        for fast_path in cached_fast_paths(function, work, True, local.backend, None):
             if fast_path(function, local, args):
                 return
     configure_kernel(arch, grid, workspec, k, **options)[0](*args)

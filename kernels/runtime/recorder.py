@@ -7,7 +7,7 @@ although `kernels` knows nothing of derivatives.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple, cast
 
@@ -28,6 +28,11 @@ class Launch(NamedTuple):
     offsets: tuple[int, ...]
     scalars: bytes
     arch: Architecture
+
+    @property
+    def key(self) -> Hashable:
+        """Something that is equal for launches that differ only in their scalars."""
+        return self.plan, self.arch.threads, *self.offsets, *self.buffers
 
     def operand(self, n: int) -> Array:
         """Return the plan's `n`th operand as an `Array`."""
@@ -79,6 +84,10 @@ class Recorder(Monitor):
     def launch(self, launch: Launch) -> None:
         """Carry out a launch, in place of `launch.run()`."""
         launch.run()
+
+    def repeat(self, key: Hashable, scalars: bytes) -> bool:
+        """Carry out a launch that is known by its `key`, or return False to be given it in full."""
+        return False
 
     def replay(self, replay: Any) -> None:
         """Carry out a `programs.ir.batch.Replay`, in place of `replay.run()`."""
