@@ -106,23 +106,23 @@ class Tape(Differentiation):
 
     def launch(self, launch: Launch) -> None:
         """Check a launch, and differentiate it."""
-        if not self.repeat(key := launch.key, launch.scalars):
+        if not self.launch_again(key := launch.key, launch.scalars):
             self._check_once(key, super().launch, launch)
 
     def replay(self, replay: Replay) -> None:
         """Check a program's batch, and differentiate it."""
         batch, buffers, origins, numbers = replay
-        if not self.repeat(key := (batch, origins, *buffers), numbers):
+        if not self.launch_again(key := (batch, origins, *buffers), numbers):
             self._check_once(key, super().replay, replay)
 
-    def repeat(self, key: Hashable, scalars: bytes) -> bool:
+    def launch_again(self, key: Hashable, scalars: bytes) -> bool:
         """Queue work again with other scalars, and return True, if it is waiting already."""
         if not self._queue or self._ignoring_activity or get_ident() != self._thread:
             return False
         return self._queue.repeat(key, scalars)
 
     def _check_once(self, key: Hashable, differentiate: Callable[[Any], None], work: Any) -> None:
-        """Check and differentiate some work, so that `repeat` knows it if it is queued."""
+        """Check and differentiate some work, so that `launch_again` knows it if it is queued."""
         if self._queue and get_ident() == self._thread:
             return self._queue.check(key, differentiate, work)
         differentiate(work)

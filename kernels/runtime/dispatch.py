@@ -7,7 +7,7 @@ each trace has a `Plan` for each range, set of layouts and pattern of overlap.
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
@@ -85,7 +85,7 @@ _fast_paths: dict[Any, list[FastPath]] = {}
 
 
 def cached_fast_paths(
-    function: Callable[..., Any], work: WorkRange, *rest: Hashable
+    function: Callable[..., Any], work: WorkRange, *rest: object
 ) -> list[FastPath]:
     """Return the fast paths for a kernel and a `Configuration`'s parts, to try before `prepare`."""
     cells = (work.size, work.offsets) if type(work) is OffsetStaticSize else work  # a faster hash

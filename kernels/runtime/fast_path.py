@@ -125,7 +125,7 @@ def _finish_with_launch(
     fields = pattern.constant(plan), list_source(buffers), f"({offsets})", scalars, "arch"
     recorder = pattern.let(f"{pattern.constant(current_recorder)}()")
     key = f"({fields[0]}, arch.threads, {offsets}{', '.join(buffers)})"  # as `Launch.key`
-    pattern.do(f"if {recorder} and {recorder}.repeat({key}, {scalars}): return True")
+    pattern.do(f"if {recorder} and {recorder}.launch_again({key}, {scalars}): return True")
     needs_submit = [recorder, f"{pattern.constant(current_timer)}()"]
     needs_submit += [f"{b}.owner" for b in buffers]
     needs_submit += [f"{b}.backend is not {pattern.constant(plan.backend)}" for b in buffers]

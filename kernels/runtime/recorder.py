@@ -85,7 +85,7 @@ class Recorder(Monitor):
         """Carry out a launch, in place of `launch.run()`."""
         launch.run()
 
-    def repeat(self, key: Hashable, scalars: bytes) -> bool:
+    def launch_again(self, key: Hashable, scalars: bytes) -> bool:
         """Carry out a launch that is known by its `key`, or return False to be given it in full."""
         return False
 

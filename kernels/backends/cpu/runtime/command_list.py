@@ -18,7 +18,7 @@ from undertow.kernels.backends.cpu.native.protocol import PAUSED
 from undertow.kernels.memory.places import WORKSPACE, Place, RegionAllocator, numbers
 from undertow.kernels.memory.storage import HOST_POOL, Storage
 
-from .commands import Command
+from .commands import Command, Fill
 from .fusion import fuse
 from .loader import address_of_function, callable_at, kernel_address, runtime_address
 from .threads import Pool
@@ -53,18 +53,16 @@ class CommandList:
 
     def zero(self, target: Place, nbytes: int) -> None:
         """Add a command that fills memory with zeros."""
-        self._copy_or_zero(target, target, False, nbytes)
+        self._fill(Fill(target, None, nbytes))
 
     def copy(self, target: Place, source: Place, nbytes: int) -> None:
         """Add a command that copies memory."""
-        self._copy_or_zero(target, source, True, nbytes)
+        self._fill(Fill(target, source, nbytes))
 
-    def _copy_or_zero(self, target: Place, source: Place, copies: bool, nbytes: int) -> None:
-        tiles = min(MOST_TILES, 1 << (nbytes // (2 * _BYTES_PER_TILE)).bit_length())
-        words = target, source, *numbers(copies, nbytes, tiles)
-        self.commands.append(
-            Command(runtime_address("copy_or_zero"), words, tiles, 1, self._threads)
-        )
+    def _fill(self, fill: Fill) -> None:
+        tiles = min(MOST_TILES, 1 << (fill.nbytes // (2 * _BYTES_PER_TILE)).bit_length())
+        kernel, words = runtime_address("copy_or_zero"), fill.words + numbers(fill.nbytes, tiles)
+        self.commands.append(Command(kernel, words, tiles, 1, self._threads, fill=fill))
 
     def call(self, function: Callable[..., object], places: Sequence[Place]) -> None:
         """Add a command that returns to Python, to call a function with some addresses."""

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from undertow.kernels.compiler.analysis.rows import OwnRow
 from undertow.kernels.core.layout import Layout
-from undertow.kernels.memory.places import Place
+from undertow.kernels.memory.places import Place, numbers
 
 
 class Use(NamedTuple):
@@ -27,6 +27,19 @@ class Rows(NamedTuple):
     operations: int
 
 
+class Fill(NamedTuple):
+    """The bytes that a command sets to those of `source`, or to zero if that is None."""
+
+    target: Place
+    source: Place | None
+    nbytes: int
+
+    @property
+    def words(self) -> list[Place]:
+        """The first words of its command: the target, the source, and whether it copies."""
+        return [self.target, self.source or self.target, *numbers(self.source is not None)]
+
+
 class Command(NamedTuple):
     """A call of `kernel(words, tile)` for each tile. Each word is the address of a place.
 
@@ -41,3 +54,4 @@ class Command(NamedTuple):
     explain: Callable[[int], Exception] | None = None  # the error for a fault's code
     host: Callable[..., object] = bool
     rows: Rows | None = None
+    fill: Fill | None = None

@@ -22,9 +22,10 @@ from undertow.kernels.backends.cpu.codegen.tiling import (
 from undertow.kernels.compiler.analysis.bounds import proved_in_bounds
 from undertow.kernels.compiler.analysis.indices import Indices
 from undertow.kernels.compiler.analysis.races import analyse_sharing
-from undertow.kernels.compiler.analysis.rows import own_rows
+from undertow.kernels.compiler.analysis.rows import OwnRow, own_rows
 from undertow.kernels.compiler.ir.printer import print_function
 from undertow.kernels.compiler.passes.staging import Staging
+from undertow.kernels.core.layout import Layout
 from undertow.kernels.core.ranges import CellMap
 from undertow.kernels.memory.places import Place, numbers
 from undertow.kernels.memory.storage import bytes_at
@@ -120,9 +121,10 @@ class Executable:
             places[n] = parts.plus(-layout.start)
         words = [*places, *numbers(*memoryview(scalars + self._constants).cast("q"))]
         command = Command(self._address, words, tiles, self.tiling.colours, threads, self._error)
-        if rows := self._rows:
-            uses = [Use(place, *use[1:]) for place, use in zip(places, rows.uses, strict=False)]
-            command = command._replace(rows=rows._replace(uses=uses))
+        if self._runs_on_bands:
+            uses = [Use(place, *use) for place, use in zip(places, self._uses, strict=False)]
+            rows = Rows(self._geometry.range.ranges[-2], uses, self._operations)
+            command = command._replace(rows=rows)
         commands.commands.append(command)
         for target, parts, array, nbytes in sums:
             commands.add_up(
@@ -131,24 +133,30 @@ class Executable:
             commands.workspace.release(parts)
 
     @cached_property
-    def _rows(self) -> Rows | None:
-        """Its rows, with uses that have no places yet, if it can run on any band of them."""
+    def _runs_on_bands(self) -> bool:
+        """Whether it gives the same bits when it runs on any bands of its rows."""
         indices, tiling, work = self._indices, self.tiling, self._geometry.range
         is_unsafe = self.can_fault or self._may_race or tiling.private
         is_aliased = len({array.memory for array in self.arrays}) < len(self.arrays)
         if is_unsafe or is_aliased or not has_bands(indices):
-            return None
+            return False
         # Colours, and stages that overlap at a cut, fix an order of additions that bands lack.
         cut_axes = {work.ndim - 2, tiling.axis if tiling.count > 1 else work.ndim - 2}
         is_ordered = tiling.colours > 1 or any(
             stage.extent[axis] for stage in self.staging.stages for axis in cut_axes
         )
-        if is_ordered or work.ndim - 1 in cut_axes or len(work.ranges[-2]) >= 2**BAND_BITS:
-            return None
-        rows, layouts = own_rows(indices), self._geometry.layouts
+        return not (is_ordered or work.ndim - 1 in cut_axes or len(work.ranges[-2]) >= 2**BAND_BITS)
+
+    @cached_property
+    def _uses(self) -> list[tuple[Layout, OwnRow | None, bool]]:
+        """Each array's layout, where it has a work item's row, and whether it is written."""
+        rows, layouts = own_rows(self._indices), self._geometry.layouts
         written = {access.array for access in self._function.accesses() if access.writes}
-        uses = [Use(Place(0), layouts[a.slot], rows[a], a in written) for a in self.arrays]
-        return Rows(work.ranges[-2], uses, operations(indices))
+        return [(layouts[array.slot], rows[array], array in written) for array in self.arrays]
+
+    @cached_property
+    def _operations(self) -> int:
+        return operations(self._indices)
 
     def _run_with_race_check(self, addresses: list[int], scalars: bytes) -> int:
         """Run serially, marking who touches each cell, and undo the launch if there is a fault."""

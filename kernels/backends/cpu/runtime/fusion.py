@@ -110,22 +110,21 @@ class _Group:
 
 def _fill_in_rows(command: Command, following: Sequence[Command]) -> Command | None:
     """Return a zeroing or a copy as a command on rows, those of the next kernel that uses it."""
-    if command.kernel != runtime_address("copy_or_zero"):
+    if (fill := command.fill) is None:
         return None
-    target, source, copies, nbytes = command.words[:4]
-    for use in _next_uses(target, nbytes.offset, following):
+    for use in _next_uses(fill.target, fill.nbytes, following):
         layout, row = use.layout, use.row
         if row and layout is layout.packed:
             low, high = (limit - row.shift for limit in layout.limits[row.axis])
             rows, row_bytes = range(low, high + 1), layout.byte_strides[row.axis]
             planes = math.prod(layout.padded_shape[: row.axis])
-            read = Use(source.plus(-layout.start), layout, row, False)
-            uses = [use._replace(writes=True), *[read] * copies.offset]
-            words = [target, source, copies, *numbers(planes, len(rows), row_bytes)]
+            uses = [use._replace(writes=True)]
+            if fill.source:
+                uses.append(Use(fill.source.plus(-layout.start), layout, row, False))
             return command._replace(
                 kernel=runtime_address("copy_or_zero_rows"),
-                words=words,
-                rows=Rows(rows, uses, nbytes.offset),
+                words=fill.words + numbers(planes, len(rows), row_bytes),
+                rows=Rows(rows, uses, fill.nbytes),
             )
     return None
 
