@@ -68,45 +68,60 @@ class Terms(NamedTuple):
     q_tendency: Array
 
 
+class Sums(NamedTuple):
+    """Sums over the levels above each face, from the top to the ground, without their thickness."""
+
+    outflow: Array  # the divergence plus the advection of `q`
+    advected: Array  # the advection of `q`
+
+
+def _q_advection(k: int, j: int, i: int, flow: Flow, secants: KernelArray) -> Number:
+    return (flow.u[k, j, i] * flow.q_x[j, i] + flow.v[k, j, i] * flow.q_y[j, i]) * secants[j] ** 2
+
+
 @kernel
-def compute_column_terms(
-    out: Terms, flow: Flow, secants: KernelArray, coriolis: KernelArray, air: Column
-) -> None:
-    """Compute the nonlinear terms down each column. Sums over levels omit their thickness."""
+def sum_down_columns(sums: Sums, q_tendency: KernelArray, flow: Flow, secants: KernelArray) -> None:
+    """Fill the sums, and the explicit tendency of `q`."""
     (j, i), count = index(), len(flow.u)
+    sums.outflow[0, j, i] = sums.advected[0, j, i] = outflow = advected = 0.0
+    for k in range(count):
+        advection = _q_advection(k, j, i, flow, secants)
+        sums.outflow[k + 1, j, i] = outflow = outflow + flow.divergence[k, j, i] + advection
+        sums.advected[k + 1, j, i] = advected = advected + advection
+    q_tendency[j, i] = -advected / count
+
+
+@kernel
+def compute_nonlinear_terms(
+    out: Terms, sums: Sums, flow: Flow, secants: KernelArray, coriolis: KernelArray, air: Column
+) -> None:
+    """Compute the nonlinear terms in each cell."""
+    (k, j, i), count = index(), len(flow.u)
     secant2, q_x, q_y = secants[j] ** 2, flow.q_x[j, i], flow.q_y[j, i]
-
-    def q_advection(k: int) -> Number:
-        return (flow.u[k, j, i] * q_x + flow.v[k, j, i] * q_y) * secant2
-
-    all_outflow = 0.0
-    for k in range(count):
-        all_outflow += flow.divergence[k, j, i] + q_advection(k)
-    mean_outflow = all_outflow / count
-
-    outflow, advected = 0.0, 0.0  # summed over the levels above
-    for k in range(count):
-        u, v, T, D = flow.u[k, j, i], flow.v[k, j, i], flow.T[k, j, i], flow.divergence[k, j, i]
-        through, advected_through = outflow + D + q_advection(k), advected + q_advection(k)
-        # Sigma-dot over twice the thickness, on the level's top and bottom faces.
-        top, bottom = 0.5 * (k * mean_outflow - outflow), 0.5 * ((k + 1) * mean_outflow - through)
-        du, dv, dT = [
-            top * (x[k, j, i] - x[max(k - 1, 0), j, i])
-            + bottom * (x[min(k + 1, count - 1), j, i] - x[k, j, i])
-            for x in (flow.u, flow.v, flow.T)
-        ]
-        absolute, RT = flow.vorticity[k, j, i] + coriolis[j], air.gas_constant * T
-        out.force_x[k, j, i] = (absolute * v - du - RT * q_x) * secant2
-        out.force_y[k, j, i] = -(absolute * u + dv + RT * q_y) * secant2
-        out.energy[k, j, i] = (u * u + v * v) * (0.5 * secant2)
-        out.flux_x[k, j, i], out.flux_y[k, j, i] = u * (T * secant2), v * (T * secant2)
-        # This is omega / p, and then the part of it that is not linear in the divergence.
-        expansion = q_advection(k) - air.below[k] * through - air.above[k] * outflow
-        explicit = q_advection(k) - air.below[k] * advected_through - air.above[k] * advected
-        adiabatic = air.kappa * (T * expansion + air.reference_temperature * explicit)
-        out.heating[k, j, i] = T * D - dT + adiabatic
-        outflow, advected = through, advected_through
-    out.q_tendency[j, i] = -advected / count
+    u, v, T, D = flow.u[k, j, i], flow.v[k, j, i], flow.T[k, j, i], flow.divergence[k, j, i]
+    outflow, through = sums.outflow[k, j, i], sums.outflow[k + 1, j, i]
+    # Sigma-dot over twice the thickness, on the level's top and bottom faces.
+    mean_outflow = sums.outflow[count, j, i] * (1 / count)
+    top, bottom = 0.5 * (k * mean_outflow - outflow), 0.5 * ((k + 1) * mean_outflow - through)
+    du, dv, dT = [
+        top * (x[k, j, i] - x[max(k - 1, 0), j, i])
+        + bottom * (x[min(k + 1, count - 1), j, i] - x[k, j, i])
+        for x in (flow.u, flow.v, flow.T)
+    ]
+    absolute, RT = flow.vorticity[k, j, i] + coriolis[j], air.gas_constant * T
+    out.force_x[k, j, i] = (absolute * v - du - RT * q_x) * secant2
+    out.force_y[k, j, i] = -(absolute * u + dv + RT * q_y) * secant2
+    out.energy[k, j, i] = (u * u + v * v) * (0.5 * secant2)
+    out.flux_x[k, j, i], out.flux_y[k, j, i] = u * (T * secant2), v * (T * secant2)
+    # This is omega / p, and then the part of it that is not linear in the divergence.
+    expansion, explicit = [
+        _q_advection(k, j, i, flow, secants)
+        - air.below[k] * above_face[k + 1, j, i]
+        - air.above[k] * above_face[k, j, i]
+        for above_face in sums
+    ]
+    adiabatic = air.kappa * (T * expansion + air.reference_temperature * explicit)
+    out.heating[k, j, i] = T * D - dT + adiabatic
 
 
 @kernel
@@ -209,8 +224,11 @@ class PrimitiveEquations:
         grid, h, count = self.grid, self.grid.harmonics, self.grid.shape[0]
         shapes = [grid.shape] * 6 + [grid.surface.shape]
         terms = Terms(*(grid.arch.zeros(shape, grid.dtype) for shape in shapes))
-        args = terms, self.flow, h.secant, self.coriolis, self.air
-        launch(grid.arch, None, grid.surface.shape, compute_column_terms, *args)
+        columns, flow = grid.surface.shape, self.flow
+        sums = Sums(*(grid.arch.zeros((count + 1, *columns), grid.dtype) for _ in range(2)))
+        launch(grid.arch, None, columns, sum_down_columns, sums, terms.q_tendency, flow, h.secant)
+        args = terms, sums, flow, h.secant, self.coriolis, self.air
+        launch(grid.arch, None, grid.shape, compute_nonlinear_terms, *args)
         if self.physics is not None:
             tendencies = terms.force_x, terms.force_y, terms.heating
             self.physics.add_tendencies(tendencies, self.flow.u, self.flow.v, time, dt)

@@ -99,3 +99,9 @@ def test_threads_are_used_while_they_gain():
     assert share_on_threads(trials, 2e-4, 1e-4) < 0.4
     assert share_on_threads(trials, 2e-4, 1e-4) < 0.01
     assert share_on_threads(Trials(commands=1), 1.0, 2.0) == 1  # a long launch needs no trial
+
+
+def test_a_busy_moment_does_not_turn_the_threads_off_for_large_launches():
+    trials = Trials(commands=10)
+    share_on_threads(trials, 6e-4, 4e-4, runs=6)
+    assert share_on_threads(trials, 2e-4, 4e-4) == 1

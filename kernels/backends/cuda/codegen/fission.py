@@ -1,15 +1,20 @@
-"""Splitting an adjoint that needs more registers than a thread has, which is called fission.
+"""Splitting a kernel that needs more registers than a thread has, which is called fission.
 
 A thread has at most 255 registers, and spills any further values to slow memory. An adjoint needs
 many, because it keeps the primal's intermediate values until the last of its additions has used
-them. So the additions are reordered, and if that is not enough, shared out among several kernels.
-Each of those recomputes the values that it needs.
+them, and a tangent kernel keeps them from its result to that result's tangent. So the writes are
+reordered, and if that is not enough, shared out among several kernels. Each of those recomputes the
+values that it needs.
 """
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import replace
 
+from undertow.kernels.compiler.analysis.bounds import proved_in_bounds
+from undertow.kernels.compiler.analysis.indices import Indices
+from undertow.kernels.compiler.analysis.races import analyse_sharing
 from undertow.kernels.compiler.ir.nodes import Access, ArrayVar, Function, Statement, schedule
 from undertow.kernels.compiler.ir.values import Type, Value, walk
 
@@ -17,12 +22,13 @@ from .gather import with_loads_first
 from .parts import Part
 
 # The limit on the estimate. NVRTC needs up to 50 more, for indices, division and maths functions.
-MAX_REGISTERS = 180
-_REGISTERS = {Type.FLOAT64: 2, Type.WEAK: 2, Type.FLOAT32: 1}
+MAX_REGISTERS = 205
+_LOADS_PER_REGISTER = 6  # NVRTC starts some loads early, to hide their latency
+_REGISTERS = {Type.FLOAT64: 2, Type.WEAK: 2, Type.FLOAT32: 1, Type.BOOL: 1}
 
 
 def register_pressure(function: Function) -> int:
-    """Estimate the most 32-bit registers that floats and addresses take at once, loops aside."""
+    """Estimate the most 32-bit registers that are in use at once, integers and loops aside."""
     steps = schedule(function.body, 0, (), function.written_memory())
     live: set[Value] = set()
     addresses: set[ArrayVar] = set()
@@ -38,7 +44,8 @@ def register_pressure(function: Function) -> int:
                 live.add(value)
                 now += _REGISTERS.get(value.type, 0)
         most = max(most, now)
-    return most + 2 * len(addresses)
+    loads = sum(isinstance(step, Access) and not step.writes for step in steps)
+    return most + 2 * len(addresses) + loads // _LOADS_PER_REGISTER
 
 
 def split_to_fit_registers(whole: Part) -> list[Part]:
@@ -48,11 +55,13 @@ def split_to_fit_registers(whole: Part) -> list[Part]:
     """
     if register_pressure(whole.indices.function) <= MAX_REGISTERS:
         return [whole]
-    if (indices := with_loads_first(whole.indices)) is None:
+    if _can_fault(whole.indices) or (indices := with_loads_first(whole.indices)) is None:
         return [whole]
     function, accesses = indices.function, indices.function.accesses()
     loads = [access for access in accesses if not access.writes]
-    mixed = {access.array.memory for access in accesses if access.kind != "add"}
+    uses = Counter(access.array.memory for access in accesses)
+    # The order of the accesses to this memory matters.
+    mixed = {a.array.memory for a in accesses if a.kind != "add" and uses[a.array.memory] > 1}
     rest = [access for access in accesses if access.writes and access.array.memory in mixed]
 
     def with_writes(writes: list[Access]) -> Function:
@@ -64,7 +73,7 @@ def split_to_fit_registers(whole: Part) -> list[Part]:
 
     def in_terms(add: Access) -> list[Access]:
         """Turn the addition of a sum that is too large into an addition for each term."""
-        if add.value.op != "add" or fits([add]):
+        if add.kind != "add" or add.value.op != "add" or fits([add]):
             return [add]
         return [piece for term in add.value.args for piece in in_terms(replace(add, value=term))]
 
@@ -76,9 +85,18 @@ def split_to_fit_registers(whole: Part) -> list[Part]:
             groups[-1] += writes
         return groups
 
-    adds = [piece for a in accesses if a.array.memory not in mixed for piece in in_terms(a)]
+    free = [access for access in accesses if access.writes and access.array.memory not in mixed]
+    adds = [piece for write in free for piece in in_terms(write)]
     groups = min(grouped(adds), grouped(_by_shared_values(adds)), key=len)
     return [Part.of(with_writes(group), indices.geometry, whole.constants) for group in groups]
+
+
+def _can_fault(indices: Indices) -> bool:
+    """Return whether a kernel checks bounds or races as it runs, which only one part may do."""
+    if indices.function.trusted:
+        return False
+    is_in_bounds = proved_in_bounds(indices).issuperset(indices.function.accesses())
+    return not is_in_bounds or bool(analyse_sharing(indices).unproved)
 
 
 def _by_shared_values(adds: list[Access]) -> list[Access]:

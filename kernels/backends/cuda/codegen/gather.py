@@ -35,7 +35,7 @@ def scatter_to_gather(whole: Part) -> list[Part]:
 
     The gather kernel comes first, because the other one zeroes the cotangents that it reads.
     """
-    if (indices := with_loads_first(whole.indices)) is None:
+    if not whole.indices.function.trusted or (indices := with_loads_first(whole.indices)) is None:
         return [whole]
     function, accesses = indices.function, indices.function.accesses()
     # Only memory that is added to, and never loaded or stored, can be gathered.
@@ -60,10 +60,10 @@ def scatter_to_gather(whole: Part) -> list[Part]:
 
 
 def with_loads_first(indices: Indices) -> Indices | None:
-    """Move all loads before all writes. Return None unless it is an adjoint that allows this."""
+    """Move all loads before all writes. Return None unless the kernel allows this."""
     function, accesses = indices.function, indices.function.accesses()
     is_plain = accesses == function.body and function.linear not in function.values()
-    if not (function.trusted and is_plain) or indices.is_mapped:
+    if not is_plain or indices.is_mapped:
         return None
     new, loads, writes = Substitution(), list[Access](), list[Access]()
     for old in accesses:

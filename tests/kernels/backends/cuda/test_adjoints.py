@@ -214,3 +214,22 @@ def test_an_adjoint_that_is_short_of_registers_is_split(cuda, monkeypatch, k, st
     c, other = RANDOM.normal(size=(2, 12, 12))
     source = compare(cuda, k, work, (12, 12), c, other if k is entangled else 0.3, static=static)
     assert source.count("__global__") > 2
+
+
+@kernel
+def two_results(total, product, c):
+    j, i = index()
+    total[j, i] = math.sin(c[j, i - 1]) + c[j, i + 1]
+    product[j, i] = c[j - 1, i] * c[j + 1, i]
+
+
+def test_a_kernel_with_separate_results_is_split_too(cuda, monkeypatch):
+    monkeypatch.setattr(fission, "MAX_REGISTERS", 2)
+    c, total, product = RANDOM.normal(size=(7, 9)), cuda.zeros((5, 7)), cuda.zeros((5, 7))
+    inside = cuda.zeros((5, 7), halo=1)
+    inside.with_halo()[...] = c
+    launched = two_results(cuda, ndrange=(5, 7)).prepare(total, product, inside)
+    launched.run()
+    assert launched.plan.executable.source.count("__global__") == 2
+    np.testing.assert_allclose(total, np.sin(c[1:-1, :-2]) + c[1:-1, 2:], rtol=1e-14)
+    np.testing.assert_array_equal(product, c[:-2, 1:-1] * c[2:, 1:-1])

@@ -24,12 +24,6 @@ from undertow.model import Simulation
 
 QUICK = [rough_world, busy_sphere, busy_atmosphere, busy_primitive]
 SLOW = [plane, eddying_sphere, busy_plane, busy_barotropic]
-# The kernels that spill in a second derivative: GM-Redi's, a column's dynamics, and WENO's tangent.
-KNOWN_SPILLS = {
-    eddying_sphere: ["adjoint of add_terms"],
-    busy_primitive: ["adjoint of compute_column_terms"],
-    busy_plane: ["store_terms"],
-}
 
 
 def slow(*values):
@@ -92,14 +86,10 @@ def sources(monkeypatch):
     return found
 
 
-def require_no_spills(sources, architecture, record_property, label, but=()):
+def require_no_spills(sources, architecture, record_property, label):
     kernels = [*usage(sources, architecture)]
     assert any(kernel.title.startswith("adjoint") for kernel in kernels)
-    assert not [
-        (kernel.title, kernel.spilled)
-        for kernel in kernels
-        if kernel.spilled and kernel.title not in but
-    ]
+    assert not [(kernel.title, kernel.spilled) for kernel in kernels if kernel.spilled]
     for kernel in kernels:
         # An access whose address space is unknown is slower.
         assert not re.search(r"\b(atom|red|ld|st)\.(?!global|param|local)", kernel.ptx), (
@@ -161,7 +151,7 @@ def test_real_cupy_hessian_vector_product(gpu, sources, record_property, make):
     expected = hessian_vector_product(model := make(CPU()))
     assert_same_derivatives(hessian_vector_product(make(gpu)), expected, model, 1e-9)
     label = f"{make.__name__}, second order"
-    require_no_spills(sources, "sm_90", record_property, label, KNOWN_SPILLS.get(make, ()))
+    require_no_spills(sources, "sm_90", record_property, label)
 
 
 @pytest.mark.parametrize("snapshots", [3, slow(None)], ids=["checkpointed", "taped"])
