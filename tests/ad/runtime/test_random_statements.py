@@ -55,7 +55,7 @@ def test_merged_steps_give_the_gradient_of_a_complex_step(monkeypatch, half):
         pairs = (rng.sample("xyz", 2) for _ in range(rng.randint(2, 6)))
         lines = [rng.choice(STATEMENTS).format(a=a, b=b) for a, b in pairs]
         exec(source := LOOP.format("\n        ".join(lines)), names)
-        J, count = names["J"], rng.choice([4, 9, 21])
+        J, count = names["J"], rng.choice([4, 9, 21, 21, 70])
         right = J(
             x + 1e-30j * direction,
             0.8 + 1e-30j,

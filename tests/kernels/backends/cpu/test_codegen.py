@@ -230,3 +230,27 @@ def test_loops_in_a_row_of_one_vector(length):
     expected = (a * mask) @ b, seed @ b.T * mask, (a * mask).T @ seed
     for found, wanted in zip((out, *pull_back(seed)), expected, strict=True):
         np.testing.assert_allclose(found, wanted, atol=1e-14)
+
+
+@kernel
+def from_below(out, c):
+    k, j, i = index()
+    out[k, j, i] = c[k + 1, j, i] - c[k, j, i]
+
+
+@kernel
+def from_above(out, c):
+    j, i = index()
+    total = 0.0
+    for k in range(len(out)):
+        out[k, j, i] = total = total + c[k, j, i]
+
+
+@pytest.mark.parametrize(("columns", "prefetches"), [(16, 0), (256, 2)])
+@pytest.mark.parametrize("k", [from_below, from_above])
+def test_each_large_array_is_prefetched_once(k, columns, prefetches):
+    c, out = np.random.default_rng(0).random((5, 8, columns)), np.zeros((4, 8, columns))
+    launched = k(CPU(), ndrange=out.shape[k is from_above :]).prepare(out, c)
+    launched.run()
+    assert launched.plan.executable.llvm.count("call void @llvm.prefetch") == prefetches
+    np.testing.assert_array_equal(out, np.diff(c, axis=0) if k is from_below else c.cumsum(0)[:4])

@@ -5,6 +5,7 @@ import pytest
 from architectures import assert_close
 from stratified import DT, SHAPE, busy_plane, busy_sphere, plane, sphere
 
+from undertow import ad
 from undertow.kernels import CPU
 from undertow.model import (
     DAY,
@@ -163,6 +164,21 @@ def test_a_column_diffuses_as_backward_euler_does(arch):
     k2 = (2 * np.sin(np.pi / 40) / 5) ** 2
     np.testing.assert_allclose(model.tracers["T"], mode / (1 + DT * k2) ** 5, atol=1e-14)
     np.testing.assert_allclose(model.u, mode / (1 + 2 * DT * k2) ** 5, atol=1e-14)
+
+
+def test_a_shorter_last_step_mixes_for_its_own_length():
+    mode = np.cos(np.pi * (np.arange(20) + 0.5) / 20)[:, None, None]
+    k2, lengths = (2 * np.sin(np.pi / 40) / 5) ** 2, np.array([DT, DT, 0.25 * DT])
+
+    def amplitude(diffusivity):
+        mixing = VerticalMixing(viscosity=2.0, diffusivity=diffusivity)
+        model = column(CPU(), tracers={"T": mode}, vertical_mixing=mixing)
+        Simulation(model, dt=DT, stop_time=lengths.sum(), snapshots=2).run()
+        return (model.tracers["T"] * mode).sum() / 10
+
+    value, slope = ad.value_and_grad(amplitude)(1.0)
+    assert value == pytest.approx(1 / np.prod(1 + lengths * k2), rel=1e-13)
+    assert slope == pytest.approx(-value * np.sum(lengths * k2 / (1 + lengths * k2)), rel=1e-12)
 
 
 def test_the_ekman_transport_of_a_column(arch):
