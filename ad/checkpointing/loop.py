@@ -97,7 +97,7 @@ class CheckpointedLoop(TapeLoop):
         left = self._length - len(self._steps)
         expected_data = self._data_bytes * self._length // _STEPS_TO_SIZE_A_SNAPSHOT
         spare = int(_MEMORY_FOR_A_GROUP * (memory - expected_data))
-        merged = next(n for n in MERGED_STEPS if n == 1 or n * each <= 2 * MAX_MERGED_BYTES)
+        merged = next(n for n in MERGED_STEPS if n == 1 or n * each <= MAX_MERGED_BYTES // 2)
         wanted = max(merged, left * self._state_bytes / (memory - max(spare, 0)))
         most = min(spare // each, (memory - spare) // max(1, self._state_bytes), left)
         while self._group < wanted and 2 * self._group <= most:

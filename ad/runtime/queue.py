@@ -21,7 +21,7 @@ ActiveFlags: TypeAlias = tuple[bool, ...] | None
 #: The numbers of steps that are merged. There are few, because each needs a plan of its own.
 MERGED_STEPS = (64, 16, 4, 1)
 #: Work that writes more than this gains nothing from merging, and would hold on to memory.
-MAX_MERGED_BYTES = 2**23
+MAX_MERGED_BYTES = 2**25
 # Larger steps still wait, since Python is several times faster while no kernel empties the caches.
 _MAX_QUEUED_BYTES = 2**28  # some tens of milliseconds of work
 _SMALL_BUFFER = 1024  # bytes, which are too few to matter

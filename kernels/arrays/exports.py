@@ -71,8 +71,8 @@ class Exports:
         self._admit_export(how)
         return self.untracked_view(halo=halo).copy()
 
-    def _for_control_flow(self) -> NDArray[Any]:
-        """Return the cells for a test or an index, which needs no gradient."""
+    def control_flow_view(self) -> NDArray[Any]:
+        """Return a view for a test or an index, which needs no gradient. It is for internal use."""
         if (monitor := current_monitor()) is not None:
             monitor.check_control_flow()
         return self.untracked_view()
@@ -187,7 +187,7 @@ class Exports:
         return int(self._export("`int`").item())
 
     def __index__(self) -> int:
-        return operator.index(self._for_control_flow())
+        return operator.index(self.control_flow_view())
 
     def __bool__(self) -> bool:
-        return bool(self._for_control_flow())
+        return bool(self.control_flow_view())

@@ -150,7 +150,7 @@ class NumPyMethods:
             gradient. Otherwise the `Array` that `numpy.any` gives.
         """
         if axis is None and not keepdims:
-            return bool(self._for_control_flow().any())
+            return bool(self.control_flow_view().any())
         return np.any(self, axis, keepdims=keepdims)
 
     def all(self: Any, axis: Axes = None, *, keepdims: bool = False) -> Any:
@@ -170,7 +170,7 @@ class NumPyMethods:
             gradient. Otherwise the `Array` that `numpy.all` gives.
         """
         if axis is None and not keepdims:
-            return bool(self._for_control_flow().all())
+            return bool(self.control_flow_view().all())
         return np.all(self, axis, keepdims=keepdims)
 
     def flatten(self: Any, order: str = "C") -> Any:

@@ -87,7 +87,7 @@ def _axes_taken(part: Any) -> int:
 def _true_cells(mask: Any) -> tuple[Any, ...]:
     if isinstance(mask, Array):
         try:
-            mask = mask._for_control_flow()
+            mask = mask.control_flow_view()
         except KernelError as error:
             raise type(error)(
                 "the size of `x[mask]` depends on the mask's values, which a program cannot read; "

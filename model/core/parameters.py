@@ -323,6 +323,11 @@ def _replace_at_paths(part: Any, values: Mapping[Path, Any]) -> Any:
     return {**part, **changes} if is_collection else dataclasses.replace(part, **changes)
 
 
+def host_view(value: Any) -> np.typing.NDArray[Any]:
+    """Return a value for an immediate test, without the copy that `host_value` records."""
+    return value.control_flow_view() if isinstance(value, Array) else np.asarray(value)
+
+
 def host_value(value: Any) -> np.typing.NDArray[Any]:
     """Return a value as a NumPy array, for a check that must not affect the gradient."""
     # NumPy gets a copy anyway, so another is needed only to take the value off a tape.

@@ -18,6 +18,7 @@ from undertow.model.core.parameters import (
     POSITIVE,
     Parameter,
     host_value,
+    host_view,
     make_integers_floats,
     parameters_of,
     with_parameters,
@@ -382,7 +383,7 @@ class Model:
     def _invalid_cells(self) -> dict[str, Mask]:
         """Return a description of each way to blow up, with a mask of the cells that show it."""
         return {
-            f"{name} is NaN or infinite": ~np.isfinite(host_value(field))
+            f"{name} is NaN or infinite": ~np.isfinite(host_view(field))
             for name, field in self.state().items()
         }
 

@@ -20,6 +20,7 @@ from undertow.model.core.parameters import (
     Parameter,
     constant,
     host_value,
+    host_view,
     parameter,
     parameters_by_key,
     parts_by_key,
@@ -579,8 +580,8 @@ class HydrostaticModel(Model):
     def _invalid_cells(self) -> dict[str, Mask]:
         # An unstable run takes many steps to overflow. Stop it before it writes nonsense to files.
         fast = {
-            f"{n} is over {_MAX_SPEED} m/s": np.abs(host_value(self.state()[n])) > _MAX_SPEED
-            for n in "uv"
+            f"{name} is over {_MAX_SPEED} m/s": np.abs(host_view(field)) > _MAX_SPEED
+            for name, field in (("u", self.u), ("v", self.v))
         }
         return super()._invalid_cells() | fast
 

@@ -21,6 +21,7 @@ from undertow.model.core.parameters import (
     Parameter,
     constant,
     host_value,
+    host_view,
     parameter,
     parts_by_key,
     prognostic_fields,
@@ -438,6 +439,6 @@ class ShallowWaterModel(Model):
     def _invalid_cells(self) -> dict[str, Mask]:
         faults = super()._invalid_cells()
         if not self.linear:
-            dry = self.grid.is_wet() & (host_value(self.depth) + host_value(self.eta) <= 0)
+            dry = self.grid.is_wet() & (host_view(self.depth) + host_view(self.eta) <= 0)
             faults["the surface is below the sea floor, which leads to NaN,"] = dry
         return faults
