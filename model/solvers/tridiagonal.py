@@ -3,6 +3,9 @@
 `eliminate` factors the matrix of each column. `substitute_down` and `substitute_up` then advance
 one field, so several fields and steps can share a factorisation. `rh` is the reciprocal of the cell
 thickness, and a conductance is a diffusivity over the distance between two levels, on top faces.
+
+Keep the order of the arithmetic. In a well-mixed column, the gradient with respect to a convective
+diffusivity magnifies the round-off of the forward run to about 1e-9 of its size.
 """
 
 from __future__ import annotations
@@ -13,20 +16,30 @@ from undertow.model.core.types import Number
 
 
 @kernel
-def eliminate(factors: KernelArray, rh: KernelArray, conductances: KernelArray, dt: Number) -> None:
-    """Factor the matrix of a backward-Euler diffusion step, and store `dt * rh` over its pivots."""
+def eliminate(
+    pivots: KernelArray, ratios: KernelArray, rh: KernelArray, conductances: KernelArray, dt: Number
+) -> None:
+    """Factor the matrix of a backward-Euler diffusion step.
+
+    It stores the reciprocal pivots, and the ratio of the upper diagonal to each pivot, negated.
+    """
     j, i = index()
     ratio = 0.0
-    for k in range(factors.shape[0]):
+    for k in range(pivots.shape[0]):
         scale = dt * rh[k, j, i]
-        above, below = conductances[k, j, i], conductances[k + 1, j, i]
-        factors[k, j, i] = factor = scale / (1 + scale * (below + above * (1 - ratio)))
-        ratio = below * factor
+        above, below = scale * conductances[k, j, i], scale * conductances[k + 1, j, i]
+        pivots[k, j, i] = pivot = 1 / (1 + below + above * (1 - ratio))
+        ratios[k, j, i] = ratio = below * pivot
 
 
 @kernel
 def substitute_down(
-    work: KernelArray, c: KernelArray, factors: KernelArray, conductances: KernelArray
+    work: KernelArray,
+    c: KernelArray,
+    pivots: KernelArray,
+    rh: KernelArray,
+    conductances: KernelArray,
+    dt: Number,
 ) -> None:
     """Run the forward substitution for the field `c`, from the surface down, into `work`.
 
@@ -37,16 +50,14 @@ def substitute_down(
     for k in range(c.shape[0]):
         inflow = conductances[k, j, i] * (c[k - 1, j, i] - c[k, j, i] + last)
         outflow = conductances[k + 1, j, i] * (c[k, j, i] - c[k + 1, j, i])
-        work[k, j, i] = last = (inflow - outflow) * factors[k, j, i]
+        work[k, j, i] = last = dt * rh[k, j, i] * (inflow - outflow) * pivots[k, j, i]
 
 
 @kernel
-def substitute_up(
-    c: KernelArray, work: KernelArray, factors: KernelArray, conductances: KernelArray
-) -> None:
+def substitute_up(c: KernelArray, work: KernelArray, ratios: KernelArray) -> None:
     """Run the back substitution from the sea floor up, and add the resulting change to `c`."""
     j, i = index()
     last = 0.0
     for k in range(c.shape[0] - 1, -1, -1):
-        last = work[k, j, i] + conductances[k + 1, j, i] * factors[k, j, i] * last
+        last = work[k, j, i] + ratios[k, j, i] * last
         c[k, j, i] += last

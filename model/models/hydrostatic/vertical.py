@@ -68,9 +68,7 @@ class VerticalDiffusion:
             if not closures.has(_role(name), name, is_explicit=is_explicit, is_steady=False)
         }
         self._steady_factors = {
-            name: grid.arch.zeros(grid.shape, grid.dtype)
-            for name, is_explicit in self._steady
-            if not is_explicit
+            name: self._new_factors() for name, is_explicit in self._steady if not is_explicit
         }
 
     def conductances(self, state: State, name: str, is_explicit: bool) -> Array:
@@ -108,24 +106,28 @@ class VerticalDiffusion:
     def set_step(self, dt: float, momentum_dt: float) -> None:
         """Factor the matrices that do not follow the state. Call it whenever the step changes."""
         for name, factors in self._steady_factors.items():
-            self._eliminate(factors, name, self._steady[name, False], dt, momentum_dt)
+            system = self._system(name, self._steady[name, False], dt, momentum_dt)
+            launch(self._grid.arch, self._grid, "xy", tridiagonal.eliminate, *factors, *system)
 
     def mix(self, state: State, groups: Sequence[Group], dt: Number, momentum_dt: Number) -> None:
         """Diffuse the fields in place, by one backward Euler step."""
         grid, arch = self._grid, self._grid.arch
         for names, conductances in groups:
+            system = self._system(names[0], conductances, dt, momentum_dt)
             if (factors := self._steady_factors.get(names[0])) is None:
-                factors = arch.zeros(grid.shape, grid.dtype)
-                self._eliminate(factors, names[0], conductances, dt, momentum_dt)
+                factors = self._new_factors()
+                launch(arch, grid, "xy", tridiagonal.eliminate, *factors, *system)
+            pivots, ratios = factors
             for c in (getattr(state, name) for name in names):
                 work = arch.zeros(grid.shape, grid.dtype)
-                launch(
-                    arch, grid, "xy", tridiagonal.substitute_down, work, c, factors, conductances
-                )
-                launch(arch, grid, "xy", tridiagonal.substitute_up, c, work, factors, conductances)
+                launch(arch, grid, "xy", tridiagonal.substitute_down, work, c, pivots, *system)
+                launch(arch, grid, "xy", tridiagonal.substitute_up, c, work, ratios)
 
-    def _eliminate(
-        self, factors: Array, name: str, conductances: Array, dt: Number, momentum_dt: Number
-    ) -> None:
-        system = self._rh[name], conductances, momentum_dt if name in ("u", "v") else dt
-        launch(self._grid.arch, self._grid, "xy", tridiagonal.eliminate, factors, *system)
+    def _new_factors(self) -> tuple[Array, Array]:
+        grid = self._grid
+        return grid.arch.zeros(grid.shape, grid.dtype), grid.arch.zeros(grid.shape, grid.dtype)
+
+    def _system(
+        self, name: str, conductances: Array, dt: Number, momentum_dt: Number
+    ) -> tuple[Array, Array, Number]:
+        return self._rh[name], conductances, momentum_dt if name in ("u", "v") else dt
