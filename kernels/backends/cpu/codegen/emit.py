@@ -31,10 +31,9 @@ from .blocks import Blocks
 from .body import Body, Span
 from .evaluation import Evaluator, variable
 from .faults import Faults
-from .heap import Heap
+from .heap import Heap, Slabs
 from .llvm.builder import Builder, Operand, literal, load_text
 from .prefetching import Prefetches
-from .recomputed import Slabs
 from .tiling import BAND_BITS, Tiling, has_bands
 from .widths import vector_width
 
