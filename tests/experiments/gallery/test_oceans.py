@@ -116,9 +116,15 @@ def test_five_years_of_the_global_ocean(earth):
 @pytest.mark.validation
 def test_a_year_of_its_gradient_fits_in_two_gigabytes(earth):
     command = ["sensitivity", "global-ocean", "--set", "days=360", "--no-check", "--out", "."]
-    child = subprocess.Popen([sys.executable, "-m", "undertow.experiments", *command])
-    _, status, usage = os.wait4(child.pid, 0)
-    peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    # On Linux a child inherits its parent's peak, so a small process starts the command.
+    measure = (
+        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); "
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    output = subprocess.check_output(
+        [sys.executable, "-c", measure, sys.executable, "-m", "undertow.experiments", *command]
+    )
+    peak = int(output.split()[-1]) * (1 if sys.platform == "darwin" else 1024)
     print(f"\nThe peak was {peak / 1e9:.2f} GB")
-    assert status == 0 and peak < 2e9
+    assert peak < 2e9
     assert xr.load_dataset("gradients.nc").dJ_dtaux.dims == ("taux_time", "lat", "lon_u")

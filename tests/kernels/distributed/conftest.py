@@ -19,7 +19,8 @@ def mpiexec():
     def run(ranks, *args, cwd):
         command = [launcher, "-n", str(ranks), sys.executable, *map(str, args)]
         path = os.pathsep.join(filter(None, [str(SUPPORT), os.getenv("PYTHONPATH")]))
-        env = os.environ | {"PYTHONPATH": path, "MPIEXEC_TIMEOUT": "500"}
+        seconds = 125 * max(4, ranks)  # because the ranks may have to share two cores
+        env = os.environ | {"PYTHONPATH": path, "MPIEXEC_TIMEOUT": str(seconds)}
         return subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=True)
 
     return run
