@@ -71,7 +71,12 @@ class Evaluator:
         if root not in known:
             for value in walk([root], None, self._operands):
                 if value not in known:
-                    self.builder.remember(value, self._compute(value))
+                    # The builder may reuse an instruction of an outer scope, but the value must be
+                    # forgotten with its leaves, which can be bound again.
+                    levels = [known[used].level for used in self._operands(value)]
+                    operand = self._compute(value)
+                    level = max([operand.level, *levels])
+                    self.builder.remember(value, operand._replace(level=level))
         return known[root]
 
     @contextmanager

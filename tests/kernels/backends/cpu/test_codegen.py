@@ -14,7 +14,7 @@ import scipy.special
 
 from undertow import ad
 from undertow.ad.transforms.derivative import Derivative
-from undertow.kernels import CPU, atomic_add, index, kernel, launch
+from undertow.kernels import CPU, KernelParameters, atomic_add, index, kernel, launch
 from undertow.kernels.backends.cpu.codegen import widths
 from undertow.kernels.backends.cpu.runtime import machine_code
 from undertow.kernels.backends.cpu.runtime.workers import Workers
@@ -254,3 +254,32 @@ def test_each_large_array_is_prefetched_once(k, columns, prefetches):
     launched.run()
     assert launched.plan.executable.llvm.count("call void @llvm.prefetch") == prefetches
     np.testing.assert_array_equal(out, np.diff(c, axis=0) if k is from_below else c.cumsum(0)[:4])
+
+
+def wave(a, j, i):
+    return math.sin(a[j, i])
+
+
+def flux(a, j, i):
+    return math.atan(wave(a, j - 1, i) * wave(a, j, i - 1))
+
+
+@kernel
+def two_chains_of_stages(out, a):
+    """`abs(flux)` is shared along a row, and `flux` across rows, so their stages are rows apart."""
+    j, i = index()
+    along = abs(flux(a, j + 1, i)) + abs(flux(a, j + 1, i + 1))
+    out[j, i] = along + flux(a, j, i) * flux(a, j + 1, i + 1)
+
+
+@pytest.mark.parametrize("static", [True, False])
+def test_each_stage_reads_its_own_rows(static):
+    a, out = np.random.default_rng(0).uniform(-1, 1, (8, 11)), np.zeros((8, 11))
+    cells = KernelParameters(range(1, 7), range(1, 10))
+    if static:
+        launch(CPU(), None, cells, two_chains_of_stages, out, a)
+    else:
+        two_chains_of_stages(CPU())(out, a, ndrange=cells)
+    fluxes = np.arctan(np.sin(a[:-1, 1:]) * np.sin(a[1:, :-1]))
+    expected = abs(fluxes[1:, :-1]) + abs(fluxes[1:, 1:]) + fluxes[:-1, :-1] * fluxes[1:, 1:]
+    np.testing.assert_allclose(out[1:7, 1:10], expected, rtol=0, atol=1e-14)
