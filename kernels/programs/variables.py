@@ -134,10 +134,12 @@ class Members(Variable):
 
     def quick_test(self, pattern: Pattern) -> str:
         """Return the source of a test that a small list or dict holds the same objects."""
-        if type(self._collection) not in (dict, list) or len(self._collection) > _MAX_INLINE:
+        is_dict = type(self._collection) is dict
+        count = len(self.value) // (2 if is_dict else 1)  # as recorded, since it may have grown
+        if type(self._collection) not in (dict, list) or count > _MAX_INLINE:
             return super().quick_test(pattern)
-        name, count = pattern.constant(self._collection), len(self._collection)
-        members = f"[*{name}, *{name}.values()]" if type(self._collection) is dict else name
+        name = pattern.constant(self._collection)
+        members = f"[*{name}, *{name}.values()]" if is_dict else name
         tests = [f"len({name}) == {count}", f"(m := {members}) is m"]
         tests += [f"m[{n}] is {pattern.constant(each)}" for n, each in enumerate(self.value)]
         return " and ".join(tests)

@@ -176,6 +176,22 @@ def test_replay_resumes_once_a_variable_settles():
     assert len(calls) == 100
 
 
+@pytest.mark.parametrize("calls_before", [1, 2, 3])
+@pytest.mark.parametrize("kind", [list, dict])
+def test_a_collection_that_grows_is_seen_after_any_call(kind, calls_before):
+    gains = kind()
+
+    @program
+    def step(c):
+        c *= 1 + len(gains)
+
+    for n in range(5):
+        if n == calls_before:
+            gains.append(0.5) if kind is list else gains.update(gain=0.5)
+        step(c := arch.array(X))
+        np.testing.assert_array_equal(c, X * (1 if n < calls_before else 2))
+
+
 def reached_by(route, read):
     """The same reading, by way of something else that a program has to look through."""
     holder = types.SimpleNamespace(inner={"read": [read]})
