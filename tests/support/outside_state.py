@@ -317,7 +317,7 @@ def index_of_a_tally():
         local[box.k] += 1
         return 1 + float(local @ np.arange(4)) / 8
 
-    return read, (lambda k: setattr(box, "k", box.k + 1))
+    return read, (lambda k: setattr(box, "k", (box.k + 1) % 4))
 
 
 @guarded

@@ -50,18 +50,16 @@ def J(x, s, loop, zeros, constant):
 @pytest.mark.parametrize("half", range(2))
 def test_merged_steps_give_the_gradient_of_a_complex_step(monkeypatch, half):
     x, direction = np.linspace(0.2, 1, 6), np.array([1.0, -2, 3, 0.5, -1, 2])
+    ill_conditioned = 0
     for seed in range(SEED * TRIALS + half, (SEED + 1) * TRIALS, 2):
         rng, names = random.Random(seed), {"np": np}
         pairs = (rng.sample("xyz", 2) for _ in range(rng.randint(2, 6)))
         lines = [rng.choice(STATEMENTS).format(a=a, b=b) for a, b in pairs]
         exec(source := LOOP.format("\n        ".join(lines)), names)
         J, count = names["J"], rng.choice([4, 9, 21, 21, 70])
-        right = J(
-            x + 1e-30j * direction,
-            0.8 + 1e-30j,
-            range(count),
-            lambda n: np.zeros(n, complex),
-            lambda a: a.real,
+        right, again = (
+            J(x + h * direction, 0.8 + h, range(count), lambda n: np.zeros(n, complex), np.real)
+            for h in (1e-30j, 1e-100j)
         )
         results = []
         for delay, limits in ((np.inf, {}), (0, {}), (0, {"snapshots": 2}), (0, {"memory": 1e6})):
@@ -76,4 +74,8 @@ def test_merged_steps_give_the_gradient_of_a_complex_step(monkeypatch, half):
             assert results[-1] == results[0], source
         assert value == pytest.approx(right.real, rel=1e-11), source
         scale = np.abs(dx).sum() + abs(ds)
+        if abs(right.imag / 1e-30 - again.imag / 1e-100) > 1e-10 * scale:
+            ill_conditioned += 1  # round-off grows so much that the reference disagrees with itself
+            continue
         assert dx @ direction + ds == pytest.approx(right.imag / 1e-30, abs=1e-10 * scale), source
+    assert ill_conditioned <= TRIALS // 500
