@@ -2,8 +2,9 @@
 
 import math
 
-from undertow.kernels.backends.cpu.codegen import blocks, heap, sweeps, tiling, widths
+from undertow.kernels.backends.cpu.codegen import blocks, heap
 from undertow.kernels.backends.cpu.codegen.llvm.builder import literal
+from undertow.kernels.backends.cpu.codegen.loops import sweeps, tiling, widths
 from undertow.kernels.compiler.passes import staging
 from undertow.kernels.runtime import dispatch
 

@@ -14,14 +14,14 @@ from undertow.kernels.compiler.analysis.races import Sharing
 from undertow.kernels.compiler.ir.nodes import Access, Check, Loop, Pop, Push, nested
 from undertow.kernels.compiler.ir.values import INT_MAX, INT_MIN, TRUE, Type, Value, apply, select
 
-from . import sweeps
 from .evaluation import Evaluator, variable
 from .faults import Faults
 from .heap import Heap, Stack
 from .llvm.builder import Operand, literal
 from .llvm.operations import ELEMENTS, pick
+from .loops import sweeps
+from .loops.sweeps import FindRange, OuterLoop, SetCarries, Step, Sweep, Sweeps
 from .prefetching import Prefetches
-from .sweeps import FindRange, OuterLoop, SetCarries, Step, Sweep, Sweeps
 from .writes import RunningValues, Writes
 
 # A short kernel on a row of a few cells, such as a halo fill, would mostly run its loop.

@@ -31,11 +31,12 @@ from .blocks import Blocks
 from .body import Body, Span
 from .evaluation import Evaluator, variable
 from .faults import Faults
-from .heap import Heap, Slabs
+from .heap import Heap
 from .llvm.builder import Builder, Operand, literal, load_text
+from .loops.tiling import BAND_BITS, Tiling, has_bands
+from .loops.widths import vector_width
 from .prefetching import Prefetches
-from .tiling import BAND_BITS, Tiling, has_bands
-from .widths import vector_width
+from .slabs import Slabs
 
 HEADER = "define i64 @run(ptr %words, i64 %tile) nounwind"
 _NOWHERE = Location("", 0, "")

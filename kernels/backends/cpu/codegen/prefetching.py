@@ -15,7 +15,7 @@ from undertow.kernels.compiler.ir.values import Value, as_value, split_offset, w
 
 from .evaluation import Evaluator
 from .llvm.builder import literal
-from .sweeps import FindRange, SetCarries, Sweep, Sweeps
+from .loops.sweeps import FindRange, SetCarries, Sweep, Sweeps
 
 _SMALLEST_ARRAY = 2**15  # bytes; a smaller one is likely to be in cache
 _AHEAD = 2048  # bytes, where the sweeps follow one another through memory

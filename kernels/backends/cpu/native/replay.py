@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from undertow.kernels.backends.common.checks import NO_FAULT
-from undertow.kernels.backends.cpu.codegen.tiling import BAND_BITS
+from undertow.kernels.backends.cpu.codegen.loops.tiling import BAND_BITS
 from undertow.kernels.memory.places import TABLE, WORKSPACE
 
 from .intrinsics import (

@@ -12,8 +12,8 @@ from functools import cache, cached_property
 import numpy as np
 
 from undertow.kernels.backends.common.checks import NO_FAULT
+from undertow.kernels.backends.cpu.codegen.loops.tiling import MOST_TILES
 from undertow.kernels.backends.cpu.codegen.partial_sums import sum_of_parts
-from undertow.kernels.backends.cpu.codegen.tiling import MOST_TILES
 from undertow.kernels.backends.cpu.native.protocol import PAUSED
 from undertow.kernels.memory.places import WORKSPACE, Place, RegionAllocator, numbers
 from undertow.kernels.memory.storage import HOST_POOL, Storage

@@ -13,7 +13,7 @@ from undertow.kernels.backends.common.checks import NO_FAULT, error_for, lay_out
 from undertow.kernels.backends.cpu.codegen.emit import Emitter
 from undertow.kernels.backends.cpu.codegen.evaluation import cell_element
 from undertow.kernels.backends.cpu.codegen.faults import OUT_OF_MEMORY
-from undertow.kernels.backends.cpu.codegen.tiling import (
+from undertow.kernels.backends.cpu.codegen.loops.tiling import (
     BAND_BITS,
     choose_tiling,
     has_bands,

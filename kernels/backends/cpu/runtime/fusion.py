@@ -11,7 +11,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 
-from undertow.kernels.backends.cpu.codegen.tiling import MOST_TILES
+from undertow.kernels.backends.cpu.codegen.loops.tiling import MOST_TILES
 from undertow.kernels.memory.places import Place, numbers
 
 from .commands import Command, Rows, Use

@@ -17,7 +17,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from undertow.kernels.backends.cpu.codegen.tiling import MOST_TILES
+from undertow.kernels.backends.cpu.codegen.loops.tiling import MOST_TILES
 from undertow.kernels.backends.cpu.native.protocol import CORES, IN_USE, OPEN, QUIT, YIELD
 
 from .limits import available_threads

@@ -15,7 +15,7 @@ import scipy.special
 from undertow import ad
 from undertow.ad.transforms.derivative import Derivative
 from undertow.kernels import CPU, KernelParameters, atomic_add, index, kernel, launch
-from undertow.kernels.backends.cpu.codegen import widths
+from undertow.kernels.backends.cpu.codegen.loops import widths
 from undertow.kernels.backends.cpu.runtime import machine_code
 from undertow.kernels.backends.cpu.runtime.workers import Workers
 from undertow.kernels.runtime import dispatch

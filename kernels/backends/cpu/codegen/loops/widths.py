@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from undertow.kernels.backends.common.lowering import Lowering, loop_sizes
+from undertow.kernels.backends.cpu.codegen.llvm.operations import LIBRARY_CALLS
 from undertow.kernels.compiler.analysis.races import Sharing
 from undertow.kernels.compiler.ir.nodes import Access, nested
 from undertow.kernels.compiler.ir.values import Type, walk
-
-from .llvm.operations import LIBRARY_CALLS
 
 _VECTOR_BYTES = 32  # LLVM splits a vector that is wider than the registers
 _COST_OF_SCATTERING = 3  # moving lanes one at a time, in vector operations

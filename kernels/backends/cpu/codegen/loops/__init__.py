@@ -1,0 +1,1 @@
+"""Choosing the loops of a kernel before any code is written: its tiles, sweeps and vector width."""
