@@ -108,12 +108,14 @@ class TimeSeries:
         weight : float
             From 0 to 1. The value at that time is `before + weight * (after - before)`.
         """
-        times, records = self.times, self.records
-        if self.period is not None:
-            time = times[0] + (time - times[0]) % self.period
-            times, records = (*times, times[0] + self.period), (*records, records[0])
+        times, records, period = self.times, self.records, self.period
+        if period is not None:
+            time = times[0] + (time - times[0]) % period
         n = min(max(bisect.bisect(times, time), 1), len(times) - 1)
-        weight = (time - times[n - 1]) / (times[n] - times[n - 1])
+        start, end = times[n - 1], times[n]
+        if period is not None and time >= times[-1]:  # the series runs back to its first record
+            n, start, end = 0, end, times[0] + period
+        weight = (time - start) / (end - start)
         return records[n - 1], records[n], min(max(weight, 0.0), 1.0)
 
     def with_records(self, records: Sequence[FieldLike]) -> Self:

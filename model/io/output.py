@@ -16,8 +16,10 @@ from typing import Any
 import numpy as np
 
 from undertow.ad import stop_gradient
+from undertow.kernels import launch
 from undertow.kernels.extend import Ranks, warn
 from undertow.model.core.constants import DAY
+from undertow.model.core.detaching import is_active
 from undertow.model.core.locations import CENTER, U_FACE, V_FACE
 from undertow.model.fields.field import Field
 from undertow.model.grids import Grid
@@ -25,7 +27,7 @@ from undertow.model.models.base import Model
 from undertow.model.models.callbacks import read_only
 
 from .conventions import with_cf_labels
-from .means import PartialMean, partial_means
+from .means import PartialMean, add_weighted, partial_means
 from .netcdf3 import INT32, RECORD_COUNT_OFFSET, NetCDF3File
 from .writers import (
     SimulationLike,
@@ -176,7 +178,8 @@ class NetCDFWriter(Writer):
         for name, field in self._output_fields(model).items():
             if not isinstance(sums.get(name), Field):
                 sums[name] = Field(field.grid, field.location, sums.get(name))
-            sums[name] += field * (model.time - until)
+            weight = float(model.time - until)
+            launch(field.arch, None, field.shape, add_weighted, sums[name], field, weight)
         if is_due or model.time == self._stop_time:
             for total in sums.values():
                 total /= model.time - since
@@ -187,7 +190,8 @@ class NetCDFWriter(Writer):
     def _output_fields(self, model: Model) -> dict[str, Field]:
         outputs = model.outputs()
         values = {name: outputs[name].value for name in self._wanted or model.default_outputs()}
-        return {name: stop_gradient(v() if callable(v) else v) for name, v in values.items()}
+        fields = {name: v() if callable(v) else v for name, v in values.items()}
+        return {name: stop_gradient(f) if is_active(f) else f for name, f in fields.items()}
 
     def _make_record(
         self, model: Model, fields: Mapping[str, Field], since: float = 0
