@@ -42,7 +42,6 @@ from .distributed import mpi
 from .memory.backend import Backend
 from .memory.buffers import Buffer, BufferId, FrozenBuffer, Source, logical_time
 from .memory.coverage import Coverage
-from .memory.pending import await_write, release
 from .memory.places import RegionAllocator
 from .memory.storage import Storage
 from .ops.comparison import have_same_bytes
@@ -50,9 +49,10 @@ from .programs.capture import Capture, ProgramError
 from .programs.closures import Member, find_use_of_original, rebind_functions
 from .programs.guards import QUIET_PERIOD, Guards
 from .programs.ir.batch import Batch, Replay, Use
-from .programs.ir.merging import merged
 from .programs.ir.operations import Exchange, Operation, Slot
 from .programs.ir.passes import remove_dead_operations
+from .programs.ir.queue import MAX_MERGED_BYTES, MERGED_STEPS, ActiveFlags, Queue
+from .programs.ir.step_merger import StepMerger
 from .programs.program import steady_program
 from .programs.variables import ArrayContents, Attribute, Members, Variable
 from .runtime.kernel import ConfiguredKernel, Kernel
@@ -60,10 +60,13 @@ from .runtime.plan import Plan
 from .runtime.recorder import Collective, Launch, Owner, Recorder, current_recorder, recording
 
 __all__ = [
+    "MAX_MERGED_BYTES",
+    "MERGED_STEPS",
     "QUIET_PERIOD",
     "SINGLE_PROCESS",
     "TRUE",
     "Access",
+    "ActiveFlags",
     "ArgumentError",
     "ArrayContents",
     "ArrayTree",
@@ -100,6 +103,7 @@ __all__ = [
     "Pop",
     "ProgramError",
     "Push",
+    "Queue",
     "Ranks",
     "Recorder",
     "RegionAllocator",
@@ -111,6 +115,7 @@ __all__ = [
     "Stage",
     "Staging",
     "Statement",
+    "StepMerger",
     "Storage",
     "Substitution",
     "Type",
@@ -123,7 +128,6 @@ __all__ = [
     "as_integers",
     "as_value",
     "available_threads",
-    "await_write",
     "borrow",
     "cache",
     "cast",
@@ -137,13 +141,11 @@ __all__ = [
     "layout_of",
     "logical_time",
     "merge_overlapping_buffers",
-    "merged",
     "mpi",
     "nested",
     "overlap",
     "rebind_functions",
     "recording",
-    "release",
     "remove_dead_code",
     "remove_dead_operations",
     "schedule",

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from undertow.ad import steps
-from undertow.kernels.extend import QUIET_PERIOD, warn
+from undertow.kernels.extend import QUIET_PERIOD, StepMerger, warn
 
 from .core.constants import DAY
 from .core.dates import DateLike
@@ -195,6 +195,11 @@ class Simulation:
         ValueError
             If two writers have the same file, a setting or parameter has become invalid, or a dated
             input does not cover the run.
+
+        Notes
+        -----
+        Many steps run in one call, so Ctrl-C may leave the state up to 64 steps behind the clock.
+        Continue an interrupted run from its last restart file.
         """
         model = self.model
         self._check_settings()
@@ -213,6 +218,7 @@ class Simulation:
             for writer in _distinct_writers(self.callbacks):
                 stack.enter_context(writer.reserved(self))
             run.start()
+            stack.callback(run.merger.flush)
             run.take_steps()
         return model
 
@@ -224,6 +230,7 @@ class _Run:
         self._simulation, self._model = simulation, simulation.model
         self._count, self._dt = simulation.steps_left, float(simulation.dt)
         self._step: Stepper | None = self._model.stepper(self._dt, *simulation._acceleration)
+        self.merger = StepMerger()
         self._watch: ModelWatch | None = None
         self._period = object()  # the `QUIET_PERIOD`, replaced whenever a user's callback has run
 
@@ -250,9 +257,10 @@ class _Run:
                 self._step = model.stepper(dt, *simulation._acceleration)
             is_last, time = n == count - 1, (first + n + offset) * dt
             remaining = simulation.stop_time - time
+            length = remaining if is_last and remaining < dt * (1 - 1e-6) else dt
             token = QUIET_PERIOD.set(self._period)
             try:
-                self._step(time, remaining if is_last and remaining < dt * (1 - 1e-6) else dt)
+                self.merger.step(self._step, time, length)
             finally:
                 QUIET_PERIOD.reset(token)
             model.time = float(simulation.stop_time) if is_last else (first + n + 1 + offset) * dt

@@ -19,13 +19,13 @@ from undertow.ad.rules.entries import Operands
 from undertow.ad.runtime.context import Differentiation
 from undertow.ad.runtime.forward import ForwardMode
 from undertow.ad.runtime.leaves import is_float, private_copy
-from undertow.ad.runtime.queue import ActiveFlags
 from undertow.ad.runtime.shadows import Shadows, add_to_shadow, shadow_of
 from undertow.ad.runtime.tape import Tape
 from undertow.ad.runtime.trees import arrays_in
 from undertow.ad.runtime.watchers import LaunchSite
 from undertow.kernels import Architecture, Array
 from undertow.kernels.extend import (
+    ActiveFlags,
     Buffer,
     BufferId,
     Collective,

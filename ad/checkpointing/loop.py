@@ -15,10 +15,18 @@ from typing import Any
 
 from undertow.ad.runtime.context import GradientError
 from undertow.ad.runtime.entries import Entry
-from undertow.ad.runtime.queue import MAX_MERGED_BYTES, MERGED_STEPS
 from undertow.ad.runtime.shadows import Shadows
 from undertow.ad.runtime.tape import Tape, TapeLoop
-from undertow.kernels.extend import Buffer, BufferId, Coverage, FrozenBuffer, Ranks, logical_time
+from undertow.kernels.extend import (
+    MAX_MERGED_BYTES,
+    MERGED_STEPS,
+    Buffer,
+    BufferId,
+    Coverage,
+    FrozenBuffer,
+    Ranks,
+    logical_time,
+)
 
 from .workspace import ExternalWrite, Step, Workspace
 

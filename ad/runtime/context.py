@@ -12,6 +12,7 @@ from undertow.ad.transforms.derivative import Derivative
 from undertow.kernels import Array, KernelError
 from undertow.kernels.extend import (
     SINGLE_PROCESS,
+    ActiveFlags,
     Backend,
     Buffer,
     BufferId,
@@ -29,7 +30,6 @@ from undertow.kernels.extend import (
     recording,
 )
 
-from .queue import ActiveFlags
 from .watchers import LaunchSite, Watcher
 
 

@@ -8,10 +8,9 @@ from typing import Any
 
 from undertow.ad.transforms.batches import BatchDerivative
 from undertow.kernels import Array
-from undertow.kernels.extend import Buffer, BufferId, Replay
+from undertow.kernels.extend import ActiveFlags, Buffer, BufferId, Replay
 
 from .context import Differentiation
-from .queue import ActiveFlags
 from .shadows import add_to_shadow
 from .watchers import LaunchSite, watching_shadows
 

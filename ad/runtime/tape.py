@@ -8,11 +8,18 @@ from threading import get_ident
 from typing import Any
 
 from undertow.ad.transforms.batches import BatchDerivative
-from undertow.kernels.extend import Buffer, Launch, Replay, Source, have_same_bytes
+from undertow.kernels.extend import (
+    ActiveFlags,
+    Buffer,
+    Launch,
+    Queue,
+    Replay,
+    Source,
+    have_same_bytes,
+)
 
 from .context import Differentiation
 from .entries import BatchEntry, Entry, Residuals
-from .queue import ActiveFlags, Queue
 from .shadows import Shadows
 from .watchers import LaunchSite
 
@@ -111,8 +118,7 @@ class Tape(Differentiation):
 
     def replay(self, replay: Replay) -> None:
         """Check a program's batch, and differentiate it."""
-        batch, buffers, origins, numbers = replay
-        if not self.launch_again(key := (batch, origins, *buffers), numbers):
+        if not self.launch_again(key := replay.key, replay.numbers):
             self._check_once(key, super().replay, replay)
 
     def launch_again(self, key: Hashable, scalars: bytes) -> bool:

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any
 
 from undertow.kernels.arrays.array import Array
-from undertow.kernels.runtime.patterns import list_source
+from undertow.kernels.runtime.patterns import Pattern, list_source
 from undertow.kernels.runtime.plan import Plan
 
 from .capture import Capture, ProgramError
@@ -73,18 +73,13 @@ class Recording:
         stages = [stage for stage, _ in self._stages]
         if len(stages) != 1 or not isinstance(stage := stages[0], BatchStage):
             return None
-        if not self._was_disjoint or self._result is not None:
+        if self._result is not None or any(each.borrowed for each in self._sharing):
             return None
         if any(slot in self._made or slot.number is not None for slot in stage.slots):
             return None
         pattern = self.signature.continued()
         buffers = [pattern.let(f"{name}.buffer") for name in pattern.arrays]
-        for name in buffers:
-            pattern.require(f"{name}.writable and not {name}.borrowed")
-        if buffers:
-            distinct = pattern.let(f"{{{', '.join(buffers)}}}")
-            pattern.require(f"len({distinct}) == {len(buffers)}")
-            pattern.require(f"{pattern.constant(frozenset(self._captured))}.isdisjoint({distinct})")
+        self._require_sharing(pattern, buffers)
         pattern.require(f"{pattern.constant(self.guards.are_unchanged)}()")
         placed = {slot: (pattern.constant(buffer), "0") for slot, buffer in self._held.items()}
         for slot, n, start in self._given:
@@ -96,6 +91,25 @@ class Recording:
             f"{pattern.constant(pattern.pack)}({', '.join(pattern.numbers)})",
         )
         return pattern.function("args, keywords", pattern.named_tuple(Replay, fields))
+
+    def _require_sharing(self, pattern: Pattern, buffers: list[str]) -> None:
+        """Add the tests that the arguments' `buffers` are shared just as they were."""
+        captured, others = {buffer.tag.serial: buffer for buffer in self._captured}, []
+        for n, (leader, distance, _, writable, place) in enumerate(self._sharing):
+            name, offset = buffers[n], f"{pattern.arrays[n]}.offset"
+            pattern.require(f"{name}.writable is {writable} and not {name}.borrowed")
+            if place:
+                buffer = pattern.constant(captured[place[0]])
+                pattern.require(f"{name} is {buffer} and {offset} == {place[1]}")
+            elif leader != n:
+                start = f"{pattern.arrays[leader]}.offset"
+                pattern.require(f"{name} is {buffers[leader]} and {offset} - {start} == {distance}")
+            else:
+                others.append(name)
+        if others:
+            distinct = pattern.let(f"{{{', '.join(others)}}}")
+            pattern.require(f"len({distinct}) == {len(others)}")
+            pattern.require(f"{pattern.constant(frozenset(self._captured))}.isdisjoint({distinct})")
 
     def replay(self, arrays: list[Array], numbers: bytes) -> Any:
         """Run every stage on the arrays and packed numbers of a call, and return its result."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import struct
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias, cast
 
@@ -222,6 +222,11 @@ class Replay(NamedTuple):
         plan = Exchange(collective, layout, buffer.backend, array.arch)
         batch = Batch.shared([Operation(plan, (slot,), (-layout.start,), b"", array.arch)], [slot])
         return Replay(batch, [buffer], (array.offset + layout.start,), b"")
+
+    @property
+    def key(self) -> Hashable:
+        """Something that is equal for runs that differ only in their numbers."""
+        return self.batch, self.origins, *self.buffers
 
     def run(self) -> None:
         """Run the batch, without telling any recorder."""

@@ -9,7 +9,7 @@ fuses neighbouring launches.
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import TypeAlias
 
 from .operations import Operation, Slot
@@ -30,7 +30,40 @@ def remove_dead_operations(
     return kept[::-1]
 
 
-PASSES: list[Pass] = [remove_dead_operations]
+def reuse_repeated_results(
+    operations: Sequence[Operation], results: Collection[Slot]
+) -> list[Operation]:
+    """Read an earlier temporary in place of a later one that is sure to hold the same bits.
+
+    This is value numbering. It leaves the later one's writers dead. So in merged steps, what does
+    not change from one step to the next is computed only in the first.
+    """
+    last_write = {slot: n for n, operation in enumerate(operations) for slot in operation.written}
+    first_to_do: dict[Hashable, int] = {}  # the first operation that does each piece of work
+    contents: dict[Slot, Hashable] = {}  # such an operation, and which of its operands this is
+    holders: dict[Hashable, Slot] = {}  # the first temporary that ends with those contents
+    renamed: dict[Slot, Slot] = {}
+
+    def value_of(slot: Slot) -> Hashable:
+        is_given = slot in results or slot.number is not None
+        return contents.get(slot) or (slot if is_given else ("zeros", slot.nbytes))
+
+    rewritten = []
+    for n, operation in enumerate(operations):
+        plan, slots, offsets, scalars, _ = operation
+        if not renamed.keys().isdisjoint(slots):
+            operation = operation._replace(slots=(slots := tuple(map(renamed.get, slots, slots))))
+        rewritten.append(operation)
+        work = plan, offsets, scalars, *map(value_of, slots), *map(slots.index, slots)
+        first = n if plan.has_effects else first_to_do.setdefault(work, n)
+        for slot in operation.written:
+            contents[slot] = first, slots.index(slot)
+            if last_write[slot] == n and slot not in results:
+                renamed[slot] = holders.setdefault(contents[slot], slot)
+    return rewritten
+
+
+PASSES: list[Pass] = [reuse_repeated_results, remove_dead_operations]
 
 
 def are_passes_on() -> bool:

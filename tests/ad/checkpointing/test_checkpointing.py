@@ -6,8 +6,8 @@ from architectures import cpu_only
 from checkpoint_schedules import optimal_steps_binomial
 
 from undertow import ad
-from undertow.ad.runtime import queue
 from undertow.kernels import CPU, KernelError, KernelParameters, index, kernel, launch, profile
+from undertow.kernels.programs.ir import queue
 
 arch = CPU()
 pytestmark = pytest.mark.usefixtures("each_architecture")

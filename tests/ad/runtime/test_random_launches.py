@@ -13,7 +13,7 @@ import pytest
 from undertow import ad
 from undertow.kernels import CPU, KernelParameters, atomic_add, index, kernel, launch, program
 from undertow.kernels.backends.cpu.runtime import command_list, fusion
-from undertow.kernels.extend import borrow
+from undertow.kernels.extend import StepMerger, borrow
 from undertow.kernels.programs.ir import batch, merging
 
 TRIALS, SEED = int(os.environ.get("FUZZ_LOOPS", 12)), int(os.environ.get("FUZZ_SEED", 0))
@@ -83,7 +83,7 @@ def window(padded, dj, di, is_transposed=False):
 def draw_step(rng):
     """Each operation has a name, two different arrays, and the windows on them that it may use."""
     names = ["blend", "in place", "smooth", "along x", "sweep", "wrap x", "wrap y", "new"] * 2
-    names += ["blend"] * 8 + ["whole", "whole in place"] * 5
+    names += ["blend"] * 8 + ["whole", "whole in place"] * 5 + ["steady"] * 4
     names += ["add up", *rng.choice([[], ["roll", "sine"]])]
 
     def place():
@@ -122,6 +122,10 @@ def step_with_launches(operations, arrays, total, s):
                 launch(arch, None, KernelParameters(range(2), range(1), range(-1, 10)), wrap_y, a)
             case "new":
                 arrays[ARRAYS] = arch.zeros(SHAPE, halo=HALO)
+            case "steady":
+                arrays[ARRAYS] = arch.zeros(SHAPE, halo=HALO)
+                launch(arch, None, SHAPE, smooth, arrays[ARRAYS], b, 0.4)
+                launch(arch, None, SHAPE, along_x, arrays[m % ARRAYS], arrays[ARRAYS], s)
             case "add up":
                 launch(arch, None, SHAPE, add_up, total, a)
             case "roll":
@@ -153,6 +157,10 @@ def step_with_numpy(operations, arrays, total, s):
                 a[:, 0], a[:, -1] = a[:, -2], a[:, 1]
             case "new":
                 arrays[ARRAYS] = np.zeros_like(a)
+            case "steady":
+                new = arrays[ARRAYS] = np.zeros_like(a)
+                new[INSIDE] = 0.4 * (window(b, -1, 0) * window(b, 1, 0) - window(b, 0, 1))
+                arrays[m % ARRAYS][INSIDE] += s * np.sin(window(new, 0, -1) - window(new, 0, 1))
             case "add up":
                 total += 0.01 * a[INSIDE].sum()
             case "roll":
@@ -162,8 +170,9 @@ def step_with_numpy(operations, arrays, total, s):
 
 
 def run_loop(step, loop, arrays, total, turns):
+    merger = StepMerger()  # as in a `Simulation`; the sum below has to run what it holds back
     for n in loop:
-        step(arrays, total, 0.3 + 0.01 * (n % 3))
+        merger.step(step, arrays, total, 0.3 + 0.01 * (n % 3))
         arrays = arrays[turns:] + arrays[:turns]
     return total + sum((n + 1) * (array * array).sum() for n, array in enumerate(arrays))
 

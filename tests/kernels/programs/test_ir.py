@@ -5,7 +5,7 @@ import pytest
 
 from undertow.kernels import CPU, index, kernel, launch, profile, program
 from undertow.kernels.backends.cpu.runtime.trials import Trials
-from undertow.kernels.extend import Batch, Recorder, Slot, recording
+from undertow.kernels.extend import Batch, Recorder, Slot, StepMerger, recording
 
 SHAPE = 256, 512
 
@@ -75,6 +75,32 @@ def test_launches_fuse_unless_one_reads_another_row(arrays, middle, commands):
     function(out, a)
     rows = np.minimum(np.arange(256) + (middle is from_the_north), 255)
     np.testing.assert_array_equal(out, (8 if middle is double else 4) * a.to_numpy()[rows])
+
+
+@pytest.mark.parametrize(("is_steady", "repeats"), [(True, 1), (False, 4)])
+def test_merged_steps_compute_what_does_not_change_only_once(
+    arrays, is_steady, repeats, monkeypatch
+):
+    @program
+    def step(c, a):
+        launch(a.arch, None, SHAPE, from_the_north, moved := a.arch.zeros(SHAPE), a)
+        launch(a.arch, None, SHAPE, double, moved, moved)
+        c += moved
+        if not is_steady:
+            a[...] = c
+
+    monkeypatch.setattr("undertow.kernels.programs.ir.merging._RUNS_PER_OPERATION", 0)
+    step(c := arrays[0], a := arrays[1])
+    expected, source, merger = c.to_numpy(), a.to_numpy(), StepMerger()
+    with profile() as times:
+        for _ in range(4):
+            merger.step(step, c, a)
+            expected += 2 * source[np.minimum(np.arange(256) + 1, 255)]
+            source = source if is_steady else expected
+        merger.flush()
+    calls = {row.name: row.calls for row in times.kernels}
+    assert calls["from_the_north"] == calls["double"] == repeats
+    np.testing.assert_array_equal(c, expected)
 
 
 def test_a_profile_counts_the_launches_inside_a_program(arrays):

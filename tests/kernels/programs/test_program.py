@@ -82,13 +82,15 @@ def test_any_overlap_of_arguments_and_captured_arrays(make):
             out[1:] = x[:-1] + b[1:]
 
         shift = wrap(shift)
-        for _ in range(2):
+        for _ in range(4):  # a call is recorded, then replayed, and then takes a fast path
             for out, x in [(a, a), (a, b), (a, table[0]), (table[1], table[2]), (table[0], a)]:
                 shift(out, x)
             for row in range(3):
                 shift(table[row], table[1])
             if make is not np.array:
                 shift(b, a)
+                shift(a, b[::-1])
+                shift(b, b)
         return np.vstack([a, b, table])
 
     np.testing.assert_array_equal(trial(program), trial(lambda f: f))

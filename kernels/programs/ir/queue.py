@@ -1,8 +1,8 @@
-"""The queue that holds back the launches of a time loop, to run and record many of them as one.
+"""The queue that holds back the launches of a time loop, to run many of them as one.
 
 The loop's Python still runs once for each step. But when its launches repeat, several steps become
-one batch, so the tape, the checkpoints and the reverse sweep deal with them in one call. Any other
-use of their memory runs the queue first.
+one batch, which is run, recorded and reversed in one call. Any other use of their memory runs the
+queue first.
 """
 
 from __future__ import annotations
@@ -13,9 +13,13 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from undertow.kernels.extend import Buffer, Replay, await_write, merged, release
+from undertow.kernels.memory.buffers import Buffer
+from undertow.kernels.memory.pending import await_write, release
 
-#: Whether each buffer of a run is active at its start, or None if no derivative is needed.
+from .batch import Replay
+from .merging import merged
+
+#: Whether a recorder follows each buffer of a run at its start, or None if it follows none.
 ActiveFlags: TypeAlias = tuple[bool, ...] | None
 
 #: The numbers of steps that are merged. There are few, because each needs a plan of its own.
@@ -50,16 +54,21 @@ class Queue:
         self._calls: list[_Call] = []
         self._numbers: list[bytes] = []
         self._starts = [0]  # the position at which each step begins
-        self._room = _MAX_RUNS_IN_A_STEP  # the position at which the present step is full
         self._used: set[Buffer] = set()
         self._written: set[Buffer] = set()
         self._bytes = self._distinct_bytes = 0
         self._checked: dict[Hashable, _Call] = {}
 
+    @property
+    def is_empty(self) -> bool:
+        """Whether no work is waiting."""
+        return not self._calls
+
     def repeat(self, key: Hashable, numbers: bytes) -> bool:
         """Queue the work that has this key again with other numbers, if it is waiting already."""
         with self._lock:
-            if (call := self._checked.get(key)) is None or len(self._calls) >= self._room:
+            call = self._checked.get(key)
+            if call is None or len(self._calls) - self._starts[-1] >= _MAX_RUNS_IN_A_STEP:
                 return False
             self._calls.append(call)
             self._numbers.append(numbers)
@@ -79,7 +88,7 @@ class Queue:
         batch, buffers = replay[:2]
         with self._lock:
             written = {buffers[n] for n in batch.writes}
-            if len(self._calls) >= self._room or (
+            if len(self._calls) - self._starts[-1] >= _MAX_RUNS_IN_A_STEP or (
                 self._distinct_bytes > MAX_MERGED_BYTES
                 and any(buffer.tag.nbytes > _SMALL_BUFFER for buffer in written - self._written)
             ):
@@ -109,7 +118,6 @@ class Queue:
                 self.flush()
             elif (end := len(self._calls)) > self._starts[-1]:
                 self._starts.append(end)
-                self._room = end + _MAX_RUNS_IN_A_STEP
 
     def flush(self) -> None:
         """Run everything that is waiting."""
