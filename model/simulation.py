@@ -198,8 +198,8 @@ class Simulation:
 
         Notes
         -----
-        Many steps run in one call, so Ctrl-C may leave the state up to 64 steps behind the clock.
-        Continue an interrupted run from its last restart file.
+        Ctrl-C may leave the state partway through a step. For exact results, continue an
+        interrupted run from its last restart file.
         """
         model = self.model
         self._check_settings()

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import signal
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -14,6 +16,23 @@ from .queue import MAX_MERGED_BYTES, Queue
 _LONGEST_PAUSE = 64  # steps
 
 
+class _UninterruptedQueue(Queue):
+    """A queue that puts off Ctrl-C while it runs, since the loop has counted its steps as taken."""
+
+    def flush(self) -> None:
+        can_hear = threading.current_thread() is threading.main_thread()
+        if self.is_empty or not (can_hear and callable(signal.getsignal(signal.SIGINT))):
+            return super().flush()
+        heard: list[int] = []
+        handler = signal.signal(signal.SIGINT, lambda number, _: heard.append(number))
+        try:
+            super().flush()
+        finally:
+            signal.signal(signal.SIGINT, handler)
+            if heard:
+                signal.raise_signal(signal.SIGINT)
+
+
 class StepMerger(Recorder):
     """A recorder that queues the programs of each step that it is given.
 
@@ -22,7 +41,7 @@ class StepMerger(Recorder):
     """
 
     def __init__(self) -> None:
-        self._queue = Queue(lambda replay, _: replay.run())
+        self._queue = _UninterruptedQueue(lambda replay, _: replay.run())
         self._was_empty = False  # at the start of the last step
         self._pause = self._left = 0  # the steps that are not queued, and those still to come
 

@@ -1,5 +1,7 @@
 """A run without a gradient takes many steps in one call, and nothing outside it can tell."""
 
+import signal
+
 import numpy as np
 import pytest
 from oceans import rough_world
@@ -66,3 +68,18 @@ def test_a_run_that_a_callback_stops_has_taken_all_its_steps(batches):
     with pytest.raises(KeyboardInterrupt):
         (run := simulation(stop)).run()
     np.testing.assert_array_equal(run.model.eta, states_after([90])[90])
+
+
+def test_ctrl_c_during_merged_steps_leaves_the_state_at_the_clock(batches, monkeypatch):
+    def interrupted(batch, *args):
+        if batch.operations[50:]:
+            signal.raise_signal(signal.SIGINT)
+        run_batch(batch, *args)
+
+    run_batch, before = Batch.run, signal.signal(signal.SIGINT, signal.default_int_handler)
+    monkeypatch.setattr(Batch, "run", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        (run := simulation()).run()
+    assert signal.signal(signal.SIGINT, before) is signal.default_int_handler
+    assert 60 < (steps := run.model.iteration) < STEPS
+    np.testing.assert_array_equal(run.model.eta, states_after([steps])[steps])
