@@ -25,6 +25,7 @@ EXPERIMENTS: dict[str, dict[str, Any]] = {
     "drake-passage": {},
     "jet": {"truncation": 42},
 }
+LONG = {"global-ocean", "channel", "drake-passage"}  # whose rounds take about a minute each
 
 
 @contextmanager
@@ -73,7 +74,7 @@ def measure_all(experiments: dict[str, dict[str, Any]] = EXPERIMENTS) -> Iterato
             J = {side: call() for side, call in calls.items()}  # which also compiles
             if not abs(J["gradient"] - J["release"]) <= 1e-6 * abs(J["release"]):
                 raise RuntimeError(f"{name} differs from the release: {J}")
-            seconds = best_times(calls, rounds=2)
+            seconds = best_times(calls, rounds=3 if name in LONG else 10)
             forward, gradient = seconds["forward"], seconds["gradient"]
             title = f"`{name}`: sensitivity"
             yield (

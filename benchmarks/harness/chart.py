@@ -12,16 +12,17 @@ COLOUR = "#2a7ab0"
 
 
 def draw_panel(axes: Axes, title: str, rows: Sequence[Row]) -> None:
-    """Draw a horizontal bar for the ratio of each row."""
+    """Draw a horizontal bar for the ratio of each row, and a line at a ratio of 1."""
     places = range(len(rows))
     ratios = [row.ratio for row in rows]
     axes.barh(places, ratios, height=0.6, color=COLOUR)
+    axes.axvline(1, color="black", linewidth=0.8)
     values = axes.secondary_yaxis("right")
     values.set_yticks(places, [figure(ratio) for ratio in ratios], size=9)
     values.tick_params(length=0)
     values.spines["right"].set_visible(False)
     axes.set_yticks(places, [row.measure for row in rows], size=9)
-    axes.set(ylim=(len(rows) - 0.4, -0.6), xlim=(0, 1.02 * max(ratios)), xticks=[])
+    axes.set(ylim=(len(rows) - 0.4, -0.6), xlim=(0, 1.02 * max(1, *ratios)), xticks=[1])
     axes.set_title(title, loc="left", size=10, weight="bold")
     axes.tick_params(length=0)
     axes.spines[["top", "right", "bottom"]].set_visible(False)
