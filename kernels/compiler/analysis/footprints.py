@@ -12,6 +12,7 @@ from operator import itemgetter
 from typing import TypeAlias
 
 from undertow.kernels.compiler.ir.nodes import Access, ArrayVar
+from undertow.kernels.compiler.ir.values import cast
 
 from .indices import Affine, Indices, Interval
 
@@ -24,11 +25,13 @@ class Footprint:
     """The parts of one array that a launch reads and overwrites.
 
     `reads` is an upper bound: it contains every cell whose contents from before the launch may be
-    read. `overwrites` is a lower bound: each of its cells is sure to be stored to.
+    read. `overwrites` is a lower bound: each of its cells is sure to be stored to. `clears` is
+    true for a shadow to which the launch writes nothing but zeros, as the adjoint of a store does.
     """
 
     reads: tuple[Box, ...] = ()
     overwrites: tuple[Box, ...] = ()
+    clears: bool = False
 
 
 def footprints(indices: Indices) -> dict[ArrayVar, Footprint]:
@@ -46,8 +49,10 @@ def footprints(indices: Indices) -> dict[ArrayVar, Footprint]:
         if access.kind == "store" and _fills_its_box(indices, access):
             stores[access.array].append(access)
             result[access.array].overwrites += (boxes[access],)
-    for footprint in result.values():
+    dirtied = {a.array for a in accesses if a.writes and not _stores_zero(a)}
+    for array, footprint in result.items():
         footprint.overwrites = _joined(footprint.overwrites)
+        footprint.clears = array.is_shadow and array not in dirtied
     order = {access: n for n, access in enumerate(accesses)}
     for access in (access for access in accesses if access.kind != "store"):
         earlier = [
@@ -59,6 +64,10 @@ def footprints(indices: Indices) -> dict[ArrayVar, Footprint]:
             footprint = result[access.array]
             footprint.reads = tuple(dict.fromkeys((*footprint.reads, boxes[access])))
     return result
+
+
+def _stores_zero(access: Access) -> bool:
+    return access.kind == "store" and access.value is cast(0, access.value.type)
 
 
 def _joined(boxes: tuple[Box, ...]) -> tuple[Box, ...]:

@@ -70,3 +70,15 @@ class Liveness:
                     if begun[slot][1].replaced:
                         found[slot].append(begun.pop(slot)[0])
         return found
+
+    @cached_property
+    def cleared(self) -> set[Slot]:
+        """The slots that are sure to hold only zeros after their last use."""
+        zeroed: dict[Slot, Coverage[Slot]] = {}
+        for operation in self._operations:
+            written = [*map(_uses(operation).__getitem__, operation.plan.writes)]
+            for use in (use for use in written if use[3].clears):
+                zeroed.setdefault(use[0], Coverage()).write(*use)
+            for use in (use for use in written if not use[3].clears):
+                zeroed.pop(use[0], None)
+        return {slot for slot, coverage in zeroed.items() if coverage.replaced}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 from undertow.kernels.memory.backend import CommandList
@@ -21,13 +22,15 @@ def lower(
     """Add the operations to a command list, and call `after_each` when each has been added.
 
     The list runs with a table of the addresses of the outer slots, followed by the call's numbers.
-    A temporary takes the memory that was freed last, which is the most likely to be in cache.
+    A temporary takes the memory that was freed last, which is the most likely to be in cache. But
+    one that must start as zeros prefers that of a shadow which an adjoint has left clear.
     """
     for plan, *_, arch in operations:
         if isinstance(plan, Plan):
             plan.executable.compile_ahead(arch.threads)
     liveness, places = Liveness(operations), {slot: Place(n) for n, slot in enumerate(outer)}
     temporaries: set[Slot] = set()
+    clear: defaultdict[int, list[Place]] = defaultdict(list)  # free regions of zeros, by size
     for n, operation in enumerate(operations):
         plan, slots, offsets, scalars, arch = operation
         for slot in (slot for slot in slots if slot not in places):
@@ -35,6 +38,9 @@ def lower(
                 places[slot] = Place(TABLE, WORD * (len(outer) + slot.number))
                 continue
             temporaries.add(slot)
+            if slot in liveness.inputs and clear[slot.nbytes]:
+                places[slot] = clear[slot.nbytes].pop()
+                continue
             places[slot] = commands.workspace.take(slot.nbytes)
             if slot in liveness.inputs:
                 commands.zero(places[slot], slot.nbytes)
@@ -46,5 +52,8 @@ def lower(
         after_each(operation)
         for slot in dict.fromkeys(slots):
             if slot in temporaries and liveness.last_use[slot] == n:
-                commands.workspace.release(places[slot])
+                if slot in liveness.cleared:
+                    clear[slot.nbytes].append(places[slot])
+                else:
+                    commands.workspace.release(places[slot])
     return commands

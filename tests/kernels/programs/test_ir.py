@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from undertow import ad
 from undertow.kernels import CPU, index, kernel, launch, profile, program
 from undertow.kernels.backends.cpu.runtime.trials import Trials
 from undertow.kernels.extend import Batch, Recorder, Slot, StepMerger, recording
@@ -19,6 +20,13 @@ def double(out, a):
 def from_the_north(out, a):
     j, i = index()
     out[j, i] = a[min(j + 1, a.shape[0] - 1), i]
+
+
+@kernel
+def halve_most(out, a):
+    j, i = index()
+    if i > 0:
+        out[j, i] = a[j, i] / 2
 
 
 def through_temporaries(*kernels):
@@ -65,6 +73,25 @@ def test_temporaries_share_memory_and_are_not_zeroed(arrays):
     commands = batch_of(through_temporaries(*[double] * 6), *arrays)._commands
     assert len(commands.commands) == 6
     assert commands.workspace.nbytes < 2.1 * 8 * np.prod(SHAPE)
+
+
+# `halve_most` skips cells, so two of its results and one more shadow have to be zeroed as well.
+@pytest.mark.parametrize(("middle", "zeroed"), [(double, 2), (from_the_north, 2), (halve_most, 5)])
+def test_a_shadow_is_not_zeroed_if_an_adjoint_has_cleared_its_memory(arrays, middle, zeroed):
+    function = through_temporaries(*[double, middle] * 3)
+
+    def gradient(step):
+        def J(a):
+            step(out := a.arch.zeros(SHAPE), a)
+            return (out * out).sum()
+
+        return ad.grad(J)(arrays[1])
+
+    gradient(function)
+    with profile() as times:
+        found = gradient(function)
+    assert {row.name: row.calls for row in times.kernels}["zero"] == zeroed
+    np.testing.assert_array_equal(found, gradient(function.__wrapped__))
 
 
 @pytest.mark.parametrize(("middle", "commands"), [(double, 1), (from_the_north, 2)])
