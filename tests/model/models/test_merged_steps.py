@@ -81,5 +81,6 @@ def test_ctrl_c_during_merged_steps_leaves_the_state_at_the_clock(batches, monke
     with pytest.raises(KeyboardInterrupt):
         (run := simulation()).run()
     assert signal.signal(signal.SIGINT, before) is signal.default_int_handler
-    assert 60 < (steps := run.model.iteration) < STEPS
+    steps = run.model.iteration
+    assert 60 < steps < STEPS
     np.testing.assert_array_equal(run.model.eta, states_after([steps])[steps])
