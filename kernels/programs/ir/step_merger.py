@@ -20,16 +20,15 @@ class _UninterruptedQueue(Queue):
     """A queue that puts off Ctrl-C while it runs, since the loop has counted its steps as taken."""
 
     def flush(self) -> None:
-        can_hear = threading.current_thread() is threading.main_thread()
-        if self.is_empty or not (can_hear and callable(signal.getsignal(signal.SIGINT))):
+        is_main = threading.current_thread() is threading.main_thread()
+        if self.is_empty or not (is_main and callable(handler := signal.getsignal(signal.SIGINT))):
             return super().flush()
-        heard: list[int] = []
-        handler = signal.signal(signal.SIGINT, lambda number, _: heard.append(number))
+        # The first Ctrl-C only puts the usual handler back, so that a second one acts at once.
+        signal.signal(signal.SIGINT, lambda *_: signal.signal(signal.SIGINT, handler))
         try:
             super().flush()
         finally:
-            signal.signal(signal.SIGINT, handler)
-            if heard:
+            if signal.signal(signal.SIGINT, handler) is handler:
                 signal.raise_signal(signal.SIGINT)
 
 
