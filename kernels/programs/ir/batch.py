@@ -24,7 +24,7 @@ from undertow.kernels.runtime.timing import Profile, current_timer
 from .liveness import Liveness
 from .lowering import lower
 from .operations import WORD, Exchange, Fill, Operation, Slot, byte_layout
-from .passes import are_passes_on, optimise
+from .passes import PASSES, PASSES_WITH_OVERLAP, are_passes_on, optimise
 from .printer import print_operations, verify
 
 #: A use of memory: its position among the buffers, a byte offset, a layout and the cells touched.
@@ -63,6 +63,7 @@ class Batch:
         # A lone operation on outer slots needs no command list.
         is_direct = len(plans) == 1 and self.positions.keys() >= set(operations[0].slots)
         self._direct = [*map(self.positions.__getitem__, operations[0].slots)] if is_direct else []
+        self._command_lists: dict[tuple[bool, bool], CommandList] = {}
         self._pack = struct.Struct(f"{len(outer)}q").pack
 
     @staticmethod
@@ -125,31 +126,25 @@ class Batch:
         slots = zip(self.writes, map(self.outer.__getitem__, self.writes), strict=True)
         return [(n, min(ends[slot]), max(ends[slot]), slot in replaced) for n, slot in slots]
 
-    @cached_property
-    def optimised(self) -> Sequence[Operation]:
-        """The operations that really run, after the passes."""
-        verify(operations := optimise(self.operations, self.positions), self.outer)
-        return operations
+    def commands(self, may_overlap: bool, is_timed: bool) -> CommandList:
+        """Return the command list that runs the batch, after the passes.
 
-    @cached_property
-    def _commands(self) -> CommandList:
-        return lower(self.optimised, self.outer, self.backend.command_list(self.arch.threads))
-
-    @cached_property
-    def _fused_commands(self) -> CommandList:
-        commands = lower(self.optimised, self.outer, self.backend.command_list(self.arch.threads))
-        if are_passes_on():
-            commands.fuse()
-        return commands
-
-    @cached_property
-    def _timed_commands(self) -> CommandList:
+        The outer slots `may_overlap` if any is a NumPy or CuPy array, which rules out most passes.
+        """
+        if (found := self._command_lists.get((may_overlap, is_timed))) is not None:
+            return found
+        passes = PASSES_WITH_OVERLAP if may_overlap else PASSES
+        verify(operations := optimise(self.operations, self.positions, passes), self.outer)
         commands = self.backend.command_list(self.arch.threads)
 
         def add_timer(operation: Operation) -> None:
-            commands.call(lambda: cast(Profile, current_timer()).stop(operation.plan), ())
+            if is_timed:
+                commands.call(lambda: cast(Profile, current_timer()).stop(operation.plan), ())
 
-        return lower(self.optimised, self.outer, commands, add_timer)
+        lower(operations, self.outer, commands, add_timer)
+        if are_passes_on() and not (may_overlap or is_timed):
+            commands.fuse()
+        return self._command_lists.setdefault((may_overlap, is_timed), commands)
 
     def run(self, sources: Sequence[Any], origins: Sequence[int], numbers: bytes) -> None:
         """Run the batch. Each outer slot starts at its origin, a byte offset, in its source."""
@@ -163,12 +158,8 @@ class Batch:
             return run_with_transfers(
                 self.backend, sources, self.writes, lambda s: self.run(s, origins, numbers)
             )
-        if timer := current_timer():
-            commands = self._timed_commands
-        elif True in [source.borrowed for source in sources]:  # NumPy's arrays may overlap
-            commands = self._commands
-        else:
-            commands = self._fused_commands
+        timer = current_timer()
+        commands = self.commands(True in [source.borrowed for source in sources], timer is not None)
         # The first run compiles, so it may well be interrupted before it has replaced anything.
         will_finish = commands.has_run
         for n, start, stop, replaces in self._written:

@@ -17,8 +17,8 @@ def lower(
     operations: Sequence[Operation],
     outer: Sequence[Slot],
     commands: CommandList,
-    after_each: Callable[[Operation], None] = lambda _: None,
-) -> CommandList:
+    after_each: Callable[[Operation], None],
+) -> None:
     """Add the operations to a command list, and call `after_each` when each has been added.
 
     The list runs with a table of the addresses of the outer slots, followed by the call's numbers.
@@ -56,4 +56,3 @@ def lower(
                     clear[slot.nbytes].append(places[slot])
                 else:
                     commands.workspace.release(places[slot])
-    return commands

@@ -64,6 +64,8 @@ def reuse_repeated_results(
 
 
 PASSES: list[Pass] = [reuse_repeated_results, remove_dead_operations]
+#: Those that are still right if a write to one slot may change another.
+PASSES_WITH_OVERLAP: list[Pass] = [remove_dead_operations]
 
 
 def are_passes_on() -> bool:
@@ -72,9 +74,9 @@ def are_passes_on() -> bool:
 
 
 def optimise(
-    operations: Sequence[Operation], results: Collection[Slot], passes: Sequence[Pass] = PASSES
+    operations: Sequence[Operation], results: Collection[Slot], passes: Sequence[Pass]
 ) -> Sequence[Operation]:
-    """Return the operations after some passes, by default all."""
+    """Return the operations after some passes, unless the passes are turned off."""
     for run_pass in passes if are_passes_on() else ():
         operations = run_pass(operations, results)
     return operations

@@ -281,3 +281,22 @@ def test_numpy_arrays_that_overlap_are_not_fused(fused):
         return other.to_numpy()
 
     np.testing.assert_array_equal(run(program), run(lambda f: f))
+
+
+def test_a_result_is_not_reused_after_a_write_to_an_overlapping_numpy_array():
+    def run(wrap):
+        memory, total = np.arange(180.0).reshape(2, 10, 9), CPU().zeros(SHAPE)
+        above, below = memory[:, :-1], borrow(memory[:, 1:])
+
+        @wrap
+        def step(above, factor):
+            for _ in range(2):
+                launch(CPU(), None, SHAPE, blend, new := CPU().zeros(SHAPE), below, below, 1.0)
+                launch(CPU(), None, SHAPE, blend, total, new, total, 1.0)
+                above[...] = factor * above
+
+        for factor in (1.0, 0.5, 0.5):  # the recorded call changes nothing, so it can be replayed
+            step(above, factor)
+        return total.to_numpy()
+
+    np.testing.assert_array_equal(run(program), run(lambda f: f))
