@@ -7,6 +7,7 @@ from tempfile import TemporaryDirectory
 
 from undertow import ad
 from undertow.kernels import CPU, Array, program
+from undertow.kernels.backends.cpu.runtime.loader import runtime_address
 
 from .harness.report import Row, multiple
 from .harness.timing import best_times, in_new_processes, timed
@@ -50,6 +51,7 @@ def compile_seconds(case: Case, kind: str, cache: str) -> float:
     objective, start = simulation(case, kind)
     gradient = ad.grad(objective, argnums=1)
     gradient(0, start)
+    runtime_address("run_commands")  # wait for the thread pool, which compiles in the background
     cold, warm = (timed(partial(gradient, 2, start))[0] for _ in range(2))
     return cold - warm
 
