@@ -151,7 +151,9 @@ def closures(model, names):
 
     def f(values):
         final = run(values)
-        return sum(np.sin(final.field(name)).mean() for name in final.outputs() if name in READ)
+        # With equal weights, the two streamfunctions' derivatives by the coupling time cancel.
+        weights = {name: n for n, name in enumerate(READ, 1) if name in final.outputs()}
+        return sum(n * np.sin(final.field(name)).mean() for name, n in weights.items())
 
     save_restart(run({}), "closures.restart")
     load_restart(model, "closures.restart")
