@@ -159,7 +159,8 @@ class Simulation:
         return self._times_after(np.arange(self.steps_left + 1))
 
     def _times_after(self, counts: Any) -> Floats:
-        times: Floats = np.minimum(self.model.time + self.dt * np.double(counts), self.stop_time)
+        elapsed = self.dt * np.asarray(counts, float)
+        times: Floats = np.minimum(self.model.time + elapsed, self.stop_time)
         return times
 
     @leaving_the_tape(None)

@@ -13,6 +13,11 @@ from undertow.kernels.core.errors import KernelError
 from undertow.kernels.core.types import Axes
 
 
+def clip(array: Any, *args: Any, **options: Any) -> Any:
+    """Call our own `np.clip` directly, because NumPy 2.0 would insist on both limits."""
+    return array.__array_function__(np.clip, (type(array),), (array, *args), options)
+
+
 def _method(function: Callable[..., Any], summary: str) -> Callable[..., Any]:
     def method(self: Any, *args: Any, **options: Any) -> Any:
         return function(self, *args, **options)
@@ -27,7 +32,7 @@ class NumPyMethods:
 
     argmax = _method(np.argmax, "the position of the first maximum")
     argmin = _method(np.argmin, "the position of the first minimum")
-    clip = _method(np.clip, "the values limited to an interval")
+    clip = _method(clip, "the values limited to an interval")
     cumprod = _method(np.cumprod, "the running products")
     cumsum = _method(np.cumsum, "the running sums")
     diagonal = _method(np.diagonal, "a view of a diagonal")

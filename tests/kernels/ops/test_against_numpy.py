@@ -43,6 +43,8 @@ def check_values(name, draw, arch):
         runs.append(replayed(*arrays))
     for found in runs:
         for ours, theirs in zip(found, expected, strict=True):
+            if name == "count_nonzero":  # older NumPy returns a Python integer
+                theirs = np.asarray(theirs)
             assert isinstance(ours, Array) == isinstance(theirs, np.ndarray | np.generic)
             ours, theirs = np.asarray(ours), np.asarray(theirs)
             assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)

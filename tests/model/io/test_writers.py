@@ -171,7 +171,7 @@ def test_a_restart_that_does_not_fit_changes_nothing(tmp_path):
     (tmp_path / "short.nc").write_bytes((tmp_path / "good.nc").read_bytes()[:-500])
     files = {
         "a newer Undertow": good.assign_attrs(undertow_restart_version=3),
-        "not a restart file": good.drop_attrs(),
+        "not a restart file": xr.Dataset(good.data_vars, good.coords),
         "from a ShallowWaterModel": good.assign_attrs(model="ShallowWaterModel"),
         "only the model has `dye`": good.drop_vars("dye"),
         "its grid is": good.isel(lat=slice(3)),

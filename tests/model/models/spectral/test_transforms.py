@@ -30,13 +30,19 @@ def test_the_round_trip(truncation, rows):
     np.testing.assert_allclose(to_spectral(from_spectral(grid, c)), c, rtol=0, atol=1e-12)
 
 
+def harmonic(degree, order, colatitude):
+    if hasattr(special, "sph_harm_y"):  # from SciPy 1.15
+        return special.sph_harm_y(degree, order, colatitude, 0)
+    return special.sph_harm(order, degree, 0, colatitude)
+
+
 def test_against_scipy(arch):
     grid, c = GaussianGrid(arch, 35), random_coefficients(35)
     lat, lon = np.meshgrid(*map(np.radians, grid.nodes()), indexing="ij")
     np.testing.assert_allclose(np.sin(lat[:, 0]), np.polynomial.legendre.leggauss(len(lat))[0])
     expected = 0
     for k, m in np.argwhere(c[0]):
-        Y = special.sph_harm_y(k + m, m, np.pi / 2 - lat[:, :1], 0) * np.exp(1j * m * lon)
+        Y = harmonic(k + m, m, np.pi / 2 - lat[:, :1]) * np.exp(1j * m * lon)
         expected += (-1) ** m * (2 if m else 1) * (complex(*c[:, k, m]) * Y).real
     expected *= np.sqrt(4 * np.pi)
     assert np.abs(from_spectral(grid, c).to_numpy() - expected).max() < 1e-13 * expected.max()
