@@ -9,8 +9,6 @@ from __future__ import annotations
 import weakref
 from typing import Any, NamedTuple
 
-from undertow.kernels import index, kernel
-from undertow.kernels.extend import KernelArray
 from undertow.model.models.base import Model
 
 
@@ -23,12 +21,6 @@ class PartialMean(NamedTuple):
     since: float
     until: float
     integrals: dict[str, Any]
-
-
-@kernel
-def add_weighted(integral: KernelArray, field: KernelArray, weight: float) -> None:
-    """Add a field's part of a time integral, for a step that is `weight` seconds long."""
-    integral[index()] += field[index()] * weight
 
 
 _means_by_model: weakref.WeakKeyDictionary[Model, dict[str, PartialMean]] = (

@@ -16,7 +16,6 @@ from typing import Any
 import numpy as np
 
 from undertow.ad import stop_gradient
-from undertow.kernels import launch
 from undertow.kernels.extend import Ranks, warn
 from undertow.model.core.constants import DAY
 from undertow.model.core.detaching import is_active
@@ -25,9 +24,11 @@ from undertow.model.fields.field import Field
 from undertow.model.grids import Grid
 from undertow.model.models.base import Model
 from undertow.model.models.callbacks import read_only
+from undertow.model.models.terms import add_to
+from undertow.model.operators import times
 
 from .conventions import with_cf_labels
-from .means import PartialMean, add_weighted, partial_means
+from .means import PartialMean, partial_means
 from .netcdf3 import INT32, RECORD_COUNT_OFFSET, NetCDF3File
 from .writers import (
     SimulationLike,
@@ -178,8 +179,7 @@ class NetCDFWriter(Writer):
         for name, field in self._output_fields(model).items():
             if not isinstance(sums.get(name), Field):
                 sums[name] = Field(field.grid, field.location, sums.get(name))
-            weight = float(model.time - until)
-            launch(field.arch, None, field.shape, add_weighted, sums[name], field, weight)
+            add_to(sums[name], field.grid, [(times, float(model.time - until), field)])
         if is_due or model.time == self._stop_time:
             for total in sums.values():
                 total /= model.time - since
