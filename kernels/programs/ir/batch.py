@@ -126,7 +126,7 @@ class Batch:
         slots = zip(self.writes, map(self.outer.__getitem__, self.writes), strict=True)
         return [(n, min(ends[slot]), max(ends[slot]), slot in replaced) for n, slot in slots]
 
-    def commands(self, may_overlap: bool, is_timed: bool) -> CommandList:
+    def command_list(self, may_overlap: bool, is_timed: bool) -> CommandList:
         """Return the command list that runs the batch, after the passes.
 
         The outer slots `may_overlap` if any is a NumPy or CuPy array, which rules out most passes.
@@ -159,7 +159,8 @@ class Batch:
                 self.backend, sources, self.writes, lambda s: self.run(s, origins, numbers)
             )
         timer = current_timer()
-        commands = self.commands(True in [source.borrowed for source in sources], timer is not None)
+        may_overlap = True in [source.borrowed for source in sources]
+        commands = self.command_list(may_overlap, timer is not None)
         # The first run compiles, so it may well be interrupted before it has replaced anything.
         will_finish = commands.has_run
         for n, start, stop, replaces in self._written:

@@ -70,9 +70,8 @@ def test_the_verifier_refuses_an_operand_outside_its_slot(arrays):
 
 
 def test_temporaries_share_memory_and_are_not_zeroed(arrays):
-    commands = batch_of(through_temporaries(*[double] * 6), *arrays).commands(
-        may_overlap=True, is_timed=False
-    )
+    batch = batch_of(through_temporaries(*[double] * 6), *arrays)
+    commands = batch.command_list(may_overlap=True, is_timed=False)
     assert len(commands.commands) == 6
     assert commands.workspace.nbytes < 2.1 * 8 * np.prod(SHAPE)
 
@@ -99,10 +98,8 @@ def test_a_shadow_is_not_zeroed_if_an_adjoint_has_cleared_its_memory(arrays, mid
 @pytest.mark.parametrize(("middle", "commands"), [(double, 1), (from_the_north, 2)])
 def test_launches_fuse_unless_one_reads_another_row(arrays, middle, commands):
     function, (out, a) = through_temporaries(double, middle, double), arrays
-    assert (
-        len(batch_of(function, *arrays).commands(may_overlap=False, is_timed=False).commands)
-        == commands
-    )
+    fused = batch_of(function, *arrays).command_list(may_overlap=False, is_timed=False)
+    assert len(fused.commands) == commands
     out[...] = 0.0
     function(out, a)
     rows = np.minimum(np.arange(256) + (middle is from_the_north), 255)
